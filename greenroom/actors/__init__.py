@@ -1,0 +1,1 @@
+"""The event-loop actor, and the agents that run on it."""

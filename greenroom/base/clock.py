@@ -1,0 +1,70 @@
+"""Time. Everything reads one injected clock, so a test can replace it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from types import TracebackType
+from typing import Protocol
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock:
+    """The real clock. Timers are set from the event loop, and fire on it."""
+
+    def now(self) -> float:
+        """Seconds since the Unix epoch."""
+        return time.time()
+
+    def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
+        return asyncio.get_running_loop().call_later(delay, callback)
+
+    async def sleep(self, seconds: float) -> None:
+        woken = asyncio.Event()
+        timer = self.call_later(seconds, woken.set)
+        try:
+            await woken.wait()
+        finally:
+            timer.cancel()
+
+    def timeout(self, seconds: float | None) -> "Deadline":
+        """Like `asyncio.timeout`, on this clock."""
+        return Deadline(self, seconds)
+
+
+class Deadline:
+    """Cancels the block it guards when its time is up, and raises `TimeoutError` there."""
+
+    __slots__ = ("_clock", "_guard", "_seconds", "_timer")
+
+    def __init__(self, clock: Clock, seconds: float | None) -> None:
+        self._clock = clock
+        self._seconds = seconds
+        self._guard = asyncio.timeout(None)
+        self._timer: Timer | None = None
+
+    @property
+    def expired(self) -> bool:
+        """Tells this deadline from a `TimeoutError` that the block raised for its own reasons."""
+        return self._guard.expired()
+
+    async def __aenter__(self) -> "Deadline":
+        await self._guard.__aenter__()
+        if self._seconds is not None:
+            self._timer = self._clock.call_later(self._seconds, self._expire)
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        await self._guard.__aexit__(kind, error, traceback)
+
+    def _expire(self) -> None:
+        self._guard.reschedule(0)

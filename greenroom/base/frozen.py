@@ -1,0 +1,60 @@
+"""Lists and dicts that cannot be changed, yet compare and serialise like plain ones."""
+
+from typing import Any, NoReturn, Self, TypeVar
+
+from pydantic import BaseModel
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def _refuse(self: object, *args: object, **kwargs: object) -> NoReturn:
+    raise TypeError(
+        "this collection is frozen; build a new one, as in state.evolve(items=[*state.items, new])"
+    )
+
+
+class FrozenList(list[V]):
+    __slots__ = ()
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+    __delitem__ = __iadd__ = __imul__ = __setitem__ = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[list[V]]]:
+        return type(self), (list(self),)
+
+
+class FrozenDict(dict[K, V]):
+    __slots__ = ()
+    clear = pop = popitem = setdefault = update = _refuse
+    __delitem__ = __ior__ = __setitem__ = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[K, V]]]:
+        return type(self), (dict(self),)
+
+
+EMPTY: FrozenDict[str, Any] = FrozenDict()
+
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None), FrozenList, FrozenDict})
+
+
+def freeze(value: Any) -> Any:
+    """Return `value` with every list, dict and set in it replaced by a frozen one."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, list):
+        return FrozenList(map(freeze, value))
+    if isinstance(value, dict):
+        return FrozenDict({key: freeze(item) for key, item in value.items()})
+    if isinstance(value, set):
+        return frozenset(value)
+    if type(value) is tuple:
+        return tuple(map(freeze, value))
+    if isinstance(value, BaseModel) and not value.model_config.get("frozen"):
+        raise ValueError(f"{type(value).__name__} can be changed in place; derive it from State")
+    return value

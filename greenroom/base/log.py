@@ -1,0 +1,24 @@
+"""Logging through structlog, which the library uses and never configures."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from greenroom.base.frozen import EMPTY
+
+_labels: ContextVar[Mapping[str, Any]] = ContextVar("greenroom_log_labels", default=EMPTY)
+
+
+def logger(**labels: Any) -> Any:
+    """A logger that carries the tenant, run and agent of the work in hand."""
+    import structlog  # On use: it takes longer to import than the rest of Greenroom.
+
+    return structlog.get_logger("greenroom").bind(**{**_labels.get(), **labels})
+
+
+def label_logs(*, tenant: str, run: str | None, agent: str) -> None:
+    """Label what the current task logs from now on, through the host's own loggers too."""
+    import structlog
+
+    _labels.set({"tenant": tenant, "run": run, "agent": agent})
+    structlog.contextvars.bind_contextvars(tenant=tenant, run=run, agent=agent)

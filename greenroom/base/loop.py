@@ -1,0 +1,84 @@
+"""The event loop that a runtime lives on, and the ways onto it from elsewhere."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from greenroom.base.errors import Refused, WouldDeadlock
+
+T = TypeVar("T")
+
+
+class HomeLoop:
+    """A runtime is built before its loop may exist, so its parts share this and it binds later."""
+
+    __slots__ = ("_loop", "_thread")
+
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: int | None = None
+
+    def bind(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+
+    @property
+    def is_running(self) -> bool:
+        return self._loop is not None and not self._loop.is_closed()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None or self._loop.is_closed():
+            raise Refused("the runtime is not running; use `async with Runtime() as rt:`")
+        return self._loop
+
+    def is_current(self) -> bool:
+        return threading.get_ident() == self._thread
+
+    def call_soon(self, callback: Callable[[], object], context: contextvars.Context) -> None:
+        # The thread-safe call writes to a socket, which costs more than a whole step.
+        if self.is_current():
+            self.loop.call_soon(callback, context=context)
+        else:
+            self.loop.call_soon_threadsafe(callback, context=context)
+
+    def call(self, callback: Callable[[], object]) -> None:
+        """Call at once on the loop, and soon from anywhere else."""
+        if self.is_current():
+            callback()
+        else:
+            self.loop.call_soon_threadsafe(callback)
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work` on the loop, from it or from another loop."""
+        if self.is_current():
+            return await work
+        return await asyncio.wrap_future(self._submit(work))
+
+    def block_on(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` on the loop, and hold this thread until it ends."""
+        if self.is_current() and self.is_running:
+            work.close()
+            raise WouldDeadlock(BLOCKING_ADVICE)
+        future = self._submit(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # Matters when the wait was interrupted, as by Ctrl-C.
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self.loop)
+        except Refused:
+            work.close()
+            raise
+
+
+BLOCKING_ADVICE = (
+    "a blocking call was made on the runtime's own event loop, which it would freeze. "
+    "Await the async form instead, as in `await rt.runtime.run(...)` or `await ref.ask(...)`, "
+    "or make the call from a plain `def` tool, which runs in a thread"
+)

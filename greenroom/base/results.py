@@ -1,0 +1,104 @@
+"""How a run ended, and what it cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from pydantic_core import to_jsonable_python
+
+from greenroom.base.errors import GreenroomError
+from greenroom.base.frozen import EMPTY, FrozenDict
+
+T = TypeVar("T")
+
+Status = Literal["completed", "failed", "cancelled", "waiting"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Answered requests and their tokens. Cached ones are part of input, reasoning of output."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    by_model: Mapping[str, "Usage"] = EMPTY
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def of_model(self, model: str) -> "Usage":
+        """The same counts, itemised under `model`."""
+        return self + Usage(by_model=FrozenDict({model: self}))
+
+    def __add__(self, other: "Usage") -> "Usage":
+        by_model = dict(self.by_model)
+        for model, usage in other.by_model.items():
+            by_model[model] = by_model[model] + usage if model in by_model else usage
+        return Usage(
+            self.requests + other.requests,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            FrozenDict(by_model),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class RunError:
+    """Why there is no answer. `retryable` says whether the same request might succeed later."""
+
+    kind: str
+    message: str
+    retryable: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """A tool call that waits for a person: a question to answer, or a call to approve."""
+
+    id: str
+    kind: Literal["question", "approval"]
+    tool: str
+    arguments: Mapping[str, Any]
+    agent_path: str
+    run_id: str
+    expires_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult(Generic[T]):
+    """The end of a run, or of its work for now. Only a completed one has an output."""
+
+    run_id: str
+    status: Status
+    output: T | None = None
+    error: RunError | None = None
+    usage: Usage = Usage()
+    pauses: tuple[Pause, ...] = ()
+
+    def unwrap(self) -> T:
+        """Return the output, or raise `RunFailed`."""
+        if self.status != "completed":
+            raise RunFailed(self)
+        return cast(T, self.output)
+
+    def to_json(self) -> dict[str, Any]:
+        return cast(dict[str, Any], to_jsonable_python(self))
+
+
+class RunFailed(GreenroomError):
+    """`unwrap()` was called on a run that did not complete."""
+
+    def __init__(self, result: RunResult[Any]) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        result = self.result
+        if result.error is None:
+            return f"run {result.run_id} is waiting for a person; see result.pauses"
+        return f"run {result.run_id} {result.status} ({result.error.kind}): {result.error.message}"

@@ -1,0 +1,32 @@
+"""On whose behalf work is done."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from greenroom.base.errors import InvalidInput
+from greenroom.base.frozen import EMPTY
+
+DEFAULT_TENANT = "default"
+MAX_NAME_LENGTH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The tenant, session and run that work belongs to, and what the host recorded with the run.
+
+    It holds names only, so it means the same in any process.
+    """
+
+    tenant: str = DEFAULT_TENANT
+    session: str | None = None
+    run_id: str | None = None
+    metadata: Mapping[str, Any] = EMPTY
+
+
+def check_name(what: str, name: object) -> None:
+    """Refuse a tenant, session or id that could not serve as a key everywhere."""
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise InvalidInput(
+            f"{what} must be text of 1 to {MAX_NAME_LENGTH} printable characters, not {name!r:.60}"
+        )

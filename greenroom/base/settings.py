@@ -1,0 +1,32 @@
+"""How a model is asked to generate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from greenroom.base.frozen import EMPTY
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelSettings:
+    """What is left as `None` is not sent, so the provider's default applies."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    max_output_tokens: int | None = None
+    seed: int | None = None
+    stop: tuple[str, ...] | None = None
+    reasoning_effort: str | None = None
+    parallel_tool_calls: bool | None = None
+    extra_body: Mapping[str, Any] = EMPTY
+    """Merged into the request as it is. It is recorded with the run, so it must hold no keys."""
+
+    def over(self, base: "ModelSettings | None") -> "ModelSettings":
+        """These settings, with the gaps filled from `base`."""
+        if base is None:
+            return self
+        merged = {
+            field.name: getattr(base if getattr(self, field.name) is None else self, field.name)
+            for field in fields(self)
+        }
+        return ModelSettings(**{**merged, "extra_body": {**base.extra_body, **self.extra_body}})

@@ -1,0 +1,1 @@
+"""Conversations with a model, delegation between them, and the gateway to providers."""

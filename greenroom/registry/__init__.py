@@ -1,0 +1,1 @@
+"""Agent definitions: reading them from markdown, and finding them by name."""

@@ -1,0 +1,1 @@
+"""The runtime: the one place that wires the other folders together."""

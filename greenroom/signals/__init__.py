@@ -1,0 +1,1 @@
+"""Signals, their patterns, and the bus that carries them."""

@@ -1,0 +1,1 @@
+"""Where runs and sessions are kept."""

@@ -1,0 +1,1 @@
+"""Supervisors, which start actors and restart the ones that fail."""

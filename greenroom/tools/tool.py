@@ -1,0 +1,109 @@
+"""A tool, and the decorator that makes one from a typed function."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack, overload
+
+from pydantic_core import from_json, to_json
+
+from greenroom.base.errors import GreenroomError, InvalidInput
+from greenroom.tools.context import ToolContext
+from greenroom.tools.signature import Signature
+
+DEFAULT_TIMEOUT = 120.0
+
+_VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+class ToolError(GreenroomError):
+    """A failure whose text the model may read. Of any other exception it sees only the type."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ToolSpec:
+    """What the model is told about a tool."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    """The JSON schema of its arguments."""
+
+    def __post_init__(self) -> None:
+        if not _VALID_NAME.fullmatch(self.name):
+            raise InvalidInput(
+                f"a tool's name is 1 to 64 letters, digits, '_' or '-', not {self.name!r}; "
+                "give one with @tool(name=...)"
+            )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool(ToolSpec):
+    """Usually made by `@tool`. Build one directly when its schema is known only at run time."""
+
+    handler: Callable[[dict[str, Any], ToolContext[Any]], Awaitable[Any]]
+    parse: Callable[[str], dict[str, Any]] = from_json
+    """Turns the JSON that the model wrote into the handler's arguments, or raises `ToolError`."""
+    timeout: float | None = DEFAULT_TIMEOUT
+    idempotent: bool = False
+    """Whether a call that was interrupted by a crash may simply be run again."""
+    approval: bool | Callable[[dict[str, Any]], bool] = False
+    """Whether a person must approve a call first: always, or depending on its arguments."""
+    expires_after: float | None = None
+    """Seconds after which a pause that nobody has answered counts as denied."""
+
+    def needs_approval(self, arguments: dict[str, Any]) -> bool:
+        return self.approval(arguments) if callable(self.approval) else self.approval
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
+        """Run the tool on parsed arguments, and return the text that the model reads."""
+        result = await self.handler(arguments, context)
+        return result if isinstance(result, str) else to_json(result, bytes_mode="base64").decode()
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    timeout: float | None
+    idempotent: bool
+    approval: bool | Callable[[dict[str, Any]], bool]
+    expires_after: float | None
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a tool from a typed function, whose docstring tells the model what it is for.
+
+    An `async def` runs on the runtime's loop, and a plain `def` in a thread.
+    """
+    if function is None:
+        return lambda function: tool(function, **options)
+
+    signature = Signature(function)
+    is_async = inspect.iscoroutinefunction(function)
+
+    def parse(text: str) -> dict[str, Any]:
+        try:
+            return signature.parse(text)
+        except InvalidInput as error:
+            raise ToolError(f"Invalid arguments: {error}") from None
+
+    async def handler(arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
+        if signature.context_parameter:
+            arguments = {**arguments, signature.context_parameter: context}
+        if is_async:
+            return await function(**arguments)
+        result = await asyncio.to_thread(function, **arguments)
+        # A plain decorator around an async function hides that it is one.
+        return await result if inspect.isawaitable(result) else result
+
+    options.setdefault("name", signature.name)
+    options.setdefault("description", inspect.getdoc(function) or "")
+    return Tool(parameters=signature.schema, handler=handler, parse=parse, **options)
