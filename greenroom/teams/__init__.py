@@ -1,0 +1,1 @@
+"""Ready-made teams of agents, built on the public API alone."""

@@ -1,0 +1,1 @@
+"""The BI team: ask a database or a spreadsheet, and get an answer and a chart."""
