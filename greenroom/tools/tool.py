@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack, overload
 
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from greenroom.base.errors import GreenroomError, InvalidInput
 from greenroom.tools.context import ToolContext
@@ -20,6 +20,16 @@ _VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 class ToolError(GreenroomError):
     """A failure whose text the model may read. Of any other exception it sees only the type."""
+
+
+def _parse_object(text: str) -> dict[str, Any]:
+    try:
+        arguments = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise ToolError(f"Invalid arguments: not JSON: {error}") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("Invalid arguments: they must be a JSON object")
+    return arguments
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,7 +54,7 @@ class Tool(ToolSpec):
     """Usually made by `@tool`. Build one directly when its schema is known only at run time."""
 
     handler: Callable[[dict[str, Any], ToolContext[Any]], Awaitable[Any]]
-    parse: Callable[[str], dict[str, Any]] = from_json
+    parse: Callable[[str], dict[str, Any]] = _parse_object
     """Turns the JSON that the model wrote into the handler's arguments, or raises `ToolError`."""
     timeout: float | None = DEFAULT_TIMEOUT
     idempotent: bool = False
@@ -60,7 +70,16 @@ class Tool(ToolSpec):
     async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
         """Run the tool on parsed arguments, and return the text that the model reads."""
         result = await self.handler(arguments, context)
-        return result if isinstance(result, str) else to_json(result, bytes_mode="base64").decode()
+        if isinstance(result, str):
+            # A lone surrogate, as in a badly encoded file name, could be neither stored nor sent.
+            return result if result.isascii() else result.encode(errors="replace").decode()
+        try:
+            return to_json(result, bytes_mode="base64", inf_nan_mode="strings").decode()
+        except PydanticSerializationError as error:
+            # Not its repr instead, which may hold a key.
+            raise ToolError(
+                f"{self.name} ran, but its result ({type(result).__name__}) is not text or JSON."
+            ) from error
 
 
 class ToolOptions(TypedDict, total=False):
@@ -87,7 +106,6 @@ def tool(
         return lambda function: tool(function, **options)
 
     signature = Signature(function)
-    is_async = inspect.iscoroutinefunction(function)
 
     def parse(text: str) -> dict[str, Any]:
         try:
@@ -98,12 +116,12 @@ def tool(
     async def handler(arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
         if signature.context_parameter:
             arguments = {**arguments, signature.context_parameter: context}
-        if is_async:
+        if signature.is_async:
             return await function(**arguments)
         result = await asyncio.to_thread(function, **arguments)
         # A plain decorator around an async function hides that it is one.
         return await result if inspect.isawaitable(result) else result
 
     options.setdefault("name", signature.name)
-    options.setdefault("description", inspect.getdoc(function) or "")
+    options.setdefault("description", signature.description)
     return Tool(parameters=signature.schema, handler=handler, parse=parse, **options)
