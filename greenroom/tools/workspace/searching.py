@@ -1,0 +1,141 @@
+"""The Glob and Grep tools."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from greenroom.base.frozen import freeze
+from greenroom.tools.context import ToolContext
+from greenroom.tools.tool import ToolError, tool
+from greenroom.tools.workspace.globs import find_files
+from greenroom.tools.workspace.matching import (
+    Marked,
+    Matcher,
+    compile_pattern,
+    mark_across_lines,
+    with_context,
+)
+from greenroom.tools.workspace.site import Site
+from greenroom.tools.workspace.text import lines_of, open_text, page, shorten
+
+MAX_GLOB_RESULTS = 200
+MAX_MULTILINE_BYTES = 1_000_000
+
+_SUFFIXES_OF_TYPE = freeze(
+    {
+        "c": "c h",
+        "cpp": "cpp cc cxx hpp hh h",
+        "csharp": "cs",
+        "elixir": "ex exs",
+        "js": "js jsx mjs cjs",
+        "kotlin": "kt kts",
+        "markdown": "md mdx",
+        "py": "py pyi",
+        "python": "py pyi",
+        "ruby": "rb",
+        "rust": "rs",
+        "ts": "ts tsx mts cts",
+        "typescript": "ts tsx mts cts",
+        "yaml": "yaml yml",
+    }
+)
+"""Any other type is its own suffix."""
+
+Pattern = Annotated[str, Field(min_length=1, max_length=1000)]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
+Lines = Annotated[int, Field(ge=0, le=200)]
+
+
+@tool(name="Glob", idempotent=True)
+def glob(call: ToolContext[Site], pattern: Pattern, path: str = ".", offset: Offset = 0) -> str:
+    """List the files under `path` that match a pattern such as `src/**/*.{ts,tsx}`."""
+    site = call.deps
+    folder = site.locate(path)
+    if not folder.is_dir():
+        raise ToolError(f"{path} is not a folder.")
+    files = find_files(site, folder, pattern, call.cancelled)
+    return page(map(site.show, files[offset:]), MAX_GLOB_RESULTS, offset) or "No files found."
+
+
+@tool(name="Grep", idempotent=True)
+def grep(
+    call: ToolContext[Site],
+    pattern: Pattern,
+    path: str = ".",
+    glob: Annotated[str, Field(max_length=1000, description="Such as *.{ts,tsx}")] = "",
+    type: Annotated[str, Field(description="Such as py or rust")] = "",
+    output_mode: Literal["files_with_matches", "content", "count"] = "files_with_matches",
+    ignore_case: Annotated[bool, Field(alias="-i", description="Ignore case")] = False,
+    numbered: Annotated[bool, Field(alias="-n", description="Show line numbers")] = True,
+    after: Annotated[Lines, Field(alias="-A", description="Lines after a match")] = 0,
+    before: Annotated[Lines, Field(alias="-B", description="Lines before a match")] = 0,
+    around: Annotated[Lines, Field(alias="-C", description="Lines around a match")] = 0,
+    context: Annotated[Lines, Field(description="The same as -C")] = 0,
+    multiline: bool = False,
+    head_limit: Annotated[int, Field(ge=0)] = 250,
+    offset: Offset = 0,
+) -> str:
+    """Search the text of files for a regular expression, in ripgrep's syntax."""
+    site = call.deps
+    matches = compile_pattern(pattern, ignore_case=ignore_case, multiline=multiline)
+    target = site.locate(path)
+    around = around or context
+
+    def report(file: Path) -> Iterator[str]:
+        name, marked = site.show(file), _marked_lines(call, file, matches, multiline)
+        if output_mode == "content":
+            for number, line, is_match in with_context(marked, before or around, after or around):
+                fields = (name, str(number)) if numbered else (name,)
+                yield (":" if is_match else "-").join((*fields, shorten(line)))
+        elif output_mode == "count":
+            if count := sum(is_match for _, is_match in marked):
+                yield f"{name}:{count}"
+        elif any(is_match for _, is_match in marked):
+            yield name
+
+    def report_folder() -> Iterator[str]:
+        for file in _files_to_search(call, target, glob, type):
+            try:
+                yield from report(file)
+            except _TooLarge as error:
+                yield f"[{error}]"
+            except (ToolError, OSError):  # A binary or unreadable file, which ripgrep skips too.
+                if call.cancelled.is_set():
+                    raise
+
+    entries = report_folder() if target.is_dir() else report(target)
+    return page(islice(entries, offset, None), head_limit or None, offset) or "No matches found."
+
+
+class _TooLarge(ToolError):
+    """A text file was passed over, which the model must hear of."""
+
+
+def _files_to_search(call: ToolContext[Site], folder: Path, glob: str, type: str) -> list[Path]:
+    def matching(pattern: str) -> list[Path]:
+        anywhere = pattern if "/" in pattern else f"**/{pattern}"
+        return find_files(call.deps, folder, anywhere, call.cancelled)
+
+    if glob.startswith("!"):
+        files = sorted(set(matching("*")) - set(matching(glob[1:])))
+    else:
+        files = matching(glob or "*")
+    suffixes = _SUFFIXES_OF_TYPE.get(type, type).split()
+    return [file for file in files if not suffixes or file.suffix[1:] in suffixes]
+
+
+def _marked_lines(call: ToolContext[Site], path: Path, matches: Matcher, multiline: bool) -> Marked:
+    with open_text(call.deps.locate(path) if path.is_symlink() else path) as file:
+        lines = lines_of(file, call.cancelled)
+        if not multiline:
+            yield from ((line, matches(line)) for line in lines)
+        elif path.stat().st_size <= MAX_MULTILINE_BYTES:
+            yield from mark_across_lines(list(lines), matches, call.cancelled)
+        else:
+            raise _TooLarge(
+                f"{call.deps.show(path)} was not searched: "
+                f"multiline handles files of up to {MAX_MULTILINE_BYTES:,} bytes."
+            )
