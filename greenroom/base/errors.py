@@ -52,3 +52,7 @@ def explain(error: ValidationError) -> str:
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
         for problem in error.errors(include_url=False)
     )
+
+
+def summarise(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,5 +1,6 @@
 """Logging through structlog, which the library uses and never configures."""
 
+import traceback
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -14,6 +15,11 @@ def logger(**labels: Any) -> Any:
     import structlog  # On use: it takes longer to import than the rest of Greenroom.
 
     return structlog.get_logger("greenroom").bind(**{**_labels.get(), **labels})
+
+
+def log_error(event: str, error: BaseException, **labels: Any) -> None:
+    # Formatted here, because a renderer given the exception may print local variables, keys too.
+    logger(**labels).error(event, exception="".join(traceback.format_exception(error)))
 
 
 def label_logs(*, tenant: str, run: str | None, agent: str) -> None:

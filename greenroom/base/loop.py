@@ -15,24 +15,31 @@ T = TypeVar("T")
 class HomeLoop:
     """A runtime is built before its loop may exist, so its parts share this and it binds later."""
 
-    __slots__ = ("_loop", "_thread")
+    __slots__ = ("_early", "_loop", "_thread")
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: int | None = None
+        self._early: list[Callable[[], object]] = []
 
     def bind(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
+        while self._early:
+            self._early.pop(0)()
 
     @property
     def is_running(self) -> bool:
         return self._loop is not None and not self._loop.is_closed()
 
+    def check_running(self) -> None:
+        if not self.is_running:
+            raise Refused("the runtime is not running; use `async with Runtime() as rt:`")
+
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
-        if self._loop is None or self._loop.is_closed():
-            raise Refused("the runtime is not running; use `async with Runtime() as rt:`")
+        self.check_running()
+        assert self._loop is not None
         return self._loop
 
     def is_current(self) -> bool:
@@ -46,9 +53,11 @@ class HomeLoop:
             self.loop.call_soon_threadsafe(callback, context=context)
 
     def call(self, callback: Callable[[], object]) -> None:
-        """Call at once on the loop, and soon from anywhere else."""
+        """Call at once on the loop, soon from anywhere else, and on binding if that is to come."""
         if self.is_current():
             callback()
+        elif self._loop is None:
+            self._early.append(callback)
         else:
             self.loop.call_soon_threadsafe(callback)
 

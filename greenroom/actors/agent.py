@@ -1,0 +1,106 @@
+"""An agent: a pure function over immutable state."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from greenroom.actors.contract import Contract
+from greenroom.actors.state import State
+from greenroom.base.errors import InvalidInput, summarise
+from greenroom.directives.builtin import Error, ToAction
+from greenroom.directives.directive import Directive
+
+S = TypeVar("S", bound=State)
+A = TypeVar("A")
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorPolicy:
+    """Every `Error` is reported as `agent.error`. The policy says how many stop the agent."""
+
+    limit: int | None
+
+    @classmethod
+    def report(cls) -> "ErrorPolicy":
+        return cls(None)
+
+    @classmethod
+    def stop(cls) -> "ErrorPolicy":
+        return cls(1)
+
+    @classmethod
+    def stop_after(cls, errors: int) -> "ErrorPolicy":
+        if errors < 1:
+            raise InvalidInput(f"stop_after needs at least 1 error, not {errors}")
+        return cls(errors)
+
+
+@dataclass(frozen=True, slots=True)
+class Subscribe:
+    """Turns its tenant's matching signals into actions. `then` may return `None` to skip one."""
+
+    pattern: str
+    then: ToAction | None = None
+    _: KW_ONLY
+    channel: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome(Generic[S]):
+    """What an ask returns."""
+
+    state: S
+    result: Any
+    """The value of the step's `Reply`, or `None`."""
+    directives: Sequence[Directive]
+
+
+class Agent(ABC, Generic[S, A]):
+    """Derive from `Agent[YourState, YourAction]`. No method may do I/O or read a clock."""
+
+    channels: Sequence[str] = ()
+    """Where its signals and state changes are broadcast."""
+    subscriptions: Sequence[Subscribe] = ()
+    error_policy: ErrorPolicy = ErrorPolicy.report()
+    mailbox_size: int = 10_000
+    max_outstanding: int = 10_000
+    """How many timers, effects, children and unanswered requests it may have at once."""
+    reply_timeout: float | None = 60.0
+    """How long a `Request` may go without its `Reply`."""
+
+    contract: ClassVar[Contract] = Contract(State, Any)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.contract = Contract.declared_by(cls, Agent)
+
+    @abstractmethod
+    def cmd(self, state: S, action: A) -> tuple[S, Sequence[Directive]]:
+        """Return the next state, and what should happen. Raise `Refused` to turn an action down."""
+
+    def initial_state(self) -> S:
+        return self.contract.check_state({})  # type: ignore[return-value]
+
+    def on_start(self, state: S) -> tuple[S, Sequence[Directive]]:
+        """The first step, taken again whenever the agent starts afresh."""
+        return state, ()
+
+    def on_restart(self, state: S, in_flight: Sequence[Directive]) -> tuple[S, Sequence[Directive]]:
+        """The first step after a crash. Only the directives in `in_flight` will still report."""
+        return state, ()
+
+    def on_before_cmd(self, state: S, action: A) -> tuple[S, Sequence[Directive]]:
+        """Its state goes into `cmd`, and its directives go before those of `cmd`."""
+        return state, ()
+
+    def on_after_cmd(
+        self, state: S, action: A, directives: Sequence[Directive]
+    ) -> tuple[S, Sequence[Directive]]:
+        """Has the last word on the step's state and directives."""
+        return state, directives
+
+    def on_directive_failed(
+        self, state: S, directive: Directive, error: Exception
+    ) -> tuple[S, Sequence[Directive]]:
+        return state, [Error(f"{type(directive).__name__} failed: {summarise(error)}")]

@@ -1,0 +1,125 @@
+"""What an agent has set in motion: its timers, tasks, children and unanswered requests."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from greenroom.actors.future import ActorFuture
+from greenroom.base.errors import LimitReached
+from greenroom.base.log import label_logs, logger
+from greenroom.directives.builtin import ToAction
+from greenroom.directives.directive import Directive
+
+if TYPE_CHECKING:
+    from greenroom.actors.server import AgentServer
+
+
+@dataclass(slots=True, eq=False)
+class Effect:
+    """A directive in flight, and the mailbox slot reserved for its result."""
+
+    directive: Directive | None
+    key: Hashable = None
+    cancel: Callable[[], object] | None = None
+    ending: asyncio.Task[None] | ActorFuture[Any] | None = None
+    """What a stop must wait for after cancelling."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """Mail that carries an effect's value, or its failure."""
+
+    effect: Effect
+    value: Any = None
+    then: ToAction | None = None
+    error: Exception | None = None
+
+
+class Effects:
+    """They belong to the agent's id, so they survive a restart that keeps its state."""
+
+    __slots__ = ("_by_key", "_cancelled", "_server", "tasks")
+
+    def __init__(self, server: "AgentServer") -> None:
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._server = server
+        self._by_key: dict[Hashable, Effect] = {}
+        self._cancelled: list[asyncio.Task[None] | ActorFuture[Any]] = []
+
+    def __iter__(self) -> Iterator[Effect]:
+        return iter(list(self._by_key.values()))
+
+    def get(self, key: Hashable) -> Effect | None:
+        return self._by_key.get(key)
+
+    def reserve(self, directive: Directive | None, key: Hashable = None) -> Effect:
+        """Accept a directive. One that has the same key is cancelled."""
+        self.cancel(key)
+        if len(self._by_key) >= (limit := self._server.agent.max_outstanding):
+            raise LimitReached(f"{limit} directives are in flight; raise max_outstanding for more")
+        effect = Effect(directive)
+        effect.key = id(effect) if key is None else key
+        self._by_key[effect.key] = effect
+        return effect
+
+    def is_live(self, effect: Effect) -> bool:
+        return self._by_key.get(effect.key) is effect
+
+    def deliver(self, result: Result) -> None:
+        if self.is_live(result.effect):
+            self._server.mailbox.post(result, lane="reserved")
+
+    def settle(self, effect: Effect) -> bool:
+        """Free an effect's slot. False means it was cancelled, so its result is stale."""
+        return self.is_live(effect) and self._by_key.pop(effect.key) is effect
+
+    def start(self, directive: Directive, work: Callable[[], Awaitable[Any]]) -> None:
+        effect = self.reserve(directive)
+        effect.ending = task = self._server.system.start_task(self._run(effect, work))
+        effect.cancel = task.cancel
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+    def cancel(self, key: Hashable) -> None:
+        if (effect := self._by_key.pop(key, None)) is not None:
+            if effect.cancel is not None:
+                effect.cancel()
+            if effect.ending is not None and not _has_ended(effect.ending):
+                self._cancelled.append(effect.ending)
+
+    def cancel_all(self) -> bool:
+        """Returns whether any will take time to end."""
+        self._cancelled = [ending for ending in self._cancelled if not _has_ended(ending)]
+        for key in list(self._by_key):
+            self.cancel(key)
+        return bool(self._cancelled)
+
+    async def wait_for_cancelled(self) -> None:
+        server = self._server
+        tasks = [ending for ending in self._cancelled if isinstance(ending, asyncio.Task)]
+        children = [ending for ending in self._cancelled if isinstance(ending, ActorFuture)]
+        self._cancelled = []
+        try:
+            async with server.system.clock.timeout(server.shutdown_timeout):
+                if tasks:
+                    await asyncio.wait(tasks)
+        except TimeoutError:
+            logger(**server.labels).warning("abandoned an effect that ignored being cancelled")
+        for child in children:
+            await child
+
+    async def _run(self, effect: Effect, work: Callable[[], Awaitable[Any]]) -> None:
+        label_logs(**self._server.labels)
+        try:
+            self.deliver(Result(effect, await work()))
+        except Exception as error:
+            self.deliver(Result(effect, error=error))
+        except asyncio.CancelledError:
+            # When the agent itself cancelled, the effect is no longer live and this is dropped.
+            self.deliver(Result(effect, error=RuntimeError("the work was cancelled")))
+            raise
+
+
+def _has_ended(ending: asyncio.Task[None] | ActorFuture[Any]) -> bool:
+    return ending.done() if isinstance(ending, asyncio.Task) else ending.done

@@ -1,0 +1,34 @@
+"""Payloads of the signals that agents cause. `Exit` is one too."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class AgentStarted:
+    """The payload of `agent.started` and `agent.restarted`."""
+
+    agent_id: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class StateChanged:
+    agent_id: str
+    state: Any
+    timestamp: float
+
+
+@dataclass(frozen=True, slots=True)
+class AgentError:
+    agent_id: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetter:
+    """Mail that was not handled. Only its type is given, since its content may be private."""
+
+    agent_id: str
+    message_type: str
+    reason: str

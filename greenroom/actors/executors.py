@@ -1,0 +1,121 @@
+"""Executors for the directives that concern one agent and its mail."""
+
+import asyncio
+import inspect
+import math
+from contextvars import copy_context
+from typing import Any
+
+from greenroom.actors.effects import Result
+from greenroom.actors.exits import Exit
+from greenroom.actors.server import AgentServer
+from greenroom.base.errors import GreenroomError, InvalidInput, TimedOut
+from greenroom.base.frozen import freeze
+from greenroom.directives.builtin import (
+    CancelSchedule,
+    Emit,
+    Error,
+    Monitor,
+    Perform,
+    Reply,
+    Schedule,
+    Stop,
+    Tell,
+)
+from greenroom.directives.router import Router
+from greenroom.signals.signal import current_hops, custom_type
+
+
+def add_agent_executors(router: Router) -> None:
+    router.add(CancelSchedule, _cancel_schedule)
+    router.add(Emit, _emit)
+    router.add(Error, _error)
+    router.add(Monitor, _monitor)
+    router.add(Perform, _perform)
+    router.add(Reply, _reply)
+    router.add(Schedule, _schedule)
+    router.add(Stop, _stop)
+    router.add(Tell, _tell)
+
+
+def _emit(emit: Emit, server: AgentServer) -> None:
+    channels = None if emit.channel is None else (emit.channel,)
+    signal_type = custom_type(emit.type)
+    if server.system.bus.wants(signal_type):
+        server.announce(signal_type, freeze(emit.data), channels)
+
+
+def _reply(reply: Reply, server: AgentServer) -> None:
+    """Replies leave when the step ends, so that an asker finds its other directives done."""
+    if reply.error is not None and not isinstance(reply.error, Exception):
+        raise InvalidInput(f"a Reply's error must be an exception, not {reply.error!r}")
+
+
+def _tell(tell: Tell, server: AgentServer) -> None:
+    try:
+        server.system.find(server.scope.tenant, tell.id).mailbox.post(tell.action)
+    except GreenroomError as error:
+        server.on_undelivered(tell.action, str(error))
+        raise
+
+
+def _schedule(schedule: Schedule, server: AgentServer) -> None:
+    if not 0 <= schedule.delay < math.inf:
+        raise InvalidInput(f"a delay must be 0 or more seconds, not {schedule.delay!r}")
+    key = None if schedule.key is None else ("timer", schedule.key)
+    effect = server.effects.reserve(schedule, key)
+
+    def fire() -> None:
+        current_hops.set(0)  # A loop that waits between turns is deliberate, not a signal storm.
+        server.effects.deliver(Result(effect, schedule.action))
+
+    context = copy_context()
+    effect.cancel = server.system.clock.call_later(schedule.delay, lambda: context.run(fire)).cancel
+
+
+def _cancel_schedule(cancel: CancelSchedule, server: AgentServer) -> None:
+    server.effects.cancel(("timer", cancel.key))
+
+
+async def _perform(perform: Perform, server: AgentServer) -> Any:
+    deadline = server.system.clock.timeout(perform.timeout)
+    try:
+        async with deadline:
+            if inspect.iscoroutinefunction(perform.function):
+                value = perform.function(*perform.args)
+            else:
+                value = await asyncio.to_thread(perform.function, *perform.args)
+            if inspect.isawaitable(value):
+                value = await value
+    except TimeoutError:
+        if deadline.expired:
+            raise TimedOut(f"no result within {perform.timeout} s") from None
+        raise
+    return value if perform.then is None else perform.then(value)
+
+
+def _monitor(monitor: Monitor, server: AgentServer) -> None:
+    effect = server.effects.reserve(monitor)
+    watched = server.system.agents.get((server.scope.tenant, monitor.id))
+    if watched is None:
+        server.effects.deliver(Result(effect, Exit(monitor.id, "not_found"), monitor.then))
+        return
+    ended, context = watched.ended, copy_context()
+
+    def report() -> None:
+        context.run(server.effects.deliver, Result(effect, ended.result(), monitor.then))
+
+    ended.when_done(report)
+    effect.cancel = lambda: ended.forget(report)
+
+
+def _error(error: Error, server: AgentServer) -> None:
+    server.report_error(error.message)
+    server.errors += 1
+    limit = server.agent.error_policy.limit
+    if limit is not None and server.errors >= limit:
+        server.pending_exit = Exit(server.id, "stopped", f"error policy: {error.message}")
+
+
+def _stop(stop: Stop, server: AgentServer) -> None:
+    server.pending_exit = Exit(server.id, "stopped", stop.reason)

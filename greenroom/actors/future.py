@@ -1,0 +1,102 @@
+"""A Pykka future that can also be awaited without blocking the loop."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import pykka
+
+from greenroom.base.errors import WouldDeadlock
+from greenroom.base.loop import BLOCKING_ADVICE, HomeLoop
+
+T = TypeVar("T")
+
+
+class ActorFuture(pykka.Future[T]):
+    """Safe from any thread or loop. The first result set is the one that counts."""
+
+    def __init__(self, home: HomeLoop | None = None) -> None:
+        super().__init__()
+        self.home = home
+        self.done = False
+        self._value: T | None = None
+        self._error: BaseException | None = None
+        self._lock = threading.Lock()
+        self._callbacks: dict[Callable[[], object], None] = {}
+        self._derived = False
+
+    def set(self, value: T | None = None) -> None:
+        self._resolve(value, None)
+
+    def fail(self, error: BaseException) -> None:
+        self._resolve(None, error)
+
+    def set_exception(self, exc_info: Any = None) -> None:
+        self._resolve(None, (exc_info or sys.exc_info())[1])
+
+    def set_get_hook(self, func: Callable[[float | None], T]) -> None:
+        self._derived = True
+        super().set_get_hook(func)
+
+    def when_done(self, callback: Callable[[], object]) -> None:
+        with self._lock:
+            if not self.done:
+                self._callbacks[callback] = None
+                return
+        callback()
+
+    def forget(self, callback: Callable[[], object]) -> None:
+        with self._lock:
+            self._callbacks.pop(callback, None)
+
+    def result(self) -> T:
+        """The result of a future that is done."""
+        if self._error is not None:
+            raise self._error
+        return cast(T, self._value)
+
+    def get(self, *, timeout: float | None = None) -> T:
+        if self._derived:
+            return super().get(timeout=timeout)
+        if not self.done:
+            if self.home is not None and self.home.is_current():
+                raise WouldDeadlock(BLOCKING_ADVICE)
+            ready = threading.Event()
+            self.when_done(ready.set)
+            if not ready.wait(timeout):
+                raise pykka.Timeout(f"{timeout} seconds")
+        return self.result()
+
+    def __await__(self) -> Generator[Any, None, T]:
+        if self._derived:  # Pykka's `map` and `join` can only block.
+            return (yield from asyncio.to_thread(self.get).__await__())
+        if not self.done:
+            waiter = asyncio.get_running_loop().create_future()
+            wake = partial(_wake, waiter, threading.get_ident())
+            self.when_done(wake)
+            try:
+                yield from waiter
+            finally:
+                self.forget(wake)
+        return self.result()
+
+    def _resolve(self, value: T | None, error: BaseException | None) -> None:
+        with self._lock:
+            if self.done:
+                return
+            self._value, self._error, self.done = value, error, True
+            callbacks, self._callbacks = self._callbacks, {}
+        for callback in callbacks:
+            callback()
+
+
+def _wake(waiter: asyncio.Future[None], thread: int) -> None:
+    with suppress(RuntimeError):  # The waiter's loop has closed, so nobody is waiting.
+        if threading.get_ident() != thread:
+            waiter.get_loop().call_soon_threadsafe(_wake, waiter, thread)
+        elif not waiter.done():
+            waiter.set_result(None)

@@ -1,0 +1,39 @@
+"""Frozen state, and the actions that the server stamps."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from greenroom.base.frozen import freeze
+
+
+class State(BaseModel):
+    """An agent's memory: a pydantic model that cannot change, down to its lists and dicts."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, defer_build=True)
+
+    _freeze = field_validator("*")(staticmethod(freeze))
+
+    def evolve(self, **changes: Any) -> Self:
+        """A copy with these fields changed. Only they are validated, so the rest cost nothing."""
+        evolved = self.__copy__()
+        # All are set first, so that a validator which compares two fields sees both new values.
+        evolved.__dict__.update(changes)
+        validate = self.__pydantic_validator__.validate_assignment
+        for name, value in changes.items():
+            validate(evolved, name, value)
+        return evolved
+
+
+class Action(State):
+    """A base for actions that need the time, which `cmd` may not read for itself."""
+
+    at: float = 0.0
+    """Stamped by the server, in seconds since the Unix epoch."""
+
+
+class Request(Action):
+    """An action whose `ask` ends only at `Reply(value, to=reply_to)`, in this step or a later one."""
+
+    reply_to: str = ""
+    """Stamped by the server."""

@@ -1,0 +1,43 @@
+"""What all the actors of one runtime share."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from greenroom.base.clock import Clock
+from greenroom.base.errors import NotFound
+from greenroom.base.loop import HomeLoop
+from greenroom.directives.router import Router
+from greenroom.signals.bus import Bus
+
+if TYPE_CHECKING:
+    from greenroom.actors.server import AgentServer
+
+T = TypeVar("T")
+
+
+class ActorSystem:
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.home = HomeLoop()
+        self.bus = Bus(self.home, clock)
+        self.router = Router(self.bus)
+        self.agents: dict[tuple[str, str], AgentServer] = {}
+        """The running agents, by tenant and id."""
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self.mail_lock = threading.Lock()
+        """One lock serves every mailbox: it is held briefly, and idle agents stay small."""
+        self.inline_steps = 0
+
+    def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = self.home.loop.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return task
+
+    def find(self, tenant: str, id: str) -> "AgentServer":
+        try:
+            return self.agents[tenant, id]
+        except KeyError:
+            raise NotFound(f"no agent with the id {id!r} is running") from None

@@ -1,0 +1,17 @@
+"""The base of all directives."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+@dataclass(frozen=True, slots=True)
+class Directive:
+    """An effect that an agent asks for. To add a kind, derive a frozen dataclass from this."""
+
+    signal_type: ClassVar[str] = "directive"
+    """`directive.<kind>`, where the kind is the class's name in snake case."""
+
+    def __init_subclass__(cls) -> None:
+        kind = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+        cls.signal_type = f"directive.{kind}"

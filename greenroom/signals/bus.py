@@ -1,0 +1,133 @@
+"""The bus that carries signals to subscribers, and directives to their executors."""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import blinker
+
+from greenroom.base.clock import Clock
+from greenroom.base.errors import Conflict, NotFound
+from greenroom.base.frozen import freeze
+from greenroom.base.ids import new_id
+from greenroom.base.loop import HomeLoop
+from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.signals.patterns import normal_pattern
+from greenroom.signals.signal import Signal, current_hops, custom_type
+from greenroom.signals.subscription import Handler, Overflow, Subscription
+from greenroom.signals.topics import Topics
+
+
+class Bus:
+    """Hosts use `subscribe` and `publish`, from any thread. The rest is for the runtime."""
+
+    def __init__(self, home: HomeLoop, clock: Clock) -> None:
+        self.topics = Topics()
+        self._home = home
+        self._clock = clock
+        self._id_prefix = new_id("sig")
+        self._ids = itertools.count(1)
+        self._subscriptions: set[Subscription] = set()
+        self._outgoing: deque[Signal] = deque()
+        self._executors: dict[str, blinker.Signal] = {}
+
+    def subscribe(
+        self,
+        pattern: str,
+        handler: Handler | None = None,
+        *,
+        channel: str | None = None,
+        tenant: str | None = None,
+        max_queue: int = 10_000,
+        overflow: Overflow = "drop_oldest",
+    ) -> Subscription:
+        """Listen with a function, with a coroutine function, or by iterating over the result.
+
+        Without `tenant` it hears every tenant, and without `channel` every channel.
+        """
+        subscription = Subscription(self._home, handler, max_queue, overflow)
+        pattern = normal_pattern(pattern)
+        disconnect = self.topics.connect(subscription.offer, pattern, channel, tenant)
+
+        def detach() -> None:
+            disconnect()
+            self._subscriptions.discard(subscription)
+
+        subscription.detach = detach
+        self._subscriptions.add(subscription)
+        return subscription
+
+    def publish(
+        self,
+        type: str,
+        data: Any = None,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        channel: str | None = None,
+        source: str = "host",
+    ) -> None:
+        """Send a signal of the host's own to subscribers, and to that tenant's agents."""
+        channels = () if channel is None else (channel,)
+        self.announce(
+            custom_type(type), freeze(data), source=source, tenant=tenant, channels=channels
+        )
+
+    def wants(self, type: str) -> bool:
+        """Whether anybody might hear this type, and so whether its payload is worth building."""
+        return bool(self.topics.patterns_matching(type))
+
+    def announce(
+        self,
+        type: str,
+        data: Any,
+        *,
+        source: str,
+        tenant: str | None = None,
+        run_id: str | None = None,
+        agent_path: str | None = None,
+        channels: tuple[str, ...] = (),
+    ) -> None:
+        """Publish without checks. Only unfiltered subscribers hear a signal with no tenant."""
+        if self.wants(type):
+            id = f"{self._id_prefix}-{next(self._ids)}"
+            now, hops = self._clock.now(), current_hops.get()
+            self.send(
+                Signal(type, data, source, id, now, tenant, run_id, agent_path, channels, hops)
+            )
+
+    def send(self, signal: Signal) -> None:
+        if not self._home.is_current():
+            self._home.call(lambda: self.send(signal))
+            return
+        # Blinker would dispatch a nested signal first. One FIFO gives everybody the same order.
+        self._outgoing.append(signal)
+        if len(self._outgoing) > 1:
+            return
+        while self._outgoing:
+            signal = self._outgoing[0]
+            try:
+                for topic in self.topics.hearing(signal.type, signal.channels, signal.tenant):
+                    topic.send(signal)
+            finally:
+                self._outgoing.popleft()
+
+    def serve(self, type: str, executor: Callable[..., None]) -> None:
+        """Make `executor` the one receiver of a directive type. No subscription can reach it."""
+        if type in self._executors:
+            raise Conflict(f"'{type}' already has an executor")
+        self._executors[type] = blinker.Signal()
+        self._executors[type].connect(executor, weak=False)
+
+    def dispatch(self, type: str, issuer: object, directive: object) -> None:
+        if (executor := self._executors.get(type)) is None:
+            raise NotFound(f"'{type}' has no executor; add one with rt.add_executor(...)")
+        executor.send(issuer, directive=directive)
+
+    async def close(self) -> None:
+        """End every subscription, and wait for handlers to finish what is queued."""
+        subscriptions = list(self._subscriptions)
+        for subscription in subscriptions:
+            subscription.close()
+        await asyncio.gather(*(subscription.drain() for subscription in subscriptions))

@@ -1,0 +1,113 @@
+"""Agents as children: building them, and the directives by which they start one another."""
+
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
+from typing import Any, TypedDict, Unpack
+
+from greenroom.actors.agent import Agent
+from greenroom.actors.effects import Result
+from greenroom.actors.server import AgentServer
+from greenroom.actors.system import ActorSystem
+from greenroom.base.errors import InvalidInput, NotFound, Refused
+from greenroom.base.ids import new_id
+from greenroom.base.journal import Journal
+from greenroom.base.scope import DEFAULT_TENANT, Scope, check_name
+from greenroom.directives.builtin import Restart, Spawn, StopChild
+from greenroom.supervision.spec import ChildSpec
+from greenroom.supervision.supervisor import DynamicSupervisor
+
+AgentSource = type[Agent[Any, Any]] | Agent[Any, Any] | str
+
+
+class SpawnOptions(TypedDict, total=False):
+    id: str | None
+    """Unique within the tenant. Made up if not given."""
+    tenant: str
+    state: Any
+    """The initial state, or a mapping of its fields."""
+    restart: Restart
+    reset_on_restart: bool
+    """Restart from the initial state, not the last committed one."""
+    channels: Sequence[str]
+    """In addition to the agent's own."""
+    shutdown_timeout: float
+    journal: Journal
+
+
+class AgentFactory:
+    def __init__(
+        self, system: ActorSystem, by_name: Callable[[str, Scope], Agent[Any, Any]]
+    ) -> None:
+        self._system = system
+        self._by_name = by_name
+        system.router.add(Spawn, self._spawn)
+        system.router.add(StopChild, _stop_child)
+
+    def build(self, source: AgentSource, **options: Unpack[SpawnOptions]) -> ChildSpec:
+        if unknown := options.keys() - SpawnOptions.__optional_keys__:
+            known = ", ".join(SpawnOptions.__annotations__)
+            raise InvalidInput(f"{min(unknown)!r} is not an option; the options are {known}")
+        scope = Scope(options.get("tenant", DEFAULT_TENANT))
+        agent = self._instance(source, scope)
+        if (id := options.get("id")) is None:
+            id = new_id("agent")
+        check_name("an agent's id", id)
+        given = options.get("state")
+        state = agent.contract.check_state(agent.initial_state() if given is None else given)
+        server = AgentServer(self._system, agent, id, scope, state)
+        server.channels = _channels(agent.channels, options.get("channels", ()))
+        for name in options.keys() & {"journal", "reset_on_restart", "shutdown_timeout"}:
+            setattr(server, name, options[name])  # type: ignore[literal-required]
+        return ChildSpec(server, scope.tenant, options.get("restart", "transient"))
+
+    def _instance(self, source: AgentSource, scope: Scope) -> Agent[Any, Any]:
+        if isinstance(source, type) and issubclass(source, Agent):
+            return source()
+        if isinstance(source, str):
+            return self._by_name(source, scope)
+        if isinstance(source, Agent):
+            return source
+        raise InvalidInput(f"expected an Agent, its class or a definition's name, not {source!r}")
+
+    def _spawn(self, spawn: Spawn, parent: AgentServer) -> None:
+        if parent.phase != "running":
+            raise Refused(f"agent {parent.id!r} is stopping, so it starts no more children")
+        tenant = parent.scope.tenant
+        spec = self.build(
+            spawn.agent, id=spawn.id, tenant=tenant, state=spawn.state, restart=spawn.restart
+        )
+        child = spec.child
+        effect = parent.effects.reserve(spawn)
+        assert isinstance(child, AgentServer)
+        assert isinstance(parent.supervisor, DynamicSupervisor)
+        try:
+            parent.supervisor.start_child(spec)
+        except Exception:
+            parent.effects.settle(effect)
+            raise
+        effect.ending = child.ended
+        effect.cancel = lambda: child.kill() if _was_killed(parent) else child.stop()
+        parent.children[child.id] = child
+        context = copy_context()
+
+        def report() -> None:
+            del parent.children[child.id]
+            exit = None if spawn.on_exit is None else child.ended.result()
+            context.run(parent.effects.deliver, Result(effect, exit, spawn.on_exit))
+
+        child.ended.when_done(report)
+
+
+def _stop_child(stop: StopChild, parent: AgentServer) -> None:
+    if stop.id not in parent.children:
+        raise NotFound(f"agent {parent.id!r} has no child {stop.id!r}")
+    parent.children[stop.id].stop()
+
+
+def _was_killed(server: AgentServer) -> bool:
+    return server.mailbox.closed is not None and server.mailbox.closed.reason == "killed"
+
+
+def _channels(*groups: Sequence[str]) -> tuple[str, ...]:
+    names = (name for group in groups for name in ([group] if isinstance(group, str) else group))
+    return tuple(dict.fromkeys(names))

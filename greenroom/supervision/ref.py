@@ -1,0 +1,98 @@
+"""How the outside world talks to a supervisor."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar, Unpack, overload
+
+import pykka
+
+from greenroom.actors.agent import Agent
+from greenroom.actors.exits import Exit
+from greenroom.actors.future import ActorFuture
+from greenroom.actors.ref import AgentRef, Ref
+from greenroom.actors.server import AgentServer
+from greenroom.actors.state import State
+from greenroom.base.ids import new_id
+from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.directives.builtin import Restart
+from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions
+from greenroom.supervision.policy import RestartPolicy
+from greenroom.supervision.spec import ChildCounts, ChildInfo, ChildSpec
+from greenroom.supervision.supervisor import DynamicSupervisor
+from greenroom.supervision.thread_child import ThreadChild, ThreadRef
+
+S = TypeVar("S", bound=State)
+A = TypeVar("A")
+T = TypeVar("T")
+
+
+class SupervisorRef(Ref[DynamicSupervisor]):
+    __slots__ = ("_agents",)
+
+    def __init__(self, supervisor: DynamicSupervisor, agents: AgentFactory) -> None:
+        super().__init__(supervisor)
+        self._agents = agents
+
+    @overload
+    async def spawn(
+        self, agent: type[Agent[S, A]] | Agent[S, A], **options: Unpack[SpawnOptions]
+    ) -> AgentRef[S, A]: ...
+    @overload
+    async def spawn(self, agent: str, **options: Unpack[SpawnOptions]) -> AgentRef[Any, Any]: ...
+    async def spawn(self, agent: AgentSource, **options: Unpack[SpawnOptions]) -> Any:
+        """Start an agent from its class, an instance, or a definition's name."""
+        spec = self._agents.build(agent, **options)
+        await self._call(partial(self._actor.start_child, spec))
+        assert isinstance(spec.child, AgentServer)
+        return AgentRef(spec.child)
+
+    async def start_supervisor(
+        self,
+        *,
+        id: str | None = None,
+        policy: RestartPolicy | None = None,
+        max_children: int | None = None,
+        restart: Restart = "transient",
+    ) -> "SupervisorRef":
+        """Start a supervisor under this one. After a restart it has no children."""
+        system, id = self._actor.system, id or new_id("supervisor")
+        child = DynamicSupervisor(system, id, policy or RestartPolicy(), max_children)
+        await self._call(
+            partial(self._actor.start_child, ChildSpec(child, DEFAULT_TENANT, restart))
+        )
+        return SupervisorRef(child, self._agents)
+
+    async def start_thread(
+        self,
+        actor_class: type[pykka.ThreadingActor],
+        args: Sequence[Any] = (),
+        *,
+        id: str | None = None,
+        restart: Restart = "transient",
+        shutdown_timeout: float = 5.0,
+    ) -> ThreadRef:
+        """Supervise a stock Pykka actor, which restarts afresh from `args`."""
+        child = ThreadChild(self._actor.system, id or new_id("thread"), actor_class, tuple(args))
+        child.shutdown_timeout = shutdown_timeout
+        await self._call(
+            partial(self._actor.start_child, ChildSpec(child, DEFAULT_TENANT, restart))
+        )
+        await child.started
+        return ThreadRef(child)
+
+    async def terminate_child(self, id: str, *, tenant: str = DEFAULT_TENANT) -> Exit:
+        """Stop a child for good, even a permanent one. Raises `NotFound` if there is none."""
+        child = await self._call(partial(self._actor.terminate_child, tenant, id))
+        return await child.ended
+
+    async def which_children(self) -> tuple[ChildInfo, ...]:
+        return await self._call(self._actor.which_children)
+
+    async def count_children(self) -> ChildCounts:
+        return await self._call(self._actor.count_children)
+
+    async def _call(self, method: Callable[[], T]) -> T:
+        reply: ActorFuture[T] = ActorFuture()
+        self._actor.system.home.check_running()
+        self._actor.mailbox.hand_over(method, reply, "ordinary")
+        return await reply

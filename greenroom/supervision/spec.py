@@ -1,0 +1,68 @@
+"""What a supervisor needs to know about a child."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, get_args
+
+from greenroom.actors.actor import LoopActor, Phase
+from greenroom.actors.exits import Exit
+from greenroom.actors.future import ActorFuture
+from greenroom.base.errors import InvalidInput
+from greenroom.base.scope import check_name
+from greenroom.directives.builtin import Restart
+
+_RESTARTS = get_args(Restart)
+
+
+class Child(Protocol):
+    """Any `LoopActor` is one. See it for what the members mean."""
+
+    id: str
+    phase: Phase
+    ended: ActorFuture[Exit]
+    report_exit: Callable[[Exit], None] | None
+    shutdown_timeout: float
+    supervisor: LoopActor | None
+
+    def begin(self) -> None: ...
+    def restart(self) -> None: ...
+    def stop(self) -> None: ...
+    def kill(self) -> None: ...
+    def terminate(self, exit: Exit) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ChildSpec:
+    """Built on the caller's side, so that a bad value never reaches the supervisor."""
+
+    child: Child
+    tenant: str
+    restart: Restart
+
+    def __post_init__(self) -> None:
+        check_name("a tenant", self.tenant)
+        if self.restart not in _RESTARTS:
+            raise InvalidInput(f"restart must be one of {_RESTARTS}, not {self.restart!r}")
+        timeout = self.child.shutdown_timeout
+        if not (isinstance(timeout, int | float) and timeout >= 0):
+            raise InvalidInput(f"shutdown_timeout must be 0 or more seconds, not {timeout!r}")
+
+
+@dataclass(frozen=True, slots=True)
+class ChildInfo:
+    id: str
+    tenant: str
+    name: str
+    """The name of its class or definition."""
+    phase: Phase
+    restart: Restart
+    restarts: int
+    children: tuple["ChildInfo", ...] = ()
+    """Set when the child is a supervisor."""
+
+
+@dataclass(frozen=True, slots=True)
+class ChildCounts:
+    total: int
+    active: int
+    restarting: int

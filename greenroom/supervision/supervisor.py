@@ -1,0 +1,157 @@
+"""The supervisor: an actor that starts children on demand and restarts those that fail."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from greenroom.actors.actor import FAILURES, LoopActor
+from greenroom.actors.exits import Exit
+from greenroom.actors.system import ActorSystem
+from greenroom.base.clock import Timer
+from greenroom.base.errors import Conflict, InvalidInput, LimitReached, NotFound, Refused, summarise
+from greenroom.base.log import log_error, logger
+from greenroom.supervision.policy import RestartPolicy, should_restart
+from greenroom.supervision.spec import Child, ChildCounts, ChildInfo, ChildSpec
+
+
+@dataclass(slots=True, eq=False)
+class _Slot:
+    """A child's place, which it holds until it has ended for good."""
+
+    supervisor: "DynamicSupervisor"
+    spec: ChildSpec
+    recent_restarts: Sequence[float] = ()
+    restarts: int = 0
+    timer: Timer | None = None
+
+    def report_exit(self, exit: Exit) -> None:
+        self.supervisor.mailbox.hand_over(
+            partial(self.supervisor.child_exited, self, exit), None, "reserved"
+        )
+
+    def vacate(self) -> None:
+        if self.timer is not None:
+            self.timer.cancel()
+        del self.supervisor.slots[self.spec.tenant, self.spec.child.id]
+
+
+class DynamicSupervisor(LoopActor):
+    """One for one: a child's failure touches no sibling. Its messages are calls to make."""
+
+    def __init__(
+        self, system: ActorSystem, id: str, policy: RestartPolicy, max_children: int | None
+    ) -> None:
+        if max_children is not None and not (isinstance(max_children, int) and max_children >= 0):
+            raise InvalidInput(f"max_children must be 0 or more, not {max_children!r}")
+        if not isinstance(policy, RestartPolicy):
+            raise InvalidInput(f"a supervisor's policy must be a RestartPolicy, not {policy!r}")
+        # Each message has a caller waiting for it, which is bound enough.
+        super().__init__(system, id, mailbox_size=1_000_000)
+        self.slots: dict[tuple[str, str], _Slot] = {}
+        self._policy = policy
+        self._max_children = max_children
+        self._failing = False
+
+    def on_receive(self, message: Callable[[], Any]) -> Any:
+        return message()
+
+    def start_child(self, spec: ChildSpec) -> None:
+        child, key = spec.child, (spec.tenant, spec.child.id)
+        if self.phase != "running" or self._failing:
+            raise Refused(f"supervisor {self.id!r} is stopping, so it starts no more children")
+        if key in self.slots:
+            raise Conflict(f"an agent with the id {child.id!r} is already running")
+        if self._max_children is not None and len(self.slots) >= self._max_children:
+            raise LimitReached(f"supervisor {self.id!r} has its {self._max_children} children")
+        slot = self.slots[key] = _Slot(self, spec)
+        child.supervisor, child.report_exit = self, slot.report_exit
+        child.ended.when_done(slot.vacate)
+        try:
+            child.begin()
+        except FAILURES:
+            slot.vacate()
+            raise
+
+    def terminate_child(self, tenant: str, id: str) -> Child:
+        if (slot := self.slots.get((tenant, id))) is None:
+            raise NotFound(f"supervisor {self.id!r} has no child {id!r}")
+        slot.spec.child.stop()
+        return slot.spec.child
+
+    def which_children(self) -> tuple[ChildInfo, ...]:
+        return tuple(_describe(slot) for slot in self.slots.values())
+
+    def count_children(self) -> ChildCounts:
+        phases = [slot.spec.child.phase for slot in self.slots.values()]
+        return ChildCounts(len(phases), phases.count("running"), phases.count("restarting"))
+
+    def child_exited(self, slot: _Slot, exit: Exit) -> None:
+        child, policy, now = slot.spec.child, self._policy, self.system.clock.now()
+        if child.phase != "restarting":
+            return
+        if not should_restart(slot.spec.restart, exit):
+            child.terminate(exit)
+            return
+        recent = [at for at in slot.recent_restarts if now - at < policy.within]
+        if len(recent) >= policy.max_restarts:
+            self._give_up(slot, exit)
+            return
+        slot.recent_restarts = [*recent, now]
+        # A restart is nobody's request, so it must not see the crashed sender's variables.
+        due = partial(
+            Context().run, self.mailbox.post, partial(self._restart, slot), None, "reserved"
+        )
+        slot.timer = self.system.clock.call_later(policy.delay(len(recent)), due)
+
+    def _restart(self, slot: _Slot) -> None:
+        child, slot.timer = slot.spec.child, None
+        if child.phase != "restarting":
+            return
+        slot.restarts += 1
+        try:
+            child.restart()
+        except FAILURES as error:
+            log_error("restart failed", error, tenant=slot.spec.tenant, agent=child.id)
+            self.child_exited(slot, Exit(child.id, "crashed", summarise(error)))
+
+    def _give_up(self, slot: _Slot, exit: Exit) -> None:
+        policy = self._policy
+        budget = f"{policy.max_restarts} restarts in {policy.within:g} s"
+        final = Exit(exit.id, "crashed", f"{exit.detail or exit.reason} (gave up after {budget})")
+        logger(tenant=slot.spec.tenant, agent=exit.id).error("not restarting", reason=final.detail)
+        slot.spec.child.terminate(final)
+        if policy.escalate and not self._failing:
+            self._failing = True
+            self.system.start_task(
+                self._escalate(self._stop_children(Exit(self.id, "stopped")), final)
+            )
+
+    async def _escalate(self, children: list[Child], cause: Exit) -> None:
+        await _all_ended(children)
+        self._failing = False
+        self.exit(Exit(self.id, "crashed", str(cause)))
+
+    def wind_down(self, exit: Exit) -> Awaitable[object] | None:
+        children = self._stop_children(exit)
+        return _all_ended(children) if children else None
+
+    def _stop_children(self, exit: Exit) -> list[Child]:
+        """Tell every child before waiting for any, and return those that have yet to end."""
+        for slot in list(self.slots.values()):
+            child = slot.spec.child
+            child.kill() if exit.reason == "killed" else child.stop()
+        return [slot.spec.child for slot in self.slots.values()]
+
+
+async def _all_ended(children: list[Child]) -> None:
+    for child in children:
+        await child.ended
+
+
+def _describe(slot: _Slot) -> ChildInfo:
+    spec, child = slot.spec, slot.spec.child
+    name = getattr(child, "name", type(child).__name__)
+    below = child.which_children() if isinstance(child, DynamicSupervisor) else ()
+    return ChildInfo(child.id, spec.tenant, name, child.phase, spec.restart, slot.restarts, below)
