@@ -139,7 +139,7 @@ class ArtifactStore:
             raise LimitReached(f"{name} is over the limit of {self.max_file_bytes:,} bytes a file")
 
     def _check_room(self, session: Path) -> int:
-        """Count the session's files, drafts included, so that writers at once cannot overfill it."""
+        """Count the session's files, drafts included, so that racing writers cannot overfill it."""
         sizes = []
         for folder in list(session.iterdir()):
             with suppress(FileNotFoundError):  # Another writer's draft has just moved.

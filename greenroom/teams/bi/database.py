@@ -1,0 +1,110 @@
+"""A database that agents may read: where it is, what they may see, and how much at a time."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+
+from greenroom.base.errors import InvalidInput, LimitReached, NotFound
+from greenroom.base.extras import needs_extra
+from greenroom.teams.bi.engines.reader import Reader
+from greenroom.teams.bi.rows import MAX_BYTES, MAX_ROWS, Rows
+
+MAX_SQL_CHARACTERS = 100_000
+
+_URL_FORMS = "sqlite:///sales.db, duckdb:///sales.duckdb or postgresql://user@host/sales"
+
+_Opener = Callable[[Sequence[str] | None], AbstractContextManager[Reader]]
+
+
+class Database:
+    """A SQLite, PostgreSQL or DuckDB database, opened read-only for each use.
+
+    `tables` names the tables and views that are visible, as `name`, `schema.name` or `schema.*`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        tables: Iterable[str] | None = None,
+        max_rows: int = MAX_ROWS,
+        max_bytes: int = MAX_BYTES,
+    ) -> None:
+        if isinstance(tables, str):
+            raise InvalidInput(f"tables is a list of names, as in tables=[{tables!r}]")
+        if min(max_rows, max_bytes) < 1:
+            raise InvalidInput(f"max_rows and max_bytes start at 1, not {min(max_rows, max_bytes)}")
+        self.tables = None if tables is None else tuple(tables)
+        self.max_rows = max_rows
+        self.max_bytes = max_bytes
+        self._open = _opener(url)
+
+    def query(self, sql: str, cancelled: threading.Event | None = None) -> Rows:
+        """Run one untrusted query. This blocks, until it ends or `cancelled` is set."""
+        if len(sql) > MAX_SQL_CHARACTERS:
+            raise LimitReached(f"a query may have {MAX_SQL_CHARACTERS:,} characters at most")
+        if "\0" in sql:
+            raise InvalidInput("a query cannot hold a NUL character")
+        with self.connect(cancelled) as reader, reader.stream(sql) as (columns, rows):
+            return Rows.collect(columns, rows, self.max_rows, self.max_bytes)
+
+    @contextmanager
+    def connect(self, cancelled: threading.Event | None = None) -> Iterator[Reader]:
+        with self._open(self.tables) as reader, interrupting(cancelled, reader.interrupt):
+            yield reader
+
+
+@contextmanager
+def interrupting(
+    cancelled: threading.Event | None, interrupt: Callable[[], None]
+) -> Iterator[None]:
+    """Once `cancelled` is set, call `interrupt` until the block ends.
+
+    Once would not do: an engine forgets an interrupt that comes between two statements.
+    """
+    ended = threading.Event()
+
+    def watch() -> None:
+        while cancelled is not None and not ended.wait(0.05):
+            if cancelled.is_set():
+                interrupt()
+
+    watcher = threading.Thread(target=watch, name="greenroom-query-watcher", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+
+
+def _opener(url: str) -> _Opener:
+    # No error here repeats the URL, which may hold a password.
+    scheme, _, rest = str(url).partition("://")
+    engine = scheme.partition("+")[0].lower()
+    if engine == "sqlite":
+        with needs_extra("bi"):
+            from greenroom.teams.bi.engines.sqlite import open_sqlite
+        return partial(open_sqlite, _existing_file(rest))
+    if engine == "duckdb":
+        with needs_extra("bi"):
+            from greenroom.teams.bi.engines.duck import open_duckdb
+        return partial(open_duckdb, _existing_file(rest))
+    if engine in ("postgresql", "postgres"):
+        with needs_extra("postgres"):
+            from greenroom.teams.bi.engines.postgres import open_postgres, parse_url
+        return partial(open_postgres, parse_url(url))
+    raise InvalidInput(f"a database's URL looks like {_URL_FORMS}")
+
+
+def _existing_file(rest: str) -> Path:
+    if not rest.startswith("/") or rest in ("/", "/:memory:"):
+        raise InvalidInput(f"a database's URL names a file after three slashes: {_URL_FORMS}")
+    path = Path(rest[1:]).expanduser().absolute()
+    if not path.is_file():
+        raise NotFound(
+            f"there is no database file at {path} (an absolute path follows four slashes)"
+        )
+    return path

@@ -1,0 +1,1 @@
+"""Read-only connections, one module for each database engine."""

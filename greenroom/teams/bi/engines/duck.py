@@ -1,0 +1,187 @@
+"""DuckDB: one file attached read-only to an instance that can reach nothing else."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from greenroom.base.errors import InvalidInput
+from greenroom.teams.bi.engines.reader import (
+    ONLY_SELECT,
+    Column,
+    Key,
+    Reader,
+    Stream,
+    Table,
+    Unreachable,
+    no_such_table,
+    quote,
+)
+
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": "1GB",
+    "temp_directory": "",
+}
+
+# The others take pointers, run SQL given as text, or switch logging on despite the lock.
+_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "unnest")
+
+# Python's types would lose months from an interval, nanoseconds, and infinite dates.
+_FETCHED_AS_VALUES = ("blob", "boolean", "decimal", "double", "integer", "uinteger")
+
+_TABLES = """
+    SELECT schema_name, table_name, false, comment FROM duckdb_tables()
+    WHERE database_name = current_database()
+    UNION ALL
+    SELECT schema_name, view_name, true, comment FROM duckdb_views()
+    WHERE database_name = current_database() AND NOT internal
+    ORDER BY 1, 2
+"""
+_OF_TABLE = "WHERE database_name = current_database() AND schema_name = ? AND table_name = ?"
+
+
+@contextmanager
+def open_duckdb(path: Path, allowed: Sequence[str] | None) -> Iterator[Reader]:
+    # A private instance: connections opened on a path share their settings within a process.
+    with closing(duckdb.connect(":memory:", config=_CONFIG)) as connection:
+        try:
+            literal = str(path).replace("'", "''")
+            connection.execute(f"ATTACH '{literal}' (READ_ONLY, TYPE duckdb)")
+        except duckdb.Error as error:
+            raise Unreachable(str(error)) from None
+        attached = "SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL"
+        [(catalog,)] = connection.execute(attached).fetchall()
+        connection.execute(f"USE {quote(catalog)}")
+        connection.execute("SET enable_external_access = false")
+        connection.execute("SET lock_configuration = true")
+        try:
+            yield DuckReader(connection, catalog, allowed)
+        except duckdb.Error as error:
+            raise InvalidInput(str(error)) from None
+
+
+class DuckReader(Reader):
+    dialect = "DuckDB"
+
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, catalog: str, allowed: Sequence[str] | None
+    ) -> None:
+        super().__init__(allowed)
+        self._connection = connection
+        self._catalog = catalog.lower()
+
+    def spell(self, name: str) -> str:
+        return name if name.isidentifier() and name.lower() not in self._keywords else quote(name)
+
+    def all_tables(self) -> list[Table]:
+        return [Table(*row) for row in self._fetch(_TABLES)]
+
+    def columns(self, table: Table) -> list[Column]:
+        sql = f"""
+            SELECT column_name, data_type, is_nullable, comment FROM duckdb_columns() {_OF_TABLE}
+            ORDER BY column_index
+        """
+        return [Column(*row) for row in self._fetch(sql, table.schema, table.name)]
+
+    def keys(self, table: Table) -> list[Key]:
+        sql = f"""
+            SELECT constraint_column_names, referenced_table, referenced_column_names
+            FROM duckdb_constraints() {_OF_TABLE}
+            AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY') ORDER BY constraint_type DESC
+        """
+        return [
+            Key(columns, (table.schema, target) if target else None, target_columns)
+            for columns, target, target_columns in self._fetch(sql, table.schema, table.name)
+        ]
+
+    @contextmanager
+    def stream(self, sql: str) -> Iterator[Stream]:
+        try:
+            self._check(sql)
+            query = self._connection.sql(sql)
+            exact = query.project(", ".join(map(_exact, range(len(query.types)), query.types)))
+            yield query.columns, iter(exact.fetchone, None)
+        except duckdb.Error as error:
+            raise InvalidInput(str(error)) from None
+
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
+    def _check(self, sql: str) -> None:
+        """Judge the query by DuckDB's own parse of it, before anything is bound or run."""
+        [(text,)] = self._fetch("SELECT system.main.json_serialize_sql(?)", sql)
+        nodes: list[dict[str, Any]] = []
+        try:
+            json.loads(text, object_hook=lambda node: nodes.append(node) or node)  # type: ignore[func-returns-value]
+        except RecursionError:
+            raise InvalidInput("the query is nested too deeply") from None
+        parsed = nodes[-1]
+        if parsed.get("error_type") == "parser":
+            raise InvalidInput(parsed["error_message"])
+        if len(parsed.get("statements", ())) != 1:
+            raise InvalidInput(ONLY_SELECT)
+        for node in nodes:
+            if node.get("type") == "TABLE_FUNCTION":
+                name = node["function"].get("function_name", "")
+                if name.lower() not in _TABLE_FUNCTIONS:
+                    raise InvalidInput(f"{name} is a function that queries may not use")
+        if self.restricted:
+            self._check_visible(nodes)
+
+    def _check_visible(self, nodes: list[dict[str, Any]]) -> None:
+        # A name that the catalog lacks can only be a WITH clause's, whatever its scope.
+        catalog = (
+            "SELECT table_name FROM duckdb_tables() UNION SELECT view_name FROM duckdb_views()"
+        )
+        clauses = {node["key"].lower() for node in nodes if "query_node" in _value(node)}
+        paths: set[tuple[str, ...]] = {(name,) for name in clauses - self._names(catalog)}
+        for table in self.tables:
+            schema, name = table.schema.lower(), table.name.lower()
+            paths |= {(schema, name), (self._catalog, schema, name)}
+            if schema == self.default_schema:
+                paths.add((name,))
+        macros = self._names("""
+            SELECT function_name FROM duckdb_functions() WHERE function_type = 'macro'
+            AND (NOT internal OR regexp_matches(macro_definition, 'duckdb_|pragma_'))
+        """)
+        for node in nodes:
+            if node.get("type") == "BASE_TABLE":
+                path = node["qualified_name"]["path"]
+                if tuple(part.lower() for part in path) not in paths:
+                    raise no_such_table(".".join(path))
+            elif node.get("type") == "SHOW_REF" and not node.get("query"):
+                raise InvalidInput(ONLY_SELECT)
+            elif node.get("function_name", "").lower() in macros:
+                raise InvalidInput(f"{node['function_name']} is a macro that queries may not use")
+
+    @cached_property
+    def _keywords(self) -> set[str]:
+        return self._names("""
+            SELECT keyword_name FROM duckdb_keywords()
+            WHERE keyword_category IN ('reserved', 'type_function')
+        """)
+
+    def _names(self, sql: str) -> set[str]:
+        return {name.lower() for (name,) in self._fetch(sql)}
+
+    def _fetch(self, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+
+def _value(node: dict[str, Any]) -> dict[str, Any]:
+    value = node.get("value")
+    return value if isinstance(value, dict) else {}
+
+
+def _exact(index: int, kind: Any) -> str:
+    column = f"#{index + 1}"
+    if kind.id in _FETCHED_AS_VALUES or kind.id.endswith("int"):
+        return column
+    return f"{column}::VARCHAR::DOUBLE" if kind.id == "float" else f"{column}::VARCHAR"

@@ -1,0 +1,115 @@
+"""What every engine's connection offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+
+from greenroom.base.errors import InvalidInput, Refused
+
+ONLY_SELECT = "the database is read-only: send one SELECT statement"
+
+Stream = tuple[Sequence[str], Iterable[Iterable[object]]]
+"""A query's column names, and its rows as they arrive."""
+
+
+class Unreachable(Refused):
+    """The database could not be opened. The reason is for the host, as it may name addresses."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    schema: str
+    name: str
+    is_view: bool
+    comment: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    type: str
+    nullable: bool
+    comment: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """A primary key, or a foreign one if it has a target."""
+
+    columns: Sequence[str]
+    target: tuple[str, str] | None = None
+    """The schema and name of the table it refers to."""
+    target_columns: Sequence[str] = ()
+
+
+class Reader(ABC):
+    """One open connection, which runs SQL that nobody has vouched for."""
+
+    dialect: str
+    default_schema: str = "main"
+
+    def __init__(self, allowed: Sequence[str] | None) -> None:
+        self._allowed = allowed
+
+    @property
+    def restricted(self) -> bool:
+        return self._allowed is not None
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        """The tables and views that the host lets the model see."""
+        tables = self.all_tables()
+        if self._allowed is None:
+            return tables
+        allowed = {table for name in self._allowed for table in self.named(name, tables)}
+        return [table for table in tables if table in allowed]
+
+    def named(self, name: str, tables: Sequence[Table]) -> list[Table]:
+        """Those that `table`, `schema.table` or `schema.*` means. Case only settles a tie."""
+        spellings = [
+            (spelling, table)
+            for table in tables
+            for spelling in (
+                f"{table.schema}.*",
+                f"{table.schema}.{table.name}",
+                table.name if table.schema == self.default_schema else self.label(table),
+            )
+        ]
+        exact = [table for spelling, table in spellings if spelling == name]
+        return exact or [table for spelling, table in spellings if spelling.lower() == name.lower()]
+
+    def label(self, table: Table) -> str:
+        """A table's name as a query should spell it."""
+        name = self.spell(table.name)
+        return name if table.schema == self.default_schema else f"{self.spell(table.schema)}.{name}"
+
+    @abstractmethod
+    def spell(self, name: str) -> str:
+        """An identifier, in quotes if it needs them."""
+
+    @abstractmethod
+    def all_tables(self) -> list[Table]: ...
+
+    @abstractmethod
+    def columns(self, table: Table) -> list[Column]: ...
+
+    @abstractmethod
+    def keys(self, table: Table) -> list[Key]: ...
+
+    @abstractmethod
+    def stream(self, sql: str) -> AbstractContextManager[Stream]:
+        """Run one query. What the engine refuses is raised as `InvalidInput`, in its words."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Stop the running query. Called from another thread."""
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def no_such_table(name: str) -> InvalidInput:
+    return InvalidInput(f"no such table: {name}")

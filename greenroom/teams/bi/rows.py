@@ -1,0 +1,140 @@
+"""A query's result: exact values, stored whole under a handle and shown to the model in part."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Self
+
+from greenroom.base.errors import InvalidInput
+from greenroom.base.scope import Scope
+from greenroom.teams.bi.artifacts import ArtifactStore
+
+Cell = bool | int | Decimal | str | None
+"""Dates and times are ISO 8601 text, and blobs are `\\x` and hexadecimal digits."""
+
+MAX_ROWS = 100_000
+MAX_BYTES = 16 << 20
+SHOWN_ROWS = 50
+SHOWN_CHARACTERS = 8_000
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    columns: tuple[str, ...]
+    rows: Sequence[tuple[Cell, ...]]
+    cut: str | None = None
+    """The limit that ended the result early, if one did."""
+
+    @classmethod
+    def collect(
+        cls,
+        columns: Iterable[str],
+        source: Iterable[Iterable[object]],
+        max_rows: int = MAX_ROWS,
+        max_bytes: int = MAX_BYTES,
+    ) -> Self:
+        """Read a driver's rows until they end or a limit is reached."""
+        names, size = _distinct(columns), 0
+        rows: list[tuple[Cell, ...]] = []
+        for values in source:
+            if len(rows) == max_rows:
+                return cls(names, rows, f"{max_rows:,} rows")
+            row = tuple(map(to_cell, values))
+            size += sum(len(cell.encode()) + 8 if isinstance(cell, str) else 8 for cell in row)
+            if size > max_bytes:
+                return cls(names, rows, f"{max_bytes:,} bytes")
+            rows.append(row)
+        return cls(names, rows)
+
+    @classmethod
+    def load(cls, store: ArtifactStore, scope: Scope, handle: str) -> Self:
+        artifact = store.get(scope, handle)
+        if artifact.kind != "result":
+            raise InvalidInput(f"{artifact.name} is not a query's result, such as result-1")
+        saved = json.loads(artifact.path.read_bytes(), parse_float=Decimal)
+        return cls(tuple(saved["columns"]), list(map(tuple, saved["rows"])), saved["cut"])
+
+    def publish(self, store: ArtifactStore | None, scope: Scope) -> str:
+        """Store the result if there is a store, and return what the model reads."""
+        heading = f"{len(self.rows):,} row{'s' * (len(self.rows) != 1)}"
+        if store is not None:
+            heading += f", handle {store.save(scope, 'result', self._json(), 'result').name}"
+        if self.cut:
+            heading += f". INCOMPLETE: cut at the limit of {self.cut}; filter or aggregate"
+        return f"{heading}\n{self.preview()}"
+
+    def preview(self, characters: int = SHOWN_CHARACTERS) -> str:
+        """The column names and the first rows, each as a JSON array, and what was left out."""
+        first = self.rows[:SHOWN_ROWS]
+        share = characters // max(1, len(self.columns))
+        width = max(share // max(1, len(first)), min(share, 200), 20)
+        lines = [_line(_shorten(name, 200) for name in self.columns)]
+        for row in first:
+            line = _line(_shorten(cell, width) for cell in row)
+            characters -= len(line)
+            if characters < 0 and len(lines) > 1:
+                break
+            lines.append(line)
+        if len(lines) - 1 < len(self.rows):
+            lines.append(f"Only the first {len(lines) - 1} rows are shown.")
+        return "\n".join(lines)
+
+    def column(self, name: str) -> list[Cell]:
+        """A column's values, by its name in any letter case."""
+        for index, column in enumerate(self.columns):
+            if column.casefold() == name.casefold():
+                return [row[index] for row in self.rows]
+        raise InvalidInput(f"the result has no column {name!r:.80}; it has {_line(self.columns)}")
+
+    def _json(self) -> bytes:
+        rows = ",\n".join(map(_line, self.rows))
+        columns, cut = _line(self.columns), json.dumps(self.cut)
+        return f'{{"columns": {columns}, "cut": {cut}, "rows": [\n{rows}\n]}}'.encode()
+
+
+def to_cell(value: object) -> Cell:
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, float):
+        # Sums in binary leave a tail, as in 49.620000000000005. Only such a tail is dropped.
+        short = float(f"{value:.13g}")
+        tail = not value.is_integer() and math.isclose(value, short, rel_tol=5e-15)
+        value = Decimal(repr(short if tail else value))
+    if isinstance(value, Decimal):
+        return value if value.is_finite() else str(value)
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    return str(value)
+
+
+def number_text(number: int | Decimal) -> str:
+    """All of a number's digits, with an exponent only where it would be mostly zeros."""
+    plain = isinstance(number, Decimal) and abs(number.adjusted()) < 40
+    return f"{number:f}" if plain else str(number)
+
+
+def _line(cells: Iterable[Cell]) -> str:
+    texts = (
+        number_text(cell) if isinstance(cell, Decimal) else json.dumps(cell, ensure_ascii=False)
+        for cell in cells
+    )
+    return f"[{', '.join(texts)}]"
+
+
+def _shorten(cell: Cell, width: int) -> Cell:
+    text = str(cell)
+    return f"{text[:width]}… (cut from {len(text):,} characters)" if len(text) > width else cell
+
+
+def _distinct(columns: Iterable[str]) -> tuple[str, ...]:
+    """Number repeated names, as joins give, so that each column can be asked for."""
+    names: dict[str, str] = {}
+    for column in columns:
+        name, number = column, 1
+        while name.casefold() in names:
+            number += 1
+            name = f"{column}_{number}"
+        names[name.casefold()] = name
+    return tuple(names.values())
