@@ -1,0 +1,36 @@
+"""The keys of front matter that Greenroom acts on, however they are spelled."""
+
+from collections.abc import Mapping
+
+from greenroom.base.frozen import FrozenDict
+
+_MEANINGS: Mapping[str, str] = FrozenDict(
+    name="name",
+    description="description",
+    model="model",
+    tools="tools",
+    allowedtools="allowed_tools",
+    disallowedtools="disallowed_tools",
+    permission="permissions",
+    permissions="permissions",
+    permissionmode="permission_mode",
+    agents="agents",
+    maxturns="max_turns",
+    maxsteps="max_turns",
+    steps="max_turns",
+    temperature="temperature",
+    topp="top_p",
+    disable="disabled",
+    disabled="disabled",
+    jido="block",
+    greenroom="block",
+)
+
+TOOL_LISTS = frozenset({"tools", "allowed_tools", "disallowed_tools", "agents"})
+STRUCTURED = frozenset({"permissions", "block"})
+RESTRICTING = frozenset({"tools", "allowed_tools", "disallowed_tools", "permissions"})
+"""Overlooking one of these would give an agent more than its author meant to."""
+
+
+def known_key(key: str) -> str | None:
+    return _MEANINGS.get(key.lower().replace("-", "").replace("_", ""))

@@ -1,0 +1,208 @@
+"""From the markdown of a Claude Code, OpenCode or Copilot agent to a `Definition`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from greenroom.base.errors import InvalidInput, explain
+from greenroom.registry import fences, front_matter
+from greenroom.registry.definition import Definition
+from greenroom.registry.fences import Unreadable
+from greenroom.registry.keys import known_key
+from greenroom.registry.tool_lists import Permission, permissions, tool_list
+from greenroom.registry.tool_names import WORKSPACE_TOOLS
+
+MAX_FILE_BYTES = 1024 * 1024
+
+_NEVER_AN_AGENT = re.compile(r"(?i:readme([._-][a-z]{2}([_-][a-z]{2,4})?)?)\.(?i:md)|SKILL\.md")
+_SUFFIX = re.compile(r"(\.agent|\.chatmode)?\.(md|markdown)$", re.IGNORECASE)
+_BLOCK_KEYS = ("schema", "channels", "signals", "agent_module", "budget", "settings")
+_YES = ("true", "yes", "on", "allow", "1")
+_NO = ("false", "no", "off", "deny", "0")
+
+
+class NotAnAgent(InvalidInput):
+    """The file is sound, and defines no agent."""
+
+
+class Disabled(NotAnAgent):
+    """The file's agent is switched off."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    definition: Definition
+    warnings: tuple[tuple[int, str], ...] = ()
+    """Each with its line."""
+
+
+def read_file(path: Path, *, trusted: bool = False) -> Reading:
+    """Raises `NotAnAgent` or `Unreadable`."""
+    if _NEVER_AN_AGENT.fullmatch(path.name):
+        raise NotAnAgent(f"{path.name} is not an agent")
+    try:
+        if not path.is_file():
+            raise Unreadable("it is not a regular file, or is a link to nothing")
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise Unreadable(f"it has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Unreadable("it is not UTF-8 text; save it as UTF-8", line) from None
+    except OSError as error:
+        raise Unreadable(f"it cannot be read: {error.strerror}") from None
+    if "\0" in text:
+        raise Unreadable("it is not UTF-8 text; save it as UTF-8")
+    return read_text(text, path, trusted=trusted)
+
+
+def read_text(text: str, path: Path, *, trusted: bool = False) -> Reading:
+    document = fences.split(text)
+    if document is None:
+        raise NotAnAgent("it does not begin with front matter between `---` lines")
+    values, lines = front_matter.parse(document.front_matter, document.first_line)
+    if not any(map(known_key, values)):
+        raise NotAnAgent("its front matter has no name, description, tools or model")
+
+    draft = _Draft(path, document.body, trusted)
+    for key, value in values.items():
+        draft.take(key, value, lines.get(key, document.first_line))
+    return Reading(draft.finish(), tuple(draft.warnings))
+
+
+class _Draft:
+    """Gathers a definition's fields, and remembers the line that each came from."""
+
+    def __init__(self, path: Path, body: str, trusted: bool) -> None:
+        self.warnings: list[tuple[int, str]] = []
+        self._trusted = trusted
+        self._fields: dict[str, Any] = {
+            "name": _SUFFIX.sub("", path.name),
+            "path": str(path),
+            "prompt": body,
+        }
+        self._lines: dict[str, int] = {}
+        self._extra: dict[str, Any] = {}
+        self._denied: list[str] = []
+        self._rules: list[Any] = []
+        self._allowed: tuple[str, ...] | None = None
+        self._top_p: Any = None
+
+    def take(self, key: str, value: Any, line: int) -> None:
+        meaning = known_key(key)
+        self._lines[meaning or key] = line
+        try:
+            if meaning == "block":
+                self._take_block(value, line)
+            elif not (self._take_setting(meaning, value) or self._take_limit(meaning, value)):
+                self._extra[key] = _without_keys(value) if "mcp" in key.lower() else value
+        except NotAnAgent:
+            raise
+        except InvalidInput as error:
+            raise Unreadable(f"{key}: {error}", line) from None
+
+    def finish(self) -> Definition:
+        fields = self._fields
+        if self._allowed is not None and "tools" not in fields:
+            self._rules += permissions({"*": "deny", "allow": self._allowed})
+        if self._top_p is not None and isinstance(fields.setdefault("settings", {}), dict):
+            fields["settings"].setdefault("top_p", self._top_p)
+        if not fields["prompt"] and isinstance(self._extra.get("prompt"), str):
+            fields["prompt"] = self._extra.pop("prompt")
+        try:
+            return Definition(
+                **fields, disallowed_tools=self._denied, permissions=self._rules, extra=self._extra
+            )
+        except ValidationError as error:
+            field = str(error.errors()[0]["loc"][0])
+            cause = explain(error).replace("Value error, ", "")
+            raise Unreadable(cause, self._lines.get(field, self._lines.get("top_p", 1))) from None
+
+    def _take_setting(self, meaning: str | None, value: Any) -> bool:
+        if meaning == "disabled" and str(value).lower() in _YES:
+            raise Disabled("it is disabled")
+        if meaning == "top_p":
+            self._top_p = value
+        elif meaning == "description" and isinstance(value, list | dict):
+            self._fields[meaning] = _flattened(value)
+        elif meaning == "max_turns" and isinstance(value, list | dict):
+            return False  # `steps` may also be an outline of the work.
+        elif meaning in ("name", "description", "model", "max_turns", "temperature"):
+            if value not in (None, ""):
+                self._fields[meaning] = value.strip() if isinstance(value, str) else value
+        else:
+            return False
+        return True
+
+    def _take_limit(self, meaning: str | None, value: Any) -> bool:
+        if meaning == "tools" and isinstance(value, Mapping):
+            self._take_switches(value)
+        elif meaning == "tools":
+            self._fields["tools"] = _names(value)
+        elif meaning == "disallowed_tools":
+            self._denied += _names(value)
+        elif meaning == "allowed_tools":
+            self._allowed = _names(value)
+        elif meaning == "permissions":
+            self._rules += permissions({} if value is None else value)
+        elif meaning == "agents" and isinstance(value, str | list):
+            self._rules.append(Permission("task", "deny"))
+            self._rules += [Permission("task", "allow", name) for name in _names(value)]
+        elif meaning == "permission_mode" and value == "plan":
+            self._denied += ["Write", "Edit", "Bash"]
+        else:
+            return False
+        return True
+
+    def _take_switches(self, switches: Mapping[str, Any]) -> None:
+        on = [name for name, value in switches.items() if str(value).lower() in _YES]
+        off = [name for name in switches if name not in on]
+        # `"*": false` is the default that the true keys override, and `edit` leaves `write` be.
+        off = [name for name in off if not any(fnmatchcase(each, name) for each in on)]
+        self._denied += ["Edit" if name == "edit" and "write" in on else name for name in off]
+        self._fields["tools"] = on
+        if switches and all(str(value).lower() in _NO for value in switches.values()):
+            self._fields["implied_tools"] = WORKSPACE_TOOLS
+
+    def _take_block(self, block: Any, line: int) -> None:
+        if not isinstance(block, Mapping | None):
+            raise InvalidInput(f"expected a map with any of {', '.join(_BLOCK_KEYS)}")
+        for key, value in (block or {}).items():
+            if key not in _BLOCK_KEYS:
+                self.warnings.append((line, f"`{key}` is not one of {', '.join(_BLOCK_KEYS)}"))
+                self._extra.setdefault("greenroom", {})[key] = value
+            elif key in ("agent_module", "settings") and not self._trusted:
+                # `settings` can put anything in a request, the model's id included.
+                self.warnings.append((line, f"`{key}` is ignored: this source is not trusted"))
+            elif value is not None:
+                self._fields[key], self._lines[key] = value, line
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    if value is None or isinstance(value, bool):
+        return ("*",) if value else ()
+    if isinstance(value, list):
+        return tool_list([_flattened(entry) for entry in value if entry is not None])
+    return tool_list(value)
+
+
+def _flattened(value: Any) -> str:
+    """The text that YAML took for a structure, as it does `- Bash(git: status)`."""
+    if isinstance(value, dict):
+        return " ".join(f"{key}: {_flattened(each)}" for key, each in value.items())
+    return ", ".join(map(_flattened, value)) if isinstance(value, list) else str(value)
+
+
+def _without_keys(value: Any) -> Any:
+    """A definition is recorded with each run, and an inline MCP server's settings hold keys."""
+    if isinstance(value, list):
+        return [_without_keys(each) for each in value]
+    if isinstance(value, dict):
+        secret = ("env", "headers", "args", "url")
+        return {key: "…" if key in secret else _without_keys(each) for key, each in value.items()}
+    return value

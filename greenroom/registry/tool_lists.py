@@ -1,0 +1,84 @@
+"""Lists of tools as people write them, and OpenCode's permission rules."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from greenroom.base.errors import InvalidInput
+
+# A scope in brackets may hold commas. One that is never closed runs to the end, and stays a scope.
+_ENTRY = re.compile(r"(?:[^,;\n()]|\((?:[^()]|\([^()]*+\))*+\)|\(.*+|\))++", re.DOTALL)
+_WORD = re.compile(r"(?:[^\s(]|\s*+\(.*?\)(?=\s|$))++", re.DOTALL)
+_QUOTES = " \t\r\n\"'`“”‘’"  # noqa: RUF001
+_EVERYTHING = ("*", "**", "**/*")
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    """One rule about a tool, or about the commands, paths or agents in `scope` alone."""
+
+    tool: str
+    effect: Literal["allow", "ask", "deny"]
+    scope: str = "*"
+
+    @property
+    def is_scoped(self) -> bool:
+        return self.scope not in _EVERYTHING
+
+
+def tool_list(written: Any) -> tuple[str, ...]:
+    """The entries of a comma-separated string or of a list."""
+    if isinstance(written, str):
+        text = written.strip()
+        if text.startswith("["):
+            text = text[1:].removesuffix("]")
+        entries = (entry.strip().removeprefix("- ") for entry in _ENTRY.findall(text))
+        return tuple(filter(None, (entry.strip(_QUOTES) for entry in entries)))
+    if not isinstance(written, list | tuple | set | frozenset):
+        raise InvalidInput(f"expected names in a list or separated by commas, not {written!r:.60}")
+    for entry in written:
+        if not isinstance(entry, str):
+            raise InvalidInput(f"expected the name of a tool, not {entry!r:.60}")
+    # YAML cuts `[Agent(a, b)]` at the comma, so the pieces are put back together first.
+    return tool_list(", ".join(entry for entry in written))
+
+
+def words(entry: str) -> list[str]:
+    """Split an entry such as `Read Bash(git log)`, where spaces stand for commas."""
+    return _WORD.findall(entry) if " " in entry and len(entry) < 1000 else [entry]
+
+
+def permissions(written: Any) -> tuple[Any, ...]:
+    """Rules from a map of tool to effect, a map of tool to scope to effect, or a list of rules."""
+    if isinstance(written, str | bool):
+        written = {"*": written}
+    if isinstance(written, Mapping):
+        return tuple(rule for tool, value in written.items() for rule in _rules(str(tool), value))
+    if not isinstance(written, list | tuple):
+        raise InvalidInput(f"expected a map such as {{bash: deny}}, not {written!r:.60}")
+    return tuple(map(_listed_rule, written))
+
+
+def _rules(tool: str, value: Any) -> Iterator[Permission]:
+    if tool in ("allow", "ask", "deny"):  # Claude Code's settings: {deny: ["Bash(rm:*)"]}
+        for entry in tool_list(value):
+            name, _, scope = entry.partition("(")
+            yield Permission(name, _effect(tool), scope.removesuffix(")") or "*")
+    elif isinstance(value, Mapping):
+        yield from (Permission(tool, _effect(each), str(scope)) for scope, each in value.items())
+    else:
+        yield Permission(tool, _effect(value))
+
+
+def _listed_rule(rule: Any) -> Any:
+    if isinstance(rule, Mapping) and "action" in rule:
+        scope = str(rule.get("resource", "*"))
+        return Permission(str(rule["action"]), _effect(rule.get("effect")), scope)
+    return rule
+
+
+def _effect(value: Any) -> Literal["allow", "ask", "deny"]:
+    """What is not plainly an allowance denies, so that a typo never grants."""
+    word = str(value).lower()
+    return "allow" if word in ("allow", "true") else "ask" if word == "ask" else "deny"

@@ -1,0 +1,78 @@
+"""What other products call our tools."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from greenroom.base.frozen import FrozenDict
+
+TASK = "task"
+WORKSPACE_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit", "Bash")
+
+
+def _table(spellings: Mapping[str, str]) -> Mapping[str, tuple[str, ...]]:
+    return FrozenDict(
+        (theirs, tuple(ours.split())) for ours, text in spellings.items() for theirs in text.split()
+    )
+
+
+# Written in lower case and without `_` or `-`. Each of these both grants and denies.
+_SYNONYMS = _table(
+    {
+        "Read": "read view readfile",
+        "Glob": "glob filesearch",
+        "Grep": "grep textsearch grepsearch",
+        "Glob Grep": "search",
+        "Write": "write writefile createfile",
+        "Edit Write": "edit editfiles editfile",
+        "Bash": "bash shell execute terminal runcommands runinterminal runshellcommand",
+        TASK: "task agent customagent subagent runsubagent",
+        "ask_user_question": "askuserquestion askquestions askuser question",
+    }
+)
+# Tools that we lack, and ours that do their job. Denying one says nothing about ours.
+_STAND_INS = _table(
+    {
+        "Glob": "ls list listdir listdirectory",
+        "Read Glob Grep": "codebase",
+        "Edit": "multiedit strreplace replacestringinfile",
+        "Edit Write": "patch applypatch",
+    }
+)
+_VS_CODE_SETS = frozenset({"agent", "edit", "execute", "read", "runcommands", "search", "vscode"})
+_NOT_IN_A_NAME = re.compile(r"[^a-z0-9_*?/-]")
+
+
+def our_names(written: str, *, denying: bool = False) -> tuple[str, ...]:
+    """The built-in tools that a name from Claude Code, OpenCode or Copilot stands for."""
+    if written in WORKSPACE_TOOLS:
+        return (written,)
+    key = written.lower().replace("_", "").replace("-", "").removeprefix("#")
+    group, slash, member = key.partition("/")
+    if slash and group in _VS_CODE_SETS:
+        key = group if member == "*" else member
+    return _SYNONYMS.get(key) or (() if denying else _STAND_INS.get(key, ()))
+
+
+def matching(written: str, available: Collection[str], *, denying: bool = False) -> list[str]:
+    """The available tools that a name or a pattern stands for."""
+    if written in available and not denying:
+        return [written]
+    ours = our_names(written, denying=denying)
+    found = [name for name in ours if name in available]
+    if ours and not denying:
+        return found
+    pattern = _NOT_IN_A_NAME.sub("_", written.lower())
+    if "*" in pattern or "?" in pattern:
+        return found + [
+            name for name in available if any(fnmatchcase(s, pattern) for s in _spellings(name))
+        ]
+    return found + [name for name in available if pattern in _spellings(name)]
+
+
+def _spellings(name: str) -> Iterator[str]:
+    name = name.lower()
+    yield name
+    if name.startswith("mcp__"):
+        server, _, tool = name.removeprefix("mcp__").partition("__")
+        yield from (f"mcp__{server}", server, f"{server}/{tool}", f"{server}_{tool}")

@@ -1,0 +1,71 @@
+"""The channels that a defined agent reports on, and the signals it sends and hears."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict
+from pydantic.dataclasses import dataclass
+
+from greenroom.base.frozen import EMPTY, FrozenDict
+from greenroom.base.scope import check_name
+from greenroom.signals.patterns import normal_pattern, normal_type
+
+_STRICT = ConfigDict(extra="forbid")
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return [value] if isinstance(value, Mapping) else () if value is None else value
+
+
+def _channel(name: str) -> str:
+    check_name("a channel", name)
+    return name
+
+
+def _event(name: str) -> str:
+    name = name.removeprefix("on_")
+    return {"completed": "complete", "started": "start", "failed": "error"}.get(name, name)
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+_Event = Annotated[str, AfterValidator(_event)]
+_SignalType = Annotated[str, AfterValidator(normal_type)]
+
+
+@dataclass(frozen=True, kw_only=True, config=_STRICT)
+class Channels:
+    broadcast_to: Annotated[
+        tuple[Annotated[str, AfterValidator(_channel)], ...], BeforeValidator(_as_list)
+    ] = ()
+    events: Annotated[Mapping[_Event, _SignalType], AfterValidator(FrozenDict)] = EMPTY
+    """The signal type that announces each event. `on_start` is kept as `start`."""
+
+
+@dataclass(frozen=True, kw_only=True, config=_STRICT)
+class Emission:
+    type: _SignalType
+    on: _Event | None = None
+    """The runtime sends it on `start`, `complete` or `error`. Otherwise the model chooses when."""
+    description: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, config=_STRICT)
+class Trigger:
+    pattern: Annotated[str, AfterValidator(normal_pattern)]
+    action: str | None = None
+    """What the agent is asked to do about the signal."""
+
+
+@dataclass(frozen=True, kw_only=True, config=_STRICT)
+class Signals:
+    emit: Annotated[
+        tuple[Annotated[Emission, _short_for("type")], ...], BeforeValidator(_as_list)
+    ] = ()
+    subscribe: Annotated[
+        tuple[Annotated[Trigger, _short_for("pattern")], ...], BeforeValidator(_as_list)
+    ] = ()
