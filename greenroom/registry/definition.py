@@ -12,7 +12,7 @@ from greenroom.base.frozen import EMPTY, freeze
 from greenroom.base.scope import check_name
 from greenroom.base.settings import ModelSettings
 from greenroom.registry.schema import StateField, long_forms
-from greenroom.registry.tool_lists import Permission, permissions, tool_list
+from greenroom.registry.tool_lists import Permission, permission_rules, tool_list
 from greenroom.registry.wiring import Channels, Signals
 
 _Tools = Annotated[tuple[str, ...], BeforeValidator(tool_list)]
@@ -33,7 +33,7 @@ class Definition:
     disallowed_tools: _Tools = ()
     implied_tools: _Tools = ()
     """Tools that a file's format leaves on although `tools` does not list them."""
-    permissions: Annotated[tuple[Permission, ...], BeforeValidator(permissions)] = ()
+    permissions: Annotated[tuple[Permission, ...], BeforeValidator(permission_rules)] = ()
     max_turns: Annotated[int, Field(ge=1)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     """Short for the temperature in `settings`, and used when that has none."""

@@ -14,7 +14,7 @@ from greenroom.registry import fences, front_matter
 from greenroom.registry.definition import Definition
 from greenroom.registry.fences import Unreadable
 from greenroom.registry.keys import known_key
-from greenroom.registry.tool_lists import Permission, permissions, tool_list
+from greenroom.registry.tool_lists import Permission, permission_rules, tool_list
 from greenroom.registry.tool_names import WORKSPACE_TOOLS
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -109,7 +109,7 @@ class _Draft:
     def finish(self) -> Definition:
         fields = self._fields
         if self._allowed is not None and "tools" not in fields:
-            self._rules += permissions({"*": "deny", "allow": self._allowed})
+            self._rules += permission_rules({"*": "deny", "allow": self._allowed})
         if self._top_p is not None and isinstance(fields.setdefault("settings", {}), dict):
             fields["settings"].setdefault("top_p", self._top_p)
         if not fields["prompt"] and isinstance(self._extra.get("prompt"), str):
@@ -149,7 +149,7 @@ class _Draft:
         elif meaning == "allowed_tools":
             self._allowed = _names(value)
         elif meaning == "permissions":
-            self._rules += permissions({} if value is None else value)
+            self._rules += permission_rules({} if value is None else value)
         elif meaning == "agents" and isinstance(value, str | list):
             self._rules.append(Permission("task", "deny"))
             self._rules += [Permission("task", "allow", name) for name in _names(value)]

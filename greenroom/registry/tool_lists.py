@@ -49,7 +49,7 @@ def words(entry: str) -> list[str]:
     return _WORD.findall(entry) if " " in entry and len(entry) < 1000 else [entry]
 
 
-def permissions(written: Any) -> tuple[Any, ...]:
+def permission_rules(written: Any) -> tuple[Any, ...]:
     """Rules from a map of tool to effect, a map of tool to scope to effect, or a list of rules."""
     if isinstance(written, str | bool):
         written = {"*": written}
