@@ -1,6 +1,8 @@
+import os
+
 import pytest
 
-from greenroom.testing import VirtualClock
+from greenroom.testing import VirtualClock, refuse_real_endpoints
 
 pytest_plugins = ["tests.postgres"]
 
@@ -8,3 +10,12 @@ pytest_plugins = ["tests.postgres"]
 @pytest.fixture
 def clock():
     return VirtualClock()
+
+
+@pytest.fixture(autouse=True)
+def _no_real_endpoints(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("OPENAI_") or name == "GREENROOM_MODEL":
+            monkeypatch.delenv(name)
+    with refuse_real_endpoints():
+        yield

@@ -1,6 +1,22 @@
 """Test agents without a network, a model or a wait."""
 
 from greenroom.testing.clock import VirtualClock, wait_until_idle
+from greenroom.testing.guard import refuse_real_endpoints
+from greenroom.testing.model import ScriptedModel
 from greenroom.testing.recorder import SignalRecorder
+from greenroom.testing.replies import call, cut, fail, raw, stall
+from greenroom.testing.server import ScriptedServer
 
-__all__ = ["SignalRecorder", "VirtualClock", "wait_until_idle"]
+__all__ = [
+    "ScriptedModel",
+    "ScriptedServer",
+    "SignalRecorder",
+    "VirtualClock",
+    "call",
+    "cut",
+    "fail",
+    "raw",
+    "refuse_real_endpoints",
+    "stall",
+    "wait_until_idle",
+]
