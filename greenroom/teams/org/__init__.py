@@ -1,0 +1,1 @@
+"""Specialists that answer questions about an organization, from its own data."""

@@ -1,0 +1,67 @@
+"""What the records of every scope have in common."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from greenroom.base.clock import Clock
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Key = Annotated[str, Field(min_length=1, max_length=500)]
+Text = Annotated[str, Field(max_length=4000)]
+Number = Annotated[float, Field(ge=-1e15, le=1e15)]
+Amount = Annotated[float, Field(ge=0, le=1e15)]
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """Marks a field as holding the id, or a tuple of the ids, of records of another scope."""
+
+    scope: str
+    acyclic: bool = False
+    """Following this field from a record must never lead back to it."""
+
+
+class Record(BaseModel):
+    """One row of a scope. A subclass adds its columns."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+    )
+
+    name: Name
+    id: Key = Field(default="", description="Needed only where two rows share a name.")
+
+    @classmethod
+    def default_id(cls, values: dict[str, Any]) -> Any:
+        return values.get("name")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_id(cls, values: Any) -> Any:
+        if isinstance(values, dict) and not values.get("id"):
+            default = cls.default_id(values)
+            if default and isinstance(default, str):
+                return {**values, "id": default}
+        return values
+
+
+def references(model: type[Record]) -> dict[str, Ref]:
+    return {
+        name: marker
+        for name, field in model.model_fields.items()
+        for marker in field.metadata
+        if isinstance(marker, Ref)
+    }
+
+
+def targets(record: Record, field: str) -> tuple[str, ...]:
+    """The ids in a field, whether it holds none, one or several."""
+    value = getattr(record, field)
+    return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def day_of(clock: Clock) -> date:
+    return datetime.fromtimestamp(clock.now(), UTC).date()
