@@ -13,11 +13,11 @@ from greenroom.base.errors import InvalidInput
 from greenroom.teams.bi.engines.reader import (
     ONLY_SELECT,
     Column,
+    DatabaseUnreachable,
     Key,
     Reader,
     Stream,
     Table,
-    Unreachable,
     no_such_table,
     quote,
 )
@@ -55,7 +55,7 @@ def open_duckdb(path: Path, allowed: Sequence[str] | None) -> Iterator[Reader]:
             literal = str(path).replace("'", "''")
             connection.execute(f"ATTACH '{literal}' (READ_ONLY, TYPE duckdb)")
         except duckdb.Error as error:
-            raise Unreachable(str(error)) from None
+            raise DatabaseUnreachable(str(error)) from None
         attached = "SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL"
         [(catalog,)] = connection.execute(attached).fetchall()
         connection.execute(f"USE {quote(catalog)}")

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
 from greenroom.base.errors import InvalidInput
-from greenroom.teams.bi.engines.reader import Column, Key, Reader, Table, Unreachable
+from greenroom.teams.bi.engines.reader import Column, DatabaseUnreachable, Key, Reader, Table
 
 
 @contextmanager
@@ -18,7 +18,7 @@ def connected(url: URL, **options: Any) -> Iterator[Connection]:
     try:
         connection = create_engine(url, poolclass=NullPool, **options).connect()
     except DBAPIError as error:
-        raise Unreachable(str(error.orig)) from None
+        raise DatabaseUnreachable(str(error.orig)) from None
     with connection:  # Closing rolls back.
         try:
             yield connection

@@ -14,7 +14,7 @@ Stream = tuple[Sequence[str], Iterable[Iterable[object]]]
 """A query's column names, and its rows as they arrive."""
 
 
-class Unreachable(Refused):
+class DatabaseUnreachable(Refused):
     """The database could not be opened. The reason is for the host, as it may name addresses."""
 
 

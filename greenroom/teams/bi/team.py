@@ -1,0 +1,89 @@
+"""The switch that turns the team on, with the data that the host picks for each tenant."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from greenroom.base.errors import InvalidInput
+from greenroom.base.scope import Scope
+from greenroom.registry.registry import Registry
+from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.database import Database
+from greenroom.teams.bi.knowledge import KnowledgeFolder
+from greenroom.teams.bi.tools import Lookup, knowledge_tools, result_tools, sql_tools
+from greenroom.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from greenroom import Runtime
+
+T = TypeVar("T")
+PerScope = T | Callable[[Scope], T | None] | None
+Folder = str | os.PathLike[str]
+
+_AGENTS = Path(__file__).with_name("agents")
+_INDEXES_KEPT = 32
+
+
+class BiTeam:
+    """`bi-lead`, with `sql-analyst` where there is a database and `excel-analyst` where there is
+    storage for artifacts.
+
+    Each source is a value, or a quick function from a run's scope to a value or `None`.
+    `delegates` names more agents that the lead may hand work to, and may hold `*`.
+    """
+
+    def __init__(
+        self,
+        *,
+        database: PerScope[Database | str] = None,
+        artifacts: PerScope[ArtifactStore | Folder] = None,
+        knowledge: PerScope[Folder] = None,
+        delegates: Iterable[str] = (),
+        query_timeout: float = 30.0,
+    ) -> None:
+        if not query_timeout > 0:
+            raise InvalidInput(f"query_timeout is a number of seconds above 0, not {query_timeout}")
+        self.database = _lookup(database, Database, Database)
+        self.artifacts = _lookup(artifacts, ArtifactStore, ArtifactStore)
+        indexed = lru_cache(_INDEXES_KEPT)(KnowledgeFolder)
+        self._delegates = [delegates] if isinstance(delegates, str) else list(delegates)
+        self._tools: list[Tool] = []
+        self._agents: dict[str, Callable[[Scope], bool] | None] = {"bi-lead": None}
+        if database is not None:
+            self._tools += sql_tools(self.database, self.artifacts, query_timeout)
+            self._agents["sql-analyst"] = lambda scope: self.database(scope) is not None
+        if artifacts is not None:
+            self._tools += result_tools(self.artifacts)
+        if knowledge is not None:
+            self._tools += knowledge_tools(_lookup(knowledge, KnowledgeFolder, indexed))
+
+    def install(self, runtime: "Runtime") -> None:
+        """Add the tools and the agents. An agent that the host has already defined is kept."""
+        runtime.add_tools(self._tools, inherited=False)
+        shipped = Registry()
+        shipped.load(_AGENTS)
+        absent = {"kb_search", "draw_chart", "export"} - {tool.name for tool in self._tools}
+        for name, when in self._agents.items():
+            if name in runtime.registry:
+                continue
+            definition = shipped.get(name)
+            if name == "bi-lead":
+                tools = [tool for tool in definition.tools or () if tool not in absent]
+                tools += [f"task({delegate})" for delegate in self._delegates]
+                definition = replace(definition, tools=tools)
+            runtime.registry.register(definition, when=when)
+
+
+def _lookup(source: Any, kind: type[T], make: Callable[[Any], T]) -> Lookup[T]:
+    """A plain value is checked now, so that a wrong URL or folder fails at start-up."""
+
+    def convert(value: Any) -> T | None:
+        return value if value is None or isinstance(value, kind) else make(value)
+
+    if callable(source):
+        return lambda scope: convert(source(scope))
+    fixed = convert(source)
+    return lambda scope: fixed
