@@ -32,7 +32,8 @@ class Endpoint:
     headers: Mapping[str, str] = field(default=EMPTY, repr=False)
     settings: ModelSettings | None = None
     """Fills the gaps in a request's own settings."""
-    structured_output: Literal["json_schema", "tool"] = "json_schema"
+    structured_output: Literal["auto", "json_schema", "tool"] = "auto"
+    """With "auto", a JSON schema until the provider refuses one, and a tool from then on."""
     max_tokens_field: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
     timeout: float = 600.0
     """Seconds for one attempt, from connecting to the last byte."""
@@ -50,7 +51,7 @@ class Endpoint:
         headers = {name: _clean_secret(name, value) for name, value in self.headers.items()}
         object.__setattr__(self, "headers", FrozenDict(headers))
         for name, allowed in (
-            ("structured_output", ("json_schema", "tool")),
+            ("structured_output", ("auto", "json_schema", "tool")),
             ("max_tokens_field", ("max_completion_tokens", "max_tokens")),
         ):
             if (value := getattr(self, name)) not in allowed:
