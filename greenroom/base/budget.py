@@ -1,6 +1,7 @@
 """Limits on what a run may spend."""
 
-from dataclasses import dataclass, fields
+import math
+from dataclasses import dataclass, fields, replace
 
 from greenroom.base.errors import InvalidInput
 
@@ -21,10 +22,17 @@ class Budget:
 
     def __post_init__(self) -> None:
         for name, limit in self.limits().items():
-            if isinstance(limit, bool) or not isinstance(limit, int | float) or not limit >= 0:
-                raise InvalidInput(f"a budget's {name} must be 0 or more, not {limit!r}")
+            kinds, kind = ((int, float), "number") if name == "seconds" else ((int,), "integer")
+            if type(limit) not in kinds or not 0 <= limit < math.inf:
+                raise InvalidInput(
+                    f"a budget's {name} must be a finite {kind} from 0, not {limit!r}"
+                )
 
     def limits(self) -> dict[str, float]:
         """The limits that are set, by name."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: limit for name, limit in values.items() if limit is not None}
+
+    def over(self, base: "Budget") -> "Budget":
+        """These limits, with the gaps filled from `base`."""
+        return replace(base, **self.limits())  # type: ignore[arg-type]

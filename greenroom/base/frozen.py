@@ -1,8 +1,12 @@
 """Lists and dicts that cannot be changed, yet compare and serialise like plain ones."""
 
+from collections.abc import Mapping
 from typing import Any, NoReturn, Self, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import from_json, to_json
+
+from greenroom.base.errors import InvalidInput
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -58,3 +62,14 @@ def freeze(value: Any) -> Any:
     if isinstance(value, BaseModel) and not value.model_config.get("frozen"):
         raise ValueError(f"{type(value).__name__} can be changed in place; derive it from State")
     return value
+
+
+def frozen_json(what: str, mapping: Mapping[str, Any]) -> FrozenDict[str, Any]:
+    """A frozen copy that reads the same now as after being stored."""
+    if not isinstance(mapping, Mapping):
+        raise InvalidInput(f"{what} must be a mapping, not {type(mapping).__name__}")
+    try:
+        copy: FrozenDict[str, Any] = freeze(from_json(to_json(dict(mapping)), allow_inf_nan=False))
+    except ValueError as error:
+        raise InvalidInput(f"{what} must be JSON: {error}") from None
+    return copy

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from greenroom.base.errors import InvalidInput
 from greenroom.base.frozen import EMPTY
+from greenroom.base.text import well_formed
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,18 +51,18 @@ class Message:
     @classmethod
     def user(cls, prompt: Prompt) -> "Message":
         if isinstance(prompt, str):
-            return cls("user", prompt)
+            return cls("user", well_formed(prompt))
         if not isinstance(prompt, list | tuple) or not all(
             isinstance(part, str | Image) for part in prompt
         ):
             raise InvalidInput(
                 f"a prompt is text, or a list of text and Images, not {prompt!r:.80}"
             )
-        return cls("user", tuple(prompt))
+        return cls("user", tuple(well_formed(p) if isinstance(p, str) else p for p in prompt))
 
     @classmethod
     def assistant(cls, text: str) -> "Message":
-        return cls("assistant", text)
+        return cls("assistant", well_formed(text))
 
     @property
     def text(self) -> str:

@@ -1,15 +1,17 @@
 """A tool, and the decorator that makes one from a typed function."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypedDict, Unpack, overload
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from greenroom.base.errors import GreenroomError, InvalidInput
+from greenroom.base.text import well_formed
+from greenroom.base.threads import in_thread
 from greenroom.tools.context import ToolContext
 from greenroom.tools.signature import Signature
 
@@ -71,8 +73,7 @@ class Tool(ToolSpec):
         """Run the tool on parsed arguments, and return the text that the model reads."""
         result = await self.handler(arguments, context)
         if isinstance(result, str):
-            # A lone surrogate, as in a badly encoded file name, could be neither stored nor sent.
-            return result if result.isascii() else result.encode(errors="replace").decode()
+            return well_formed(result)
         try:
             return to_json(result, bytes_mode="base64", inf_nan_mode="strings").decode()
         except PydanticSerializationError as error:
@@ -118,7 +119,7 @@ def tool(
             arguments = {**arguments, signature.context_parameter: context}
         if signature.is_async:
             return await function(**arguments)
-        result = await asyncio.to_thread(function, **arguments)
+        result = await in_thread(partial(function, **arguments))
         # A plain decorator around an async function hides that it is one.
         return await result if inspect.isawaitable(result) else result
 

@@ -1,0 +1,26 @@
+"""Limits that reach across runs."""
+
+from typing import Literal, Protocol
+
+from greenroom.base.errors import LimitReached
+
+Resource = Literal["requests", "tokens", "agents", "seconds"]
+
+
+class OverBudget(LimitReached):
+    """A budget is used up."""
+
+    def __init__(self, owner: str, resource: str, limit: float, *, renews: bool = False) -> None:
+        super().__init__(f"{owner} has reached its budget: {resource}={limit:.12g}")
+        self.renews = renews
+        """Whether the budget is over a window, so that waiting helps."""
+
+
+class Limiter(Protocol):
+    """What each tenant may still spend."""
+
+    async def take(self, tenant: str, resource: Resource) -> None:
+        """Spend one request or agent, or raise `OverBudget`."""
+
+    async def charge(self, tenant: str, resource: Resource, amount: float) -> None:
+        """Count what has been spent already."""

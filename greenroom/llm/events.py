@@ -1,0 +1,34 @@
+"""Payloads of a run's signals that are not recorded, so only its own process sends them."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequested:
+    signal_type: ClassVar[str] = "model.requested"
+    model: str | None
+    """`None` for the endpoint's own."""
+    turn: int
+
+
+@dataclass(frozen=True, slots=True)
+class ModelDelta:
+    signal_type: ClassVar[str] = "model.delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReset:
+    """The request is being made again: forget this agent's deltas since `model.requested`."""
+
+    signal_type: ClassVar[str] = "model.reset"
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A reader fell behind the run's buffer. It missed deltas, but still gets every fact."""
+
+    signal_type: ClassVar[str] = "run.gap"
+    after: int
+    until: int

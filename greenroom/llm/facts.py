@@ -1,0 +1,181 @@
+"""What can happen in a run.
+
+A fact is three things at once: an action of the conversation agent, a line of the journal, and
+the payload of a signal. Stored facts outlive the code, so a field may be added, with a default,
+but never renamed or removed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from greenroom.base.budget import Budget
+from greenroom.base.results import Pause, RunError, RunResult, Usage
+from greenroom.base.settings import ModelSettings
+from greenroom.llm.messages import Message
+from greenroom.registry.definition import Definition
+from greenroom.tools.workspace import Workspace
+
+ToolOutcome = Literal["ok", "error", "timed_out", "denied", "cancelled", "unknown"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunStarted:
+    """Everything that was asked for, so that any process can carry it out."""
+
+    signal_type: ClassVar[str] = "run.started"
+    agent: str
+    prompt: Message
+    definitions: tuple[Definition, ...]
+    """The agent's own, then those that the run keeps whatever happens to the registry."""
+    budget: Budget
+    history: tuple[Message, ...] = ()
+    model: str | None = None
+    endpoints: tuple[str, ...] = ()
+    settings: ModelSettings | None = None
+    workspace: Workspace | None = None
+    tools: tuple[str, ...] | None = None
+    output_type: str | None = None
+    pool: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunWaiting:
+    signal_type: ClassVar[str] = "run.waiting"
+    result: RunResult[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class RunFinished:
+    signal_type: ClassVar[str] = "run.finished"
+    result: RunResult[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationStarted:
+    signal_type: ClassVar[str] = "conversation.started"
+    definition: Definition
+    prompt: Message
+    tools: tuple[str, ...]
+    parent: str | None = None
+    """The path of the conversation that delegated, by its tool call `call_id`."""
+    call_id: str | None = None
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReplied:
+    signal_type: ClassVar[str] = "model.replied"
+    message: Message
+    model: str
+    usage: Usage
+    finish_reason: str = "stop"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStarted:
+    signal_type: ClassVar[str] = "tool.started"
+    call_id: str
+    tool: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolWaiting:
+    """The agent that a call delegated to waits for a person."""
+
+    signal_type: ClassVar[str] = "tool.waiting"
+    call_id: str
+    tool: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolFinished:
+    """Every call gets exactly one. A call that was refused has no `ToolStarted` before it."""
+
+    signal_type: ClassVar[str] = "tool.finished"
+    call_id: str
+    tool: str
+    outcome: ToolOutcome
+    text: str
+    """What the model reads."""
+
+
+@dataclass(frozen=True, slots=True)
+class PauseOpened:
+    signal_type: ClassVar[str] = "pause.opened"
+    call_id: str
+    pause: Pause
+
+
+@dataclass(frozen=True, slots=True)
+class PauseAnswered:
+    signal_type: ClassVar[str] = "pause.answered"
+    pause_id: str
+    decision: Literal["answered", "approved", "denied", "expired"]
+    text: str = ""
+    """The answer to a question, or the reason for a denial."""
+    arguments: Mapping[str, Any] | None = None
+    """Set when the person changed them."""
+    by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OutputRejected:
+    """The answer did not fit the run's output type, and the model is asked to mend it."""
+
+    signal_type: ClassVar[str] = "conversation.output_rejected"
+    feedback: str
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryCompacted:
+    """The first `dropped` messages go, except for the prompt, and tool results may be cut."""
+
+    signal_type: ClassVar[str] = "conversation.compacted"
+    dropped: int
+    max_result_length: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationFinished:
+    signal_type: ClassVar[str] = "conversation.finished"
+    status: Literal["completed", "failed", "cancelled"]
+    output: Any = None
+    error: RunError | None = None
+    usage: Usage = Usage()
+    """Its own, and that of everything it delegated to."""
+
+
+ConversationFact = (
+    ModelReplied
+    | ToolStarted
+    | ToolWaiting
+    | ToolFinished
+    | PauseOpened
+    | PauseAnswered
+    | OutputRejected
+    | HistoryCompacted
+    | ConversationFinished
+)
+Fact = RunStarted | RunWaiting | RunFinished | ConversationStarted | ConversationFact
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A fact in its place in a run's journal."""
+
+    sequence: int
+    """Rises through the run, though not by one: signals that are not recorded have numbers too."""
+    timestamp: float
+    agent_path: str | None
+    """`None` for a fact about the whole run."""
+    fact: Fact
+
+
+CLAIM_SPAN = 1_000_000_000
+"""Each owner of a run numbers from its epoch times this, above all that an earlier one gave out."""
+
+
+def failed_call(call_id: str, tool: str, why: str, outcome: ToolOutcome = "error") -> ToolFinished:
+    return ToolFinished(call_id, tool, outcome, f"Error: {why}")

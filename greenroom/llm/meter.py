@@ -1,0 +1,59 @@
+"""Budgets that nest: whatever is spent counts for every ancestor."""
+
+from collections.abc import Iterator
+
+from greenroom.base.budget import Budget
+from greenroom.base.limiter import OverBudget
+from greenroom.base.results import RunError, Usage
+
+DEFAULT_BUDGET = Budget(requests=200, seconds=3600, depth=3, agents=50)
+UNLIMITED = Budget()
+
+
+class Meter:
+    __slots__ = ("agents", "budget", "depth", "owner", "parent", "requests", "usage")
+
+    def __init__(
+        self, owner: str, budget: Budget | None, parent: "Meter | None", depth: int = 0
+    ) -> None:
+        self.owner = owner
+        self.budget = budget or UNLIMITED
+        self.parent = parent
+        self.depth = depth
+        self.usage = Usage()
+        self.requests = 0
+        """Counted as they start, so that agents working at once cannot pass the limit together."""
+        self.agents = 0
+
+    def check_request(self) -> None:
+        for meter in self._chain():
+            meter._check("requests", meter.requests, meter.budget.requests)
+            meter._check("tokens", meter.usage.total_tokens, meter.budget.tokens)
+
+    def check_agent(self, depth: int) -> None:
+        for meter in self._chain():
+            meter._check("depth", depth - meter.depth - 1, meter.budget.depth)
+            meter._check("agents", meter.agents, meter.budget.agents)
+
+    def count(self, *, requests: int = 0, agents: int = 0) -> None:
+        for meter in self._chain():
+            meter.requests += requests
+            meter.agents += agents
+
+    def charge(self, usage: Usage) -> None:
+        for meter in self._chain():
+            meter.usage += usage
+
+    def _check(self, resource: str, spent: float, limit: float | None) -> None:
+        if limit is not None and spent >= limit:
+            raise OverBudget(self.owner, resource, limit)
+
+    def _chain(self) -> Iterator["Meter"]:
+        meter: Meter | None = self
+        while meter is not None:
+            yield meter
+            meter = meter.parent
+
+
+def budget_error(error: OverBudget) -> RunError:
+    return RunError("budget", str(error), retryable=error.renews)

@@ -1,0 +1,162 @@
+"""One conversation's place in a run. It outlasts its actor, which lives only while it works."""
+
+from collections.abc import Awaitable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from greenroom.actors.server import AgentServer
+from greenroom.base.journal import Step
+from greenroom.base.limiter import OverBudget
+from greenroom.base.results import RunError
+from greenroom.llm import facts
+from greenroom.llm.catalogue import Outfit
+from greenroom.llm.conversation import AskModel, CallTool, Conversation
+from greenroom.llm.meter import Meter, budget_error
+from greenroom.llm.state import ConversationState, fold
+from greenroom.supervision.spec import ChildSpec
+
+if TYPE_CHECKING:
+    from greenroom.llm.tree import Tree
+
+CANCELLED = RunError("cancelled", "it was cancelled")
+_REVOKED = RunError("cancelled", "its worker was taken back by the pool")
+
+
+class Node:
+    def __init__(
+        self,
+        tree: "Tree",
+        path: str,
+        parent: "Node | None",
+        started: facts.ConversationStarted,
+        state: ConversationState,
+    ) -> None:
+        self.tree = tree
+        self.path = path
+        self.parent = parent
+        self.definition = started.definition
+        self.state = state
+        """Ahead of the actor's, which changes only once a step is safe in the journal."""
+        self.children: dict[str | None, Node] = {}
+        """By the id of the call that started each."""
+        above, depth = (parent.meter, parent.meter.depth + 1) if parent else (tree.meter, 0)
+        self.meter: Meter = Meter(f"agent {path!r}", self.definition.budget, above, depth)
+        self.seconds_worked = 0.0
+        self.call_ids = {call.id for message in state.messages for call in message.tool_calls}
+        self._granted = started.tools
+        self._seat: Any = None
+        self._server: AgentServer | None = None
+        self._abort_reason: RunError | None = None
+
+    @cached_property
+    def outfit(self) -> Outfit:
+        """Never more than it started with, even if the process that resumes it has more."""
+        outfit = self.tree.catalogue.outfit(self.definition, is_child=self.parent is not None)
+        if tuple(spec.name for spec in outfit.specs) == self._granted:
+            return outfit
+        return outfit.limited_to(self._granted)
+
+    async def converse(self) -> facts.ConversationFinished | None:
+        """Work until the conversation ends, or return `None` when it has to wait for a person."""
+        if self.state.finished is None:
+            try:
+                await self._work_in_a_seat()
+            except BaseException:
+                self.close(self._abort_reason or CANCELLED)
+                raise
+        finished: facts.ConversationFinished | None = self.state.finished
+        return finished
+
+    def abort(self, reason: RunError) -> None:
+        self._abort_reason = self._abort_reason or reason
+        if self._server is not None:
+            self._server.kill()
+
+    def close(self, reason: RunError) -> None:
+        """Give each open call below and here its result, and each conversation its end."""
+        if self.tree.is_suspended:
+            return
+        for child in self.children.values():
+            child.close(CANCELLED)
+        if self.state.finished is None:
+            for each in self.state.open_calls:
+                why = "cancelled before it finished." if each.phase == "started" else "cancelled."
+                self.record(facts.failed_call(each.call.id, each.call.name, why, "cancelled"))
+            status: Any = "cancelled" if reason.kind == "cancelled" else "failed"
+            self.record(facts.ConversationFinished(status, error=reason))
+
+    def record(self, fact: facts.ConversationFact) -> None:
+        """Take a step while the actor is not running."""
+        self.append(Step(fact, fold(self.state, fact), ()))
+
+    def append(self, step: Step) -> Awaitable[object] | None:
+        """The actor's journal."""
+        self.state, fact = step.state, step.action
+        if isinstance(fact, facts.ConversationFinished):
+            fact = replace(fact, usage=self.meter.usage)
+        if fact is not None:
+            self.tree.recorder.record(self.path, fact)
+        # Facts are committed in order, so only a step that acts on the world has to wait.
+        if any(isinstance(directive, AskModel | CallTool) for directive in step.directives):
+            return self.tree.recorder.saved()
+        return None
+
+    async def _work_in_a_seat(self) -> None:
+        if (pool := self.tree.pool) is None:
+            return await self._work()
+        above = self.parent and self.parent._seat
+        revoke = partial(self.abort, _REVOKED)
+        async with pool.seat(self.tree.scope, self.path, above, revoke) as self._seat:
+            return await self._work()
+
+    async def _work(self) -> None:
+        supervisor = self.tree.services.supervisor
+        clock = supervisor.system.clock
+        began, deadline = clock.now(), None
+        if (tightest := self._tightest_time_budget()) is not None:
+            assert tightest.budget.seconds is not None
+            late = budget_error(OverBudget(tightest.owner, "seconds", tightest.budget.seconds))
+            if (left := tightest.budget.seconds - self.seconds_worked) <= 0:
+                return self.close(late)
+            deadline = clock.call_later(left, partial(self.abort, late))
+        server = self._server = ConversationServer(self)
+        try:
+            supervisor.start_child(ChildSpec(server, self.tree.scope.tenant, "transient"))
+            try:
+                exit = await server.ended
+            finally:
+                server.kill()
+                await server.ended
+        finally:
+            self._server = None
+            self.seconds_worked += clock.now() - began
+            if deadline is not None:
+                deadline.cancel()
+        if self._abort_reason is not None or not self.state.is_waiting:
+            self.close(self._abort_reason or RunError("crashed", str(exit), retryable=True))
+        return None
+
+    def _tightest_time_budget(self) -> Meter | None:
+        """An ancestor keeps its own time, so only the root looks at the run's."""
+        meters = (self.meter,) if self.parent else (self.meter, self.tree.meter)
+        timed = [meter for meter in meters if meter.budget.seconds is not None]
+        return min(timed, key=lambda meter: meter.budget.seconds or 0, default=None)
+
+
+class ConversationServer(AgentServer):
+    def __init__(self, node: Node) -> None:
+        scope, system = node.tree.scope, node.tree.services.supervisor.system
+        super().__init__(system, Conversation(), f"{scope.run_id}/{node.path}", scope, node.state)
+        self.node = self.journal = node
+        self.agent_path = node.path
+
+    @property
+    def name(self) -> str:
+        return self.node.definition.name
+
+    def announce(self, type: str, data: Any, channels: tuple[str, ...] | None = None) -> None:
+        if type in ("agent.crashed", "agent.restarted"):
+            self.node.tree.recorder.signal(self.agent_path, type, data)
+        elif type != "agent.state_changed":  # Its facts say the same, without the whole history.
+            super().announce(type, data, channels)

@@ -1,0 +1,45 @@
+"""What conversations are given by the runtime."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from greenroom.base.limiter import Limiter
+from greenroom.base.runner import Seating
+from greenroom.base.scope import Scope
+from greenroom.base.settings import ModelSettings
+from greenroom.llm.facts import Fact
+from greenroom.llm.middleware import Middleware
+from greenroom.llm.model import Model
+from greenroom.supervision.supervisor import DynamicSupervisor
+
+
+@dataclass(kw_only=True, slots=True)
+class Services:
+    """Shared by all runs."""
+
+    supervisor: DynamicSupervisor
+    model: Model
+    middleware: Sequence[Middleware]
+    deps: Callable[[Scope], Awaitable[Any]]
+    limiter: Limiter | None
+    model_aliases: Mapping[str, str]
+    settings: ModelSettings | None
+    max_result_length: int
+    pools: dict[str, Seating] = field(default_factory=dict)
+
+
+class Recorder(Protocol):
+    """One run's journal and signals."""
+
+    @property
+    def wants_deltas(self) -> bool: ...
+
+    def record(self, agent_path: str | None, fact: Fact) -> None:
+        """Journal a fact, and signal it once it is safe."""
+
+    def saved(self) -> Awaitable[object] | None:
+        """What to wait for until every fact so far is safe, or `None` if they are."""
+
+    def signal(self, agent_path: str | None, type: str, data: Any) -> None:
+        """Signal what is not recorded, in order with what is."""

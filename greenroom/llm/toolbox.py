@@ -1,0 +1,59 @@
+"""The tools that a runtime has."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from greenroom.base.errors import Conflict, InvalidInput
+from greenroom.base.frozen import EMPTY
+from greenroom.llm.answers import ASK_USER
+from greenroom.registry.definition import Definition
+from greenroom.registry.tool_names import TASK
+from greenroom.tools.tool import Tool
+
+ToolSource = Callable[[Definition], Iterable[Tool]]
+"""Gives the tools that a definition has by what it declares, whatever its `tools` say."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shelf:
+    """The tools at one moment."""
+
+    tools: Mapping[str, Tool] = EMPTY
+    by_name_only: frozenset[str] = frozenset()
+    """These reach no definition through a wildcard, or through `tools` being left out."""
+    sources: tuple[ToolSource, ...] = ()
+
+
+class Toolbox:
+    """Safe from any thread. A change does not reach runs that are at work."""
+
+    def __init__(self) -> None:
+        self.shelf = Shelf()
+        self._lock = threading.Lock()
+
+    def add(self, tools: Iterable[Tool], *, inherited: bool = True, replace: bool = False) -> None:
+        with self._lock:
+            shelf, added = self.shelf, dict[str, Tool]()
+            for tool in tools:
+                if not isinstance(tool, Tool):
+                    raise InvalidInput(f"{tool!r:.60} is not a tool; decorate it with @tool")
+                if tool.name in (TASK, ASK_USER):
+                    raise Conflict(f"the runtime has its own {tool.name!r}; rename yours")
+                if tool.name in added or (tool.name in shelf.tools and not replace):
+                    raise Conflict(f"there is already a tool named {tool.name!r}")
+                added[tool.name] = tool
+            private = shelf.by_name_only.difference(added).union(() if inherited else added)
+            self.shelf = Shelf({**shelf.tools, **added}, private, shelf.sources)
+
+    def remove(self, names: Iterable[str]) -> None:
+        gone = {names} if isinstance(names, str) else set(names)
+        with self._lock:
+            shelf = self.shelf
+            kept = {name: tool for name, tool in shelf.tools.items() if name not in gone}
+            self.shelf = Shelf(kept, shelf.by_name_only - gone, shelf.sources)
+
+    def add_source(self, source: ToolSource) -> None:
+        with self._lock:
+            shelf = self.shelf
+            self.shelf = Shelf(shelf.tools, shelf.by_name_only, (*shelf.sources, source))

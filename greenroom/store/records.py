@@ -1,0 +1,96 @@
+"""What a store keeps and reports, besides a run's entries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from greenroom.base.errors import InvalidInput, StoreError
+from greenroom.base.frozen import EMPTY
+from greenroom.base.results import RunResult, Status
+from greenroom.llm.facts import PauseAnswered
+from greenroom.llm.messages import Message
+
+RunStatus = Literal["queued", "running"] | Status
+ACTIVE: tuple[RunStatus, ...] = ("queued", "running")
+FINAL: tuple[RunStatus, ...] = ("completed", "failed", "cancelled")
+
+MAX_QUEUED_PER_SESSION = 100
+DAY = 86_400.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunInfo:
+    id: str
+    tenant: str
+    agent: str
+    status: RunStatus
+    """`queued` while an earlier run has its session."""
+    created_at: float
+    updated_at: float
+    session: str | None = None
+    metadata: Mapping[str, Any] = EMPTY
+    idempotency_key: str | None = None
+    requires: tuple[str, ...] = ()
+    """What a process must have to continue it: `tool:NAME`, `pool:NAME` or `output:TYPE`."""
+    result: RunResult[Any] | None = None
+    """Set while it waits and once it has ended. A typed output is kept as its JSON value."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    """The right to continue a run. Each claim has a higher epoch, which fences off earlier ones."""
+
+    run_id: str
+    tenant: str
+    epoch: int = 0
+
+
+class LeaseLost(StoreError):
+    """Another process has taken over, or the record was erased."""
+
+
+@dataclass(frozen=True, slots=True)
+class SessionChange:
+    messages: Sequence[Message]
+    replaces: bool = False
+    """After compaction they are the whole history. Otherwise they follow it."""
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    """What people have said to a run that its journal does not have yet."""
+
+    answers: Sequence[PauseAnswered] = ()
+    cancelled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Chores:
+    """What a poll found for this process to do."""
+
+    unowned: Sequence[RunInfo] = ()
+    """Active runs that nobody holds, or whose owner's lease has run out."""
+    cancelled: Sequence[str] = ()
+    """Runs that it holds, and somebody has asked to cancel."""
+    lost: Sequence[Lease] = ()
+    next_poll: float | None = None
+    """Seconds until the next one is due. `None` when only this process can give cause for one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StorePolicy:
+    """How long things last, in seconds."""
+
+    lease: float = 10.0
+    """How long a dead process keeps its runs."""
+    session_ttl: float = DAY
+    """From the end of a session's last run."""
+    retention: float | None = 30 * DAY
+    """From the end of a run. `None` keeps runs for ever."""
+
+    def __post_init__(self) -> None:
+        for name in ("lease", "session_ttl", "retention"):
+            value = getattr(self, name)
+            is_positive = isinstance(value, int | float) and value > 0
+            if not is_positive and (name, value) != ("retention", None):
+                raise InvalidInput(f"{name} must be more than 0 seconds, not {value!r}")
