@@ -1,0 +1,184 @@
+"""A column's type, and the SQL that turns its text into values of that type."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from greenroom.tools.spreadsheet.engine import literal
+from greenroom.tools.spreadsheet.grid import NATIVE
+from greenroom.tools.spreadsheet.sheet import Column, ColumnType
+from greenroom.tools.spreadsheet.spellings import (
+    CURRENCY_CODES,
+    DATE_READINGS,
+    EITHER_MARK,
+    EITHER_ORDER,
+    NUMBER_READINGS,
+)
+from greenroom.tools.spreadsheet.survey import Survey, by_form
+
+_DRESSED = ("whole", "point", "comma", EITHER_MARK)
+_NAMED_AS_DATE = re.compile(r"date|datum|(?<![a-z])day(?![a-z])|_at$|_on$", re.IGNORECASE)
+_MAX_DIGITS = 38
+
+
+@dataclass(frozen=True, slots=True)
+class Habits:
+    """How to read what one value alone leaves open."""
+
+    mark: str | None
+    order: str | None
+
+
+@dataclass(slots=True)
+class Typing:
+    """Decides one column's type. Most of its cells must agree; the rest are reported."""
+
+    name: str
+    survey: Survey
+    notes: list[str] = field(default_factory=list)
+
+    def decide(self, given: Habits, usual: Habits) -> tuple[Column, str]:
+        """`given` are the options, and `usual` is what the sheet's other columns show."""
+        survey = self.survey
+        filled = survey.count(survey.forms) - survey.count(["missing"])
+        numbers, dates = [*NUMBER_READINGS, EITHER_MARK], [*DATE_READINGS, EITHER_ORDER]
+        if "code" in survey.forms and not survey.marks and "native" not in survey.forms:
+            return self.text()
+        if 2 * survey.count([*numbers, "code"]) > filled:
+            return self._numbers(given.mark or _settled(survey.marks, usual.mark))
+        if 2 * survey.count(dates) > filled:
+            return self._dates(given.order or _settled(survey.orders, usual.order))
+        if 2 * survey.count(["boolean"]) > filled:
+            self._note_misfits("true or false", ["boolean"])
+            return self._typed("boolean", self._read({"boolean": "{0}::BOOLEAN"}))
+        for what, forms in (("numbers", numbers), ("dates", dates)):
+            if (found := survey.first(forms)) and 10 * found.count >= filled:
+                self.notes.append(f"mixed types: text, with {what} in {found.cells} ({found})")
+        return self.text()
+
+    def text(self, question: str | None = None) -> tuple[Column, str]:
+        column = Column(self.name, "text", question=question, notes=tuple(self.notes))
+        return column, f"ltrim({self.survey.cell}, '{NATIVE}')"
+
+    def _numbers(self, mark: str | None) -> tuple[Column, str]:
+        survey = self.survey
+        readings = self._present({**NUMBER_READINGS, "code": NUMBER_READINGS["whole"]})
+        units = self._units()
+        if len(units - {"", "%"}) > 1 or any(
+            u.isalpha() and "" in units for u in units - set(CURRENCY_CODES)
+        ):
+            shown = ", ".join(unit or "none" for unit in sorted(units)[:6])
+            self.notes.append(f"kept as text, because its numbers differ in unit: {shown}")
+            return self.text()
+        if unsure := survey.forms.get(EITHER_MARK):
+            if mark is None:
+                return self.text(
+                    f"{unsure}, whose mark may set off decimals or thousands. "
+                    'Give the file\'s decimal_mark: "." or ","'
+                )
+            readings[EITHER_MARK] = NUMBER_READINGS["point" if mark == "." else "comma"]
+            if not survey.marks:
+                self.notes.append(f'"{mark}" is taken as the decimal mark ({unsure})')
+        if len(survey.marks) > 1:
+            self.notes.append("some cells have a decimal point, and others a decimal comma")
+        whole, scale, fractional = self._digits(readings)
+        if whole + scale > _MAX_DIGITS:
+            self.notes.append(f"kept as text, because its numbers span over {_MAX_DIGITS} digits")
+            return self.text()
+        if "%" in units:
+            self.notes.append("percentages are read as fractions: 15% is 0.15")
+        self._note_misfits("numbers", readings)
+        unit = min(units - {"", "%"}, default=None)
+        # Casting text to the narrow decimal is far faster, and the wide one has room for products.
+        exact = f"({self._read(readings)})::DECIMAL({18 if whole + scale <= 18 else 38}, {scale})"
+        if scale <= 1 and not fractional and whole <= 18:
+            self._note_serial_dates(whole)
+            return self._typed("integer", f"{exact}::BIGINT", unit)
+        wide = f"::DECIMAL(38, {scale})" if whole + scale > 9 else ""
+        return self._typed("decimal", exact + wide, unit)
+
+    def _units(self) -> set[str]:
+        if not self.survey.count(_DRESSED):
+            return {""}
+        rows = self.survey.ask(
+            f"SELECT DISTINCT unit(narrow(v)) FROM {self.survey.table} "
+            f"WHERE form IN {_DRESSED} ORDER BY 1 LIMIT 20"
+        )
+        bare = self.survey.count(set(NUMBER_READINGS) - set(_DRESSED))
+        return {unit for (unit,) in rows} | ({""} if bare else set())
+
+    def _digits(self, readings: Mapping[str, str]) -> tuple[int, int, bool]:
+        """The most digits before the point and after it, and whether any after it is not 0."""
+        [(whole, scale, fractional)] = self.survey.ask(f"""
+            SELECT max(point - 1 - starts_with(m, '-')::INTEGER + power), max(places - power),
+                bool_or(places - ends_with(m, '0')::INTEGER > power AND (places > 0 OR power < 0))
+            FROM (
+                SELECT split_part(t, 'e', 1) AS m, strpos(m || '.', '.') AS point,
+                    greatest(strlen(m) - point, 0) AS places,
+                    if(contains(t, 'e'), split_part(t, 'e', 2)::INTEGER, 0) AS power
+                FROM (SELECT lower({by_form(readings, "v", "form")}) AS t FROM {self.survey.table})
+            )
+        """)
+        return max(whole, 1), max(scale, 0), fractional
+
+    def _note_serial_dates(self, digits: int) -> None:
+        if digits == 5 and _NAMED_AS_DATE.search(self.name):
+            self.notes.append(
+                "these may be dates saved as serial numbers, which count days from 1899-12-30"
+            )
+
+    def _dates(self, order: str | None) -> tuple[Column, str]:
+        survey, readings = self.survey, self._present(DATE_READINGS)
+        if unsure := survey.forms.get(EITHER_ORDER):
+            if order is None:
+                return self.text(
+                    f"{unsure}, which may start with the day or the month. "
+                    'Give the file\'s date_order: "day-first" or "month-first"'
+                )
+            readings[EITHER_ORDER] = DATE_READINGS[order]
+            if not survey.orders:
+                self.notes.append(f"dates are taken as {order} ({unsure})")
+        if len(survey.orders) > 1:
+            self.notes.append("some dates start with the day, and others with the month")
+        if "zoned" in readings:
+            self.notes.append("times with an offset are converted to UTC")
+        moment, known = by_form(readings, "v", "form"), _among(readings)
+        if impossible := survey.where(f"{known} AND {moment} IS NULL"):
+            if 2 * impossible.count >= survey.count(readings):
+                self.notes.clear()
+                return self.text()  # Codes that only look like dates.
+            self.notes.append(f"no such date, so no value, in {impossible.cells} ({impossible})")
+        self._note_misfits("dates", readings)
+        if survey.where(f"contains(v, ':') AND ({moment})::TIME <> '00:00'"):
+            return self._typed("datetime", self._read(readings))
+        return self._typed("date", f"({self._read(readings)})::DATE")
+
+    def _present(self, readings: Mapping[str, str]) -> dict[str, str]:
+        return {form: sql for form, sql in readings.items() if form in self.survey.forms}
+
+    def _read(self, readings: Mapping[str, str]) -> str:
+        """Where one reading serves every cell, no cell's form has to be worked out again."""
+        cell, ways = self.survey.cell, set(readings.values())
+        if len(ways) == 1 and set(readings) == set(self.survey.forms):
+            return ways.pop().format(cell)
+        return by_form(readings, cell, f"form({cell})")
+
+    def _note_misfits(self, what: str, forms: Iterable[str]) -> None:
+        if misfits := self.survey.first(set(self.survey.forms) - {*forms, "missing"}):
+            self.notes.append(
+                f"mixed types: mostly {what}, so there is no value for {misfits.cells} ({misfits})"
+            )
+        if missing := self.survey.forms.get("missing"):
+            self.notes.append(f"a placeholder or error is a blank in {missing.cells} ({missing})")
+
+    def _typed(self, kind: ColumnType, sql: str, unit: str | None = None) -> tuple[Column, str]:
+        return Column(self.name, kind, unit, notes=tuple(self.notes)), sql
+
+
+def _settled(own: set[str], usual: str | None) -> str | None:
+    """What the column's other values show, or failing those the sheet's. A conflict shows none."""
+    return usual if not own else min(own) if len(own) == 1 else None
+
+
+def _among(forms: Iterable[str]) -> str:
+    return f"form IN ({', '.join(map(literal, forms))})"

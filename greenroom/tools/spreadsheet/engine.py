@@ -1,0 +1,83 @@
+"""DuckDB, as the reader uses it. Only SQL that the reader wrote runs on these connections."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from greenroom.base.errors import LimitReached, Refused
+from greenroom.base.extras import needs_extra
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Connection: TypeAlias = "DuckDBPyConnection"
+
+LINE = "_line"
+"""The column of every table that holds a row's line in the file."""
+
+_MEMORY = "600MB"
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": _MEMORY,
+    "threads": 2,  # Each takes buffers of its own, which must fit the memory limit on any host.
+}
+
+
+@contextmanager
+def connect(
+    database: Path, cancelled: threading.Event | None = None, *, write: bool = False
+) -> Iterator[Connection]:
+    with needs_extra("bi"):
+        import duckdb
+
+    # A private instance: connections opened on a path share their settings within a process.
+    with closing(duckdb.connect(":memory:", config=_CONFIG)) as connection:
+        connection.execute(f"""
+            SET enable_progress_bar = false;
+            SET temp_directory = {literal(f"{database}.{threading.get_native_id()}.spill")};
+            ATTACH {literal(str(database))} AS book {"" if write else "(READ_ONLY)"};
+            USE book
+        """)
+        try:
+            with stopping(cancelled, connection.interrupt):
+                yield connection
+        except duckdb.InterruptException:
+            check(cancelled)
+            raise
+        except duckdb.OutOfMemoryException:
+            raise LimitReached(f"the file needs more than {_MEMORY} of memory; split it") from None
+
+
+@contextmanager
+def stopping(cancelled: threading.Event | None, stop: Callable[[], object]) -> Iterator[None]:
+    """Once `cancelled` is set, keep calling `stop`, since one between statements is forgotten."""
+    ended = threading.Event()
+
+    def watch() -> None:
+        while cancelled is not None and not ended.wait(0.05):
+            if cancelled.is_set():
+                stop()
+
+    watcher = threading.Thread(target=watch, name="greenroom-sheet-watcher", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+
+
+def check(cancelled: threading.Event | None) -> None:
+    if cancelled is not None and cancelled.is_set():
+        raise Refused("reading was cancelled")
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,142 @@
+"""A sheet's cells as trimmed text, in a plain file that DuckDB can load without guessing."""
+
+import threading
+import unicodedata
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from greenroom.base.errors import LimitReached
+from greenroom.tools.spreadsheet import limits
+from greenroom.tools.spreadsheet.engine import check, literal
+
+NATIVE = "\x1d"
+"""Leads a fraction that a workbook stored as a number, whose point is therefore never in doubt."""
+
+_BETWEEN_CELLS, _LINE_BREAK = "\x1f", "\x1e"
+_BYTES_A_ROW = 4 * limits.MAX_LINE_CHARACTERS + limits.MAX_COLUMNS + 100
+_HEAD, _TAIL = 100, 10
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """One sheet of a file, not yet read."""
+
+    name: str
+    lines: Iterable[tuple[int, Sequence[str]]]
+    hidden: bool = False
+    comma_separated: bool = False
+
+
+@dataclass(slots=True)
+class Allowance:
+    """What is left of the limits as a file's sheets are read."""
+
+    cells: int
+    columns: int
+    characters: int
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    path: Path
+    width: int
+    head: list[Line]
+    tail: list[Line]
+    has_breaks: bool
+
+    @property
+    def scan(self) -> str:
+        """SQL for a table of `line`, `c0`, `c1` and so on."""
+        cells = ", ".join(f"c{index}: 'VARCHAR'" for index in range(self.width))
+        pattern = "".join(f"[{sign}]" if sign in "*?[" else sign for sign in str(self.path))
+        table = f"""read_csv(
+            {literal(pattern)}, columns = {{line: 'INTEGER', {cells}}}, auto_detect = false,
+            header = false, delim = '{_BETWEEN_CELLS}', quote = '', escape = '',
+            null_padding = true, hive_partitioning = false, max_line_size = {_BYTES_A_ROW},
+            buffer_size = {2 * _BYTES_A_ROW}
+        )"""
+        if not self.has_breaks:
+            return table
+        return f"(SELECT line, replace(COLUMNS('^c'), '{_LINE_BREAK}', chr(10)) FROM {table})"
+
+
+def write_grid(
+    source: Source, path: Path, left: Allowance, cancelled: threading.Event | None
+) -> Grid:
+    """Write the rows that hold anything, and keep the first and last to find the table by."""
+    head: list[tuple[int, str]] = []
+    tail: deque[tuple[int, str]] = deque(maxlen=_TAIL)
+    width = count = 0
+    has_breaks = False
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        for number, cells in source.lines:
+            text = _join(cells)
+            if not text:
+                continue
+            if len(cells) > width:
+                width = max(width, text.count(_BETWEEN_CELLS) + 1)
+            has_breaks = has_breaks or _LINE_BREAK in text
+            count += 1
+            left.characters -= len(text)
+            if count * width > left.cells or width > left.columns or left.characters < 0:
+                raise LimitReached(
+                    f"at line {number:,} of {source.name!r}, the file passes the limit of "
+                    + _passed(width, left)
+                )
+            if count <= _HEAD:
+                head.append((number, text))
+            if count % 4096 == 0:
+                check(cancelled)
+            tail.append((number, text))
+            file.write(f"{number}{_BETWEEN_CELLS}{text}\n")
+    left.cells -= count * width
+    left.columns -= width
+    return Grid(path, width, _split(head, width), _split(tail, width), has_breaks)
+
+
+def _join(cells: Sequence[str]) -> str:
+    whole = "".join(cells)
+    if not whole.isprintable():
+        return _BETWEEN_CELLS.join(map(_tidy, cells)).rstrip(_BETWEEN_CELLS)
+    text = _BETWEEN_CELLS.join(map(str.strip, cells)).rstrip(_BETWEEN_CELLS)
+    return text if whole.isascii() else unicodedata.normalize("NFC", text)
+
+
+def _tidy(cell: str) -> str:
+    if cell.isprintable():
+        return unicodedata.normalize("NFC", cell.strip())
+    if cell[0] == NATIVE and cell[1:].isprintable():
+        return cell
+    for unseen in "\0\ufeff\u200b":
+        cell = cell.replace(unseen, "")
+    for space in f"\xa0\u2009\u202f{_BETWEEN_CELLS}":
+        cell = cell.replace(space, " ")
+    return unicodedata.normalize("NFC", _LINE_BREAK.join(cell.strip().splitlines()))
+
+
+def _passed(width: int, left: Allowance) -> str:
+    if width > left.columns:
+        return f"{limits.MAX_COLUMNS:,} columns"
+    if left.characters < 0:
+        return f"{limits.MAX_BYTES:,} characters"
+    return f"{limits.MAX_CELLS:,} cells, counting blank ones"
+
+
+def _split(rows: Iterable[tuple[int, str]], width: int) -> list[Line]:
+    lines = []
+    for number, text in rows:
+        cells = text.replace(NATIVE, "").replace(_LINE_BREAK, "\n").split(_BETWEEN_CELLS)
+        lines.append(Line(number, cells + [""] * (width - len(cells))))
+    return lines

@@ -1,0 +1,126 @@
+"""From a file to a DuckDB database with a typed table for each sheet."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from greenroom.base.errors import InvalidInput
+from greenroom.tools.spreadsheet import limits
+from greenroom.tools.spreadsheet.columns import Habits, Typing
+from greenroom.tools.spreadsheet.delimited import open_delimited
+from greenroom.tools.spreadsheet.engine import LINE, Connection, check, connect, literal, quote
+from greenroom.tools.spreadsheet.grid import NATIVE, Allowance, Grid, Source, write_grid
+from greenroom.tools.spreadsheet.layout import TOTAL, Layout, distinct, find_layout
+from greenroom.tools.spreadsheet.options import ReadOptions
+from greenroom.tools.spreadsheet.sheet import Sheet
+from greenroom.tools.spreadsheet.spellings import EITHER_MARK, MACROS
+from greenroom.tools.spreadsheet.survey import Survey
+from greenroom.tools.spreadsheet.workbook import is_workbook, open_workbook
+
+
+def load(
+    path: Path, database: Path, options: ReadOptions, cancelled: threading.Event | None
+) -> None:
+    """Every limit is checked before the first table is made, so a refusal is quick."""
+    left = Allowance(limits.MAX_CELLS, limits.MAX_COLUMNS, limits.MAX_BYTES)
+    opened = open_workbook(path, cancelled) if is_workbook(path) else open_delimited(path, options)
+    with opened as sources:
+        grids = [
+            (source, write_grid(source, database.with_name(f"{index}.grid"), left, cancelled))
+            for index, source in enumerate(sources)
+        ]
+    if not any(grid.head for _, grid in grids):
+        raise InvalidInput("it is empty")
+    names = distinct([source.name for source, _ in grids], "sheet")
+    _check_known("header_lines", "sheet", options.header_lines, names)
+    with connect(database, cancelled, write=True) as connection:
+        connection.execute(f"{MACROS} CREATE SCHEMA written; CREATE SCHEMA about")
+        sheets = []
+        for name, (source, grid) in zip(names, grids, strict=True):
+            check(cancelled)
+            sheets.append(_load_sheet(connection, replace(source, name=name), grid, options))
+        columns = [column.name for sheet in sheets for column in sheet.columns]
+        _check_known("text_columns", "column", options.text_columns, columns)
+        about = literal(to_json(sheets).decode())
+        connection.execute(f"CREATE TABLE about.sheets AS SELECT {about} AS json; CHECKPOINT book")
+
+
+def _load_sheet(connection: Connection, source: Source, grid: Grid, options: ReadOptions) -> Sheet:
+    if not grid.head:
+        return Sheet(source.name, (), 0, hidden=source.hidden)
+    header_lines = {name.casefold(): line for name, line in options.header_lines.items()}
+    layout = find_layout(grid, header_lines.get(source.name.casefold()), options.keep_totals)
+    notes = [*layout.notes, *_load_cells(connection, grid, layout)]
+
+    counts = connection.execute("SELECT count(COLUMNS(*)) FROM cells").fetchall()[0]
+    used = [index for index, name in enumerate(layout.names) if name or counts[index + 1]]
+    names = distinct([layout.names[index] for index in used], "column")
+    surveys = [Survey.take(connection, f"c{index}") for index in used]
+    given, usual = Habits(options.decimal_mark, options.date_order), _habits(source, surveys)
+    as_text = {name.casefold() for name in options.text_columns}
+    columns, typed, written = [], [], []
+    for index, name, survey in zip(used, names, surveys, strict=True):
+        typing = Typing(name, survey)
+        if layout.header and not layout.names[index] and (found := survey.first(survey.forms)):
+            typing.notes.append(f"the header has no name for it; cells may have slipped ({found})")
+        column, sql = typing.text() if name.casefold() in as_text else typing.decide(given, usual)
+        if "text" in survey.forms and (found := survey.where(_IS_TOTAL)):
+            notes.append(f"Rows labelled as totals count as data: {found.count:,} ({found}).")
+        connection.execute(f"DROP TABLE {survey.table}")
+        columns.append(column)
+        typed.append(f"{sql} AS {quote(name)}")
+        written.append(f"ltrim({survey.cell}, '{NATIVE}') AS {quote(name)}")
+
+    for schema, values in (("main", typed), ("written", written)):
+        connection.execute(
+            f"CREATE TABLE book.{schema}.{quote(source.name)} AS "
+            f"SELECT {', '.join([*values, f'line AS {LINE}'])} FROM temp.main.cells"
+        )
+    header_line = layout.header.number if layout.header else None
+    return Sheet(source.name, tuple(columns), counts[0], header_line, source.hidden, tuple(notes))
+
+
+_IS_TOTAL = f"strlen(v) < 20 AND regexp_full_match(v, {literal(TOTAL)})"
+
+
+def _load_cells(connection: Connection, grid: Grid, layout: Layout) -> list[str]:
+    """Fill the table `cells` with the rows of the table proper."""
+    end = "" if layout.before is None else f"AND line < {layout.before}"
+    connection.execute(
+        f"CREATE OR REPLACE TEMP TABLE cells AS FROM {grid.scan} WHERE line > {layout.after} {end}"
+    )
+    grid.path.unlink()
+    if layout.header is None or len(layout.header.filled) < 2:
+        return []
+    same = [f"c{i} = {literal(cell)}" for i, cell in enumerate(layout.header.cells) if cell]
+    [(repeats,)] = connection.execute(f"DELETE FROM cells WHERE {' AND '.join(same)}").fetchall()
+    return [f"Rows left out because they repeat the header: {repeats:,}."] if repeats else []
+
+
+def _habits(source: Source, surveys: list[Survey]) -> Habits:
+    """What the columns that are not mostly text agree on."""
+    typed = [
+        survey for survey in surveys if 2 * survey.count(["text"]) < survey.count(survey.forms)
+    ]
+    marks = {mark for survey in typed for mark in survey.marks}
+    orders = {order for survey in typed for order in survey.orders}
+    unsure = [survey for survey in typed if EITHER_MARK in survey.forms]
+    if not marks and source.comma_separated and not any(map(_has_commas, unsure)):
+        marks = {"."}  # Where commas part the cells, 1.234 is not how a thousand is written.
+    return Habits(*(min(found) if len(found) == 1 else None for found in (marks, orders)))
+
+
+def _has_commas(survey: Survey) -> bool:
+    return survey.where(f"form = '{EITHER_MARK}' AND contains(v, ',')") is not None
+
+
+def _check_known(option: str, what: str, asked: Iterable[str], names: list[str]) -> None:
+    known = {name.casefold() for name in names}
+    for name in asked:
+        if name.casefold() not in known:
+            raise InvalidInput(
+                f"{option} names {name!r:.80}, but its {what}s are {', '.join(names):.500}"
+            )
