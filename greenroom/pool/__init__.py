@@ -1,0 +1,1 @@
+"""A bounded set of named workers, lent to workflows and runs."""

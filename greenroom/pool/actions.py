@@ -1,0 +1,119 @@
+"""What a pool's manager can be asked. All of it is plain data, so it can cross processes."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from greenroom.actors.state import Action, Request
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Who wants workers, and what for."""
+
+    ticket: str
+    """Made by the asker, so that it can take the claim back without having heard the answer."""
+    tenant: str
+    session: str
+    workflow: str
+    role: str
+    task: str | None = None
+    """With a task, the workers go straight to work instead of to the bench."""
+    parent: str | None = None
+    """The ticket of a claim that waits for this one, and so may lend it its worker."""
+
+
+class Allocate(Request):
+    claim: Claim
+    count: int = 1
+    wait: bool = False
+    timeout: float | None = None
+
+
+class Promote(Action):
+    name: str
+    tenant: str
+    workflow: str
+    task: str
+
+
+class Release(Action):
+    names: tuple[str, ...]
+    tenant: str
+    workflow: str | None = None
+
+
+class ReleaseSession(Action):
+    tenant: str
+    session: str
+
+
+class ForceRelease(Action):
+    name: str
+
+
+class Withdraw(Action):
+    """Give up a ticket's workers, or its place in the queue. It may have neither."""
+
+    ticket: str
+
+
+class Watch(Request):
+    """Answered when the ticket no longer holds a worker."""
+
+    ticket: str
+
+
+class Resize(Action):
+    size: int
+
+
+class ProcessResting(Action):
+    pass
+
+
+class GetStatus(Action):
+    tenant: str | None = None
+
+
+class GetSummary(Action):
+    pass
+
+
+class Close(Action):
+    pass
+
+
+class RestEnded(Action):
+    """From the timer of the rest that was to last `until` then."""
+
+    name: str
+    until: float
+
+
+class WaitEnded(Action):
+    ticket: str
+
+
+PoolAction = (
+    Allocate
+    | Promote
+    | Release
+    | ReleaseSession
+    | ForceRelease
+    | Withdraw
+    | Watch
+    | Resize
+    | ProcessResting
+    | GetStatus
+    | GetSummary
+    | Close
+    | RestEnded
+    | WaitEnded
+)
+
+Ask = Callable[[PoolAction], Awaitable[Any]]
+"""The one way from a handle to its manager: it returns the reply, or raises the refusal.
+
+Actions must arrive in the order they were sent, even when the sender is cancelled meanwhile.
+"""

@@ -1,0 +1,144 @@
+"""The worker state machine: available, allocated, busy, resting, and available again."""
+
+from collections import Counter
+from dataclasses import replace
+
+from greenroom.base.errors import GreenroomError
+from greenroom.base.frozen import FrozenDict, FrozenList
+from greenroom.directives.builtin import CancelSchedule, Reply, Schedule
+from greenroom.directives.directive import Directive
+from greenroom.pool.actions import Allocate, Claim, RestEnded, WaitEnded
+from greenroom.pool.events import PoolEvent
+from greenroom.pool.state import Hold, PoolState, Rest
+from greenroom.pool.status import WorkerMoved
+
+
+class Moves:
+    """A scratch copy of the state for one step. A refusal drops it, and so changes nothing."""
+
+    def __init__(self, pool: PoolState, now: float) -> None:
+        self.pool = pool
+        self.now = now
+        self.names = [*pool.names]
+        self.available = [*pool.available]
+        self.held = dict(pool.held)
+        self.resting = dict(pool.resting)
+        self.waiting = dict(pool.waiting)
+        self.directives: list[Directive] = []
+
+    def state(self) -> PoolState:
+        return self.pool.evolve(
+            names=FrozenList(self.names),
+            available=FrozenList(self.available),
+            held=FrozenDict(self.held),
+            resting=FrozenDict(self.resting),
+            waiting=FrozenDict(self.waiting),
+        )
+
+    def held_by(self, ticket: str) -> list[tuple[str, Hold]]:
+        return [
+            (name, hold)
+            for name, holds in self.held.items()
+            for hold in holds
+            if hold.claim.ticket == ticket
+        ]
+
+    # The queue.
+
+    def join_queue(self, request: Allocate) -> None:
+        """Answer the request now if it can be, and otherwise leave it waiting."""
+        self.waiting[request.claim.ticket] = request
+        if request.claim.parent is not None:
+            for name, hold in self.held_by(request.claim.parent):
+                if hold is self.held[name][-1]:
+                    self._grant(request, [name])
+        self.serve_queue()
+
+    def serve_queue(self) -> None:
+        """First come, first served, except that a session at its cap holds nobody else up."""
+        if not (self.available and self.waiting):
+            return
+        cap = self.pool.max_per_session or len(self.names)
+        in_use = Counter(_session(holds[0].claim) for holds in self.held.values())
+        for request in list(self.waiting.values()):
+            session, count = _session(request.claim), request.count
+            room = cap - in_use[session] if self.pool.max_per_session else cap
+            if not request.wait:
+                count = min(count, room, len(self.available))
+            if count > room:
+                continue
+            if count > len(self.available):
+                return
+            names, self.available = self.available[:count], self.available[count:]
+            in_use[session] += count
+            self._grant(request, names)
+
+    def answer(
+        self, ticket: str, names: list[str] | None = None, error: GreenroomError | None = None
+    ) -> None:
+        request = self.waiting.pop(ticket)
+        if request.timeout is not None:
+            self.directives.append(CancelSchedule(f"wait:{ticket}"))
+        self.directives.append(Reply(names or [], to=request.reply_to, error=error))
+
+    def _grant(self, request: Allocate, names: list[str]) -> None:
+        for name in names:
+            self.held[name] = (*self.held.get(name, ()), Hold(request.claim, self.now))
+            self._announce("agent.allocated", name, request.claim)
+        self.answer(request.claim.ticket, names)
+
+    # Workers.
+
+    def amend(self, name: str, old: Hold, new: Hold) -> None:
+        self.held[name] = tuple(new if hold is old else hold for hold in self.held[name])
+
+    def promote(self, name: str, task: str) -> None:
+        hold = self.held[name][-1]
+        self.amend(name, hold, replace(hold, claim=replace(hold.claim, task=task), since=self.now))
+
+    def end_hold(self, name: str, ended: Hold) -> None:
+        """A lent worker goes back to its lender, and on to the lender's next waiting child."""
+        left = tuple(hold for hold in self.held[name] if hold is not ended)
+        if not left:
+            self.release(name)
+            return
+        self.held[name] = left
+        self._ended(name, ended)
+        lender = left[-1].claim.ticket
+        if child := next((r for r in self.waiting.values() if r.claim.parent == lender), None):
+            self._grant(child, [name])
+
+    def release(self, name: str, *, rest: bool = True) -> None:
+        for hold in reversed(self.held.pop(name)):
+            self._ended(name, hold)
+        if rest and (cooldown := self.pool.cooldown):
+            self.resting[name] = Rest(self.now, self.now + cooldown)
+            self.directives.append(rest_timer(name, self.resting[name], cooldown))
+        else:
+            self.available.append(name)
+
+    def end_rest(self, name: str) -> None:
+        del self.resting[name]
+        self.available.append(name)
+        self.directives.append(CancelSchedule(f"rest:{name}"))
+
+    def _ended(self, name: str, hold: Hold) -> None:
+        self._announce("agent.released", name, hold.claim)
+        if hold.watcher is not None:
+            self.directives.append(Reply(to=hold.watcher))
+
+    def _announce(self, type: str, name: str, claim: Claim) -> None:
+        moved = WorkerMoved(self.pool.name, name, claim.session, claim.workflow, claim.role)
+        self.directives.append(PoolEvent(type, moved, claim.tenant))
+
+
+def rest_timer(name: str, rest: Rest, delay: float) -> Schedule:
+    return Schedule(delay, RestEnded(name=name, until=rest.until), key=f"rest:{name}")
+
+
+def wait_timer(ticket: str, delay: float) -> Schedule:
+    return Schedule(delay, WaitEnded(ticket=ticket), key=f"wait:{ticket}")
+
+
+def _session(claim: Claim) -> tuple[str, str]:
+    return claim.tenant, claim.session

@@ -1,0 +1,125 @@
+"""What a pool tells of itself, in answers and in signals."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from greenroom.base.frozen import FrozenDict
+from greenroom.pool.state import Hold, PoolState
+
+WorkerState = Literal["available", "allocated", "busy", "resting"]
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerStatus:
+    name: str
+    state: WorkerState
+    tenant: str | None = None
+    session: str | None = None
+    workflow: str | None = None
+    role: str | None = None
+    task: str | None = None
+    since: float | None = None
+    """When it was allocated, promoted or released, in seconds since the Unix epoch."""
+    rest_until: float | None = None
+    rest_left: float | None = None
+    """Seconds of cooldown to go."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolStatus:
+    """The names in each state, and the details of each name."""
+
+    name: str
+    total: int
+    available: list[str]
+    allocated: list[str]
+    busy: list[str]
+    resting: list[str]
+    waiting: int
+    """How many requests are queued."""
+    workers: Mapping[str, WorkerStatus]
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSummary:
+    """Counts. It is also the payload of `pool.changed`."""
+
+    name: str
+    total: int
+    available: int
+    allocated: int
+    busy: int
+    resting: int
+    waiting: int
+    by_role: Mapping[str, int]
+    """Of the allocated and busy workers."""
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerMoved:
+    """The payload of `agent.allocated` and `agent.released`."""
+
+    pool: str
+    name: str
+    session: str
+    workflow: str
+    role: str
+
+
+@dataclass(frozen=True, slots=True)
+class Resized:
+    added: list[str]
+    removed: list[str]
+
+
+def summary_of(pool: PoolState) -> PoolSummary:
+    claims = [holds[-1].claim for holds in pool.held.values()]
+    allocated = sum(claim.task is None for claim in claims)
+    return PoolSummary(
+        name=pool.name,
+        total=len(pool.names),
+        available=len(pool.available),
+        allocated=allocated,
+        busy=len(claims) - allocated,
+        resting=len(pool.resting),
+        waiting=len(pool.waiting),
+        by_role=FrozenDict(Counter(claim.role for claim in claims)),
+    )
+
+
+def status_of(pool: PoolState, now: float, tenant: str | None) -> PoolStatus:
+    """As `tenant` may see it: of another's worker, only the state."""
+    workers = {name: _worker(pool, name, now, tenant) for name in pool.names}
+    return PoolStatus(
+        name=pool.name,
+        total=len(workers),
+        available=[*pool.available],
+        allocated=[name for name in pool.held if workers[name].state == "allocated"],
+        busy=[name for name in pool.held if workers[name].state == "busy"],
+        resting=[*pool.resting],
+        waiting=sum(tenant in (None, each.claim.tenant) for each in pool.waiting.values()),
+        workers=FrozenDict(workers),
+    )
+
+
+def held_worker(name: str, hold: Hold, tenant: str | None) -> WorkerStatus:
+    claim = hold.claim
+    state: WorkerState = "allocated" if claim.task is None else "busy"
+    if tenant not in (None, claim.tenant):
+        return WorkerStatus(name, state)
+    return WorkerStatus(
+        name, state, claim.tenant, claim.session, claim.workflow, claim.role, claim.task, hold.since
+    )
+
+
+def _worker(pool: PoolState, name: str, now: float, tenant: str | None) -> WorkerStatus:
+    if holds := pool.held.get(name):
+        return held_worker(name, holds[-1], tenant)
+    if rest := pool.resting.get(name):
+        left = max(rest.until - now, 0.0)
+        return WorkerStatus(
+            name, "resting", since=rest.since, rest_until=rest.until, rest_left=left
+        )
+    return WorkerStatus(name, "available")
