@@ -77,7 +77,7 @@ def _write(sheet: Any, row: int, column: int, cell: bool | int | Decimal | str) 
         _write_text(sheet, row, column, cell)
     elif isinstance(cell, bool):
         sheet.write_boolean(row, column, cell)
-    elif abs(cell) >= 10**13 and Decimal(f"{float(Decimal(cell)):.15g}") != cell:
+    elif abs(Decimal(cell)) >= 10**13 and Decimal(f"{float(Decimal(cell)):.15g}") != cell:
         # A spreadsheet keeps 15 digits, which here would lose cents or change an id.
         _write_text(sheet, row, column, number_text(cell))
     else:

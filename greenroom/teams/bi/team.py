@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from greenroom.base.errors import InvalidInput
 from greenroom.base.scope import Scope
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from greenroom import Runtime
 
 T = TypeVar("T")
-PerScope = T | Callable[[Scope], T | None] | None
+PerScope: TypeAlias = T | Callable[[Scope], T | None] | None
 Folder = str | os.PathLike[str]
 
 _AGENTS = Path(__file__).with_name("agents")
@@ -73,7 +73,7 @@ class BiTeam:
             if name == "bi-lead":
                 tools = [tool for tool in definition.tools or () if tool not in absent]
                 tools += [f"task({delegate})" for delegate in self._delegates]
-                definition = replace(definition, tools=tools)
+                definition = replace(definition, tools=tuple(tools))
             runtime.registry.register(definition, when=when)
 
 

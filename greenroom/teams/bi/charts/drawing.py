@@ -130,7 +130,9 @@ def _name_ticks(axes: Axes, labels: Sequence[str]) -> None:
     """Label every place, or every few where they would collide."""
     slanted = len(labels) * (max(map(len, labels)) + 2) > _CHARACTERS_ACROSS
     places = range(0, len(labels), math.ceil(len(labels) / 26))
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    )
     names = [_fit(labels[place], 26 if slanted else 42, 1) for place in places]
     axes.set_xticks(places, names, **slant, **_plain())
 

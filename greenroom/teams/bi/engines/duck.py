@@ -107,7 +107,7 @@ class DuckReader(Reader):
             self._check(sql)
             query = self._connection.sql(sql)
             exact = query.project(", ".join(map(_exact, range(len(query.types)), query.types)))
-            yield query.columns, iter(exact.fetchone, None)
+            yield query.columns, iter(self._connection.execute(exact.sql_query()).fetchone, None)
         except duckdb.Error as error:
             raise InvalidInput(str(error)) from None
 

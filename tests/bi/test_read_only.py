@@ -1,0 +1,134 @@
+"""Each known way around a read-only connection, tried on a database of the test's own."""
+
+from contextlib import suppress
+
+import psycopg
+import pytest
+
+from greenroom.base.errors import InvalidInput
+from greenroom.teams.bi import Database
+from tests.bi.databases import create, execute
+
+
+def refuses(database, *statements):
+    for sql in statements:
+        with pytest.raises(InvalidInput):
+            database.query(sql)
+
+
+def test_nothing_can_be_changed(url):
+    database = Database(url)
+    before = database.query("SELECT * FROM orders")
+    refuses(
+        database,
+        "DELETE FROM orders",
+        "UPDATE orders SET total = 0 RETURNING id",
+        "INSERT INTO orders (id) VALUES (9)",
+        "DROP TABLE orders",
+        "CREATE TEMP TABLE scratch (id INT)",
+        "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone",
+        "SELECT * INTO copied FROM orders",
+        "SELECT 1; DELETE FROM orders",
+        "COMMIT; DELETE FROM orders",
+    )
+    assert database.query("SELECT * FROM orders") == before
+
+
+def test_sqlite_cannot_write_or_attach_another_file(request, tmp_path):
+    refuses(
+        Database(create("sqlite", request)),
+        f"VACUUM INTO '{tmp_path}/copy.db'",
+        f"ATTACH 'file:{tmp_path}/other.db?mode=rwc' AS other",
+        "PRAGMA query_only = OFF",
+        f"SELECT load_extension('{tmp_path}/extension')",
+    )
+    assert [path.name for path in tmp_path.iterdir()] == ["shop.sqlite"]
+
+
+def test_sqlite_cannot_build_a_huge_value(request):
+    with pytest.raises(InvalidInput, match="too big"):
+        Database(create("sqlite", request)).query("SELECT zeroblob(900000000)")
+
+
+@pytest.mark.parametrize("tables", [None, ["orders"]])
+def test_sqlite_may_still_use_table_functions(request, tables):
+    database = Database(create("sqlite", request), tables=tables)
+    assert database.query("SELECT value FROM json_each('[4, 5]')").rows == [(4,), (5,)]
+
+
+def test_duckdb_cannot_reach_files_extensions_settings_or_python(request, tmp_path):
+    (tmp_path / "private.csv").write_text("word\nhidden\n")
+    refuses(
+        Database(create("duckdb", request)),
+        f"SELECT * FROM '{tmp_path}/private.csv'",
+        f"SELECT * FROM read_text('{tmp_path}/private.csv')",
+        f"SELECT * FROM glob('{tmp_path}/*')",
+        f"COPY orders TO '{tmp_path}/copy.csv'",
+        f"ATTACH '{tmp_path}/other.duckdb'",
+        f"INSTALL '{tmp_path}/a.duckdb_extension'",
+        f"LOAD '{tmp_path}/a.duckdb_extension'",
+        "SET enable_external_access = true",
+        "SELECT * FROM enable_logging()",
+        "SELECT * FROM self",
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["private.csv", "shop.duckdb"]
+
+
+def test_duckdb_is_locked_down(request):
+    settings = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "enable_external_access": False,
+        "lock_configuration": True,
+    }
+    sql = "SELECT " + ", ".join(f"current_setting('{name}')" for name in settings)
+    assert Database(create("duckdb", request)).query(sql).rows == [tuple(settings.values())]
+
+
+@pytest.mark.slow
+def test_postgres_takes_one_statement_that_cannot_leave_its_transaction(request):
+    database = Database(create("postgresql", request))
+    refuses(
+        database,
+        "SET statement_timeout = 0; SELECT 1",
+        "SELECT 1; COMMIT; BEGIN READ WRITE; DELETE FROM orders; COMMIT",
+        "SELECT set_config('transaction_read_only', 'off', false)",
+        "DO $$ BEGIN DELETE FROM orders; END $$",
+        "SELECT * FROM orders FOR UPDATE",
+        "COPY orders TO STDOUT",
+        "SELECT pg_read_file('PG_VERSION')",
+        "SELECT pg_advisory_lock(1)",
+        'SELECT U&"pg\\005fadvisory_lock"(1)',
+    )
+    assert database.query("SELECT count(*) FROM orders").rows == [(3,)]
+
+
+@pytest.mark.slow
+def test_postgres_keeps_no_large_object(request):
+    url = create("postgresql", request)
+    execute(url, "CREATE FUNCTION make() RETURNS oid LANGUAGE sql AS 'SELECT lo_create(0)'")
+    refuses(Database(url), "SELECT lo_create(0)")
+    # Newer servers refuse this themselves; on older ones only the rollback undoes it.
+    with suppress(InvalidInput):
+        Database(url).query("SELECT make()")
+    with psycopg.connect(url) as owner:
+        assert owner.execute("SELECT count(*) FROM pg_largeobject_metadata").fetchone() == (0,)
+
+
+@pytest.mark.parametrize(
+    ("engine", "definition"),
+    [
+        ("duckdb", "CREATE MACRO top_pay() AS (SELECT max(salary) FROM staff)"),
+        pytest.param(
+            "postgresql",
+            "CREATE FUNCTION top_pay() RETURNS int LANGUAGE sql AS 'SELECT max(salary) FROM staff'",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_stored_function_cannot_read_a_hidden_table(engine, definition, request):
+    url = create(engine, request)
+    execute(url, definition)
+    assert Database(url).query("SELECT top_pay()").rows == [(95678,)]
+    refuses(Database(url, tables=["orders"]), "SELECT top_pay()")
