@@ -1,1 +1,18 @@
-"""Agent definitions: reading them from markdown, and finding them by name."""
+"""Definitions of LLM agents: reading them from markdown, and finding them by name."""
+
+from greenroom.registry.definition import Definition
+from greenroom.registry.grants import Grant, grant
+from greenroom.registry.registry import Registration, Registry
+from greenroom.registry.sources import LoadSummary, Notice
+from greenroom.registry.tool_names import BUILT_IN_TOOLS
+
+__all__ = [
+    "BUILT_IN_TOOLS",
+    "Definition",
+    "Grant",
+    "LoadSummary",
+    "Notice",
+    "Registration",
+    "Registry",
+    "grant",
+]

@@ -48,7 +48,8 @@ def _measure(text: str) -> None:
     anchors: dict[str | None, tuple[int, int]] = {}
     for event in yaml.parse(text, _Loader):
         if getattr(event, "tag", None) not in (None, _TAG + "str"):
-            raise yaml.MarkedYAMLError(problem="tags are not read", problem_mark=event.start_mark)
+            mark: Any = event.start_mark
+            raise yaml.MarkedYAMLError(problem="tags are not read", problem_mark=mark)
         if isinstance(event, yaml.ScalarEvent):
             size += len(event.value) + 1
             anchors[event.anchor] = (len(event.value) + 1, 0)

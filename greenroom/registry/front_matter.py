@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ _KEY = re.compile(r"""([^\S\n]*+)["']?([A-Za-z_$][\w.$-]*+)["']?[^\S\n]*+([:：=
 _SPEAKERS = ("user", "assistant", "commentary", "human")
 _BLOCK_MARK = re.compile(r"[|>][-+0-9]{0,2}[^\S\n]*(\n|$)")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.MULTILINE)
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b]")
+_DECORATED_TOOLS = re.compile(r"[^\w\s#<-]++(disallowed|allowed)?[-_]?tools\W{0,4}:", re.IGNORECASE)
 _QUOTE_PAIRS = ('""', "''", "“”", "‘’")  # noqa: RUF001
 
 
@@ -48,6 +51,7 @@ class _Entry:
 
 def parse(text: str, first_line: int = 1) -> tuple[dict[str, Any], dict[str, int]]:
     """Each key's value, and its line."""
+    text = _as_seen(text)
     entries = list(_entries(text.split("\n"), first_line))
     _refuse_repeats(entries)
     try:
@@ -56,10 +60,25 @@ def parse(text: str, first_line: int = 1) -> tuple[dict[str, Any], dict[str, int
             values = {entry.key: _value(entry) for entry in entries}
     except LimitReached as error:
         raise Unreadable(str(error), first_line) from None
+    if not any(known_key(key) in RESTRICTING for key in values):
+        _refuse_decorated_tools(text, first_line)
     for entry in entries:
         if entry.meaning == "name" and isinstance(values.get(entry.key), int | float):
             values[entry.key] = _as_text(entry)
     return values, {entry.key: entry.line for entry in entries}
+
+
+def _as_seen(text: str) -> str:
+    """Two texts that look the same in an editor mean the same."""
+    text = unicodedata.normalize("NFC", _UNSEEN.sub("", text)).replace("\xa0", " ")
+    return "\n".join(line.rstrip() for line in text.split("\n"))
+
+
+def _refuse_decorated_tools(text: str, first_line: int) -> None:
+    """Taken for prose, a line such as `**tools**: Read` would restrict nothing."""
+    for number, line in enumerate(text.split("\n"), first_line):
+        if _DECORATED_TOOLS.match(line):
+            raise Unreadable("this line is not read as a key; write it as `tools: ...`", number)
 
 
 def _as_yaml(text: str, entries: list[_Entry]) -> dict[str, Any] | None:

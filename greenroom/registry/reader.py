@@ -1,6 +1,7 @@
 """From the markdown of a Claude Code, OpenCode or Copilot agent to a `Definition`."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -19,7 +20,9 @@ from greenroom.registry.tool_names import WORKSPACE_TOOLS
 
 MAX_FILE_BYTES = 1024 * 1024
 
-_NEVER_AN_AGENT = re.compile(r"(?i:readme([._-][a-z]{2}([_-][a-z]{2,4})?)?)\.(?i:md)|SKILL\.md")
+_NEVER_AN_AGENT = re.compile(
+    r"((?i:readme([._-][a-z]{2}([_-][a-z]{2,4})?)?)|README[A-Z._-]*|SKILL)\.(?i:md)"
+)
 _SUFFIX = re.compile(r"(\.agent|\.chatmode)?\.(md|markdown)$", re.IGNORECASE)
 _BLOCK_KEYS = ("schema", "channels", "signals", "agent_module", "budget", "settings")
 _YES = ("true", "yes", "on", "allow", "1")
@@ -82,7 +85,7 @@ class _Draft:
         self.warnings: list[tuple[int, str]] = []
         self._trusted = trusted
         self._fields: dict[str, Any] = {
-            "name": _SUFFIX.sub("", path.name),
+            "name": unicodedata.normalize("NFC", _SUFFIX.sub("", path.name)),
             "path": str(path),
             "prompt": body,
         }

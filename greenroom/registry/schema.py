@@ -42,7 +42,8 @@ class StateField:
             raise InvalidInput("only a number takes `min` and `max`")
         default = self.default
         if default is None:
-            starts = {"enum": next(iter(self.values), None), "list": [], "map": {}}
+            first = next(iter(self.values), None)
+            starts: dict[str, Any] = {"enum": first, "list": [], "map": {}}
             default = starts.get(self.type)
         else:
             try:

@@ -1,13 +1,16 @@
 """What other products call our tools."""
 
 import re
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from greenroom.base.frozen import FrozenDict
 
+MAX_TOOL_NAME = 64
 TASK = "task"
 WORKSPACE_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit", "Bash")
+BUILT_IN_TOOLS = (*WORKSPACE_TOOLS, TASK, "ask_user_question")
 
 
 def _table(spellings: Mapping[str, str]) -> Mapping[str, tuple[str, ...]]:
@@ -67,7 +70,20 @@ def matching(written: str, available: Collection[str], *, denying: bool = False)
         return found + [
             name for name in available if any(fnmatchcase(s, pattern) for s in _spellings(name))
         ]
+    if written.startswith("mcp__") and (short := marked_name(written)) in available:
+        return [short]
     return found + [name for name in available if pattern in _spellings(name)]
+
+
+def valid_name(written: str) -> str:
+    """With `_` for each character that models do not accept in a tool's name."""
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", written)
+
+
+def marked_name(written: str) -> str:
+    """For a name that is too long or is taken: its start, and a checksum of the whole."""
+    checksum = zlib.crc32(written.encode(errors="replace"))
+    return f"{valid_name(written)[: MAX_TOOL_NAME - 9]}_{checksum:08x}"
 
 
 def _spellings(name: str) -> Iterator[str]:

@@ -8,7 +8,8 @@ from pydantic.dataclasses import dataclass
 
 from greenroom.base.frozen import EMPTY, FrozenDict
 from greenroom.base.scope import check_name
-from greenroom.signals.patterns import normal_pattern, normal_type
+from greenroom.signals.patterns import normal_pattern
+from greenroom.signals.signal import custom_type
 
 _STRICT = ConfigDict(extra="forbid")
 
@@ -34,7 +35,7 @@ def _short_for(key: str) -> BeforeValidator:
 
 
 _Event = Annotated[str, AfterValidator(_event)]
-_SignalType = Annotated[str, AfterValidator(normal_type)]
+_SignalType = Annotated[str, AfterValidator(custom_type)]
 
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)

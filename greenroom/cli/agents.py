@@ -1,0 +1,149 @@
+"""`greenroom agents`: look at markdown agents without running them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from greenroom.cli.terminal import note, one_line, write, write_json
+
+if TYPE_CHECKING:
+    from greenroom.registry import Definition, LoadSummary, Registry
+
+app = typer.Typer(help="List, search and check markdown agents.", no_args_is_help=True)
+
+Folders = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--agents",
+        metavar="DIR",
+        help="Read this folder or file, and not the project's, user's and plugins'. Repeatable.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+
+@app.command("list")
+def list_agents(folders: Folders = None, as_json: AsJson = False) -> None:
+    """List the agents that a run could use."""
+    definitions = _registry(folders).list()
+    if not definitions:
+        note("No agents were found. Put them in .greenroom/agents/, or pass --agents DIR.")
+    _write_list(definitions, as_json)
+
+
+@app.command()
+def show(name: str, folders: Folders = None, as_json: AsJson = False) -> None:
+    """Show one agent, with its prompt."""
+    from pydantic import TypeAdapter
+
+    with _refusals():
+        definition = _registry(folders).get(name)
+    adapter = TypeAdapter(type(definition))
+    if as_json:
+        write_json(adapter.dump_python(definition, mode="json"))
+        return
+    import yaml
+
+    fields = adapter.dump_python(definition, mode="json", exclude_defaults=True)
+    prompt = fields.pop("prompt", "")
+    write(f"{yaml.safe_dump(fields, sort_keys=False, allow_unicode=True)}\n{prompt}".rstrip())
+
+
+@app.command()
+def find(query: list[str], folders: Folders = None, as_json: AsJson = False) -> None:
+    """Search by a name, which may be misspelt, or by words of a description."""
+    definitions = _registry(folders).find(" ".join(query))
+    _write_list(definitions, as_json)
+    if not definitions:
+        note(f"No agent matches {' '.join(query)!r}.")
+        raise typer.Exit(1)
+
+
+@app.command()
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Files or folders. By default, the project's, user's and plugins'."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what becomes of each file. Exits with 1 if any is broken."""
+    _, summary = _load(paths)
+    if as_json:
+        write_json(
+            {
+                "loaded": [_outline(definition) for definition in summary.loaded],
+                "skipped": [asdict(notice) for notice in summary.skipped],
+                "errors": [asdict(notice) for notice in summary.errors],
+                "warnings": [asdict(notice) for notice in summary.warnings],
+            }
+        )
+    else:
+        _write_report(summary)
+    if summary.errors:
+        raise typer.Exit(1)
+
+
+def _load(paths: Sequence[Path] | None) -> tuple["Registry", "LoadSummary"]:
+    from greenroom.registry import LoadSummary, Registry
+
+    registry = Registry()
+    with _refusals():
+        if not paths:
+            return registry, registry.discover()
+        return registry, sum(map(registry.load, paths), LoadSummary())
+
+
+def _registry(paths: Sequence[Path] | None) -> "Registry":
+    registry, summary = _load(paths)
+    for notice in summary.errors:
+        note(f"not loaded: {notice}")
+    return registry
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    from greenroom.base.errors import Refused
+
+    try:
+        yield
+    except Refused as error:
+        note(f"error: {error}")
+        raise typer.Exit(2) from None
+
+
+def _outline(definition: "Definition") -> dict[str, Any]:
+    keys = ("path", "name", "description", "tools", "model")
+    return {key: getattr(definition, key) for key in keys}
+
+
+def _write_list(definitions: Sequence["Definition"], as_json: bool) -> None:
+    if as_json:
+        write_json([_outline(definition) for definition in definitions])
+        return
+    width = min(max((len(each.name) for each in definitions), default=0), 40)
+    for each in definitions:
+        write(f"{each.name:{width}}  {one_line(each.description, 98 - width)}".rstrip())
+
+
+def _write_report(summary: "LoadSummary") -> None:
+    for definition in summary.loaded:
+        write(f"loaded   {definition.path}: {definition.name}")
+        if lacking := _lacking(definition):
+            write(f"         not built in, so the host must supply: {', '.join(lacking)}")
+    groups = {"skipped": summary.skipped, "warning": summary.warnings, "error": summary.errors}
+    for label, notices in groups.items():
+        for notice in notices:
+            write(f"{label:8} {notice}")
+    loaded, skipped, broken = map(len, (summary.loaded, summary.skipped, summary.errors))
+    write(f"{loaded} loaded, {skipped} skipped, {broken} broken")
+
+
+def _lacking(definition: "Definition") -> Sequence[str]:
+    from greenroom.registry import BUILT_IN_TOOLS, grant
+
+    return grant(definition, BUILT_IN_TOOLS, is_child=False).missing
