@@ -149,7 +149,8 @@ def _build(
     with suppress(OSError):  # Another process may be tidying too.
         readings = sorted(database.parent.glob("sheets_*.duckdb"), key=os.path.getmtime)
         for old in readings[:-_READINGS_KEPT]:
-            old.unlink()
+            for derived in database.parent.glob(f"{old.stem}.*"):
+                derived.unlink()
 
 
 def _value(typed: Any, text: str | None) -> Value:

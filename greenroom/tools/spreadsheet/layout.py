@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 from greenroom.base.errors import InvalidInput
 from greenroom.tools.spreadsheet.engine import LINE
@@ -161,7 +160,8 @@ def _joined(names: list[str], below: list[str]) -> list[str]:
 
 
 def _spread(cells: list[str]) -> list[str]:
-    return list(accumulate(cells, lambda last, cell: cell or last))
+    last = ""
+    return [last := cell or last for cell in cells]
 
 
 def _footer(tail: list[Line]) -> list[Line]:

@@ -1,0 +1,150 @@
+"""What the model reads about an attachment. Text from the file is always quoted and bounded."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+
+from greenroom.teams.bi.artifacts import Artifact
+from greenroom.teams.bi.rows import number_text, to_cell
+from greenroom.tools.spreadsheet import (
+    Column,
+    ColumnProfile,
+    Profile,
+    Sheet,
+    Spreadsheet,
+    Value,
+)
+
+MAX_PAGE_ROWS = 200
+MAX_CHARACTERS = 12_000
+
+
+def attachments(files: Sequence[Artifact]) -> str:
+    if not files:
+        return "This session has no attachments."
+    lines = (f"{_show(file.name, 200)}: {file.size:,} bytes" for file in files)
+    return "\n".join(["Give one of these as name:", *_fitting(lines, MAX_CHARACTERS)])
+
+
+def tables(book: Spreadsheet) -> str:
+    sheets = (
+        f"{_identifier(sheet.name)} ({sheet.row_count:,} rows{', hidden' * sheet.hidden})"
+        if sheet.columns
+        else f"{_identifier(sheet.name)} (empty)"
+        for sheet in book.sheets
+    )
+    return f"Sheets of {book.name}, which are the tables for sql: {', '.join(sheets)}"
+
+
+def overview(book: Spreadsheet, sheet: Sheet, profile: Profile) -> str:
+    lines = [tables(book), "", f"Columns of {_identifier(sheet.name)}, over all its rows:"]
+    lines += _fitting(map(_facts, profile.columns), MAX_CHARACTERS)
+    problems = [*_doubts(sheet.columns), *sheet.notes, *_problems(sheet, profile)]
+    lines += ["", "Data quality:" if problems else "Data quality: no problems found."]
+    lines += _fitting((f"- {problem}" for problem in problems), MAX_CHARACTERS)
+    if any(column.notes for column in sheet.columns):
+        lines.append(
+            f"In sql, written.{_identifier(sheet.name)} has the cells as text, "
+            "and _line is a row's line in the file."
+        )
+    return "\n".join(lines)
+
+
+def page(book: Spreadsheet, sheet: Sheet, offset: int, limit: int) -> str:
+    width = max(20, min(500, MAX_CHARACTERS // max(1, len(sheet.columns))))
+    lines, room = [], MAX_CHARACTERS
+    for row in book.rows(sheet.name, offset, min(limit, MAX_PAGE_ROWS), strict=False):
+        line = f"line {row.line}: {_row(row.values.values(), width)}"
+        room -= len(line)
+        if lines and room < 0:
+            break
+        lines.append(line)
+    end, name = offset + len(lines), _identifier(sheet.name)
+    if not lines:
+        return f"No rows shown: {name} has {sheet.row_count:,}."
+    heading = f"Rows {offset + 1:,} to {end:,} of {sheet.row_count:,} in {name}"
+    if end < sheet.row_count:
+        heading += f" (next: offset={end}; for totals use sql)"
+    doubts = _fitting(_doubts(sheet.columns), MAX_CHARACTERS // 4) if offset else []
+    names = _row((column.name for column in sheet.columns), 200)
+    return "\n".join([f"{heading}:", names, *lines, *doubts])
+
+
+def cautions(book: Spreadsheet, sql: str) -> list[str]:
+    """What was left out of, or is in doubt in, the sheets and columns that a query mentions."""
+
+    def mentioned(name: str) -> bool:
+        return name.replace('"', '""').casefold() in sql.casefold()
+
+    every = "*" in sql.replace("(*)", "")
+    found: list[str] = []
+    for sheet in book.sheets:
+        if mentioned(sheet.name):
+            columns = [column for column in sheet.columns if every or mentioned(column.name)]
+            found += [*_doubts(columns), *sheet.notes]
+            found += [f"{_identifier(c.name)}: {note}" for c in columns for note in c.notes]
+    return [f"Note: {line}" for line in _fitting(found, MAX_CHARACTERS // 4)]
+
+
+def _facts(profile: ColumnProfile) -> str:
+    column = profile.column
+    kind = f"{column.type} in {column.unit}" if column.unit else column.type
+    facts = [kind, f"{profile.distinct:,} distinct"]
+    if profile.distinct and column.type not in ("text", "boolean"):
+        facts.append(f"{_show(profile.minimum)} to {_show(profile.maximum)}")
+    if profile.total is not None:
+        facts.append(f"sum {_show(profile.total)}")
+    if profile.commonest and column.type in ("text", "boolean"):
+        counts = (f"{_show(value)} ({count:,})" for value, count in profile.commonest)
+        facts.append(f"commonest {', '.join(counts)}")
+    return f"- {_identifier(column.name)}: {'; '.join(facts)}"
+
+
+def _doubts(columns: Iterable[Column]) -> Iterator[str]:
+    for column in columns:
+        if column.question:
+            yield (
+                f"AMBIGUOUS, so still text: {_identifier(column.name)}: {column.question}. "
+                "Ask the user which."
+            )
+
+
+def _problems(sheet: Sheet, profile: Profile) -> Iterator[str]:
+    if profile.duplicates:
+        pairs = (f"line {later} repeats line {first}" for first, later in profile.duplicate_lines)
+        yield f"duplicate rows: {profile.duplicates:,} ({', '.join(pairs)})"
+    for found in profile.columns:
+        name = _identifier(found.column.name)
+        if found.blanks:
+            yield f"{name}: blank in {found.blanks:,} of {sheet.row_count:,} rows"
+        yield from (f"{name}: {note}" for note in found.column.notes)
+        if found.outliers:
+            farthest = (f"line {line} has {_show(value)}" for line, value in found.farthest)
+            yield f"{name}: outliers: {found.outliers:,} ({', '.join(farthest)})"
+
+
+def _fitting(lines: Iterable[str], room: int) -> list[str]:
+    every, kept = list(lines), []
+    for line in every:
+        room -= len(line)
+        if room < 0:
+            return [*kept, f"… and {len(every) - len(kept):,} more, not shown."]
+        kept.append(line)
+    return kept
+
+
+def _row(values: Iterable[Value], width: int) -> str:
+    return f"[{', '.join(_show(value, width) for value in values)}]"
+
+
+def _show(value: Value, width: int = 40) -> str:
+    cell = to_cell(value)
+    if isinstance(cell, Decimal):
+        return number_text(cell)
+    if isinstance(value, str) and len(value) > width:
+        cell = f"{value[:width]}… (cut from {len(value):,} characters)"
+    return json.dumps(cell, ensure_ascii=False)
+
+
+def _identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
