@@ -24,7 +24,11 @@ def read_request(body: Json, headers: Mapping[str, str]) -> ModelRequest:
         agent_path=unquote(headers.get("x-greenroom-agent-path", "")),
         messages=tuple(map(_read_message, body["messages"])),
         tools=tuple(
-            ToolSpec(each["name"], each.get("description", ""), each.get("parameters", {}))
+            ToolSpec(
+                name=each["name"],
+                description=each.get("description", ""),
+                parameters=each.get("parameters", {}),
+            )
             for each in functions
         ),
         model=body.get("model"),

@@ -44,7 +44,7 @@ class Failure(Exception):
     def __init__(self, kind: str, detail: str, retry_after: float | None = None) -> None:
         super().__init__(kind)
         self.kind = kind
-        self.detail = detail
+        self.detail = detail[:_SEARCHED]
         self.retry_after = retry_after
 
     @property

@@ -8,6 +8,7 @@ from pydantic_core import from_json, to_json
 from greenroom.tools.tool import ToolSpec
 
 _NAME = "final_result"
+_DESCRIPTION = "Give your final answer. Call it alone, and last."
 _WRAPPER = "value"
 
 
@@ -23,7 +24,7 @@ class Output:
             name = _NAME
             while any(tool.name == name for tool in tools):
                 name += "_"
-            self.tool = ToolSpec(name, "Give your final answer. Call it alone, last.", self._schema)
+            self.tool = ToolSpec(name=name, description=_DESCRIPTION, parameters=self._schema)
 
     @property
     def fields(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class _Client(openai.AsyncOpenAI):
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
         # The stock ones include the host's organisation, project and OPENAI_CUSTOM_HEADERS.
-        return {"content-type": "application/json", "user-agent": self.user_agent}
+        return {"content-type": "application/json", "user-agent": "greenroom"}
 
 
 class Transport:
