@@ -1,0 +1,121 @@
+"""What differs between SQLite and PostgreSQL."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event
+
+from greenroom.base.errors import StoreError
+from greenroom.base.extras import needs_extra
+
+READERS = 3
+
+
+class Sqlite:
+    writers = 1
+
+    def __init__(self, url: URL, timeout: float) -> None:
+        self._path, self._timeout = Path(str(url.database)), timeout
+        self._inode: int | None = None
+        self.engine = create_engine(url, creator=self._connect, hide_parameters=True)
+
+    @contextmanager
+    def transaction(self, *, writes: bool) -> Iterator[Connection]:
+        self._check_file()
+        with self.engine.begin() as connection:
+            # A transaction that takes the lock later fails at once if it is busy, without waiting.
+            driver: Any = connection.connection.driver_connection
+            driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            yield connection
+
+    def scrub(self) -> None:
+        """Deleted rows stay in the write-ahead log until it is emptied."""
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self._path.parent.is_dir():
+            raise StoreError(f"the store {self._path} cannot be opened: its folder does not exist")
+        connection = sqlite3.connect(
+            self._path, self._timeout, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._use_wal(connection)
+            for setting in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+                connection.execute(f"PRAGMA {setting}")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        self._inode = self._inode or self._path.stat().st_ino
+        return connection
+
+    def _use_wal(self, connection: sqlite3.Connection) -> None:
+        # When several processes switch a new file at once, SQLite refuses some without waiting.
+        deadline = time.monotonic() + self._timeout
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode=WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a deleted file, where nobody could read it."""
+        try:
+            is_there = self._inode is None or self._path.stat().st_ino == self._inode
+        except OSError:
+            is_there = False
+        if not is_there:
+            raise StoreError(f"the store {self._path} is gone: its file was deleted or replaced")
+
+
+class Postgres:
+    writers = 3
+
+    def __init__(self, url: URL, timeout: float) -> None:
+        self._milliseconds = math.ceil(timeout * 1000)
+        # Without these, a server that vanishes from the network is awaited for many minutes.
+        patience = {
+            "connect_timeout": math.ceil(timeout),
+            "tcp_user_timeout": max(self._milliseconds, 5000),
+            "keepalives_idle": math.ceil(timeout),
+        }
+        with needs_extra("postgres"):
+            self.engine = create_engine(
+                url,
+                connect_args={"client_encoding": "utf8", **patience, **url.query},
+                isolation_level="READ COMMITTED",
+                pool_size=READERS + self.writers,
+                pool_pre_ping=True,
+                hide_parameters=True,
+            )
+        event.listen(self.engine, "connect", self._configure)
+
+    @contextmanager
+    def transaction(self, *, writes: bool) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            if not writes:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            with connection.begin():
+                yield connection
+
+    def scrub(self) -> None:
+        """The server's own vacuuming does it."""
+
+    def _configure(self, driver: Any, _: object) -> None:
+        # The second frees the locks of a process that was paused in the middle of a transaction.
+        driver.execute(
+            "SELECT set_config('lock_timeout', %s, false),"
+            " set_config('idle_in_transaction_session_timeout', %s, false)",
+            [str(self._milliseconds), str(max(self._milliseconds // 2, 5000))],
+        )
+        driver.commit()

@@ -1,0 +1,108 @@
+"""A set of tables with a history of its own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import (
+    Column,
+    Connection,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    column,
+    delete,
+    insert,
+    inspect,
+    select,
+    table,
+)
+
+from greenroom.base.errors import InvalidInput, StoreError
+
+# Kept in the database, so that a process which never loaded a component still erases its rows.
+_tenant_tables = Table(
+    "greenroom_tenant_tables",
+    MetaData(),
+    Column("component", String, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("name", String, nullable=False),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Component:
+    """Tables that are migrated together.
+
+    `migrations` is a folder of Alembic revisions named `0001_what_it_does.py` and so on. Each sets
+    `revision` to its four digits and `down_revision` to the previous ones, or `None`, and has an
+    `upgrade(op)` that is given Alembic's `Operations`.
+
+    Erasing a tenant deletes its rows from each of `tables` that has a column named `tenant`.
+    """
+
+    name: str
+    tables: MetaData
+    migrations: Path
+
+    @property
+    def revisions(self) -> list[str]:
+        """Told by the files' names, because importing Alembic would slow every start."""
+        found = sorted(path.name[:4] for path in self.migrations.glob("[0-9][0-9][0-9][0-9]*.py"))
+        if not found:
+            raise InvalidInput(f"{self.migrations} has no migration named like 0001_tables.py")
+        return found
+
+    @property
+    def version_table(self) -> str:
+        return f"greenroom_{self.name}_version"
+
+
+def is_current(connection: Connection, component: Component, store: str) -> bool:
+    """Raises if the tables were written by a later version."""
+    if not inspect(connection).has_table(component.version_table):
+        return False
+    found = connection.scalar(select(table(component.version_table, column("version_num"))))
+    known = component.revisions
+    if found is not None and found not in known:
+        raise StoreError(
+            f"the store {store} was written by a newer version: its {component.name} tables are at "
+            f"revision {found}, and this version knows up to {known[-1]}. Upgrade Greenroom"
+        )
+    return bool(found == known[-1])
+
+
+def migrate(connection: Connection, component: Component) -> None:
+    from alembic.operations import Operations
+    from alembic.runtime.migration import MigrationContext, MigrationStep
+    from alembic.script import ScriptDirectory
+
+    scripts = ScriptDirectory(component.migrations, version_locations=[component.migrations])
+
+    def steps(current: tuple[str, ...], _: object) -> list[MigrationStep]:
+        due = reversed(list(scripts.iterate_revisions("heads", current, implicit_base=True)))
+        return [MigrationStep.upgrade_from_script(scripts.revision_map, each) for each in due]
+
+    options = {"version_table": component.version_table, "fn": steps, "transactional_ddl": True}
+    context = MigrationContext.configure(connection, opts=options)
+    # Passed in, since the usual `alembic.op` is one global for all threads.
+    context.run_migrations(op=Operations(context))
+    _register(connection, component)
+
+
+def erase_tenant(connection: Connection, tenant: str) -> None:
+    if not inspect(connection).has_table(_tenant_tables.name):
+        return
+    ordered = select(_tenant_tables.c.name).order_by(*_tenant_tables.primary_key)
+    for name in connection.scalars(ordered).all():
+        rows = table(name, column("tenant"))
+        connection.execute(delete(rows).where(rows.c.tenant == tenant))
+
+
+def _register(connection: Connection, component: Component) -> None:
+    _tenant_tables.create(connection, checkfirst=True)
+    connection.execute(delete(_tenant_tables).where(_tenant_tables.c.component == component.name))
+    for position, each in enumerate(reversed(component.tables.sorted_tables)):
+        if "tenant" in each.c:
+            row = {"component": component.name, "position": position, "name": each.name}
+            connection.execute(insert(_tenant_tables), row)

@@ -1,0 +1,136 @@
+"""Transactions off the event loop."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from hashlib import blake2b
+from typing import Any, Self, TypeVar
+
+from sqlalchemy import Connection, Table, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import SQLAlchemyError
+
+from greenroom.base.errors import InvalidInput
+from greenroom.base.scope import check_name
+from greenroom.store.database.backends import READERS, Postgres, Sqlite
+from greenroom.store.database.component import Component, erase_tenant, is_current, migrate
+from greenroom.store.database.failures import store_error
+from greenroom.store.database.location import describe, locate
+from greenroom.store.database.workers import Workers
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class _Connected:
+    backend: Sqlite | Postgres
+    readers: Workers
+    writers: Workers
+
+
+class Database:
+    """A SQLite file or a PostgreSQL database, usable from any loop.
+
+    It connects on first use, and again if used after `close`. `timeout` is how many seconds to
+    wait for a lock or a connection.
+    """
+
+    def __init__(self, location: str | os.PathLike[str], *, timeout: float = 10.0) -> None:
+        if not (isinstance(timeout, int | float) and 0 < timeout <= 3600):
+            raise InvalidInput(f"timeout must be above 0 and at most 3600 seconds, not {timeout!r}")
+        self._url, self._timeout = locate(location), timeout
+        self._guard = threading.Lock()
+        self._installed: set[str] = set()
+        # By process id: a forked child has none of the threads, and must leave the sockets alone.
+        self._connected: dict[int, _Connected] = {}
+
+    def __repr__(self) -> str:
+        return f"Database({describe(self._url)!r})"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self._url.get_backend_name() == "sqlite"
+
+    async def install(self, component: Component) -> None:
+        """Create or migrate a component's tables. Once that is done, a call costs nothing."""
+        if component.name in self._installed:
+            return
+        check = partial(is_current, component=component, store=describe(self._url))
+
+        def upgrade(connection: Connection) -> None:
+            self.lock(connection, "migrations")
+            if not check(connection):  # Another process may have got there first.
+                migrate(connection, component)
+
+        if not await self.read(check):
+            await self.write(upgrade)
+        self._installed.add(component.name)
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        """Call `work` on another thread, with one unchanging view of the data."""
+        connected = self._connect()
+        return await connected.readers.submit(lambda: self._run(connected, work, writes=False))
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """Call `work` on another thread, and commit unless it raises.
+
+        On PostgreSQL writes overlap, so `lock` whatever you check before changing it.
+        """
+        connected = self._connect()
+        return await connected.writers.submit(lambda: self._run(connected, work, writes=True))
+
+    def lock(self, connection: Connection, *key: str) -> None:
+        """Within a write: hold `key` against every process until the transaction ends."""
+        if not self.is_sqlite:  # There, a write holds the whole file.
+            digest = blake2b(repr(key).encode(), digest_size=8).digest()
+            connection.execute(select(func.pg_advisory_xact_lock(int.from_bytes(digest) >> 1)))
+
+    def insert(self, table: Table) -> Any:
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    async def erase_tenant(self, tenant: str) -> None:
+        """Delete a tenant's rows from every component that was ever installed here."""
+        check_name("a tenant", tenant)
+        await self.write(lambda connection: erase_tenant(connection, tenant))
+        connected = self._connect()
+        with self._explained():
+            await connected.writers.submit(connected.backend.scrub)
+
+    async def close(self) -> None:
+        """Finish the transactions under way, and disconnect."""
+        with self._guard:
+            connected = self._connected.pop(os.getpid(), None)
+        if connected is not None:
+            await connected.readers.stop()
+            await connected.writers.stop()
+            connected.backend.engine.dispose()
+
+    def _connect(self) -> _Connected:
+        with self._guard:
+            if (process := os.getpid()) not in self._connected:
+                backend = (Sqlite if self.is_sqlite else Postgres)(self._url, self._timeout)
+                workers = Workers(READERS), Workers(backend.writers)
+                self._connected[process] = _Connected(backend, *workers)
+            return self._connected[process]
+
+    def _run(self, connected: _Connected, work: Callable[[Connection], T], *, writes: bool) -> T:
+        with self._explained(), connected.backend.transaction(writes=writes) as connection:
+            return work(connection)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, sqlite3.Error) as error:
+            raise store_error(self._url, error) from None
