@@ -1,6 +1,24 @@
 """Organizations for tests and benchmarks."""
 
-from greenroom.teams.org.data import Activity, Function, Process, Resource, Role, sample_company
+from typing import Annotated
+
+from greenroom.teams.org.data import (
+    Activity,
+    Function,
+    Process,
+    Record,
+    Ref,
+    Resource,
+    Role,
+    sample_company,
+)
+
+
+class Ticket(Record):
+    """Support tickets."""
+
+    owner: Annotated[str | None, Ref("resources")] = None
+    age_days: int = 0
 
 
 def large_company(people):

@@ -1,19 +1,10 @@
-from typing import Annotated
-
 import pytest
 
 from greenroom.base.errors import InvalidInput
 from greenroom.teams.org.context import SPECIALIST_SCOPES, Check, ContextLoader, Finding
 from greenroom.teams.org.context.text import estimate_tokens
-from greenroom.teams.org.data import DataScope, Goal, MemoryOrgData, Record, Ref, Resource
-from tests.org_data.companies import large_company
-
-
-class Ticket(Record):
-    """Support tickets."""
-
-    owner: Annotated[str | None, Ref("resources")] = None
-    age_days: int = 0
+from greenroom.teams.org.data import DataScope, Goal, MemoryOrgData, Resource
+from tests.org_data.companies import Ticket, large_company
 
 
 @pytest.fixture(scope="module")

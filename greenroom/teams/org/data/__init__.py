@@ -1,5 +1,6 @@
 """An organization's records: their models, where they are kept, and how they are imported."""
 
+from greenroom.teams.org.data.importing import ImportReport, ScopeChange, import_files
 from greenroom.teams.org.data.models import (
     Activity,
     Canvas,
@@ -14,10 +15,12 @@ from greenroom.teams.org.data.models import (
     Role,
     ValueProposition,
 )
+from greenroom.teams.org.data.problems import ImportProblem, ImportRefused
 from greenroom.teams.org.data.record import Record, Ref
 from greenroom.teams.org.data.sample import sample_company
 from greenroom.teams.org.data.scopes import BUILT_IN_SCOPES, DataScope
 from greenroom.teams.org.data.source import MemoryOrgData, OrgData, Records, WritableOrgData
+from greenroom.teams.org.data.template import template_workbook
 
 __all__ = [
     "BUILT_IN_SCOPES",
@@ -28,6 +31,9 @@ __all__ = [
     "DataScope",
     "Function",
     "Goal",
+    "ImportProblem",
+    "ImportRefused",
+    "ImportReport",
     "MemoryOrgData",
     "OrgData",
     "Partner",
@@ -38,7 +44,10 @@ __all__ = [
     "Resource",
     "RevenueStream",
     "Role",
+    "ScopeChange",
     "ValueProposition",
     "WritableOrgData",
+    "import_files",
     "sample_company",
+    "template_workbook",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from greenroom.teams.org.data.cells import PLACEHOLDERS
 from greenroom.teams.org.data.models import Activity
 from greenroom.teams.org.data.problems import Place, Problems, suggest
 from greenroom.teams.org.data.record import Record, references, targets
@@ -53,7 +54,8 @@ class Linker:
             refs = references(scope.model)
             for row in self._rows[name]:
                 ids = {field: self._resolve(row, field, ref.scope) for field, ref in refs.items()}
-                row.record = row.record.model_copy(update=ids)
+                if any(value != getattr(row.record, field) for field, value in ids.items()):
+                    row.record = row.record.model_copy(update=ids)
             for field, ref in refs.items():
                 if ref.acyclic and ref.scope == name:
                     self._report_cycles(name, field)
@@ -89,10 +91,18 @@ class Linker:
 
     def _resolve(self, row: Row, field: str, scope: str) -> Any:
         value = getattr(row.record, field)
-        if value is None or isinstance(value, str):
-            return value and self._id(row, field, scope, value)
+        if not value:
+            return value
+        if isinstance(value, str):
+            optional = type(row.record).model_fields[field].default is None
+            blank = optional and self._is_blank(row, scope, value)
+            return None if blank else self._id(row, field, scope, value)
         texts = [part for text in value for part in self._split(row, scope, text)]
+        texts = [text for text in texts if not self._is_blank(row, scope, text)]
         return tuple(dict.fromkeys(self._id(row, field, scope, text) for text in texts))
+
+    def _is_blank(self, row: Row, scope: str, text: str) -> bool:
+        return text.casefold() in PLACEHOLDERS and not (row.stored or self._find(scope, text, row))
 
     def _split(self, row: Row, scope: str, text: str) -> list[str]:
         """A comma separates names, unless it is part of one."""

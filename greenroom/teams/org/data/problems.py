@@ -12,24 +12,28 @@ MAX_PROBLEMS = 100
 
 
 class Place(NamedTuple):
-    sheet: str
+    file: str
+    sheet: str | None = None
     line: int | None = None
-    """The row of a sheet, the line of a CSV file, or the position in a JSON list."""
 
     def __str__(self) -> str:
-        return self.sheet if self.line is None else f"{self.sheet}, line {self.line}"
+        noun = "item" if is_json(self.file) else "line"
+        line = f"{noun} {self.line}" if self.line else None
+        return ", ".join(filter(None, (self.file, self.sheet, line)))
 
 
 @dataclass(frozen=True, slots=True)
 class ImportProblem:
-    sheet: str
+    file: str
+    sheet: str | None
     line: int | None
+    """The row of a sheet, the line of a CSV file, or the position in a JSON list, from 1."""
     column: str | None
     message: str
 
     def __str__(self) -> str:
         column = f", {self.column}" if self.column else ""
-        return f"{Place(self.sheet, self.line)}{column}: {self.message}"
+        return f"{Place(self.file, self.sheet, self.line)}{column}: {self.message}"
 
 
 class ImportRefused(InvalidInput):
@@ -53,13 +57,14 @@ class Problems:
         self._found: list[ImportProblem] = []
 
     def add(self, place: Place, column: str | None, message: str) -> None:
-        self._found.append(ImportProblem(place.sheet, place.line, column, message))
+        self._found.append(ImportProblem(*place, column, message))
         if len(self._found) >= MAX_PROBLEMS:
             self.raise_any()
 
     def raise_any(self) -> None:
         if self._found:
-            raise ImportRefused(sorted(self._found, key=lambda each: (each.sheet, each.line or 0)))
+            self._found.sort(key=lambda each: (each.file, each.sheet or "", each.line or 0))
+            raise ImportRefused(self._found)
 
 
 def suggest(text: str, choices: Iterable[str]) -> str:
@@ -67,3 +72,7 @@ def suggest(text: str, choices: Iterable[str]) -> str:
         text, list(choices), scorer=fuzz.ratio, processor=str.casefold, score_cutoff=75
     )
     return f"; did you mean {best[0]!r}?" if best else ""
+
+
+def is_json(file: str) -> bool:
+    return file.lower().endswith(".json")

@@ -1,0 +1,121 @@
+"""Between a cell, as people fill it in, and the value of a record's field."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from greenroom.teams.org.data.record import Record, references
+
+PLACEHOLDERS = frozenset({"-", "--", "\u2013", "\u2014", "n/a", "na", "nan", "none", "null"})
+
+Kind = Literal["text", "list", "number", "date", "yes or no", "choice"]
+
+_ONE_READING = re.compile(r"-?(\d+(\.(\d\d?|\d{4,}))?|0\.\d+)")
+_DAY_ZERO = date(1899, 12, 30)
+
+
+@dataclass(frozen=True, slots=True)
+class CellFormat:
+    field: str
+    kind: Kind
+    choices: tuple[str, ...] = ()
+    refers_to: str | None = None
+
+    def read(self, value: Any, text: str) -> Any:
+        """What to validate, or `None` for a blank. `value` is the reader's guess at `text`."""
+        if not text:
+            return None
+        if self.kind == "list":
+            return self._items(value) if isinstance(value, list) else self._split(_id(value, text))
+        if self.kind == "text":
+            return value if isinstance(value, list | dict) else _id(value, text)
+        word = re.sub(r"[\s-]+", "_", text.casefold())
+        for choice in self.choices:
+            if choice.casefold() == word:
+                return choice
+        if text.casefold() in PLACEHOLDERS:
+            return None
+        if self.kind == "number":
+            return self._number(value, text)
+        if self.kind == "date":
+            return _date(value, text)
+        return True if self.kind == "yes or no" and word == "x" else text
+
+    def join(self, items: Sequence[Any]) -> str:
+        """The text that `read` takes back as these items."""
+        texts = [str(item) for item in items]
+        joined = "; ".join(texts)
+        return joined if self._split(joined) == texts else json.dumps(texts, ensure_ascii=False)
+
+    def _items(self, values: list[Any]) -> list[Any]:
+        return [str(value) if type(value) is int else value for value in values]
+
+    def _split(self, text: str) -> list[Any]:
+        if text.startswith("["):
+            with suppress(ValueError, RecursionError):
+                return self._items(json.loads(text))
+        # In a reference a comma may be part of a name, which only the linker can tell.
+        marks = "[;\n]" if self.refers_to or re.search("[;\n]", text) else ","
+        items = [item.strip() for item in re.split(marks, text) if item.strip()]
+        return [] if not self.refers_to and text.casefold() in PLACEHOLDERS else items
+
+    def _number(self, value: Any, text: str) -> Any:
+        if "%" in text and self.field.endswith("_hours"):
+            raise ValueError(f"{text!r:.60} is a percentage; write hours")
+        if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+            return value
+        if _ONE_READING.fullmatch(text):
+            return text
+        raise ValueError(f"{text!r:.60} is not a plain number, such as 1200 or 37.5")
+
+
+def formats(model: type[Record]) -> dict[str, CellFormat]:
+    refs = references(model)
+    found = {}
+    for name, field in model.model_fields.items():
+        hint = _bare(field.annotation)
+        choices = tuple(map(str, get_args(hint))) if get_origin(hint) is Literal else ()
+        kind = _KINDS.get(get_origin(hint) or hint, "text")
+        found[name] = CellFormat(name, kind, choices, refs[name].scope if name in refs else None)
+    return found
+
+
+_KINDS: dict[Any, Kind] = {
+    tuple: "list",
+    list: "list",
+    int: "number",
+    float: "number",
+    Decimal: "number",
+    date: "date",
+    bool: "yes or no",
+    Literal: "choice",
+}
+
+
+def _bare(hint: Any) -> Any:
+    """A type without its constraints and its `| None`."""
+    while get_origin(hint) in (Annotated, Union, UnionType):
+        hint = next(each for each in get_args(hint) if each is not NoneType)
+    return hint
+
+
+def _id(value: Any, text: str) -> str:
+    """Exports write the id 1001 as 1001.0 in a column that has blanks."""
+    return str(value) if type(value) is int and text == f"{value}.0" else text
+
+
+def _date(value: Any, text: str) -> date:
+    if isinstance(value, date):
+        return value.date() if isinstance(value, datetime) else value
+    if re.fullmatch(r"[2-7]\d{4}", text):  # A spreadsheet's date that has lost its format.
+        return _DAY_ZERO + timedelta(int(text))
+    try:
+        return datetime.fromisoformat(text).date()
+    except ValueError:
+        raise ValueError(f"{text!r:.60} is not a date, such as 2031-03-25") from None

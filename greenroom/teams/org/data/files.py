@@ -1,0 +1,110 @@
+"""Workbooks, CSV and JSON files, each as tables of cells."""
+
+import json
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from greenroom.base.errors import InvalidInput, LimitReached
+from greenroom.teams.org.data.problems import Place, is_json
+from greenroom.tools.spreadsheet import Column, ReadOptions, Row, read_spreadsheet
+
+MAX_FILE_BYTES = 32 << 20
+
+File = str | os.PathLike[str] | tuple[str, bytes]
+"""A path, or an upload's name and content."""
+
+
+@dataclass(frozen=True, slots=True)
+class FileTable:
+    place: Place
+    """Its line is the header's."""
+    columns: Sequence[Column]
+    row_count: int
+    rows: Iterable[Row]
+    notes: Sequence[str] = ()
+
+
+@contextmanager
+def open_tables(file: File, options: ReadOptions | None) -> Iterator[list[FileTable]]:
+    with _on_disk(file) as path:
+        if is_json(path.name):
+            yield _json_tables(path)
+            return
+        with read_spreadsheet(path, options) as book:
+            yield [
+                FileTable(
+                    Place(path.name, sheet.name, sheet.header_line),
+                    sheet.columns,
+                    sheet.row_count,
+                    book.rows(sheet.name, strict=False),
+                    sheet.notes,
+                )
+                for sheet in book.sheets
+            ]
+
+
+def name_of(file: File) -> str:
+    """An upload's name is the sender's choice, so only its last part counts."""
+    if not isinstance(file, tuple):
+        return Path(file).name
+    last = re.split(r"[/\\]", file[0])[-1]
+    return re.sub(r"[^\w .()-]", "_", last)[-60:].strip(" .") or "upload"
+
+
+@contextmanager
+def _on_disk(file: File) -> Iterator[Path]:
+    try:
+        size = len(file[1]) if isinstance(file, tuple) else Path(file).stat().st_size
+    except OSError as error:
+        raise InvalidInput(f"cannot read {name_of(file)}: {error.strerror}") from None
+    if size > MAX_FILE_BYTES:
+        raise LimitReached(f"{name_of(file)} is over the limit of {MAX_FILE_BYTES:,} bytes")
+    if not isinstance(file, tuple):
+        yield Path(file)
+        return
+    with tempfile.TemporaryDirectory(prefix="greenroom-") as folder:
+        path = Path(folder, name_of(file))
+        path.write_bytes(file[1])
+        yield path
+
+
+def _json_tables(path: Path) -> list[FileTable]:
+    try:
+        document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path.name}: {error.strerror}") from None
+    except ValueError as error:
+        raise InvalidInput(f"it is not valid JSON: {error}") from None
+    except RecursionError:
+        raise InvalidInput("it is nested too deeply") from None
+    lists = document if isinstance(document, dict) else {path.stem: document}
+    return [_json_table(Place(path.name, name), items) for name, items in lists.items()]
+
+
+def _json_table(place: Place, items: Any) -> FileTable:
+    if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
+        raise InvalidInput(
+            f'{place.sheet!r:.60} must be a list of objects, as in [{{"name": "Clerk"}}]'
+        )
+    columns = [Column(key, "text") for key in dict.fromkeys(key for item in items for key in item)]
+    rows = (Row(position, item, _texts(item)) for position, item in enumerate(items, 1))
+    return FileTable(place, columns, len(items), rows)
+
+
+def _texts(item: Mapping[str, Any]) -> dict[str, str]:
+    return {key: "" if value is None else str(value).strip() for key, value in item.items()}
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"one object has the key {key!r:.60} twice")
+    return found
