@@ -36,6 +36,7 @@ class Transport:
     def __init__(self, clock: Clock) -> None:
         """Reads certificates from disk: call it off the event loop, and `open` on it."""
         self._clock = clock
+        self._watchdogs: set[Watchdog] = set()
         self._tls = httpx2.create_ssl_context()
         self._http = openai.DefaultAioHttpClient(
             verify=self._tls,
@@ -64,6 +65,9 @@ class Transport:
             transport.client = self._session
 
     async def close(self) -> None:
+        # Closing a session does not wake those who are reading from it.
+        for watchdog in self._watchdogs:
+            watchdog.trip("the gateway was closed")
         await self._client.close()
 
     async def exchange(
@@ -76,8 +80,10 @@ class Transport:
         streamed: bool,
     ) -> None:
         """Send `body` and feed the response to `builder`, or raise `Failure`."""
+        watchdog = Watchdog(self._clock, endpoint.timeout)
+        self._watchdogs.add(watchdog)
         try:
-            async with Watchdog(self._clock, endpoint.timeout) as watchdog:
+            async with watchdog:
                 response = await self._client.post(
                     f"{endpoint.base_url}/chat/completions",
                     content=body,
@@ -98,6 +104,8 @@ class Transport:
         except Failure as failure:
             if not (builder.is_whole and failure.kind == "model_timeout"):
                 raise
+        finally:
+            self._watchdogs.discard(watchdog)
 
     async def _raise_refusal(self, response: httpx2.Response) -> None:
         """Runs before the openai client sees an error, whose body it would read without limit."""

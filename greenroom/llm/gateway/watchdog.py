@@ -48,18 +48,22 @@ class Watchdog:
     def heard(self) -> None:
         self._heard = self._clock.now()
 
+    def trip(self, complaint: str) -> None:
+        if not self._complaint:
+            self._complaint = complaint
+            self._guard.reschedule(0)
+
     def _check(self) -> None:
         now = self._clock.now()
         overall, silence = self._started + self._timeout - now, self._heard + self._silence - now
         if (left := min(overall, silence)) > 0:
             self._timer = self._clock.call_later(left, self._check)
             return
-        self._complaint = (
+        self.trip(
             f"the reply took longer than timeout={self._timeout:g} s"
             if overall <= 0
             else f"the reply was silent for stall_timeout={self._silence:g} s"
         )
-        self._guard.reschedule(0)
 
     def _disarm(self) -> None:
         if self._timer is not None:

@@ -1,0 +1,52 @@
+import asyncio
+
+import pytest
+
+from greenroom.llm.gateway.permits import Permits
+from greenroom.llm.model import ModelError
+from greenroom.testing import stall, wait_until_idle
+from tests.gateway.rig import Heard, asking, until
+
+
+async def test_a_tenant_with_a_long_queue_does_not_keep_another_waiting(connect):
+    gateway, server = await connect(lambda _: "ok", max_requests=1)
+    await gateway.complete(asking("-"))
+    await asyncio.gather(*(gateway.complete(asking(name, tenant=name)) for name in "aaaaabbc"))
+    assert "".join(each.messages[0].text for each in server.model.requests) == "-aabcabaa"
+
+
+async def test_the_limit_is_exact_and_cancelling_gives_everything_back(connect, clock):
+    gateway, server = await connect(lambda _: stall("x"), max_requests=3)
+    tasks = [asyncio.create_task(gateway.complete(asking(), Heard())) for _ in range(8)]
+    await until(lambda: len(server.bodies) == 3)
+    assert (gateway.in_flight, gateway.waiting) == (3, 5)
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+    assert all(task.cancelled() for task in tasks)
+    assert (gateway.in_flight, gateway.waiting, clock.pending_timers) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("cancel_first", [True, False])
+async def test_a_permit_is_not_lost_to_a_waiter_cancelled_as_it_is_released(cancel_first):
+    permits = Permits(1)
+    await permits.acquire("a")
+    doomed, after = (asyncio.create_task(permits.acquire("a")) for _ in range(2))
+    await wait_until_idle()
+    steps = [doomed.cancel, permits.release]
+    for step in steps if cancel_first else reversed(steps):
+        step()
+    await after
+    permits.release()
+    assert (doomed.cancelled(), permits.held) == (True, 0)
+
+
+async def test_closing_ends_requests_in_flight_queued_and_yet_to_come(connect):
+    gateway, _ = await connect([stall("x")], max_requests=1)
+    heard = Heard()
+    tasks = [asyncio.create_task(gateway.complete(asking(), heard)) for _ in range(2)]
+    await until(lambda: heard.events)
+    await gateway.close()
+    for request in [*tasks, gateway.complete(asking())]:
+        with pytest.raises(ModelError, match="closed"):
+            await request
