@@ -8,8 +8,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 from greenroom.actors.contract import Contract
 from greenroom.actors.state import State
 from greenroom.base.errors import InvalidInput, summarise
+from greenroom.base.scope import check_name
 from greenroom.directives.builtin import Error, ToAction
 from greenroom.directives.directive import Directive
+from greenroom.signals.patterns import normal_pattern
 
 S = TypeVar("S", bound=State)
 A = TypeVar("A")
@@ -44,6 +46,11 @@ class Subscribe:
     then: ToAction | None = None
     _: KW_ONLY
     channel: str | None = None
+
+    def __post_init__(self) -> None:
+        normal_pattern(self.pattern)
+        if self.channel is not None:
+            check_name("a channel", self.channel)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,9 @@
 """What an agent has set in motion: its timers, tasks, children and unanswered requests."""
 
 import asyncio
+import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,11 @@ from greenroom.directives.directive import Directive
 if TYPE_CHECKING:
     from greenroom.actors.server import AgentServer
 
+Ending = asyncio.Task[Any] | ActorFuture[Any]
+
+_current_work: ContextVar["weakref.ref[asyncio.Task[Any]]"] = ContextVar("greenroom_work")
+"""The effect that this code runs for, even if in a thread or a task of its own."""
+
 
 @dataclass(slots=True, eq=False)
 class Effect:
@@ -22,7 +29,7 @@ class Effect:
     directive: Directive | None
     key: Hashable = None
     cancel: Callable[[], object] | None = None
-    ending: asyncio.Task[None] | ActorFuture[Any] | None = None
+    ending: Ending | None = None
     """What a stop must wait for after cancelling."""
 
 
@@ -45,7 +52,7 @@ class Effects:
         self.tasks: set[asyncio.Task[None]] = set()
         self._server = server
         self._by_key: dict[Hashable, Effect] = {}
-        self._cancelled: list[asyncio.Task[None] | ActorFuture[Any]] = []
+        self._cancelled: list[Ending] = []
 
     def __iter__(self) -> Iterator[Effect]:
         return iter(list(self._by_key.values()))
@@ -72,7 +79,15 @@ class Effects:
 
     def settle(self, effect: Effect) -> bool:
         """Free an effect's slot. False means it was cancelled, so its result is stale."""
+        if effect.key is None:  # It failed at once, and so never had a slot.
+            return True
         return self.is_live(effect) and self._by_key.pop(effect.key) is effect
+
+    def include_caller(self) -> bool:
+        """Whether the code that asks is part of one of these effects."""
+        work = _current_work.get(None)
+        task = None if work is None else work()
+        return task is not None and task in self.tasks and not task.done()
 
     def start(self, directive: Directive, work: Callable[[], Awaitable[Any]]) -> None:
         effect = self.reserve(directive)
@@ -85,8 +100,13 @@ class Effects:
         if (effect := self._by_key.pop(key, None)) is not None:
             if effect.cancel is not None:
                 effect.cancel()
-            if effect.ending is not None and not _has_ended(effect.ending):
-                self._cancelled.append(effect.ending)
+            if effect.ending is not None:
+                self.outlast(effect.ending)
+
+    def outlast(self, ending: Ending) -> None:
+        """Make a stop wait for something that has been told to end."""
+        if not _has_ended(ending):
+            self._cancelled.append(ending)
 
     def cancel_all(self) -> bool:
         """Returns whether any will take time to end."""
@@ -111,6 +131,8 @@ class Effects:
 
     async def _run(self, effect: Effect, work: Callable[[], Awaitable[Any]]) -> None:
         label_logs(**self._server.labels)
+        if (task := asyncio.current_task()) is not None:
+            _current_work.set(weakref.ref(task))
         try:
             self.deliver(Result(effect, await work()))
         except Exception as error:
@@ -121,5 +143,5 @@ class Effects:
             raise
 
 
-def _has_ended(ending: asyncio.Task[None] | ActorFuture[Any]) -> bool:
+def _has_ended(ending: Ending) -> bool:
     return ending.done() if isinstance(ending, asyncio.Task) else ending.done

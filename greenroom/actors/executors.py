@@ -8,9 +8,10 @@ from typing import Any
 
 from greenroom.actors.effects import Result
 from greenroom.actors.exits import Exit
+from greenroom.actors.hearing import forget_causes, report_dead_letter
 from greenroom.actors.server import AgentServer
-from greenroom.base.errors import GreenroomError, InvalidInput, TimedOut
-from greenroom.base.frozen import freeze
+from greenroom.base.errors import GreenroomError, InvalidInput, TimedOut, WouldDeadlock
+from greenroom.base.scope import check_name
 from greenroom.directives.builtin import (
     CancelSchedule,
     Emit,
@@ -23,7 +24,7 @@ from greenroom.directives.builtin import (
     Tell,
 )
 from greenroom.directives.router import Router
-from greenroom.signals.signal import current_hops, custom_type
+from greenroom.signals.signal import custom_type, sealed
 
 
 def add_agent_executors(router: Router) -> None:
@@ -39,10 +40,13 @@ def add_agent_executors(router: Router) -> None:
 
 
 def _emit(emit: Emit, server: AgentServer) -> None:
-    channels = None if emit.channel is None else (emit.channel,)
+    channels = None
+    if emit.channel is not None:
+        check_name("a channel", emit.channel)
+        channels = (emit.channel,)
     signal_type = custom_type(emit.type)
     if server.system.bus.wants(signal_type):
-        server.announce(signal_type, freeze(emit.data), channels)
+        server.announce(signal_type, sealed(emit.data), channels)
 
 
 def _reply(reply: Reply, server: AgentServer) -> None:
@@ -53,20 +57,21 @@ def _reply(reply: Reply, server: AgentServer) -> None:
 
 def _tell(tell: Tell, server: AgentServer) -> None:
     try:
-        server.system.find(server.scope.tenant, tell.id).mailbox.post(tell.action)
+        addressee = server.system.find(server.scope.tenant, tell.id)
+        addressee.mailbox.post(addressee.agent.contract.check_action(tell.action))
     except GreenroomError as error:
-        server.on_undelivered(tell.action, str(error))
+        report_dead_letter(server, tell.id, tell.action, str(error))
         raise
 
 
 def _schedule(schedule: Schedule, server: AgentServer) -> None:
-    if not 0 <= schedule.delay < math.inf:
+    if not (isinstance(schedule.delay, int | float) and 0 <= schedule.delay < math.inf):
         raise InvalidInput(f"a delay must be 0 or more seconds, not {schedule.delay!r}")
     key = None if schedule.key is None else ("timer", schedule.key)
     effect = server.effects.reserve(schedule, key)
 
     def fire() -> None:
-        current_hops.set(0)  # A loop that waits between turns is deliberate, not a signal storm.
+        forget_causes()  # A loop that waits between turns is deliberate, not a signal storm.
         server.effects.deliver(Result(effect, schedule.action))
 
     context = copy_context()
@@ -84,7 +89,7 @@ async def _perform(perform: Perform, server: AgentServer) -> Any:
             if inspect.iscoroutinefunction(perform.function):
                 value = perform.function(*perform.args)
             else:
-                value = await asyncio.to_thread(perform.function, *perform.args)
+                value = await asyncio.to_thread(_call, perform)
             if inspect.isawaitable(value):
                 value = await value
     except TimeoutError:
@@ -94,7 +99,17 @@ async def _perform(perform: Perform, server: AgentServer) -> Any:
     return value if perform.then is None else perform.then(value)
 
 
+def _call(perform: Perform) -> Any:
+    try:
+        return perform.function(*perform.args)
+    except (StopIteration, SystemExit) as error:
+        # asyncio never delivers the first from a thread, and ends the event loop at the second.
+        raise RuntimeError(f"the function raised {type(error).__name__}") from error
+
+
 def _monitor(monitor: Monitor, server: AgentServer) -> None:
+    if monitor.id == server.id:
+        raise WouldDeadlock(f"agent {server.id!r} cannot monitor itself")
     effect = server.effects.reserve(monitor)
     watched = server.system.agents.get((server.scope.tenant, monitor.id))
     if watched is None:

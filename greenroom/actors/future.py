@@ -68,6 +68,7 @@ class ActorFuture(pykka.Future[T]):
             ready = threading.Event()
             self.when_done(ready.set)
             if not ready.wait(timeout):
+                self.forget(ready.set)
                 raise pykka.Timeout(f"{timeout} seconds")
         return self.result()
 

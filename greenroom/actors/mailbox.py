@@ -44,7 +44,7 @@ class Mailbox:
     def post(
         self, message: Any, reply: ActorFuture[Any] | None = None, lane: Lane = "ordinary"
     ) -> None:
-        """Queue a message, or raise. One lock covers the check and the queueing, so none is lost."""
+        """Queue a message, or raise. One lock covers the check and the queue, so none is lost."""
         letter = (message, reply, copy_context())
         with self._system.mail_lock:
             if lane == "ordinary":
@@ -55,6 +55,10 @@ class Mailbox:
                         f"agent {self._actor.id!r} already has {self._capacity} messages waiting; "
                         "send less, or raise its mailbox_size"
                     )
+            elif self.closed is not None and self._actor.phase == "dead":
+                if reply is None:
+                    return
+                raise AgentDied(self.closed)
             if self._letters is None:
                 self._letters = deque()
             (self._letters.appendleft if lane == "urgent" else self._letters.append)(letter)

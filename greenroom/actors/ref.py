@@ -11,7 +11,7 @@ from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.server import AgentServer
 from greenroom.actors.state import State
-from greenroom.base.errors import TimedOut, WouldDeadlock
+from greenroom.base.errors import InvalidInput, TimedOut, WouldDeadlock
 
 S = TypeVar("S", bound=State)
 A = TypeVar("A")
@@ -90,6 +90,8 @@ class AgentRef(Ref[AgentServer], Generic[S, A]):
         """Send an action, and wait for the step that handles it."""
         server = self._actor
         self._refuse_to_wait_on_itself()
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise InvalidInput(f"timeout must be 0 or more seconds, or None, not {timeout!r}")
         reply: ActorFuture[Outcome[S]] = ActorFuture()
         server.mailbox.hand_over(action, reply, "ordinary")
         if reply.done:
@@ -98,8 +100,9 @@ class AgentRef(Ref[AgentServer], Generic[S, A]):
             server.system.home.call(lambda: self._set_deadline(reply, timeout))
         try:
             return await reply
-        finally:
+        except asyncio.CancelledError:
             reply.fail(asyncio.CancelledError())  # An asker that leaves frees its place.
+            raise
 
     async def wait(self) -> Exit:
         self._refuse_to_wait_on_itself()
@@ -121,7 +124,7 @@ class AgentRef(Ref[AgentServer], Generic[S, A]):
 
     def _refuse_to_wait_on_itself(self) -> None:
         server = self._actor
-        if "effects" in vars(server) and asyncio.current_task() in server.effects.tasks:
+        if "effects" in vars(server) and server.effects.include_caller():
             raise WouldDeadlock(
                 f"agent {self.id!r} cannot wait on itself; return the action from the effect, "
                 "use tell(), or issue Stop()"

@@ -1,4 +1,4 @@
-"""Asks that wait for a later `Reply`."""
+"""Matches each `Reply` to its ask, which may have been waiting since an earlier step."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from greenroom.actors.agent import Outcome
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
+from greenroom.actors.state import is_request
 from greenroom.base.errors import LimitReached, TimedOut
+from greenroom.base.journal import Step
 from greenroom.directives.builtin import Reply
-from greenroom.directives.directive import Directive
 
 if TYPE_CHECKING:
     from greenroom.actors.server import AgentServer
@@ -38,10 +39,29 @@ class OpenRequests:
             future.fail(AgentDied(exit))
 
 
-def answer(
-    future: ActorFuture[Any], reply: Reply | None, state: Any, directives: Sequence[Directive]
-) -> None:
+def claim_askers(
+    server: "AgentServer", action: Any, asker: ActorFuture[Any] | None, replies: Sequence[Reply]
+) -> list[tuple[ActorFuture[Any], Reply | None]]:
+    """The asks that a step ends, each with its reply. An unanswered `Request` is left open."""
+    claimed: list[tuple[ActorFuture[Any], Reply | None]] = []
+    address = action.reply_to if is_request(action) else None
+    for reply in replies:
+        if reply.to is None or reply.to == address:
+            future, asker = asker, None
+        else:
+            future = server.requests.futures.pop(reply.to, None)
+        if future is not None:
+            claimed.append((future, reply))
+    if asker is not None:
+        if address is None:
+            claimed.append((asker, None))
+        else:
+            server.requests.open(address, asker)
+    return claimed
+
+
+def answer(future: ActorFuture[Any], reply: Reply | None, step: Step) -> None:
     if reply is not None and reply.error is not None:
         future.fail(reply.error)
     else:
-        future.set(Outcome(state, None if reply is None else reply.value, directives))
+        future.set(Outcome(step.state, None if reply is None else reply.value, step.directives))

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from greenroom.base.frozen import freeze
 
@@ -10,9 +10,21 @@ from greenroom.base.frozen import freeze
 class State(BaseModel):
     """An agent's memory: a pydantic model that cannot change, down to its lists and dicts."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        validate_default=True,
+        defer_build=True,
+        hide_input_in_errors=True,  # A crash is logged and signalled, and the value may be private.
+    )
 
-    _freeze = field_validator("*")(staticmethod(freeze))
+    @model_validator(mode="after")
+    def _freeze_fields(self) -> Self:
+        # Not a field validator: a subclass's own would run later, and could hand back a plain list.
+        fields = self.__dict__
+        for name, value in fields.items():
+            fields[name] = freeze(value)
+        return self
 
     def evolve(self, **changes: Any) -> Self:
         """A copy with these fields changed. Only they are validated, so the rest cost nothing."""
@@ -33,7 +45,12 @@ class Action(State):
 
 
 class Request(Action):
-    """An action whose `ask` ends only at `Reply(value, to=reply_to)`, in this step or a later one."""
+    """An action whose `ask` ends only at `Reply(value, to=reply_to)`, now or in a later step."""
 
     reply_to: str = ""
     """Stamped by the server."""
+
+
+def is_request(action: object) -> bool:
+    # Checking the bases directly skips the slow `isinstance` of pydantic's metaclass.
+    return Request in type(action).__mro__

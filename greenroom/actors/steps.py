@@ -6,8 +6,9 @@ from typing import Any
 
 from greenroom.actors.agent import Agent
 from greenroom.actors.effects import Result
-from greenroom.actors.state import Action, Request, State
+from greenroom.actors.state import Action, State, is_request
 from greenroom.base.clock import Clock
+from greenroom.base.errors import InvalidInput
 from greenroom.base.ids import new_id
 from greenroom.base.journal import Step
 from greenroom.directives.builtin import ToAction
@@ -31,33 +32,49 @@ class Heard:
 
 
 def take_step(agent: Agent[Any, Any], state: State, message: Any, clock: Clock) -> Step:
-    check = agent.contract.check_result
-    settles = None
+    if not isinstance(message, (Result, Heard, Hook)):
+        return _act(agent, state, agent.contract.check_action(message), clock)
     if isinstance(message, Hook):
-        return Step(None, *check(message.call(state)))
+        return Step(None, *agent.contract.check_result(message.call(state)))
+
+    settles = None
     if isinstance(message, Result):
         settles = message.effect.directive
         if message.error is not None and settles is not None:
-            handled = agent.on_directive_failed(state, settles, message.error)
-            return Step(None, *check(handled), settles)
-    if isinstance(message, Result | Heard):
-        message = message.value if message.then is None else message.then(message.value)
-        if message is None:
-            return Step(None, state, (), settles)
+            return _handle_failure(agent, state, settles, message.error)
+    action = message.value if message.then is None else message.then(message.value)
+    if action is None:
+        return Step(None, state, (), settles)
+    try:
+        action = agent.contract.check_action(action)
+    except InvalidInput as error:
+        if settles is None:
+            raise
+        return _handle_failure(agent, state, settles, error)  # Or it would wait for ever.
+    return _act(agent, state, action, clock, settles)
 
-    action = _stamp(agent.contract.check_action(message), clock)
+
+def _act(
+    agent: Agent[Any, Any], state: State, action: Any, clock: Clock, settles: Any = None
+) -> Step:
+    check = agent.contract.check_result
+    if Action in type(action).__mro__:
+        action = _stamp(action, clock)
     state, first = agent.on_before_cmd(state, action)
     state, directives = check(agent.cmd(state, action))
-    if type(agent).on_after_cmd is Agent.on_after_cmd and not first:
-        return Step(action, state, directives, settles)
-    return Step(action, *check(agent.on_after_cmd(state, action, [*first, *directives])), settles)
+    if first or type(agent).on_after_cmd is not Agent.on_after_cmd:
+        state, directives = check(agent.on_after_cmd(state, action, [*first, *directives]))
+    return Step(action, state, directives, settles)
 
 
-def _stamp(action: Any, clock: Clock) -> Any:
-    # Checking the bases directly skips the slow `isinstance` of pydantic's metaclass.
-    bases = type(action).__mro__
-    if Request in bases:
+def _handle_failure(
+    agent: Agent[Any, Any], state: State, directive: Directive, error: Exception
+) -> Step:
+    handled = agent.on_directive_failed(state, directive, error)
+    return Step(None, *agent.contract.check_result(handled), directive)
+
+
+def _stamp(action: Action, clock: Clock) -> Action:
+    if is_request(action):
         return action.evolve(at=clock.now(), reply_to=new_id("reply"))
-    if Action in bases:
-        return action.evolve(at=clock.now())
-    return action
+    return action.evolve(at=clock.now())

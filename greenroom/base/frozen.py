@@ -1,4 +1,4 @@
-"""Lists and dicts that cannot be changed, yet compare and serialise like plain ones."""
+"""Lists, dicts and sets that cannot be changed, yet compare and serialise like plain ones."""
 
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self, TypeVar
@@ -42,9 +42,21 @@ class FrozenDict(dict[K, V]):
         return type(self), (dict(self),)
 
 
+class FrozenSet(set[V]):
+    """Unlike a `frozenset`, it is what pydantic expects of a field declared as a `set`."""
+
+    __slots__ = ()
+    add = clear = discard = pop = remove = update = _refuse
+    difference_update = intersection_update = symmetric_difference_update = _refuse
+    __iand__ = __ior__ = __isub__ = __ixor__ = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self))
+
+
 EMPTY: FrozenDict[str, Any] = FrozenDict()
 
-_SCALARS = frozenset({str, int, float, bool, bytes, type(None), FrozenList, FrozenDict})
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None), FrozenList, FrozenDict, FrozenSet})
 
 
 def freeze(value: Any) -> Any:
@@ -56,7 +68,7 @@ def freeze(value: Any) -> Any:
     if isinstance(value, dict):
         return FrozenDict({key: freeze(item) for key, item in value.items()})
     if isinstance(value, set):
-        return frozenset(value)
+        return FrozenSet(value)
     if type(value) is tuple:
         return tuple(map(freeze, value))
     if isinstance(value, BaseModel) and not value.model_config.get("frozen"):

@@ -1,12 +1,12 @@
 """Takes each directive over the bus to the one executor for its kind."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass
 from functools import partial
-from inspect import iscoroutinefunction
-from typing import Any, Protocol, TypeVar
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, Protocol, TypeVar, cast
 
-from greenroom.base.errors import InvalidInput
+from greenroom.base.errors import InvalidInput, NotFound
 from greenroom.base.scope import Scope
 from greenroom.directives.directive import Directive
 from greenroom.signals.bus import Bus
@@ -29,14 +29,20 @@ class Issuer(Protocol):
         """Do `work` off the actor. What it returns, unless `None`, comes back as an action."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DirectiveIssued:
     """The payload of `directive.<kind>`. It prints and serialises as a summary, without content."""
 
     kind: str
     agent_id: str
-    reveal: Callable[[], Directive] = field(repr=False, compare=False)
-    """Call it to get the directive itself."""
+    directive: InitVar[Directive]
+
+    def __post_init__(self, directive: Directive) -> None:
+        vars(self)["_directive"] = directive  # Not a field, so that no serialiser finds it.
+
+    def reveal(self) -> Directive:
+        """The directive itself."""
+        return cast(Directive, vars(self)["_directive"])
 
 
 class Router:
@@ -47,13 +53,17 @@ class Router:
         """An async executor runs off the actor. A plain one runs in the step, so must be quick."""
         if not (isinstance(kind, type) and issubclass(kind, Directive)):
             raise InvalidInput(f"an executor is added for a subclass of Directive, not {kind!r}")
+        if not callable(executor):
+            raise InvalidInput(f"an executor is a function of (directive, agent), not {executor!r}")
         is_async = iscoroutinefunction(executor)
 
         def receive(issuer: Issuer, directive: D) -> None:
+            if not isinstance(directive, kind):
+                raise NotFound(f"the executor of '{kind.signal_type}' is for another class, {kind}")
             if is_async:
                 issuer.carry_out(directive, partial(executor, directive, issuer))  # type: ignore[arg-type]
-            else:
-                executor(directive, issuer)
+            elif (work := executor(directive, issuer)) is not None and isawaitable(work):
+                issuer.carry_out(directive, lambda: work)
 
         self._bus.serve(kind.signal_type, receive)
 
@@ -61,5 +71,5 @@ class Router:
         signal_type = directive.signal_type
         if self._bus.wants(signal_type):
             kind = signal_type.removeprefix("directive.")
-            issuer.announce(signal_type, DirectiveIssued(kind, issuer.id, lambda: directive))
+            issuer.announce(signal_type, DirectiveIssued(kind, issuer.id, directive))
         self._bus.dispatch(signal_type, issuer, directive)

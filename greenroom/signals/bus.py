@@ -10,12 +10,12 @@ import blinker
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, NotFound
-from greenroom.base.frozen import freeze
 from greenroom.base.ids import new_id
+from greenroom.base.log import logger
 from greenroom.base.loop import HomeLoop
-from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.base.scope import DEFAULT_TENANT, check_name
 from greenroom.signals.patterns import normal_pattern
-from greenroom.signals.signal import Signal, current_hops, custom_type
+from greenroom.signals.signal import Signal, current_hops, custom_type, sealed
 from greenroom.signals.subscription import Handler, Overflow, Subscription
 from greenroom.signals.topics import Topics
 
@@ -31,6 +31,8 @@ class Bus:
         self._ids = itertools.count(1)
         self._subscriptions: set[Subscription] = set()
         self._outgoing: deque[Signal] = deque()
+        self._sending = False
+        self._closed = False
         self._executors: dict[str, blinker.Signal] = {}
 
     def subscribe(
@@ -47,16 +49,14 @@ class Bus:
 
         Without `tenant` it hears every tenant, and without `channel` every channel.
         """
-        subscription = Subscription(self._home, handler, max_queue, overflow)
+        _check_names(channel=channel, tenant=tenant)
         pattern = normal_pattern(pattern)
-        disconnect = self.topics.connect(subscription.offer, pattern, channel, tenant)
-
-        def detach() -> None:
-            disconnect()
-            self._subscriptions.discard(subscription)
-
-        subscription.detach = detach
+        subscription = Subscription(self._home, handler, max_queue, overflow)
+        subscription.on_finished = self._subscriptions.discard
         self._subscriptions.add(subscription)
+        subscription.detach = self.topics.connect(subscription.offer, pattern, channel, tenant)
+        if self._closed:
+            subscription.close()
         return subscription
 
     def publish(
@@ -69,9 +69,11 @@ class Bus:
         source: str = "host",
     ) -> None:
         """Send a signal of the host's own to subscribers, and to that tenant's agents."""
+        check_name("a tenant", tenant)
+        _check_names(channel=channel, source=source)
         channels = () if channel is None else (channel,)
         self.announce(
-            custom_type(type), freeze(data), source=source, tenant=tenant, channels=channels
+            custom_type(type), sealed(data), source=source, tenant=tenant, channels=channels
         )
 
     def wants(self, type: str) -> bool:
@@ -103,15 +105,16 @@ class Bus:
             return
         # Blinker would dispatch a nested signal first. One FIFO gives everybody the same order.
         self._outgoing.append(signal)
-        if len(self._outgoing) > 1:
+        if self._sending:
             return
-        while self._outgoing:
-            signal = self._outgoing[0]
-            try:
+        self._sending = True
+        try:
+            while self._outgoing:
+                signal = self._outgoing.popleft()
                 for topic in self.topics.hearing(signal.type, signal.channels, signal.tenant):
                     topic.send(signal)
-            finally:
-                self._outgoing.popleft()
+        finally:
+            self._sending = False
 
     def serve(self, type: str, executor: Callable[..., None]) -> None:
         """Make `executor` the one receiver of a directive type. No subscription can reach it."""
@@ -125,9 +128,21 @@ class Bus:
             raise NotFound(f"'{type}' has no executor; add one with rt.add_executor(...)")
         executor.send(issuer, directive=directive)
 
-    async def close(self) -> None:
-        """End every subscription, and wait for handlers to finish what is queued."""
-        subscriptions = list(self._subscriptions)
-        for subscription in subscriptions:
+    async def close(self, timeout: float = 5.0) -> None:
+        """End every subscription. Handlers have until the time-out to finish what is queued."""
+        self._closed = True
+        for subscription in list(self._subscriptions):
             subscription.close()
-        await asyncio.gather(*(subscription.drain() for subscription in subscriptions))
+        if not self._subscriptions:
+            return
+        try:
+            async with self._clock.timeout(timeout):
+                await asyncio.gather(*[each.drain() for each in list(self._subscriptions)])
+        except TimeoutError:
+            logger().warning("cancelled subscribers that were still busy", seconds=timeout)
+
+
+def _check_names(**names: str | None) -> None:
+    for what, name in names.items():
+        if name is not None:
+            check_name(f"a {what}", name)

@@ -1,13 +1,16 @@
 """The envelope that every signal travels in."""
 
+import copy
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import quote
 
 from pydantic_core import to_jsonable_python
 
 from greenroom.base.errors import InvalidInput
+from greenroom.base.frozen import freeze
 from greenroom.signals.patterns import normal_type
 
 MAX_HOPS = 16
@@ -52,12 +55,22 @@ class Signal:
             "specversion": "1.0",
             "id": self.id,
             "type": self.type,
-            "source": self.source,
+            "source": quote(self.source),  # The format asks for a URI reference.
             "time": self.time.isoformat(),
             "datacontenttype": "application/json",
-            "data": to_jsonable_python(self.data, bytes_mode="base64", fallback=str),
+            "data": to_jsonable_python(
+                self.data, bytes_mode="base64", inf_nan_mode="null", fallback=str
+            ),
             **{name: value for name, value in extensions.items() if value is not None},
         }
+
+
+def sealed(data: Any) -> Any:
+    """A payload that its publisher can no longer change."""
+    try:
+        return freeze(data)
+    except ValueError:  # It holds a pydantic model that is not frozen.
+        return copy.deepcopy(data)
 
 
 def custom_type(text: str) -> str:

@@ -15,7 +15,7 @@ from greenroom.signals.signal import Signal
 Overflow = Literal["drop_oldest", "drop_newest", "close"]
 Handler = Callable[[Signal], object]
 
-_SIGNALS_PER_TURN = 256
+_SIGNALS_PER_TURN = 64
 
 
 class Subscription:
@@ -28,12 +28,14 @@ class Subscription:
             raise InvalidInput(f"a subscriber is a function that takes a Signal, not {handler!r}")
         if overflow not in get_args(Overflow):
             raise InvalidInput(f"overflow must be one of {get_args(Overflow)}, not {overflow!r}")
-        if max_queue < 1:
-            raise InvalidInput(f"max_queue must be at least 1, not {max_queue}")
+        if not (isinstance(max_queue, int) and max_queue >= 1):
+            raise InvalidInput(f"max_queue must be at least 1, not {max_queue!r}")
         self.dropped = 0
         """How many signals arrived while the queue was full."""
         self.closed = False
         self.detach: Callable[[], None] = lambda: None
+        self.on_finished: Callable[[Subscription], None] = lambda _: None
+        """Called once it is closed and its handler has nothing left to do."""
         self._home = home
         self._handler = handler
         self._max_queue = max_queue
@@ -66,7 +68,7 @@ class Subscription:
         self.closed = True
         self.detach()
         if self._home.is_running:
-            self._home.call(self._changed.set)
+            self._home.call(self._wake)
 
     async def drain(self) -> None:
         """Wait for the handler to catch up. Cancelling the wait cancels the handler."""
@@ -75,8 +77,9 @@ class Subscription:
                 self._changed.clear()
                 await self._changed.wait()
         finally:
-            if self._task is not None:
+            if self._handler is not None:
                 self._queue.clear()
+            if self._task is not None:
                 self._task.cancel()
 
     def _deliver(self) -> None:
@@ -95,7 +98,12 @@ class Subscription:
             self._home.call_soon(self._deliver, self._context)
         else:
             self._delivering = False
-            self._changed.set()
+            self._wake()
+
+    def _wake(self) -> None:
+        self._changed.set()
+        if self.closed and not self._delivering:
+            self.on_finished(self)
 
     def _handled(self, task: asyncio.Future[object]) -> None:
         self._task = None
@@ -109,7 +117,11 @@ class Subscription:
         return self
 
     async def __anext__(self) -> Signal:
-        if (signal := await self._home.run(self._next())) is None:
+        if self.closed and not self._home.is_running:  # What is queued outlasts the runtime.
+            signal = self._queue.popleft() if self._queue else None
+        else:
+            signal = await self._home.run(self._next())
+        if signal is None:
             raise StopAsyncIteration
         return signal
 

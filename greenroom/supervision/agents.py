@@ -8,7 +8,7 @@ from greenroom.actors.agent import Agent
 from greenroom.actors.effects import Result
 from greenroom.actors.server import AgentServer
 from greenroom.actors.system import ActorSystem
-from greenroom.base.errors import InvalidInput, NotFound, Refused
+from greenroom.base.errors import InvalidInput, LimitReached, NotFound, Refused
 from greenroom.base.ids import new_id
 from greenroom.base.journal import Journal
 from greenroom.base.scope import DEFAULT_TENANT, Scope, check_name
@@ -17,6 +17,9 @@ from greenroom.supervision.spec import ChildSpec
 from greenroom.supervision.supervisor import DynamicSupervisor
 
 AgentSource = type[Agent[Any, Any]] | Agent[Any, Any] | str
+
+MAX_DEPTH = 32
+"""Starting and stopping a subtree recurse through it, so its depth must fit on the stack."""
 
 
 class SpawnOptions(TypedDict, total=False):
@@ -51,7 +54,6 @@ class AgentFactory:
         agent = self._instance(source, scope)
         if (id := options.get("id")) is None:
             id = new_id("agent")
-        check_name("an agent's id", id)
         given = options.get("state")
         state = agent.contract.check_state(agent.initial_state() if given is None else given)
         server = AgentServer(self._system, agent, id, scope, state)
@@ -72,6 +74,8 @@ class AgentFactory:
     def _spawn(self, spawn: Spawn, parent: AgentServer) -> None:
         if parent.phase != "running":
             raise Refused(f"agent {parent.id!r} is stopping, so it starts no more children")
+        if parent.depth >= MAX_DEPTH:
+            raise LimitReached(f"agents can be spawned at most {MAX_DEPTH} levels deep")
         tenant = parent.scope.tenant
         spec = self.build(
             spawn.agent, id=spawn.id, tenant=tenant, state=spawn.state, restart=spawn.restart
@@ -80,6 +84,7 @@ class AgentFactory:
         effect = parent.effects.reserve(spawn)
         assert isinstance(child, AgentServer)
         assert isinstance(parent.supervisor, DynamicSupervisor)
+        child.scope, child.depth = parent.scope, parent.depth + 1
         try:
             parent.supervisor.start_child(spec)
         except Exception:
@@ -109,5 +114,7 @@ def _was_killed(server: AgentServer) -> bool:
 
 
 def _channels(*groups: Sequence[str]) -> tuple[str, ...]:
-    names = (name for group in groups for name in ([group] if isinstance(group, str) else group))
+    names = [name for group in groups for name in ([group] if isinstance(group, str) else group)]
+    for name in names:
+        check_name("a channel", name)
     return tuple(dict.fromkeys(names))

@@ -7,11 +7,12 @@ from typing import Any, TypeVar, Unpack, overload
 import pykka
 
 from greenroom.actors.agent import Agent
-from greenroom.actors.exits import Exit
+from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.ref import AgentRef, Ref
 from greenroom.actors.server import AgentServer
 from greenroom.actors.state import State
+from greenroom.base.errors import Refused
 from greenroom.base.ids import new_id
 from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.directives.builtin import Restart
@@ -42,7 +43,7 @@ class SupervisorRef(Ref[DynamicSupervisor]):
     async def spawn(self, agent: AgentSource, **options: Unpack[SpawnOptions]) -> Any:
         """Start an agent from its class, an instance, or a definition's name."""
         spec = self._agents.build(agent, **options)
-        await self._call(partial(self._actor.start_child, spec))
+        await self._start(spec)
         assert isinstance(spec.child, AgentServer)
         return AgentRef(spec.child)
 
@@ -57,9 +58,7 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         """Start a supervisor under this one. After a restart it has no children."""
         system, id = self._actor.system, id or new_id("supervisor")
         child = DynamicSupervisor(system, id, policy or RestartPolicy(), max_children)
-        await self._call(
-            partial(self._actor.start_child, ChildSpec(child, DEFAULT_TENANT, restart))
-        )
+        await self._start(ChildSpec(child, DEFAULT_TENANT, restart))
         return SupervisorRef(child, self._agents)
 
     async def start_thread(
@@ -74,9 +73,7 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         """Supervise a stock Pykka actor, which restarts afresh from `args`."""
         child = ThreadChild(self._actor.system, id or new_id("thread"), actor_class, tuple(args))
         child.shutdown_timeout = shutdown_timeout
-        await self._call(
-            partial(self._actor.start_child, ChildSpec(child, DEFAULT_TENANT, restart))
-        )
+        await self._start(ChildSpec(child, DEFAULT_TENANT, restart))
         await child.started
         return ThreadRef(child)
 
@@ -90,6 +87,14 @@ class SupervisorRef(Ref[DynamicSupervisor]):
 
     async def count_children(self) -> ChildCounts:
         return await self._call(self._actor.count_children)
+
+    async def _start(self, spec: ChildSpec) -> None:
+        try:
+            await self._call(partial(self._actor.start_child, spec))
+        except AgentDied as error:
+            if error.exit.id != self.id:
+                raise
+            raise Refused(f"supervisor {self.id!r} has stopped, so it starts no children") from None
 
     async def _call(self, method: Callable[[], T]) -> T:
         reply: ActorFuture[T] = ActorFuture()

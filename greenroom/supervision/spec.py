@@ -41,6 +41,7 @@ class ChildSpec:
 
     def __post_init__(self) -> None:
         check_name("a tenant", self.tenant)
+        check_name("an id", self.child.id)
         if self.restart not in _RESTARTS:
             raise InvalidInput(f"restart must be one of {_RESTARTS}, not {self.restart!r}")
         timeout = self.child.shutdown_timeout

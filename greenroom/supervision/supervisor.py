@@ -27,9 +27,8 @@ class _Slot:
     timer: Timer | None = None
 
     def report_exit(self, exit: Exit) -> None:
-        self.supervisor.mailbox.hand_over(
-            partial(self.supervisor.child_exited, self, exit), None, "reserved"
-        )
+        # Not mail: a child that is not coming back must be dead by the time its step ends.
+        self.supervisor.child_exited(self, exit)
 
     def vacate(self) -> None:
         if self.timer is not None:
@@ -54,12 +53,16 @@ class DynamicSupervisor(LoopActor):
         self._max_children = max_children
         self._failing = False
 
+    @property
+    def _is_open(self) -> bool:
+        return self.phase == "running" and not self._failing
+
     def on_receive(self, message: Callable[[], Any]) -> Any:
         return message()
 
     def start_child(self, spec: ChildSpec) -> None:
         child, key = spec.child, (spec.tenant, spec.child.id)
-        if self.phase != "running" or self._failing:
+        if not self._is_open:
             raise Refused(f"supervisor {self.id!r} is stopping, so it starts no more children")
         if key in self.slots:
             raise Conflict(f"an agent with the id {child.id!r} is already running")
@@ -91,7 +94,7 @@ class DynamicSupervisor(LoopActor):
         child, policy, now = slot.spec.child, self._policy, self.system.clock.now()
         if child.phase != "restarting":
             return
-        if not should_restart(slot.spec.restart, exit):
+        if not (self._is_open and should_restart(slot.spec.restart, exit)):
             child.terminate(exit)
             return
         recent = [at for at in slot.recent_restarts if now - at < policy.within]
@@ -107,7 +110,7 @@ class DynamicSupervisor(LoopActor):
 
     def _restart(self, slot: _Slot) -> None:
         child, slot.timer = slot.spec.child, None
-        if child.phase != "restarting":
+        if child.phase != "restarting" or not self._is_open:
             return
         slot.restarts += 1
         try:
@@ -132,6 +135,11 @@ class DynamicSupervisor(LoopActor):
         await _all_ended(children)
         self._failing = False
         self.exit(Exit(self.id, "crashed", str(cause)))
+
+    def kill(self) -> None:
+        if self.phase == "dead":  # A gentle stop is under way, and this cuts it short.
+            self._stop_children(Exit(self.id, "killed"))
+        super().kill()
 
     def wind_down(self, exit: Exit) -> Awaitable[object] | None:
         children = self._stop_children(exit)

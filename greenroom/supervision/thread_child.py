@@ -7,7 +7,7 @@ from typing import Any
 import pykka
 
 from greenroom.actors.actor import LoopActor, Phase
-from greenroom.actors.exits import Exit
+from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import InvalidInput, Refused, summarise
@@ -61,6 +61,7 @@ class ThreadChild:
         if self.phase != "dead":
             self.phase = "dead"
             self.ended.set(exit)
+            self.started.fail(AgentDied(exit))
 
     def thread_ended(self, error: BaseException | None) -> None:
         """Called from the actor's thread."""
@@ -73,9 +74,9 @@ class ThreadChild:
             self.phase = "restarting"
             self.report_exit(exit)
             return
-        self.terminate(exit)
         if error is not None:
             self.started.fail(error)
+        self.terminate(exit)
 
     def _abandon(self) -> None:
         detail = f"its thread was still busy after {self.shutdown_timeout:g} s"
@@ -129,5 +130,6 @@ class ThreadRef:
         return await self._child.ended
 
     async def stop(self) -> Exit:
-        self._child.system.home.call(self._child.stop)
+        if not self._child.ended.done:
+            self._child.system.home.call(self._child.stop)
         return await self.wait()
