@@ -1,5 +1,8 @@
 """An organization's records: their models, where they are kept, and how they are imported."""
 
+from typing import TYPE_CHECKING, Any
+
+from greenroom.base.extras import needs_extra
 from greenroom.teams.org.data.importing import ImportReport, ScopeChange, import_files
 from greenroom.teams.org.data.models import (
     Activity,
@@ -21,6 +24,9 @@ from greenroom.teams.org.data.sample import sample_company
 from greenroom.teams.org.data.scopes import BUILT_IN_SCOPES, DataScope
 from greenroom.teams.org.data.source import MemoryOrgData, OrgData, Records, WritableOrgData
 from greenroom.teams.org.data.template import template_workbook
+
+if TYPE_CHECKING:
+    from greenroom.teams.org.data.sql import SqlOrgData
 
 __all__ = [
     "BUILT_IN_SCOPES",
@@ -45,9 +51,18 @@ __all__ = [
     "RevenueStream",
     "Role",
     "ScopeChange",
+    "SqlOrgData",
     "ValueProposition",
     "WritableOrgData",
     "import_files",
     "sample_company",
     "template_workbook",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "SqlOrgData":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with needs_extra("store"):  # On use: SQLAlchemy is optional, and slow to import.
+        from greenroom.teams.org.data.sql import SqlOrgData
+    return SqlOrgData

@@ -64,7 +64,8 @@ async def import_files(
 
     def change(stored: Records) -> Records:
         rows = {
-            name: reading.rows.get(name, [] if replace_all else _stored_rows(name, stored))
+            name: [Row(row.place, row.record) for row in reading.rows.get(name, ())]
+            or ([] if replace_all else _stored_rows(name, stored))
             for name in scopes
         }
         Linker(scopes, rows, reading.rejected, problems).link()

@@ -27,7 +27,8 @@ class WritableOrgData(OrgData, Protocol):
     ) -> None:
         """Load these scopes, call `change` in a thread, and replace each scope that it returns.
 
-        It is one transaction: no other update comes between, and an error changes nothing.
+        No other update may come between, and an error changes nothing. `change` has no side
+        effects, so it may be called again after a conflict.
         """
 
 

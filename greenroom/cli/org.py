@@ -1,0 +1,179 @@
+"""`greenroom org`: an organization's data, in and out of the store."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+import typer
+
+from greenroom.cli.terminal import note, one_line, write, write_json
+
+if TYPE_CHECKING:
+    from greenroom.teams.org.data import ImportReport, Records, SqlOrgData
+
+T = TypeVar("T")
+
+DEFAULT_STORE = "greenroom.db"
+
+app = typer.Typer(help="Import and check an organization's data.", no_args_is_help=True)
+
+Organization = Annotated[str, typer.Option("--org", metavar="ID", help="The organization's id.")]
+Store = Annotated[
+    str,
+    typer.Option(
+        metavar="URL", envvar="GREENROOM_STORE", help="A SQLite file or a PostgreSQL URL."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+
+@app.command("import")
+def import_data(
+    files: Annotated[list[Path], typer.Argument(help="xlsx, CSV or JSON files.")],
+    organization: Organization,
+    store: Store = DEFAULT_STORE,
+    scope: Annotated[
+        str | None, typer.Option(help="What the files hold, where their names do not say.")
+    ] = None,
+    replace_all: Annotated[
+        bool, typer.Option("--replace-all", help="Also empty the scopes that the files lack.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and change nothing.")] = False,
+    date_order: Annotated[
+        Literal["day-first", "month-first"] | None, typer.Option(help="Settles 01/02/2031.")
+    ] = None,
+    decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="Settles 1.234.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of CSV files, such as cp1252.")] = "utf-8-sig",
+    as_json: AsJson = False,
+) -> None:
+    """Replace each scope for which the files have rows. Any bad row stops it all, with exit 1."""
+    with _errors():
+        from greenroom.teams.org.data import ImportRefused, import_files
+        from greenroom.tools.spreadsheet import ReadOptions
+
+        options = ReadOptions(date_order=date_order, decimal_mark=decimal_mark, encoding=encoding)
+        try:
+            report = _with_data(
+                store,
+                lambda data: import_files(
+                    data,
+                    organization,
+                    files,
+                    scope=scope,
+                    replace_all=replace_all,
+                    dry_run=dry_run,
+                    options=options,
+                ),
+            )
+        except ImportRefused as refusal:
+            if as_json:
+                write_json({"problems": [asdict(problem) for problem in refusal.problems]})
+            else:
+                note(f"error: {refusal}")
+            raise typer.Exit(1) from None
+    if as_json:
+        write_json(asdict(report))
+    else:
+        _write_report(report, dry_run=dry_run)
+
+
+@app.command()
+def template(
+    path: Annotated[Path, typer.Argument(help="The workbook to write.")] = Path("org.xlsx"),
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Fill it with an invented company.")
+    ] = False,
+    organization: Annotated[
+        str | None, typer.Option("--org", metavar="ID", help="Fill it with this one's data.")
+    ] = None,
+    store: Store = DEFAULT_STORE,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False,
+) -> None:
+    """Write a workbook to fill in and import."""
+    if sample and organization is not None:
+        raise typer.BadParameter("give --sample or --org, not both")
+    if path.suffix.lower() != ".xlsx":
+        raise typer.BadParameter("the workbook's name must end in .xlsx")
+    with _errors():
+        from greenroom.teams.org.data import sample_company, template_workbook
+
+        records = sample_company() if sample else None
+        if organization is not None:
+            records = _stored(store, organization)
+        content = template_workbook(records)
+    try:
+        with path.open("wb" if force else "xb") as file:
+            file.write(content)
+    except OSError as error:
+        advice = "; --force overwrites it" if isinstance(error, FileExistsError) else ""
+        note(f"error: cannot write {path}: {error.strerror}{advice}")
+        raise typer.Exit(2) from None
+    write(f"Wrote {path}")
+
+
+@app.command()
+def findings(
+    organization: Organization, store: Store = DEFAULT_STORE, as_json: AsJson = False
+) -> None:
+    """List the problems and figures that the specialists are told about."""
+    with _errors():
+        import asyncio
+
+        from greenroom.teams.org.context import ContextLoader
+        from greenroom.teams.org.data import MemoryOrgData
+
+        loader = ContextLoader(MemoryOrgData({organization: _stored(store, organization)}))
+        found = asyncio.run(loader.health_signals(organization))
+    if as_json:
+        write_json([asdict(finding) for finding in found])
+        return
+    for finding in found:
+        write(f"{finding.severity:8}  {one_line(finding.message)}")
+
+
+def _with_data(store: str, work: Callable[["SqlOrgData"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from greenroom.store import Database
+    from greenroom.teams.org.data import SqlOrgData
+
+    async def run() -> T:
+        async with Database(store) as database:
+            return await work(SqlOrgData(database))
+
+    return asyncio.run(run())
+
+
+def _stored(store: str, organization: str) -> "Records":
+    from greenroom.base.errors import NotFound
+    from greenroom.teams.org.data import BUILT_IN_SCOPES
+
+    records = _with_data(store, lambda data: data.load(organization, BUILT_IN_SCOPES))
+    if not any(records.values()):
+        raise NotFound(f"this store has no data for {organization!r}; check --org and --store")
+    return records
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    from greenroom.base.errors import GreenroomError
+
+    try:
+        yield
+    except GreenroomError as error:
+        note(f"error: {error}")
+        raise typer.Exit(2) from None
+
+
+def _write_report(report: "ImportReport", *, dry_run: bool) -> None:
+    for text in report.notes:
+        note(f"note: {text}")
+    for each in report.changes:
+        write(
+            f"{each.scope:22} {each.records:7,} records: "
+            f"{each.added:,} added, {each.changed:,} changed, {each.removed:,} removed"
+        )
+    if dry_run:
+        write("This was a dry run, so nothing was changed.")

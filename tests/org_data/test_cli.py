@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from greenroom.cli.org import app
+
+
+@pytest.fixture
+def org(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GREENROOM_STORE", raising=False)
+    return lambda command: CliRunner().invoke(app, command, catch_exceptions=False)
+
+
+def test_data_goes_in_is_checked_and_comes_out_unchanged(org):
+    Path("people.csv").write_bytes("name;allocated hours\nZoë;50,5\n".encode("cp1252"))
+    assert "encoding" in org("import people.csv --org acme").stderr
+    assert "1 records: 1 added" in org("import people.csv --org acme --encoding cp1252").stdout
+    assert "critical  Zoë is overloaded: 50.5 hours" in org("findings --org acme").stdout
+    assert org("template out.xlsx --org acme").exit_code == 0
+    assert json.loads(org("import out.xlsx --org acme --json").stdout)["changes"] == [
+        {"scope": "resources", "records": 1, "added": 0, "changed": 0, "removed": 0}
+    ]
+
+
+def test_bad_rows_exit_with_1_and_a_dry_run_stores_nothing(org):
+    Path("roles.json").write_text('[{"name": "A"}, {"name": "a"}]')
+    refused = org("import roles.json --org acme --json")
+    [problem] = json.loads(refused.stdout)["problems"]
+    assert (refused.exit_code, problem["sheet"], problem["line"]) == (1, "roles", 2)
+    Path("roles.json").write_text('[{"name": "A"}]')
+    assert "dry run" in org("import roles.json --org acme --dry-run").stdout
+    missing = org("findings --org acme")
+    assert missing.exit_code == 2
+    assert "no data for 'acme'" in missing.stderr
+
+
+def test_the_template_overwrites_a_file_only_when_forced(org):
+    Path("org.xlsx").write_text("a day's typing")
+    assert "--force overwrites it" in org("template --sample").stderr
+    assert Path("org.xlsx").read_text() == "a day's typing"
+    assert org("template --sample --force").exit_code == 0
+    assert Path("org.xlsx").read_bytes().startswith(b"PK")
