@@ -107,6 +107,16 @@ async def test_nothing_in_the_environment_reaches_an_endpoint(connect, monkeypat
     assert "authorization" not in server.headers[0]
 
 
+async def test_a_local_server_is_reached_without_the_environments_proxy(
+    connect, serve, monkeypatch
+):
+    proxy = await serve([])
+    monkeypatch.setenv("http_proxy", proxy.base_url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
+    gateway, _ = await connect(["direct"])
+    assert (await gateway.complete(asking())).message.text == "direct"
+
+
 async def test_each_tenant_sends_its_own_key_and_nobody_elses_cookie(serve, open_gateway):
     cookie = raw(*whole(content="ok").chunks, headers={"set-cookie": "who=a; Path=/"})
     server = await serve(lambda _: cookie)

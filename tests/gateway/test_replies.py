@@ -146,6 +146,7 @@ async def test_usage_is_read_whole_or_streamed(connect, reported, expected):
         whole(content="héllo"),
         whole(content=[{"type": "thinking"}, {"type": "text", "text": "héllo"}]),
         raw(": ping\n\n", {"choices": []}, chunk(content="hé"), chunk(content="llo"), DONE),
+        raw("\ufeff", chunk(content="héllo"), DONE),
         raw(f"event: x\r\ndata:{json.dumps(chunk('stop', content='héllo'))}"),
         raw(
             gzip.compress(whole(content="héllo").chunks[0]),

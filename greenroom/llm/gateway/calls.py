@@ -9,6 +9,8 @@ from greenroom.base.frozen import freeze
 from greenroom.llm.messages import ToolCall
 
 _STANDARD = frozenset({"function", "id", "index", "type"})
+_MAX_NAME = 256
+_MAX_REREAD = 256  # Pieces. Reading them all again for each new one takes quadratic time.
 
 
 @dataclass(slots=True)
@@ -52,7 +54,7 @@ class Calls:
         self._latest[index] = self._latest[None] = call
 
         if name != call.name:  # Some providers repeat the name, and some split it.
-            call.name += name
+            call.name = (call.name + name)[:_MAX_NAME]
         if piece:
             call.pieces.append(piece)
         for key in fragment.keys() - _STANDARD:
@@ -68,7 +70,7 @@ def _starts_another(call: PartialCall, name: str, piece: str, index: object) -> 
         return bool(call.pieces) or index is None
     return (
         piece.startswith("{")
-        and bool(call.pieces)
+        and 0 < len(call.pieces) <= _MAX_REREAD
         and call.pieces[-1].rstrip().endswith("}")
         and _is_object(call.arguments)
     )

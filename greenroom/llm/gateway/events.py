@@ -3,6 +3,8 @@
 The openai client's reader has no limit on size, and httpx's cannot say when bytes last arrived.
 """
 
+from codecs import BOM_UTF8
+
 
 class EventSplitter:
     def __init__(self) -> None:
@@ -14,7 +16,7 @@ class EventSplitter:
         self._unfinished.append(chunk)
         if b"\n" not in chunk:
             return []
-        lines = b"".join(self._unfinished).split(b"\n")
+        lines = b"".join(self._unfinished).removeprefix(BOM_UTF8).split(b"\n")
         self._unfinished = [lines.pop()]
         events = []
         for line in lines:
