@@ -3,8 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from greenroom.base.errors import InvalidInput, LimitReached, NotFound
-from greenroom.base.scope import Scope
+from greenroom import InvalidInput, LimitReached, NotFound, Scope
 from greenroom.teams.bi import ArtifactStore
 from greenroom.teams.bi.rows import Rows
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from greenroom.base.errors import InvalidInput, LimitReached, NotFound
+from greenroom import InvalidInput, LimitReached, NotFound
 from greenroom.teams.bi import Database
 from greenroom.teams.bi.engines.reader import DatabaseUnreachable
 from greenroom.teams.bi.schema import describe_table, list_tables

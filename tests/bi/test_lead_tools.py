@@ -10,13 +10,11 @@ from xml.etree import ElementTree
 import pytest
 from python_calamine import CalamineWorkbook
 
-from greenroom.base.scope import Scope
+from greenroom import Scope, ToolContext, ToolError
 from greenroom.teams.bi.charts.plan import plan_chart
 from greenroom.teams.bi.knowledge import KnowledgeFolder
 from greenroom.teams.bi.rows import Rows
 from greenroom.teams.bi.tools import knowledge_tools, result_tools
-from greenroom.tools.context import ToolContext
-from greenroom.tools.tool import ToolError
 from tests.tools.calling import call
 
 SCOPE = Scope("acme", "s1")

@@ -5,7 +5,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.bi import Database
 from tests.bi.databases import create, execute
 

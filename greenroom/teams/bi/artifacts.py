@@ -18,8 +18,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
-from greenroom.base.errors import InvalidInput, LimitReached, NotFound
-from greenroom.base.scope import Scope
+from greenroom import InvalidInput, LimitReached, NotFound, Scope
 
 ArtifactKind = Literal["attachment", "result", "chart", "export"]
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from greenroom.base.errors import InvalidInput, LimitReached, NotFound
+from greenroom import InvalidInput, LimitReached, NotFound
 from greenroom.base.extras import needs_extra
 from greenroom.teams.bi.engines.reader import Reader
 from greenroom.teams.bi.rows import MAX_BYTES, MAX_ROWS, Rows

@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from greenroom.base.errors import LimitReached
+from greenroom import LimitReached
 from greenroom.base.extras import needs_extra
 from greenroom.teams.bi.rows import Cell, Rows, number_text
 

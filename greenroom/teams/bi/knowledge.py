@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from greenroom.base.errors import LimitReached, NotFound
+from greenroom import LimitReached, NotFound
 
 SUFFIXES = (".md", ".markdown", ".rst", ".sql", ".txt")
 MAX_BYTES = 64 << 20

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
 
-from greenroom.base.errors import InvalidInput
-from greenroom.base.scope import Scope
+from greenroom import InvalidInput, Scope
 from greenroom.teams.bi.artifacts import ArtifactStore
 
 Cell = bool | int | Decimal | str | None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rapidfuzz import process
 
-from greenroom.base.errors import InvalidInput, NotFound
+from greenroom import InvalidInput, NotFound
 from greenroom.teams.bi.engines.reader import Key, Reader, Table
 from greenroom.teams.bi.rows import Rows
 

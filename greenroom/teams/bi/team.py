@@ -5,19 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from greenroom.base.errors import InvalidInput
-from greenroom.base.scope import Scope
-from greenroom.registry.registry import Registry
+from greenroom import InvalidInput, Registry, Runtime, Scope, Tool
 from greenroom.teams.bi.artifacts import ArtifactStore
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.knowledge import KnowledgeFolder
+from greenroom.teams.bi.sheets import sheet_tools
 from greenroom.teams.bi.tools import Lookup, knowledge_tools, result_tools, sql_tools
-from greenroom.tools.tool import Tool
-
-if TYPE_CHECKING:
-    from greenroom import Runtime
 
 T = TypeVar("T")
 PerScope: TypeAlias = T | Callable[[Scope], T | None] | None
@@ -56,11 +51,12 @@ class BiTeam:
             self._tools += sql_tools(self.database, self.artifacts, query_timeout)
             self._agents["sql-analyst"] = lambda scope: self.database(scope) is not None
         if artifacts is not None:
-            self._tools += result_tools(self.artifacts)
+            self._tools += [*result_tools(self.artifacts), *sheet_tools(self.artifacts)]
+            self._agents["excel-analyst"] = lambda scope: self.artifacts(scope) is not None
         if knowledge is not None:
             self._tools += knowledge_tools(_lookup(knowledge, KnowledgeFolder, indexed))
 
-    def install(self, runtime: "Runtime") -> None:
+    def install(self, runtime: Runtime) -> None:
         """Add the tools and the agents. An agent that the host has already defined is kept."""
         runtime.add_tools(self._tools, inherited=False)
         shipped = Registry()

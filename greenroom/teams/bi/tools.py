@@ -7,9 +7,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from greenroom.base.errors import InvalidInput, LimitReached, MissingExtra, NotFound
+from greenroom import (
+    InvalidInput,
+    LimitReached,
+    MissingExtra,
+    NotFound,
+    Scope,
+    Tool,
+    ToolContext,
+    ToolError,
+    tool,
+)
 from greenroom.base.extras import needs_extra
-from greenroom.base.scope import Scope
 from greenroom.teams.bi.artifacts import ArtifactStore
 from greenroom.teams.bi.charts.plan import ChartKind, plan_chart
 from greenroom.teams.bi.database import Database
@@ -17,8 +26,6 @@ from greenroom.teams.bi.exports import to_csv, to_xlsx
 from greenroom.teams.bi.knowledge import KnowledgeFolder
 from greenroom.teams.bi.rows import Rows
 from greenroom.teams.bi.schema import describe_table, list_tables
-from greenroom.tools.context import ToolContext
-from greenroom.tools.tool import Tool, ToolError, tool
 
 T = TypeVar("T")
 Lookup = Callable[[Scope], T | None]

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal
 
-from greenroom.base.errors import InvalidInput, LimitReached
+from greenroom import InvalidInput, LimitReached
 from greenroom.teams.bi.rows import Cell, Rows, number_text
 
 ChartKind = Literal["bar", "line", "area", "scatter", "pie"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.bi.engines.reader import (
     ONLY_SELECT,
     Column,

@@ -8,7 +8,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.bi.engines.reader import Column, DatabaseUnreachable, Key, Reader, Table
 
 

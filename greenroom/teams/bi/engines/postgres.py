@@ -12,7 +12,7 @@ from psycopg.types.string import TextLoader
 from sqlalchemy import URL, Connection, make_url
 from sqlalchemy.exc import ArgumentError
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.bi.engines.inspected import InspectedReader, connected
 from greenroom.teams.bi.engines.reader import ONLY_SELECT, Reader, Stream, Table, no_such_table
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 
-from greenroom.base.errors import InvalidInput, Refused
+from greenroom import InvalidInput, Refused
 
 ONLY_SELECT = "the database is read-only: send one SELECT statement"
 

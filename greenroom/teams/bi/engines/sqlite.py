@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.bi.engines.inspected import InspectedReader, connected
 from greenroom.teams.bi.engines.reader import ONLY_SELECT, Column, Reader, Stream, Table, quote
 
