@@ -97,6 +97,11 @@ async def test_with_no_model_nothing_is_sent(connect):
     assert not server.bodies
 
 
+async def test_the_gateways_model_serves_an_endpoint_that_names_none(connect):
+    gateway, _ = await connect(["ok"], endpoint={"model": None}, model="usual")
+    assert (await gateway.complete(asking())).model == "usual"
+
+
 async def test_nothing_in_the_environment_reaches_an_endpoint(connect, monkeypatch):
     for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", KEY)
@@ -107,9 +112,7 @@ async def test_nothing_in_the_environment_reaches_an_endpoint(connect, monkeypat
     assert "authorization" not in server.headers[0]
 
 
-async def test_a_local_server_is_reached_without_the_environments_proxy(
-    connect, serve, monkeypatch
-):
+async def test_a_local_server_is_reached_without_a_proxy(connect, serve, monkeypatch):
     proxy = await serve([])
     monkeypatch.setenv("http_proxy", proxy.base_url.removesuffix("/v1"))
     monkeypatch.setenv("no_proxy", "")

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from greenroom.base.errors import InvalidInput
 from greenroom.llm.gateway import Endpoint, Retry
+from greenroom.llm.gateway.backoff import Holds
 from greenroom.llm.gateway.failures import read_retry_after
 from greenroom.llm.model import ModelError
 from greenroom.testing import cut, fail, raw, stall
@@ -161,6 +162,17 @@ async def test_requests_refused_together_share_one_back_off_and_hold_no_permit(c
     assert (len(server.bodies), gateway.in_flight, gateway.waiting) == (6, 0, 7)
     await clock.advance(2.1)
     assert [reply.message.text for reply in await asyncio.gather(*replies)] == ["ok"] * 7
+
+
+async def test_a_shared_back_off_grows_only_while_the_provider_answers_nobody(clock):
+    holds, endpoint = Holds(clock, Retry(first_delay=4)), Endpoint("http://127.0.0.1:1")
+    for answered, longest in [(False, 4), (False, 8), (False, 16), (True, 4)]:
+        if answered:
+            holds.answered(endpoint)
+        for _ in range(6):
+            holds.refused(endpoint, None)
+        assert longest / 2 <= holds.remaining(endpoint) <= longest
+        await clock.advance(longest)
 
 
 async def test_a_request_queued_for_a_permit_respects_a_hold_that_began_meanwhile(connect, clock):

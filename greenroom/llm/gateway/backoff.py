@@ -9,6 +9,7 @@ from greenroom.base.errors import InvalidInput
 from greenroom.llm.gateway.endpoint import Endpoint
 
 _LONGEST_HOLD = 3600.0  # One wrong header must not shut a key out until the next restart.
+_MEMORY = 60.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,25 +36,47 @@ class Retry:
         return full * random.uniform(0.5, 1.0)
 
 
+@dataclass(slots=True)
+class _Hold:
+    until: float
+    streak: int = 0
+    """How many holds have begun since the provider last answered."""
+
+
 class Holds:
     """The time before which nobody may ask, for each endpoint and key."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, retry: Retry) -> None:
         self._clock = clock
-        self._until: dict[Hashable, float] = {}
+        self._retry = retry
+        self._holds: dict[Hashable, _Hold] = {}
         self._sweep_at = 0
 
     def remaining(self, endpoint: Endpoint) -> float:
-        until = self._until.get(account(endpoint))
-        return 0.0 if until is None else max(until - self._clock.now(), 0.0)
+        hold = self._holds.get(account(endpoint))
+        return 0.0 if hold is None else max(hold.until - self._clock.now(), 0.0)
 
-    def extend(self, endpoint: Endpoint, seconds: float) -> None:
-        now = self._clock.now()
-        if len(self._until) >= self._sweep_at:
-            self._until = {key: until for key, until in self._until.items() if until > now}
-            self._sweep_at = 2 * len(self._until) + 1
-        key = account(endpoint)
-        self._until[key] = max(self._until.get(key, now), now + min(seconds, _LONGEST_HOLD))
+    def refused(self, endpoint: Endpoint, retry_after: float | None) -> None:
+        """Requests that were refused together count as one refusal."""
+        now, key = self._clock.now(), account(endpoint)
+        hold = self._holds.get(key)
+        if hold is None or hold.until + _MEMORY < now:
+            self._sweep(now)
+            hold = self._holds[key] = _Hold(now)
+        if retry_after:
+            hold.until = max(hold.until, now + min(retry_after, _LONGEST_HOLD))
+        elif hold.until <= now:
+            hold.streak += 1
+            hold.until = now + min(self._retry.delay(hold.streak), self._retry.max_retry_after)
+
+    def answered(self, endpoint: Endpoint) -> None:
+        if hold := self._holds.get(account(endpoint)):
+            hold.streak = 0
+
+    def _sweep(self, now: float) -> None:
+        if len(self._holds) >= self._sweep_at:
+            self._holds = {k: hold for k, hold in self._holds.items() if hold.until + _MEMORY > now}
+            self._sweep_at = 2 * len(self._holds) + 1
 
 
 def account(endpoint: Endpoint) -> Hashable:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # The fault is in the request, so another endpoint would be paid to find the same.
 _NO_FALLBACK = frozenset({"bad_request", "context_overflow"})
 _ABOUT_SCHEMAS = re.compile(r"response[_ ]format|json[_ ]schema", re.IGNORECASE)
+_NO_MODEL = "no model is named; pass model=, or for the default endpoint set GREENROOM_MODEL"
 _MAX_REMEMBERED = 1024
 _MAX_DETAIL = 500
 
@@ -37,17 +38,20 @@ class Gateway:
         default: Endpoint | None = None,
         endpoints: Mapping[str, Endpoint] | EndpointFactory | None = None,
         *,
+        model: str | None = None,
         clock: Clock | None = None,
         max_requests: int = 64,
         retry: Retry | None = None,
     ) -> None:
+        """`model` is asked for when neither a request nor its endpoint names one."""
         if not (isinstance(max_requests, int) and max_requests >= 1):
             raise InvalidInput(f"the limit on requests must be 1 or more, not {max_requests!r}")
+        self._model = model
         self._clock = clock or Clock()
         self._retry = retry or Retry()
         self._directory = Directory(default, endpoints, self._clock)
         self._permits = Permits(max_requests)
-        self._holds = Holds(self._clock)
+        self._holds = Holds(self._clock, self._retry)
         self._without_schemas: set[Hashable] = set()
         self._transport: Transport | None = None
         self._loading = asyncio.Lock()
@@ -91,7 +95,7 @@ class Gateway:
             # A fallback is often another provider, which knows nothing of the model asked for.
             model = (endpoint.model if reports else None) or request.model or endpoint.model
             try:
-                return await self._ask(endpoint, model, request, stream)
+                return await self._ask(endpoint, model or self._model, request, stream)
             except Failure as failure:
                 detail = " ".join(endpoint.redact(failure.detail)[:_MAX_DETAIL].split())
                 reports.append(f"endpoint {name!r}: {detail}")
@@ -108,7 +112,7 @@ class Gateway:
             detail = f"{endpoint.base_url} is not loopback, and refuse_real_endpoints() is on"
             raise Failure("endpoint_refused", detail)
         if not model:
-            raise Failure("no_model", "no model is named; set GREENROOM_MODEL or pass model=")
+            raise Failure("no_model", _NO_MODEL)
         if request.output_schema is None:
             return await self._persist(endpoint, model, request, None, stream)
 
@@ -146,6 +150,7 @@ class Gateway:
                 # Written only now, so that a long queue does not hold a copy of every history.
                 body = write_body(request, endpoint, model, output, streamed=streamed)
                 await transport.exchange(endpoint, headers, body, builder, streamed=streamed)
+                self._holds.answered(endpoint)
                 return builder.build()
             except Failure as failure:
                 builder.retract()
@@ -160,14 +165,14 @@ class Gateway:
                 await self._clock.sleep(delay)
 
     def _back_off(self, endpoint: Endpoint, failure: Failure, failures: int) -> float | None:
-        """Return how long this request waits beyond the shared hold, or `None` to give up."""
+        """Return the least that this request now waits, or `None` to give up."""
         if not failure.retryable:
             return None
         delay = self._retry.delay(failures)
         if failure.retry_after or failure.kind == "rate_limited":
-            asked = failure.retry_after or min(delay, self._retry.max_retry_after)
-            self._holds.extend(endpoint, asked)
-            delay = 0.0 if asked > self._retry.max_retry_after else delay
+            self._holds.refused(endpoint, failure.retry_after)
+            if self._holds.remaining(endpoint) > self._retry.max_retry_after:
+                delay = 0.0  # The next turn fails at once, and says why.
         if failures < self._retry.attempts:
             return delay
         if failures > 1:
