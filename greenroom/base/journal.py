@@ -1,12 +1,10 @@
 """Where an agent's steps are recorded before they take effect."""
 
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """What one call of `cmd`, or of a hook, was given and what it returned."""
 
     action: Any

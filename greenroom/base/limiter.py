@@ -19,6 +19,9 @@ class OverBudget(LimitReached):
 class Limiter(Protocol):
     """What each tenant may still spend."""
 
+    def max_depth(self, tenant: str) -> int | None:
+        """The levels of delegation that each of the tenant's runs may have."""
+
     async def take(self, tenant: str, resource: Resource) -> None:
         """Spend one request or agent, or raise `OverBudget`."""
 

@@ -6,7 +6,7 @@ but never renamed or removed.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from greenroom.base.budget import Budget
@@ -143,7 +143,7 @@ class ConversationFinished:
     status: Literal["completed", "failed", "cancelled"]
     output: Any = None
     error: RunError | None = None
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=Usage)
     """Its own, and that of everything it delegated to."""
 
 

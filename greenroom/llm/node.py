@@ -1,11 +1,13 @@
 """One conversation's place in a run. It outlasts its actor, which lives only while it works."""
 
+import asyncio
 from collections.abc import Awaitable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from greenroom.actors.server import AgentServer
+from greenroom.base.errors import Refused
 from greenroom.base.journal import Step
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError
@@ -62,9 +64,11 @@ class Node:
         if self.state.finished is None:
             try:
                 await self._work_in_a_seat()
-            except BaseException:
+            except asyncio.CancelledError:
                 self.close(self._abort_reason or CANCELLED)
                 raise
+            except Refused as refusal:  # By the pool or the supervisor.
+                self.close(RunError("unavailable", str(refusal), retryable=True))
         finished: facts.ConversationFinished | None = self.state.finished
         return finished
 

@@ -38,6 +38,10 @@ class Tree:
     _namesakes: Counter[str] = field(default_factory=Counter)
     _failure: RunError | None = None
 
+    @property
+    def seconds_worked(self) -> float:
+        return 0.0 if self.root is None else self.root.seconds_worked
+
     async def work(self) -> None:
         """Go on until there is an answer, a failure, or nothing to do but wait for a person."""
         try:
@@ -59,7 +63,10 @@ class Tree:
         meter, depth = (parent.meter, parent.meter.depth + 1) if parent else (self.meter, 0)
         meter.check_agent(depth)
         if (limiter := self.services.limiter) is not None:
-            await limiter.take(self.scope.tenant, "agents")
+            tenant = self.scope.tenant
+            if (deepest := limiter.max_depth(tenant)) is not None and depth > deepest:
+                raise OverBudget(f"tenant {tenant!r}", "depth", deepest)
+            await limiter.take(tenant, "agents")
             meter.check_agent(depth)  # A sibling may have taken the last place meanwhile.
         outfit = self.catalogue.outfit(definition, is_child=parent is not None)
         tools = tuple(spec.name for spec in outfit.specs)

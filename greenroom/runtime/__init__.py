@@ -1,1 +1,1 @@
-"""The runtime: the one place that wires the other folders together."""
+"""The only place that wires the other folders together."""

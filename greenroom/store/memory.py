@@ -228,7 +228,7 @@ class MemoryStore:
         if not buckets or buckets[-1][0] != at:
             buckets.append((at, Counter()))
         for counter in (totals, buckets[-1][1]):
-            counter.update({resource: amount})  # type: ignore[dict-item]
+            counter.update({resource: amount})
         return None
 
     async def prune(self) -> None:

@@ -1,0 +1,74 @@
+"""Reading a run's signals: from its buffer where this process has one, else from the store."""
+
+from collections.abc import AsyncIterator
+
+from greenroom.llm.events import Gap
+from greenroom.llm.facts import RunFinished
+from greenroom.runtime.feed import Feed, run_signal
+from greenroom.runtime.runs import Runs, Stint
+from greenroom.signals.signal import Signal
+from greenroom.store.records import ACTIVE, Lease
+
+
+class Follower:
+    def __init__(self, runs: Runs, run: Lease, stint: Stint | None, cursor: int) -> None:
+        self._runs = runs
+        self._run = run
+        self._stint = stint
+        self._cursor = cursor
+        self._is_done = False
+
+    async def signals(self) -> AsyncIterator[Signal]:
+        home = self._runs.system.home
+        while not self._is_done and (batch := await home.run(self._next_batch())):
+            for signal in batch:
+                yield signal
+
+    async def _next_batch(self) -> list[Signal]:
+        """Empty once the run has ended or waits, and there is nothing more."""
+        runs, run = self._runs, self._run
+        while True:
+            change = runs.changes.watch(run.run_id)
+            if (feed := self._buffered_feed()) is not None:
+                if batch := await self._from_buffer(feed):
+                    return self._read(batch)
+                await change.wait()
+                continue
+            if runs.is_closed:
+                return []
+            info = await runs.store.get(run.tenant, run.run_id)
+            batch = await self._recorded(None)
+            if batch or info.status not in ACTIVE:
+                return self._read(batch)
+            await runs.changes.wait(change, runs.store.poll_interval)
+
+    def _read(self, batch: list[Signal]) -> list[Signal]:
+        if batch:
+            self._cursor = batch[-1].sequence or 0
+            self._is_done = isinstance(batch[-1].data, RunFinished)
+        return batch
+
+    def _buffered_feed(self) -> Feed | None:
+        stint = self._stint
+        if stint is None or not stint.feed.buffer or self._cursor >= stint.feed.last:
+            self._stint = self._runs.stints.get(self._run.run_id)
+        return self._stint.feed if self._stint and self._stint.feed.buffer is not None else None
+
+    async def _from_buffer(self, feed: Feed) -> list[Signal]:
+        if self._cursor < feed.start and (before := await self._recorded(feed.start)):
+            return before
+        assert feed.buffer is not None
+        batch = feed.since(self._cursor)
+        after = max(self._cursor, feed.start)
+        if len(batch) != feed.buffer.maxlen or (until := (batch[0].sequence or 0) - 1) <= after:
+            return batch
+        gap = run_signal(self._run, after, batch[0].timestamp, None, "run.gap", Gap(after, until))
+        return [gap, *await self._recorded(until), *batch]
+
+    async def _recorded(self, until: int | None) -> list[Signal]:
+        run = self._run
+        return [
+            run_signal(run, e.sequence, e.timestamp, e.agent_path, e.fact.signal_type, e.fact)
+            for e in await self._runs.store.entries(run.tenant, run.run_id, self._cursor)
+            if until is None or e.sequence <= until
+        ]

@@ -1,0 +1,48 @@
+"""The background work: renewing leases, passing on cancels, and picking up orphaned runs."""
+
+from contextlib import suppress
+
+from greenroom.base.errors import NotFound, StoreError
+from greenroom.base.log import log_error, logger
+from greenroom.runtime.runs import KEEPER, Runs
+from greenroom.store.records import LeaseLost
+
+_CLAIMS_PER_POLL = 50  # So that a backlog neither delays renewal nor all lands on one process.
+_SECONDS_AFTER_A_FAILURE = 1.0
+
+
+async def keep(runs: Runs, *, resume: bool) -> None:
+    while True:
+        poked = runs.changes.watch(KEEPER)
+        delay: float | None = _SECONDS_AFTER_A_FAILURE
+        try:
+            delay = await _do_chores(runs, resume)
+        except StoreError as error:
+            logger().warning("the store is failing", error=str(error))
+        except Exception as error:
+            log_error("could not tend the store", error)
+        await runs.changes.wait(poked, delay)
+
+
+async def _do_chores(runs: Runs, resume: bool) -> float | None:
+    chores = await runs.store.poll()
+    for lease in chores.lost:
+        if (driver := runs.drivers.get(lease.run_id)) and driver.lease == lease:
+            driver.feed.fail(LeaseLost(f"run {lease.run_id} has passed to another process"))
+    for run_id in chores.cancelled:
+        if driver := runs.drivers.get(run_id):
+            driver.stop()
+    while runs.to_release:
+        with suppress(LeaseLost, NotFound):
+            await runs.store.release(runs.to_release[0])
+        del runs.to_release[0]
+    wanted = [info for info in chores.unowned if resume and not runs.planner.lacks(info)]
+    claimed = 0
+    for info in wanted:
+        try:
+            claimed += await runs.claim(info) is not None
+        except (StoreError, NotFound) as error:  # One unreadable run must not hold up the rest.
+            logger(tenant=info.tenant, run=info.id).warning("not resumed", error=str(error))
+        if claimed == _CLAIMS_PER_POLL:
+            return runs.store.poll_interval or 0.0
+    return chores.next_poll

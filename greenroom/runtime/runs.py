@@ -1,0 +1,148 @@
+"""The runs that this process holds, and how it comes to hold them."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from greenroom.base.errors import Refused, StoreError
+from greenroom.base.log import logger
+from greenroom.base.results import RunError, RunResult
+from greenroom.llm.facts import Entry, RunStarted
+from greenroom.llm.meter import Meter
+from greenroom.llm.services import Services
+from greenroom.runtime.changes import Changes
+from greenroom.runtime.driver import Driver
+from greenroom.runtime.feed import Feed
+from greenroom.runtime.planner import Plan, Planner
+from greenroom.store.protocol import Store
+from greenroom.store.records import Lease, LeaseLost, RunInfo
+
+KEEPER = "keeper"
+"""The key that `Changes` wakes the keeper by."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stint:
+    """One spell of work on a run in this process. It keeps none of the run's state alive."""
+
+    feed: Feed
+    ended: "asyncio.Future[RunResult[Any] | None]"
+    """`None` when the run has passed to another process."""
+
+
+class Runs:
+    def __init__(self, services: Services, store: Store, planner: Planner) -> None:
+        self.system = services.supervisor.system
+        self.store = store
+        self.planner = planner
+        self.changes = Changes(self.system.clock)
+        self.drivers: dict[str, Driver] = {}
+        self.stints: dict[str, Stint] = {}
+        self.group_meters: dict[str, Meter] = {}
+        self.to_release: list[Lease] = []
+        """Leases that could not be handed back while the store was failing."""
+        self.is_closed = False
+        self._services = services
+
+    def check_open(self) -> None:
+        self.system.home.check_running()
+        if self.is_closed:
+            raise Refused("the runtime has shut down")
+
+    def wake_keeper(self) -> None:
+        self.changes.notify(KEEPER)
+
+    async def begin(
+        self, plan: Plan, *, buffered: bool, queue: bool
+    ) -> tuple[RunInfo, Stint | None]:
+        """Record a run and set to work. There is no stint if its idempotency key was known."""
+        self.check_open()
+        lease = Lease(plan.info.id, plan.info.tenant)
+        feed = Feed(self.system, self.store, self.changes, lease, buffered=buffered)
+        first = feed.entry(None, plan.request)
+        try:
+            info = await self.store.create(plan.info, first, queue=queue)
+        except asyncio.CancelledError:
+            self._give_back(lease)  # It may have been recorded all the same.
+            raise
+        if info.id != plan.info.id:
+            return info, None
+        feed.publish(first)
+        return info, self._launch(plan, lease, feed, ())
+
+    async def claim(self, info: RunInfo) -> Stint | None:
+        """Continue a run, unless somebody else is."""
+        if (stint := self.stints.get(info.id)) is not None or self.is_closed:
+            return stint
+        # Shielded, because a lease that was granted and then dropped would never be given back.
+        return await asyncio.shield(self.system.start_task(self._claim(info)))
+
+    async def close(self) -> None:
+        """Hand runs back to a store that outlives this process, and cancel them otherwise."""
+        self.is_closed = True
+        while self.stints:
+            for driver in self.drivers.values():
+                self._stop_for_shutdown(driver)
+            await asyncio.wait([stint.ended for stint in self.stints.values()])
+        self.changes.notify_all()
+
+    async def _claim(self, info: RunInfo) -> Stint | None:
+        if (lease := await self.store.claim(info.tenant, info.id)) is None:
+            return None
+        try:
+            past = await self.store.entries(info.tenant, info.id)
+            assert isinstance(past[0].fact, RunStarted)
+            plan = self.planner.recall(info, past[0].fact)
+        except BaseException:
+            self._give_back(lease)
+            raise
+        if (previous := self.stints.get(info.id)) is not None:
+            await asyncio.wait([previous.ended])
+        feed = Feed(self.system, self.store, self.changes, lease, buffered=True)
+        return self._launch(plan, lease, feed, past)
+
+    def _launch(self, plan: Plan, lease: Lease, feed: Feed, past: Sequence[Entry]) -> Stint:
+        driver = Driver(self._services, self.store, self.changes, plan, lease, feed)
+        stint = Stint(feed, self.system.home.loop.create_future())
+        self.drivers[lease.run_id], self.stints[lease.run_id] = driver, stint
+        if self.is_closed:
+            self._stop_for_shutdown(driver)
+        self.system.start_task(self._drive(driver, stint, past))
+        self.changes.notify(lease.run_id)
+        return stint
+
+    async def _drive(self, driver: Driver, stint: Stint, past: Sequence[Entry]) -> None:
+        run_id, result = driver.lease.run_id, None
+        try:
+            result = await driver.drive(past, self.group_meters.get(run_id))
+            if result is None:
+                result = self._left_unfinished(driver)
+            elif result.status == "waiting":
+                self.wake_keeper()  # Its pauses may expire.
+        finally:
+            del self.drivers[run_id], self.stints[run_id]
+            stint.ended.set_result(result)
+            self.changes.notify(run_id)
+
+    def _left_unfinished(self, driver: Driver) -> RunResult[Any] | None:
+        lease, error = driver.lease, driver.feed.error
+        if isinstance(error, LeaseLost):
+            return None
+        self._give_back(lease)
+        if isinstance(error, StoreError):
+            logger(tenant=lease.tenant, run=lease.run_id).error("run suspended", error=str(error))
+            why = RunError("store", f"{error}; the run continues when the store is back", True)
+        else:
+            why = RunError("interrupted", "the runtime shut down; another can continue it", True)
+        return RunResult(lease.run_id, "failed", error=why, usage=driver.tree.meter.usage)
+
+    def _give_back(self, lease: Lease) -> None:
+        self.to_release.append(lease)
+        self.wake_keeper()
+
+    def _stop_for_shutdown(self, driver: Driver) -> None:
+        if self.store.poll_interval is None:
+            driver.stop(RunError("cancelled", "the runtime shut down"))
+        else:
+            driver.suspend()

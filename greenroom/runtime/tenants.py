@@ -1,0 +1,51 @@
+"""Each tenant's budget over a sliding window, counted in the store so that processes share it."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from greenroom.base.budget import Budget
+from greenroom.base.clock import Clock
+from greenroom.base.errors import InvalidInput
+from greenroom.base.limiter import OverBudget, Resource
+from greenroom.store.protocol import Store
+
+TenantBudget = Budget | Callable[[str], Budget | None]
+
+_BUCKETS_PER_WINDOW = 1000
+
+
+class TenantLimiter:
+    def __init__(self, store: Store, clock: Clock, budget: TenantBudget, window: float) -> None:
+        if not (isinstance(budget, Budget) or callable(budget)):
+            raise InvalidInput(f"tenant_budget must be a Budget or a function, not {budget!r:.60}")
+        if not (isinstance(window, int | float) and 0 < window < math.inf):
+            raise InvalidInput(f"tenant_window must be more than 0 seconds, not {window!r}")
+        self._store = store
+        self._clock = clock
+        self._budget = budget
+        self._window = window
+
+    def max_depth(self, tenant: str) -> int | None:
+        return self._budget_of(tenant).depth
+
+    async def take(self, tenant: str, resource: Resource) -> None:
+        limits = self._budget_of(tenant).limits()
+        relevant: Any = {r: limits[r] for r in (resource, "tokens", "seconds") if r in limits}
+        if relevant and (used_up := await self._spend(tenant, resource, 1, relevant)):
+            owner = f"tenant {tenant!r}, over the last {self._window:g} s,"
+            raise OverBudget(owner, used_up, limits[used_up], renews=True)
+
+    async def charge(self, tenant: str, resource: Resource, amount: float) -> None:
+        if amount and resource in self._budget_of(tenant).limits():
+            await self._spend(tenant, resource, amount, {})
+
+    def _budget_of(self, tenant: str) -> Budget:
+        return (self._budget(tenant) if callable(self._budget) else self._budget) or Budget()
+
+    async def _spend(
+        self, tenant: str, resource: Resource, amount: float, limits: dict[Resource, float]
+    ) -> Resource | None:
+        now, bucket = self._clock.now(), self._window / _BUCKETS_PER_WINDOW
+        at, since = min(now // bucket * bucket, now), now - self._window
+        return await self._store.spend(tenant, resource, amount, at=at, since=since, limits=limits)
