@@ -187,3 +187,11 @@ def test_a_file_that_is_no_database_says_so(engine, tmp_path):
     (tmp_path / "notes.db").write_text("not a database, though long enough to be one " * 200)
     with pytest.raises((InvalidInput, DatabaseUnreachable), match=r"not a .*database"):
         listing(f"{engine}:///{tmp_path}/notes.db")
+
+
+def test_a_list_of_tables_that_is_cut_says_how_to_find_the_rest(request):
+    tables = "".join(f"CREATE TABLE {'a' * 300}{number} (id INT);" for number in range(100))
+    url = create("sqlite", request, f"BEGIN; {tables} CREATE TABLE zones (id INT); COMMIT")
+    assert listing(url).splitlines()[-1].startswith("INCOMPLETE")
+    with pytest.raises(NotFound, match="closest are: zones"):
+        describe(url, "zone")

@@ -22,7 +22,7 @@ def list_tables(reader: Reader) -> str:
         if len(reader.tables) <= _FEW_TABLES:
             names = ", ".join(reader.spell(column.name) for column in reader.columns(table))
         lines.append(_heading(reader, table, f"({names})" if 0 < len(names) < 500 else ""))
-    return _within_limit(lines)
+    return _within_limit(lines, " Given a guess, schema_describe names the closest tables.")
 
 
 def describe_table(reader: Reader, name: str) -> str:
@@ -69,9 +69,9 @@ def _key(reader: Reader, key: Key) -> Iterator[str]:
         yield f"FOREIGN KEY ({columns}) REFERENCES {reader.label(target)} ({target_columns})"
 
 
-def _within_limit(lines: list[str]) -> str:
+def _within_limit(lines: list[str], advice: str = "") -> str:
     text = "\n".join(lines)
     if len(text) <= MAX_CHARACTERS:
         return text
     kept = text[:MAX_CHARACTERS].rpartition("\n")[0]
-    return f"{kept}\nINCOMPLETE: cut at the limit of {MAX_CHARACTERS:,} characters."
+    return f"{kept}\nINCOMPLETE: cut at the limit of {MAX_CHARACTERS:,} characters.{advice}"
