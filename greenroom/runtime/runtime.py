@@ -273,6 +273,7 @@ def _gateway(options: RuntimeOptions, clock: Clock) -> Gateway:
     return Gateway(
         default,
         options.get("endpoints"),
+        model=model if isinstance(model, str) else None,
         clock=clock,
         max_requests=options.get("max_model_requests", 64),
         retry=options.get("retry"),
