@@ -147,7 +147,7 @@ def _with_data(store: str, work: Callable[["SqlOrgData"], Awaitable[T]]) -> T:
 
 
 def _stored(store: str, organization: str) -> "Records":
-    from greenroom.base.errors import NotFound
+    from greenroom import NotFound
     from greenroom.teams.org.data import BUILT_IN_SCOPES
 
     records = _with_data(store, lambda data: data.load(organization, BUILT_IN_SCOPES))
@@ -158,7 +158,7 @@ def _stored(store: str, organization: str) -> "Records":
 
 @contextmanager
 def _errors() -> Iterator[None]:
-    from greenroom.base.errors import GreenroomError
+    from greenroom import GreenroomError
 
     try:
         yield

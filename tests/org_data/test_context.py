@@ -1,6 +1,6 @@
 import pytest
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.org.context import SPECIALIST_SCOPES, Check, ContextLoader, Finding
 from greenroom.teams.org.context.text import estimate_tokens
 from greenroom.teams.org.data import DataScope, Goal, MemoryOrgData, Resource

@@ -6,7 +6,7 @@ from io import BytesIO
 import pytest
 import xlsxwriter
 
-from greenroom.base.errors import LimitReached
+from greenroom import LimitReached
 from greenroom.teams.org.data import (
     BUILT_IN_SCOPES,
     Canvas,

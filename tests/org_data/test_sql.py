@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from greenroom.base.errors import InvalidInput, StoreError
+from greenroom import InvalidInput, StoreError
 from greenroom.store import Database
 from greenroom.teams.org.data import (
     BUILT_IN_SCOPES,

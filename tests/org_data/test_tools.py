@@ -2,12 +2,10 @@ import re
 
 import pytest
 
-from greenroom.base.scope import Scope
-from greenroom.teams.org.context import SPECIALIST_SCOPES, ContextLoader
+from greenroom import Definition, Runtime, Scope, ToolContext, ToolError, testing
+from greenroom.teams.org.context import SPECIALIST_SCOPES, TOOL_NAMES, ContextLoader
 from greenroom.teams.org.context.text import estimate_tokens
 from greenroom.teams.org.data import MemoryOrgData, Resource, Role
-from greenroom.tools.context import ToolContext
-from greenroom.tools.tool import ToolError
 from tests.org_data.companies import large_company
 from tests.tools.calling import call
 
@@ -140,3 +138,19 @@ async def test_a_record_longer_than_a_page_is_cut():
     page = await ask("org_query", scope="roles")
     assert names(page) == ["Long"]
     assert estimate_tokens(page) <= 100
+
+
+async def test_a_run_reads_its_own_tenants_data_through_the_tools(loader):
+    tools = loader.tools(lambda context: context.metadata["scopes"])
+    calls = [
+        testing.call("org_query", scope="resources", search="payroll"),
+        testing.call("org_query", scope="goals"),
+    ]
+    model = testing.ScriptedModel(
+        {"expert": [calls, lambda request: "\n".join(m.content for m in request.messages[-2:])]}
+    )
+    expert = Definition(name="expert", description="Knows.", prompt="Answer.", tools=TOOL_NAMES)
+    async with Runtime(model=model, tools=tools, definitions=[expert]) as rt:
+        result = await rt.run("expert", "?", tenant="larkspur", metadata={"scopes": ["resources"]})
+    assert "Ines Calloway" in result.output
+    assert "You cannot read 'goals'" in result.output

@@ -77,13 +77,18 @@ def _with_records(org: Snapshot) -> tuple[str, ...]:
 
 
 def each_kind_in_turn(findings: Sequence[Finding]) -> list[Finding]:
-    """The worst of every kind before the second of any, so that no kind crowds out the others."""
+    """The worst of every kind before the second of any, so that no kind crowds out the others.
+
+    After that first round, mere figures wait until every problem has been listed.
+    """
     seen: Counter[str] = Counter()
-    keyed: list[tuple[int, int, int, Finding]] = []
-    for finding in findings:
-        keyed.append((seen[finding.kind], urgency(finding), len(keyed), finding))
+
+    def place(finding: Finding) -> tuple[bool, int, int]:
         seen[finding.kind] += 1
-    return [entry[-1] for entry in sorted(keyed)]
+        turn = seen[finding.kind]
+        return finding.severity == "info" and turn > 1, turn, urgency(finding)
+
+    return sorted(findings, key=place)
 
 
 def _signals_heading(shown: int, total: int, *, cut: bool) -> str:
@@ -94,4 +99,4 @@ def _signals_heading(shown: int, total: int, *, cut: bool) -> str:
 def _heading(table: Table, shown: int, *, cut: bool) -> str:
     total = len(table.records)
     extent = f"{shown:,} of {total:,}; org_query has the rest" if cut else f"{total:,}"
-    return f"## {table.scope} ({extent})"
+    return f"## {table.scope} ({extent})\n{table.description}".rstrip()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal, TypeVar, cast
 
-from greenroom.base.errors import NotFound
+from greenroom import NotFound
 from greenroom.teams.org.data.record import Record
 from greenroom.teams.org.data.scopes import DataScope
 from greenroom.teams.org.data.source import Records

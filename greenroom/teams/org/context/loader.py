@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from types import MappingProxyType
 
-from greenroom.base.clock import Clock
-from greenroom.base.errors import InvalidInput
+from greenroom import Clock, InvalidInput, Tool
 from greenroom.teams.org.context.briefing import Briefing, brief, summarise
 from greenroom.teams.org.context.builtin import BUILT_IN_CHECKS
 from greenroom.teams.org.context.findings import Check, Finding, Snapshot, Thresholds, urgency
@@ -14,7 +13,6 @@ from greenroom.teams.org.context.tools import OrgTools, ScopesOf
 from greenroom.teams.org.data.record import day_of
 from greenroom.teams.org.data.scopes import DataScope, all_scopes
 from greenroom.teams.org.data.source import OrgData
-from greenroom.tools.tool import Tool
 
 
 class ContextLoader:

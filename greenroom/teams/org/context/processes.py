@@ -56,7 +56,7 @@ def neglected_processes(org: Snapshot) -> Iterator[Finding]:
         }
         found = [fault for fault, holds in faults.items() if holds]
         if found and process.status == "active":
-            yield Finding(process.name, f"{process.name} {', and '.join(found)}.", value=len(found))
+            yield Finding(process.name, f"{process.name} {'; '.join(found)}.", value=len(found))
 
 
 def automation_candidates(org: Snapshot) -> Iterator[Finding]:

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from greenroom import ToolError
 from greenroom.teams.org.context.findings import number
 from greenroom.teams.org.context.text import Table, one_line, plain
 from greenroom.teams.org.data.record import Record, targets
-from greenroom.tools.tool import ToolError
 
 _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 

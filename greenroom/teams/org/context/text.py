@@ -55,6 +55,7 @@ class Table:
         self.scope = scope
         self.records: Sequence[Record] = snapshot.records[scope]
         self.model = snapshot.scopes[scope].model
+        self.description = snapshot.scopes[scope].description
         self._snapshot = snapshot
         self.references = references(self.model)
         self.columns = [column for column in self.model.model_fields if self._is_used(column)]

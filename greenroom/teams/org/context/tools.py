@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput, Tool, ToolContext, ToolError, tool
 from greenroom.teams.org.context.briefing import each_kind_in_turn
 from greenroom.teams.org.context.query import Condition, ordered, select, totals
 from greenroom.teams.org.context.text import Table, finding_line, take
 from greenroom.teams.org.data.record import references
-from greenroom.tools.context import ToolContext
-from greenroom.tools.tool import Tool, ToolError, tool
 
 if TYPE_CHECKING:
     from greenroom.teams.org.context.loader import ContextLoader

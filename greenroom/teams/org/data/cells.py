@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,9 +36,9 @@ class CellFormat:
             return self._items(value) if isinstance(value, list) else self._split(_id(value, text))
         if self.kind == "text":
             return value if isinstance(value, list | dict) else _id(value, text)
-        word = re.sub(r"[\s-]+", "_", text.casefold())
+        word = re.sub(r"[\s-]+", "_", fold(text)).removesuffix(".")
         for choice in self.choices:
-            if choice.casefold() == word:
+            if re.sub(r"[\s-]+", "_", fold(choice)) == word:
                 return choice
         if text.casefold() in PLACEHOLDERS:
             return None
@@ -73,6 +74,11 @@ class CellFormat:
         if _ONE_READING.fullmatch(text):
             return text
         raise ValueError(f"{text!r:.60} is not a plain number, such as 1200 or 37.5")
+
+
+def fold(text: str) -> str:
+    """Equal for texts that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def formats(model: type[Record]) -> dict[str, CellFormat]:

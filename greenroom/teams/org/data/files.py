@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from greenroom.base.errors import InvalidInput, LimitReached
+from greenroom import InvalidInput, LimitReached
 from greenroom.teams.org.data.problems import Place, is_json
 from greenroom.tools.spreadsheet import Column, ReadOptions, Row, read_spreadsheet
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.org.data.files import File, name_of
 from greenroom.teams.org.data.linking import Linker, Row
 from greenroom.teams.org.data.problems import Place, Problems

@@ -1,12 +1,11 @@
 """Turning the names that people type into ids, and checking that records fit together."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from greenroom.teams.org.data.cells import PLACEHOLDERS
+from greenroom.teams.org.data.cells import PLACEHOLDERS, fold
 from greenroom.teams.org.data.models import Activity
 from greenroom.teams.org.data.problems import Place, Problems, suggest
 from greenroom.teams.org.data.record import Record, references, targets
@@ -19,11 +18,6 @@ class Row:
     record: Record
     stored: bool = False
     """It was there before the import, so its references are ids already."""
-
-
-def fold(text: str) -> str:
-    """Equal for texts that differ only in letter case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class Linker:

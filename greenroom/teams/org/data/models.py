@@ -18,7 +18,7 @@ Segments = Annotated[
 
 
 class Resource(Record):
-    """People, and the teams, tools and automations that also do work."""
+    """People, teams, tools and automations. Hours are weekly."""
 
     type: Literal["person", "team", "tool", "automation"] = "person"
     status: Literal["active", "on_leave", "inactive"] = "active"

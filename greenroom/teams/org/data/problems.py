@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 
 MAX_PROBLEMS = 100
 

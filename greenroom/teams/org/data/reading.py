@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from greenroom.base.errors import InvalidInput, LimitReached
+from greenroom import InvalidInput, LimitReached
 from greenroom.teams.org.data import headings
-from greenroom.teams.org.data.cells import CellFormat, formats
+from greenroom.teams.org.data.cells import CellFormat, fold, formats
 from greenroom.teams.org.data.files import File, FileTable, name_of, open_tables
-from greenroom.teams.org.data.linking import Row, fold
+from greenroom.teams.org.data.linking import Row
 from greenroom.teams.org.data.problems import ImportRefused, Place, Problems, suggest
 from greenroom.teams.org.data.scopes import DataScope
 from greenroom.teams.org.data.template import GUIDE_SHEET

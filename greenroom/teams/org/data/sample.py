@@ -8,7 +8,7 @@ The company and its people are fiction. The comments mark the problems.
 from datetime import date, timedelta
 from typing import Any
 
-from greenroom.base.clock import Clock
+from greenroom import Clock
 from greenroom.teams.org.data.models import Activity
 from greenroom.teams.org.data.record import Record, day_of
 from greenroom.teams.org.data.scopes import BUILT_IN_SCOPES

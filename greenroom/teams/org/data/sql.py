@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from sqlalchemy import Connection, delete, insert, select
 
-from greenroom.base.errors import StoreError
+from greenroom import StoreError
 from greenroom.base.scope import check_name
 from greenroom.store import Database
 from greenroom.teams.org.data.record import Record
