@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from greenroom.actors.events import AgentStarted
 from greenroom.actors.server import AgentServer
 from greenroom.base.errors import Refused
 from greenroom.base.journal import Step
@@ -159,8 +160,14 @@ class ConversationServer(AgentServer):
     def name(self) -> str:
         return self.node.definition.name
 
+    def restart(self) -> None:
+        restarted = AgentStarted(self.id, self.name)
+        self.node.tree.recorder.signal(self.agent_path, "agent.restarted", restarted)
+        super().restart()
+
     def announce(self, type: str, data: Any, channels: tuple[str, ...] | None = None) -> None:
-        if type in ("agent.crashed", "agent.restarted"):
+        if type == "agent.crashed":
             self.node.tree.recorder.signal(self.agent_path, type, data)
-        elif type != "agent.state_changed":  # Its facts say the same, without the whole history.
+        # Its facts tell of each change of state, without repeating the whole history.
+        elif type not in ("agent.restarted", "agent.state_changed"):
             super().announce(type, data, channels)

@@ -4,10 +4,12 @@ from greenroom.testing.clock import VirtualClock, wait_until_idle
 from greenroom.testing.guard import refuse_real_endpoints
 from greenroom.testing.model import ScriptedModel
 from greenroom.testing.recorder import SignalRecorder
+from greenroom.testing.replay import Recording
 from greenroom.testing.replies import call, cut, fail, raw, stall
 from greenroom.testing.server import ScriptedServer
 
 __all__ = [
+    "Recording",
     "ScriptedModel",
     "ScriptedServer",
     "SignalRecorder",
