@@ -43,6 +43,9 @@ from greenroom.llm.gateway import Endpoint, Retry
 from greenroom.llm.messages import Image, Message, ToolCall
 from greenroom.llm.middleware import Middleware, ToolRequest
 from greenroom.llm.model import Model, ModelError, ModelReply, ModelRequest
+from greenroom.pool.lease import LeaseEnded, Worker
+from greenroom.pool.pool import Pool
+from greenroom.pool.status import PoolStatus, PoolSummary, WorkerStatus
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runtime.blocking import BlockingRuntime
@@ -77,6 +80,7 @@ __all__ = [
     "GreenroomError",
     "Image",
     "InvalidInput",
+    "LeaseEnded",
     "LimitReached",
     "MailboxFull",
     "Message",
@@ -92,6 +96,9 @@ __all__ = [
     "Outcome",
     "Pause",
     "Perform",
+    "Pool",
+    "PoolStatus",
+    "PoolSummary",
     "Refused",
     "Registry",
     "Reply",
@@ -122,6 +129,8 @@ __all__ = [
     "ToolError",
     "ToolRequest",
     "Usage",
+    "Worker",
+    "WorkerStatus",
     "Workspace",
     "WouldDeadlock",
     "facts",

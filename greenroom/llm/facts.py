@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from greenroom.base.budget import Budget
+from greenroom.base.frozen import EMPTY
 from greenroom.base.results import Pause, RunError, RunResult, Usage
 from greenroom.base.settings import ModelSettings
 from greenroom.llm.messages import Message
@@ -37,6 +38,9 @@ class RunStarted:
     tools: tuple[str, ...] | None = None
     output_type: str | None = None
     pool: str | None = None
+    session: str | None = None
+    trace: Mapping[str, str] = EMPTY
+    """The W3C trace headers of whoever started it."""
 
 
 @dataclass(frozen=True, slots=True)

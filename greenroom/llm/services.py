@@ -27,6 +27,7 @@ class Services:
     settings: ModelSettings | None
     max_result_length: int
     pools: dict[str, Seating] = field(default_factory=dict)
+    trace_source: Callable[[], Mapping[str, str]] | None = None
 
 
 class Recorder(Protocol):

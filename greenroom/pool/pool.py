@@ -153,7 +153,7 @@ class Pool:
         """Hold a worker for one conversation of a bound run. The runtime calls this."""
         ticket = new_id("seat")
         run = scope.run_id or ticket
-        role = agent_path.rpartition("/")[2]
+        role = agent_path.rpartition("/")[2].partition("#")[0]
         claim = actions.Claim(
             ticket, scope.tenant, scope.session or run, run, role, agent_path, parent
         )

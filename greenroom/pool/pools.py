@@ -1,23 +1,64 @@
-"""Starting pools."""
+"""The pools of one runtime."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack, cast
 
+from greenroom.actors.server import AgentServer
+from greenroom.actors.system import ActorSystem
+from greenroom.base.errors import Conflict, InvalidInput
 from greenroom.base.ids import new_id
-from greenroom.base.runner import Runner
+from greenroom.base.runner import Runner, Seating
 from greenroom.pool.actions import PoolAction
+from greenroom.pool.events import PoolEvent, publish
 from greenroom.pool.manager import PoolManager
 from greenroom.pool.pool import Pool
-from greenroom.pool.state import PoolState
+from greenroom.pool.state import PoolState, new_pool
 from greenroom.supervision.ref import SupervisorRef
 
 
-async def start_pool(supervisor: SupervisorRef, runner: Runner, state: PoolState) -> Pool:
-    # Its state names every tenant's work, so it is a tenant of its own, that none can hear or tell.
-    manager = await supervisor.spawn(
-        PoolManager, id=f"pool:{state.name}", tenant=new_id("pool"), state=state
-    )
+class PoolOptions(TypedDict, total=False):
+    name: str
+    cooldown: float
+    """Seconds that a released worker rests."""
+    max_per_session: int | None
+    max_waiting: int
 
-    async def ask(action: PoolAction) -> Any:
-        return (await manager.ask(action)).result
 
-    return Pool(state.name, ask, runner)
+class Pools:
+    def __init__(
+        self, system: ActorSystem, supervisor: SupervisorRef, seatings: dict[str, Seating]
+    ) -> None:
+        self._system = system
+        self._supervisor = supervisor
+        self._seatings = seatings
+        self._managers: dict[str, AgentServer] = {}
+        # A manager's state names every tenant's work, so no tenant may hear it or send it mail.
+        self._tenant = new_id("pools")
+        system.router.add(PoolEvent, publish)
+
+    def by_name(self) -> dict[str, Pool]:
+        return {pool.name: pool for pool in [*self._seatings.values()] if isinstance(pool, Pool)}
+
+    def states(self) -> list[PoolState]:
+        return [cast(PoolState, manager.state) for manager in list(self._managers.values())]
+
+    async def start(self, runner: Runner, size: int, **options: Unpack[PoolOptions]) -> Pool:
+        if unknown := options.keys() - PoolOptions.__optional_keys__:
+            known = ", ".join(["size", *PoolOptions.__annotations__])
+            raise InvalidInput(f"{min(unknown)!r} is not an option of a pool; they are {known}")
+        state = new_pool(size=size, **options)
+        name = state.name
+        if name in self._seatings:
+            raise Conflict(f"a pool named {name!r} is running; use rt.pools, or give another name=")
+        id = f"pool:{name}"
+        manager = await self._supervisor.spawn(PoolManager, id=id, tenant=self._tenant, state=state)
+
+        async def ask(action: PoolAction) -> Any:
+            return (await manager.ask(action)).result
+
+        def forget() -> None:
+            del self._seatings[name], self._managers[name]
+
+        pool = self._seatings[name] = Pool(name, ask, runner)
+        server = self._managers[name] = self._system.find(self._tenant, id)
+        server.ended.when_done(forget)
+        return pool

@@ -9,6 +9,7 @@ from pydantic import SkipValidation
 from greenroom.actors.state import State
 from greenroom.base.errors import InvalidInput, NotFound
 from greenroom.base.frozen import EMPTY, FrozenList
+from greenroom.base.scope import check_name
 from greenroom.pool.actions import Allocate, Claim
 from greenroom.pool.names import fresh_names
 
@@ -50,12 +51,13 @@ class PoolState(State):
 
 
 def new_pool(
-    name: str,
+    name: str = "default",
     size: int = 20,
     cooldown: float = 5.0,
     max_per_session: int | None = None,
     max_waiting: int = 10_000,
 ) -> PoolState:
+    check_name("a pool's name", name)
     check_count("a pool's size", size, most=MAX_SIZE)
     check_seconds("cooldown", cooldown)
     check_count("max_waiting", max_waiting, least=0)

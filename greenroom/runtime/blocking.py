@@ -4,7 +4,7 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Generic, Self, TypeVar, Unpack
 
@@ -19,6 +19,8 @@ from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.llm.answers import Answer
 from greenroom.llm.facts import Entry
 from greenroom.llm.messages import Prompt
+from greenroom.pool.blocking import BlockingPool
+from greenroom.pool.pools import PoolOptions
 from greenroom.registry.definition import Definition
 from greenroom.runtime.config import RuntimeOptions
 from greenroom.runtime.options import RunOptions
@@ -150,6 +152,13 @@ class BlockingRuntime:
 
     def list_pauses(self, *, tenant: str = DEFAULT_TENANT) -> Sequence[Pause]:
         return self.wait(self.runtime.list_pauses(tenant=tenant))
+
+    def start_pool(self, size: int = 20, **options: Unpack[PoolOptions]) -> BlockingPool:
+        return BlockingPool(self.wait(self.runtime.start_pool(size, **options)), self.wait)
+
+    @property
+    def pools(self) -> Mapping[str, BlockingPool]:
+        return {name: BlockingPool(pool, self.wait) for name, pool in self.runtime.pools.items()}
 
     def _serve(self) -> None:
         async def serve() -> None:

@@ -79,7 +79,7 @@ class Planner:
         reach = catalogue.reach(agent)
         kept = {each.name: each for each in [*(outfit.definition for outfit in reach), *own]}
         typed = self.output_type(output_type)
-        budget = options.get("budget")
+        budget, trace = options.get("budget"), self._services.trace_source
         request = RunStarted(
             agent=agent,
             prompt=message,
@@ -93,6 +93,8 @@ class Planner:
             tools=ceiling,
             output_type=typed.key if typed else None,
             pool=self._pool_name(options.get("pool")),
+            session=scope.session,
+            trace=frozen_json("trace headers", trace()) if trace else EMPTY,
         )
         used = {name for outfit in reach for name in outfit.tools if name in catalogue.shelf.tools}
         now = self._clock.now()

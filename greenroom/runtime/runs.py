@@ -108,6 +108,8 @@ class Runs:
         self.drivers[lease.run_id], self.stints[lease.run_id] = driver, stint
         if self.is_closed:
             self._stop_for_shutdown(driver)
+        if past:
+            self._announce("run.resumed", lease, plan.request)
         self.system.start_task(self._drive(driver, stint, past))
         self.changes.notify(lease.run_id)
         return stint
@@ -117,6 +119,7 @@ class Runs:
         try:
             result = await driver.drive(past, self.group_meters.get(run_id))
             if result is None:
+                self._announce("run.suspended", driver.lease, None)
                 result = self._left_unfinished(driver)
             elif result.status == "waiting":
                 self.wake_keeper()  # Its pauses may expire.
@@ -136,6 +139,11 @@ class Runs:
         else:
             why = RunError("interrupted", "the runtime shut down; another can continue it", True)
         return RunResult(lease.run_id, "failed", error=why, usage=driver.tree.meter.usage)
+
+    def _announce(self, type: str, lease: Lease, data: Any) -> None:
+        """News of this process rather than of the run, so it is not among the run's signals."""
+        run_id = lease.run_id
+        self.system.bus.announce(type, data, source=run_id, tenant=lease.tenant, run_id=run_id)
 
     def _give_back(self, lease: Lease) -> None:
         self.to_release.append(lease)

@@ -2,11 +2,11 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context
 from functools import partial
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
 from greenroom.actors.agent import Agent
 from greenroom.actors.executors import add_agent_executors
@@ -15,6 +15,7 @@ from greenroom.base.budget import Budget
 from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput, Refused
 from greenroom.base.results import Pause, RunResult
+from greenroom.base.runner import Runner
 from greenroom.base.scope import DEFAULT_TENANT, Scope, check_name
 from greenroom.directives.builtin import RunAgent
 from greenroom.directives.directive import Directive
@@ -25,6 +26,8 @@ from greenroom.llm.meter import DEFAULT_BUDGET
 from greenroom.llm.model import Model
 from greenroom.llm.services import Services
 from greenroom.llm.toolbox import Toolbox
+from greenroom.pool.pool import Pool
+from greenroom.pool.pools import PoolOptions, Pools
 from greenroom.registry.registry import Registry
 from greenroom.runtime.config import RuntimeOptions, check_runtime_options, load_agents, make_store
 from greenroom.runtime.defined import DefinedAgent
@@ -75,6 +78,7 @@ class Runtime(Starter, Spawner):
         budget = (options.get("budget") or DEFAULT_BUDGET).over(DEFAULT_BUDGET)
         planner = Planner(self._services, self.registry, self._toolbox, budget)
         self._runs = Runs(self._services, self.store, planner)
+        self._pools = Pools(system, self.supervisor, self._services.pools)
 
         add_agent_executors(system.router)
         add_conversation_executors(system.router)
@@ -120,13 +124,15 @@ class Runtime(Starter, Spawner):
         await self.close()
 
     def statistics(self) -> Statistics:
-        agents = list(self._system.agents.values())
+        agents, pools = list(self._system.agents.values()), self._pools.states()
         return Statistics(
             agents=len(agents),
             queued_messages=sum(len(agent.mailbox) for agent in agents),
             runs=len(self._runs.drivers),
             model_requests=self._gateway.in_flight,
             model_requests_waiting=self._gateway.waiting,
+            pool_workers=sum(len(pool.held) for pool in pools),
+            pool_requests_waiting=sum(len(pool.waiting) for pool in pools),
             tasks=sum(not task.done() for task in list(self._system.tasks)),
             subscriptions=self.bus.topics.receiver_count,
         )
@@ -151,6 +157,26 @@ class Runtime(Starter, Spawner):
     def add_eraser(self, erase: Callable[[str], Awaitable[object]]) -> None:
         """Have `erase_tenant` call this too, for data that is kept outside the store."""
         self._erasers.append(erase)
+
+    def set_trace_source(self, source: Callable[[], Mapping[str, str]]) -> None:
+        """Call `source` in the context of whoever starts a run, and record its trace headers."""
+        self._services.trace_source = source
+
+    # Pools.
+
+    async def start_pool(self, size: int = 20, **options: Unpack[PoolOptions]) -> Pool:
+        self._runs.check_open()
+        return await self._on_the_loop(self._start_pool(size, options))
+
+    @property
+    def pools(self) -> Mapping[str, Pool]:
+        """Those that are running, by name."""
+        return self._pools.by_name()
+
+    async def _start_pool(self, size: int, options: PoolOptions) -> Pool:
+        pool = await self._pools.start(cast(Runner, self), size, **options)
+        self._runs.wake_keeper()  # An interrupted run may have lacked only this.
+        return pool
 
     # Runs. `run` and `start` come from `Starter`.
 

@@ -12,5 +12,8 @@ class Statistics:
     """Queued or at work in this process. A waiting run is not counted, for it holds nothing."""
     model_requests: int
     model_requests_waiting: int
+    pool_workers: int
+    """Allocated or busy, in all pools."""
+    pool_requests_waiting: int
     tasks: int
     subscriptions: int

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import blinker
@@ -37,7 +37,7 @@ class Bus:
 
     def subscribe(
         self,
-        pattern: str,
+        pattern: str | Sequence[str],
         handler: Handler | None = None,
         *,
         channel: str | None = None,
@@ -47,14 +47,24 @@ class Bus:
     ) -> Subscription:
         """Listen with a function, with a coroutine function, or by iterating over the result.
 
-        Without `tenant` it hears every tenant, and without `channel` every channel.
+        Without `tenant` it hears every tenant, and without `channel` every channel. Several
+        patterns share one queue, so their signals stay in order; one that matches two comes twice.
         """
         _check_names(channel=channel, tenant=tenant)
-        pattern = normal_pattern(pattern)
+        given: Any = pattern if isinstance(pattern, list | tuple) and pattern else [pattern]
+        patterns = dict.fromkeys(map(normal_pattern, given))
         subscription = Subscription(self._home, handler, max_queue, overflow)
         subscription.on_finished = self._subscriptions.discard
         self._subscriptions.add(subscription)
-        subscription.detach = self.topics.connect(subscription.offer, pattern, channel, tenant)
+        disconnects = [
+            self.topics.connect(subscription.offer, p, channel, tenant) for p in patterns
+        ]
+
+        def detach() -> None:
+            for disconnect in disconnects:
+                disconnect()
+
+        subscription.detach = detach
         if self._closed:
             subscription.close()
         return subscription
