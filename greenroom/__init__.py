@@ -19,8 +19,9 @@ from greenroom.base.errors import (
     TimedOut,
     WouldDeadlock,
 )
+from greenroom.base.extras import needs_extra
 from greenroom.base.results import Pause, RunError, RunFailed, RunResult, Usage
-from greenroom.base.scope import Scope
+from greenroom.base.scope import Scope, check_name
 from greenroom.base.settings import ModelSettings
 from greenroom.directives.builtin import (
     CancelSchedule,
@@ -133,6 +134,8 @@ __all__ = [
     "WorkerStatus",
     "Workspace",
     "WouldDeadlock",
+    "check_name",
     "facts",
+    "needs_extra",
     "tool",
 ]
