@@ -14,6 +14,7 @@ def org(tmp_path, monkeypatch):
     return lambda command: CliRunner().invoke(app, command, catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_data_goes_in_is_checked_and_comes_out_unchanged(org):
     Path("people.csv").write_bytes("name;allocated hours\nZoë;50,5\n".encode("cp1252"))
     assert "encoding" in org("import people.csv --org acme").stderr

@@ -71,6 +71,7 @@ async def test_json_round_trips():
     assert await imported(as_json(**dumped)) == sample
 
 
+@pytest.mark.slow
 async def test_awkward_text_stays_text_through_the_template():
     names = ["=1+1", "007", "a; b", "Doe, Jo", "None", "[1]", "<r>x</r>", "1.50", "TRUE", "李\n雷"]
     records = {
@@ -89,6 +90,7 @@ async def test_awkward_text_stays_text_through_the_template():
         assert not [name for name in archive.namelist() if b"<f>" in archive.read(name)]
 
 
+@pytest.mark.slow
 async def test_an_empty_template_imports_nothing():
     file = ("org.xlsx", template_workbook())
     assert await problems(file, replace_all=True) == ["org.xlsx: there are no rows to import"]
@@ -129,7 +131,7 @@ async def test_every_fault_is_reported_by_sheet_and_line_and_nothing_changes(dat
 async def test_a_file_is_read_as_people_type_it():
     text = (
         "\ufeffStaff, March\r\n\r\nFull name;Reports To;Status;Skills;Salary (EUR);Shoe size\r\n"
-        'Doe, Jo;-;Active;"Tax; Law";1.200,50;38\r\n;;;;;\r\n'
+        'Doe, Jo;-;Active;"Tax; Law";1.200,50;38\r\n;;;;;\r\n--;--;;;-;\r\n'
         "Bo;doe,  jo;On leave;tax, law;n/a;44\r\n"
     )
     data = MemoryOrgData()
@@ -147,6 +149,8 @@ async def test_ids_tell_namesakes_apart():
     header = "id,name,reports_to\n1,Kim,\n2,Kim,1.0\n"
     people = (await imported(csv(header + "3,Lee,2.0\n4,Max,\n")))["resources"]
     assert [person.reports_to for person in people] == [None, "1", "2", None]
+    file = as_json(resources=[{"id": 1.0, "name": "Kim"}, {"name": "Lee", "manager": 1}])
+    assert (await imported(file))["resources"][1].reports_to == "1"
     [problem] = await problems(csv("id,name,manager\n1,Kim,\n2,Kim,\n3,Lee,Kim\n"))
     assert "line 4, reports_to: 2 resources are named 'Kim'; use an id, such as 1, 2" in problem
 
@@ -229,6 +233,7 @@ async def test_references_are_checked_against_what_is_stored_in_both_directions(
         await import_files(data, "larkspur", [as_json(resources=[{"name": "Ann"}])])
 
 
+@pytest.mark.slow
 async def test_a_hosts_scope_has_a_sheet_and_is_checked():
     scopes, data = [DataScope("tickets", Ticket)], MemoryOrgData()
     records = {"resources": [Resource(name="Ann")], "tickets": (Ticket(name="T", owner="Ann"),)}

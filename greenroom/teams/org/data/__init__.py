@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from greenroom.base.extras import needs_extra
+from greenroom import needs_extra
 from greenroom.teams.org.data.importing import ImportReport, ScopeChange, import_files
 from greenroom.teams.org.data.models import (
     Activity,

@@ -113,7 +113,8 @@ def _bare(hint: Any) -> Any:
 
 def _id(value: Any, text: str) -> str:
     """Exports write the id 1001 as 1001.0 in a column that has blanks."""
-    return str(value) if type(value) is int and text == f"{value}.0" else text
+    is_number = type(value) in (int, float)
+    return text.removesuffix(".0") if is_number else text
 
 
 def _date(value: Any, text: str) -> date:

@@ -76,9 +76,11 @@ class Reading:
         columns = self._match_columns(table, scope)
         if columns is None:
             return
-        rows = self.rows.setdefault(scope.name, [])
         for cells in table.rows:
+            if cells.text and all(text.strip("-") == "" for text in cells.text.values()):
+                continue  # A rule drawn across the table.
             place = Place(table.place.file, table.place.sheet, cells.line)
+            rows = self.rows.setdefault(scope.name, [])
             values, faults = {}, {}
             for name, cell in columns.items():
                 try:

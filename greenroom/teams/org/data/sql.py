@@ -9,8 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from sqlalchemy import Connection, delete, insert, select
 
-from greenroom import StoreError
-from greenroom.base.scope import check_name
+from greenroom import StoreError, check_name
 from greenroom.store import Database
 from greenroom.teams.org.data.record import Record
 from greenroom.teams.org.data.scopes import DataScope

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
-from greenroom import LimitReached
-from greenroom.base.extras import needs_extra
+from greenroom import LimitReached, needs_extra
 from greenroom.teams.org.data.cells import CellFormat, formats
 from greenroom.teams.org.data.record import Record
 from greenroom.teams.org.data.scopes import DataScope, all_scopes
