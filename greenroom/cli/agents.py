@@ -107,7 +107,7 @@ def _registry(paths: Sequence[Path] | None) -> "Registry":
 
 @contextmanager
 def _refusals() -> Iterator[None]:
-    from greenroom.base.errors import Refused
+    from greenroom import Refused
 
     try:
         yield

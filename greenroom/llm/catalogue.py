@@ -25,6 +25,7 @@ class Outfit:
     """All but `task`, which each conversation makes for itself."""
     specs: tuple[ToolSpec, ...]
     delegates: Mapping[str, Definition]
+    missing: tuple[str, ...] = ()
 
     def limited_to(self, names: Sequence[str]) -> "Outfit":
         return replace(
@@ -92,7 +93,9 @@ class Catalogue:
             for name in granted.tools
             if name != TASK
         }
-        tools.update((t.name, t) for source in self.shelf.sources for t in source(definition))
+        for tool in (each for source in self.shelf.sources for each in source(definition)):
+            if self.ceiling is None or any(matching(entry, [tool.name]) for entry in self.ceiling):
+                tools[tool.name] = tool
         specs = (*tools.values(), task_spec(delegates)) if delegates else (*tools.values(),)
         system = (Message("system", definition.prompt),) if definition.prompt else ()
-        return Outfit(definition, system, tools, specs, delegates)
+        return Outfit(definition, system, tools, specs, delegates, granted.missing)

@@ -65,6 +65,8 @@ class ConversationStarted:
     """The path of the conversation that delegated, by its tool call `call_id`."""
     call_id: str | None = None
     description: str = ""
+    missing_tools: tuple[str, ...] = ()
+    """The entries of the definition's `tools` that gave it nothing."""
 
 
 @dataclass(frozen=True, slots=True)

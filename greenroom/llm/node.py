@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from greenroom.actors.events import AgentStarted
 from greenroom.actors.server import AgentServer
 from greenroom.base.errors import Refused
+from greenroom.base.frozen import FrozenDict
 from greenroom.base.journal import Step
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError
@@ -95,6 +96,14 @@ class Node:
         """Take a step while the actor is not running."""
         self.append(Step(fact, fold(self.state, fact), ()))
 
+    def announce(self, event: str, **details: Any) -> None:
+        """Send the signals that the definition declares for `start`, `complete` or `error`."""
+        for type in self.definition.signals_on(event):
+            self.broadcast(type, FrozenDict(agent=self.definition.name, **details))
+
+    def broadcast(self, type: str, data: Any) -> None:
+        self.tree.recorder.signal(self.path, type, data, self.definition.channels.broadcast_to)
+
     def append(self, step: Step) -> Awaitable[object] | None:
         """The actor's journal."""
         self.state, fact = step.state, step.action
@@ -102,6 +111,11 @@ class Node:
             fact = replace(fact, usage=self.meter.usage)
         if fact is not None:
             self.tree.recorder.record(self.path, fact)
+        if isinstance(fact, facts.ConversationFinished):
+            if fact.status == "completed":
+                self.announce("complete", output=fact.output)
+            else:
+                self.announce("error", error=fact.error)
         # Facts are committed in order, so only a step that acts on the world has to wait.
         if any(isinstance(directive, AskModel | CallTool) for directive in step.directives):
             return self.tree.recorder.saved()

@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Protocol
 
 from greenroom.base.limiter import Limiter
+from greenroom.base.log import logger
 from greenroom.base.runner import Seating
 from greenroom.base.scope import Scope
 from greenroom.base.settings import ModelSettings
@@ -27,6 +29,9 @@ class Services:
     settings: ModelSettings | None
     max_result_length: int
     pools: dict[str, Seating] = field(default_factory=dict)
+    report_missing: Callable[[str, tuple[str, ...]], None] = field(
+        default_factory=lambda: lru_cache(4096)(_log_missing)  # Once for each file.
+    )
     trace_source: Callable[[], Mapping[str, str]] | None = None
 
 
@@ -42,5 +47,11 @@ class Recorder(Protocol):
     def saved(self) -> Awaitable[object] | None:
         """What to wait for until every fact so far is safe, or `None` if they are."""
 
-    def signal(self, agent_path: str | None, type: str, data: Any) -> None:
+    def signal(
+        self, agent_path: str | None, type: str, data: Any, channels: tuple[str, ...] = ()
+    ) -> None:
         """Signal what is not recorded, in order with what is."""
+
+
+def _log_missing(path: str, tools: tuple[str, ...]) -> None:
+    logger().warning("an agent works without tools that it names", path=path, tools=tools)

@@ -1,7 +1,7 @@
 """The tools that a runtime has."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from greenroom.base.errors import Conflict, InvalidInput
@@ -52,6 +52,11 @@ class Toolbox:
             shelf = self.shelf
             kept = {name: tool for name, tool in shelf.tools.items() if name not in gone}
             self.shelf = Shelf(kept, shelf.by_name_only - gone, shelf.sources)
+
+    def exchange(self, names: Iterable[str], tools: Sequence[Tool]) -> None:
+        """Offer `tools` in place of those named. One that stays is never missing in between."""
+        self.add(tools, replace=True)
+        self.remove(set(names).difference(tool.name for tool in tools))
 
     def add_source(self, source: ToolSource) -> None:
         with self._lock:

@@ -71,9 +71,14 @@ class Tree:
         outfit = self.catalogue.outfit(definition, is_child=parent is not None)
         tools = tuple(spec.name for spec in outfit.specs)
         above = parent.path if parent else None
-        started = facts.ConversationStarted(definition, prompt, tools, above, call_id, description)
+        started = facts.ConversationStarted(
+            definition, prompt, tools, above, call_id, description, outfit.missing
+        )
         node = self._add(self._new_path(above, definition.name), started)
         self.recorder.record(node.path, started)
+        node.announce("start")
+        if outfit.missing and definition.path and self.request.tools is None:
+            self.services.report_missing(definition.path, outfit.missing)
         return node
 
     def answer(self, answers: Iterable[facts.PauseAnswered]) -> None:

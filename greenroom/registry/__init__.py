@@ -3,6 +3,7 @@
 from greenroom.registry.definition import Definition
 from greenroom.registry.grants import Grant, grant
 from greenroom.registry.registry import Registration, Registry
+from greenroom.registry.running import RunningAgent
 from greenroom.registry.sources import LoadSummary, Notice
 from greenroom.registry.tool_names import BUILT_IN_TOOLS
 
@@ -14,5 +15,6 @@ __all__ = [
     "Notice",
     "Registration",
     "Registry",
+    "RunningAgent",
     "grant",
 ]

@@ -13,7 +13,7 @@ from greenroom.base.scope import check_name
 from greenroom.base.settings import ModelSettings
 from greenroom.registry.schema import StateField, long_forms
 from greenroom.registry.tool_lists import Permission, permission_rules, tool_list
-from greenroom.registry.wiring import Channels, Signals
+from greenroom.registry.wiring import LIFECYCLE, Channels, Signals
 
 _Tools = Annotated[tuple[str, ...], BeforeValidator(tool_list)]
 
@@ -82,6 +82,24 @@ class Definition:
         if self.temperature is None:
             return self.settings
         return (self.settings or ModelSettings()).over(ModelSettings(temperature=self.temperature))
+
+    @property
+    def chosen_signals(self) -> dict[str, tuple[str, ...]]:
+        """Each type that the model may send, with all the types that then go out."""
+        emit, events = self.signals.emit, self.channels.events
+        covered = {*LIFECYCLE, *(each.on for each in emit)}
+        choices = {type: [type] for event, type in events.items() if event not in covered}
+        for each in emit:
+            if each.on not in LIFECYCLE:
+                choices[each.type] = [each.type, events.get(each.on or "", each.type)]
+        return {choice: tuple(dict.fromkeys(types)) for choice, types in choices.items()}
+
+    def signals_on(self, event: str) -> tuple[str, ...]:
+        """The types that announce `start`, `complete` or `error`."""
+        types = [each.type for each in self.signals.emit if each.on == event]
+        if event in self.channels.events or self.channels.broadcast_to:
+            types.insert(0, self.channels.events.get(event, LIFECYCLE[event]))
+        return tuple(dict.fromkeys(types))
 
     @field_validator("name")
     @classmethod

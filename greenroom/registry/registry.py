@@ -3,11 +3,11 @@
 import builtins
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from greenroom.base.errors import Conflict, InvalidInput, NotFound
 from greenroom.base.frozen import FrozenDict
@@ -16,6 +16,7 @@ from greenroom.base.scope import Scope
 from greenroom.registry.definition import Definition, import_path
 from greenroom.registry.discovery import agent_folders
 from greenroom.registry.lookup import search, unknown_agent
+from greenroom.registry.running import RunningAgent, Servers, running_agents
 from greenroom.registry.sources import LoadSummary, Notice, Source, existing, read_source
 
 if TYPE_CHECKING:
@@ -39,8 +40,9 @@ class Registry:
     A name belongs to the definition registered in code, or else to the first file loaded.
     """
 
-    def __init__(self, bus: "Bus | None" = None) -> None:
+    def __init__(self, bus: "Bus | None" = None, servers: Servers | None = None) -> None:
         self._bus = bus
+        self._servers = servers
         self._lock = threading.RLock()
         self._reading = threading.RLock()  # Held over disk reads, which look-ups never wait for.
         self._definitions: dict[str, Definition] = {}
@@ -116,6 +118,12 @@ class Registry:
         """By a name that may be misspelt, or by words of the description. The best comes first."""
         return search(query, self.offered(scope))
 
+    def running(
+        self, name: str | None = None, *, tenant: str | None = None
+    ) -> builtins.list[RunningAgent]:
+        """The agents that are running, oldest first. With no tenant, those of every tenant."""
+        return running_agents(self._servers or {}, name, tenant)
+
     def __contains__(self, name: object) -> bool:
         return name in self._definitions
 
@@ -151,11 +159,11 @@ class Registry:
             self._announce("agent.load_failed", notice)
         return summary
 
-    async def watch(self) -> None:
-        """Reload whenever a loaded path changes, until cancelled. Needs the `watch` extra."""
+    def watch(self) -> Coroutine[Any, Any, None]:
+        """Await it to reload whenever a loaded path changes. Needs the `watch` extra."""
         from greenroom.registry.watching import reload_on_change
 
-        await reload_on_change(self._loaded, self.reload)
+        return reload_on_change(self._loaded, self.reload)
 
     @contextmanager
     def following(self, listener: Listener) -> Iterator[None]:

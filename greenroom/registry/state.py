@@ -14,11 +14,12 @@ class _Described(State):
 
 
 def state_type(schema: Mapping[str, StateField]) -> type[State]:
-    fields: dict[str, Any] = {
-        name: (
-            field.annotation() if field.default is not None else field.annotation() | None,
-            Field(default=field.default, description=field.description or None),
-        )
-        for name, field in schema.items()
-    }
+    fields = {name: _declaration(field) for name, field in schema.items()}
     return create_model("DefinedState", __base__=_Described, **fields)
+
+
+def _declaration(field: StateField) -> Any:
+    annotation = field.annotation() if field.default is not None else field.annotation() | None
+    # A factory keeps the default out of the JSON schema: a field left out of an update is kept.
+    details = Field(default_factory=lambda: field.default, description=field.description or None)
+    return annotation, details

@@ -11,6 +11,11 @@ from greenroom.base.scope import check_name
 from greenroom.signals.patterns import normal_pattern
 from greenroom.signals.signal import custom_type
 
+LIFECYCLE: Mapping[str, str] = FrozenDict(
+    start="agent.work_started", complete="agent.work_completed", error="agent.work_failed"
+)
+"""The events that the runtime announces, each with the type it has on a channel by default."""
+
 _STRICT = ConfigDict(extra="forbid")
 
 

@@ -19,6 +19,7 @@ from greenroom.runtime.tenants import TenantBudget
 from greenroom.store.memory import MemoryStore
 from greenroom.store.protocol import Store
 from greenroom.supervision.policy import RestartPolicy
+from greenroom.tools.mcp.startup import McpSource
 from greenroom.tools.tool import Tool
 from greenroom.tools.workspace import Workspace
 
@@ -39,7 +40,11 @@ class RuntimeOptions(TypedDict, total=False):
     definitions: Iterable[Definition]
     agents: PathLike | Sequence[PathLike] | None
     """Markdown files, or folders of them."""
+    watch_agents: bool
+    """Whether to reload agents' files when they change. Needs the `watch` extra."""
     tools: Iterable[Tool]
+    mcp: McpSource | Sequence[McpSource] | None
+    """MCP servers, or the paths of `.mcp.json` files."""
     workspace: Workspace | None
     deps: Any
     """What tools get as `context.deps`. A function is called with the `Scope`, at each call."""

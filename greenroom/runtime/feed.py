@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -76,9 +77,11 @@ class Feed:
         fact = entry.fact
         self._send(entry.sequence, entry.timestamp, entry.agent_path, fact.signal_type, fact)
 
-    def signal(self, agent_path: str | None, type: str, data: Any) -> None:
+    def signal(
+        self, agent_path: str | None, type: str, data: Any, channels: tuple[str, ...] = ()
+    ) -> None:
         self._numbered += 1
-        self._send(self._numbered, self._clock.now(), agent_path, type, data)
+        self._send(self._numbered, self._clock.now(), agent_path, type, data, channels)
 
     def since(self, cursor: int) -> list[Signal]:
         newer = takewhile(lambda s: (s.sequence or 0) > cursor, reversed(self.buffer or ()))
@@ -105,11 +108,21 @@ class Feed:
         while self._held and self._held[0][0] is saving:
             self._deliver(*self._held.popleft()[1])
 
-    def _deliver(self, sequence: int, at: float, path: str | None, type: str, data: Any) -> None:
+    def _deliver(
+        self,
+        sequence: int,
+        at: float,
+        path: str | None,
+        type: str,
+        data: Any,
+        channels: tuple[str, ...] = (),
+    ) -> None:
         self.last = sequence
         is_wanted = self._bus.wants(type)
         if is_wanted or self.buffer is not None:
             signal = run_signal(self._lease, sequence, at, path, type, data, self._hops)
+            if channels:
+                signal = replace(signal, channels=channels)
             if self.buffer is not None:
                 self.buffer.append(signal)
             if is_wanted:

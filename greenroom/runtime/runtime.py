@@ -8,7 +8,6 @@ from contextvars import Context
 from functools import partial
 from typing import Any, Self, TypeVar, Unpack, cast
 
-from greenroom.actors.agent import Agent
 from greenroom.actors.executors import add_agent_executors
 from greenroom.actors.system import ActorSystem
 from greenroom.base.budget import Budget
@@ -30,7 +29,9 @@ from greenroom.pool.pool import Pool
 from greenroom.pool.pools import PoolOptions, Pools
 from greenroom.registry.registry import Registry
 from greenroom.runtime.config import RuntimeOptions, check_runtime_options, load_agents, make_store
-from greenroom.runtime.defined import DefinedAgent
+from greenroom.runtime.defined_host import DefinedHost
+from greenroom.runtime.defined_tools import DefinedTools
+from greenroom.runtime.defined_triggers import Triggers
 from greenroom.runtime.group import RunGroup
 from greenroom.runtime.keeper import keep
 from greenroom.runtime.planner import Planner
@@ -45,6 +46,7 @@ from greenroom.supervision.agents import AgentFactory
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.ref import SupervisorRef
 from greenroom.supervision.supervisor import DynamicSupervisor
+from greenroom.tools.mcp.startup import connect, mcp_servers
 from greenroom.tools.tool import Tool
 
 D = TypeVar("D", bound=Directive)
@@ -60,7 +62,7 @@ class Runtime(Starter, Spawner):
         self.clock = options.get("clock") or Clock()
         self._system = system = ActorSystem(self.clock)
         self.bus = system.bus
-        self.registry = Registry(self.bus)
+        self.registry = Registry(self.bus, system.agents)
         self.store = make_store(options.get("store"))
         self._options = options
         self._policy = StorePolicy(
@@ -73,13 +75,18 @@ class Runtime(Starter, Spawner):
 
         policy = options.get("restart_policy") or RestartPolicy()
         self._root = DynamicSupervisor(system, "root", policy, options.get("max_agents"))
-        self.supervisor = SupervisorRef(self._root, AgentFactory(system, self._defined_agent))
+        defined = DefinedHost(self.registry, system.router, self, self._policy.session_ttl)
+        agents = AgentFactory(system, defined.agent)
+        self.supervisor = SupervisorRef(self._root, agents)
+        self._triggers = Triggers(self.registry, self._root, agents)
+        self._mcp_servers = mcp_servers(options.get("mcp") or ())
         self._services = self._build_services()
         budget = (options.get("budget") or DEFAULT_BUDGET).over(DEFAULT_BUDGET)
         planner = Planner(self._services, self.registry, self._toolbox, budget)
         self._runs = Runs(self._services, self.store, planner)
         self._pools = Pools(system, self.supervisor, self._services.pools)
 
+        self._toolbox.add_source(DefinedTools(self._runs, defined))
         add_agent_executors(system.router)
         add_conversation_executors(system.router)
         system.router.add(RunAgent, self._run_agent)
@@ -106,6 +113,12 @@ class Runtime(Starter, Spawner):
             resources.push_async_callback(_cancel, Context().run(asyncio.create_task, keeper))
             resources.push_async_callback(self.supervisor.stop)
             resources.push_async_callback(self._runs.close)
+            resources.enter_context(self._triggers.listening())
+            if self._options.get("watch_agents"):
+                resources.push_async_callback(_cancel, asyncio.create_task(self.registry.watch()))
+            await connect(self._mcp_servers, self._root, self._toolbox.exchange)
+            if self._mcp_servers:
+                self._runs.wake_keeper()  # An interrupted run may have lacked their tools.
         except BaseException:
             await self.close()
             raise
@@ -265,9 +278,6 @@ class Runtime(Starter, Spawner):
             settings=options.get("settings"),
             max_result_length=options.get("max_result_length", 100_000),
         )
-
-    def _defined_agent(self, name: str, scope: Scope) -> Agent[Any, Any]:
-        return DefinedAgent(self.registry.get(name, scope))
 
     async def _run_agent(self, directive: RunAgent, issuer: Issuer) -> Any:
         result: RunResult[Any] = await self.run(

@@ -1,4 +1,4 @@
-"""An MCP server over stdio that speaks the 2025 protocol, lists two tools a page, and misbehaves."""
+"""A stdio MCP server that speaks the 2025 protocol, lists two tools a page, and misbehaves."""
 
 import json
 import os

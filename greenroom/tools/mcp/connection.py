@@ -53,7 +53,7 @@ class McpConnection(LoopActor):
 
     def on_start(self) -> None:
         seconds = self.server.connect_timeout
-        self._session = Session(self.server, self._offer)
+        self._session = Session(self.server, self.system.clock, self._offer)
         give_up = partial(self._session.end, f"it did not answer within {seconds:g} s")
         self._deadline = self.system.clock.call_later(seconds, give_up)
         self._holding = self.system.start_task(self._hold())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from greenroom.base.clock import Clock
 from greenroom.base.errors import LimitReached, summarise
 from greenroom.base.extras import needs_extra
 from greenroom.tools.mcp.server import McpServer
@@ -23,6 +24,8 @@ with needs_extra("mcp"):
 MAX_PAGES = 1000
 MAX_TOOLS = 10_000
 
+_SECONDS_BETWEEN_LISTENS = 10.0
+
 
 class SessionExpired(ToolError):
     """The server has forgotten the session, so it did not run the call."""
@@ -30,11 +33,12 @@ class SessionExpired(ToolError):
 
 class Session:
     def __init__(
-        self, server: McpServer, on_listed: Callable[[Sequence[types.Tool]], None]
+        self, server: McpServer, clock: Clock, on_listed: Callable[[Sequence[types.Tool]], None]
     ) -> None:
         self.ending: str | None = None
         """Why it has ended, or is about to."""
         self._server = server
+        self._clock = clock
         self._on_listed = on_listed
         self._list_changed = asyncio.Event()
         self._scope: anyio.CancelScope | None = None
@@ -63,8 +67,7 @@ class Session:
             self.end("it forgot the session")
             raise SessionExpired("The server ended the session. The call did not run.") from None
         except ConnectionClosedError:
-            # If the transport failed, it has a better reason to give.
-            asyncio.get_running_loop().call_soon(self.end, "the connection closed")
+            self.end("the connection closed")
             raise ToolError("The connection was lost. The call may or may not have run.") from None
         except MCPError as error:
             raise ToolError(self._server.redact(error.message)) from None
@@ -82,10 +85,12 @@ class Session:
         async with client as self._client, anyio.create_task_group() as listening:
             offer = client.server_capabilities.tools
             if offer is not None and offer.list_changed:
-                await listening.start(self._listen)
+                listening.start_soon(self._listen)
+            known = None
             while True:
                 self._list_changed.clear()
-                self._on_listed([] if offer is None else await self._list_tools())
+                if (listed := [] if offer is None else await self._list_tools()) != known:
+                    self._on_listed(known := listed)
                 await self._list_changed.wait()
 
     async def _list_tools(self) -> list[types.Tool]:
@@ -104,17 +109,17 @@ class Session:
         if isinstance(message, types.ToolListChangedNotification):
             self._list_changed.set()
 
-    async def _listen(self, *, task_status: Any) -> None:
-        """Servers of the 2026 protocol tell of changes only when asked to."""
-        is_listening = False
-        with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
-            async with self._client.listen(tools_list_changed=True) as changes:
-                is_listening = True
-                task_status.started()
-                async for _ in changes:
-                    self._list_changed.set()
-        if not is_listening:
-            task_status.started()
+    async def _listen(self) -> None:
+        """Servers of the 2026 protocol tell of changes only while they are asked to."""
+        with suppress(ListenNotSupportedError, MCPError):
+            while True:
+                with suppress(SubscriptionLost):
+                    async with self._client.listen(tools_list_changed=True) as changes:
+                        self._list_changed.set()  # For what changed while nobody listened.
+                        async for _ in changes:
+                            self._list_changed.set()
+                self._list_changed.set()  # If the server has gone, listing will find that out.
+                await self._clock.sleep(_SECONDS_BETWEEN_LISTENS)
 
 
 def _cause(error: BaseException) -> str:
