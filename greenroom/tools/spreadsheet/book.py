@@ -24,7 +24,7 @@ from greenroom.tools.spreadsheet.spellings import MISSING
 
 _FORMAT = 1
 """Raise this when a file would be read differently, so that older caches are passed over."""
-_READINGS_KEPT = 3
+_READINGS_KEPT = 2
 _BATCH = 10_000
 
 
@@ -41,9 +41,9 @@ class Spreadsheet:
         self.sheets: tuple[Sheet, ...] = TypeAdapter(tuple[Sheet, ...]).validate_json(about)
 
     def sheet(self, name: str | None = None) -> Sheet:
-        """A sheet by its name in any letter case, or else the first visible one with rows."""
+        """A sheet by its name in any letter case, or else the first visible one with a table."""
         if name is None:
-            return min(self.sheets, key=lambda s: (not s.row_count, not s.columns, s.hidden))
+            return min(self.sheets, key=_how_unlikely)
         for sheet in self.sheets:
             if sheet.name.casefold() == " ".join(name.split()).casefold():
                 return sheet
@@ -151,6 +151,11 @@ def _build(
         for old in readings[:-_READINGS_KEPT]:
             for derived in database.parent.glob(f"{old.stem}.*"):
                 derived.unlink()
+
+
+def _how_unlikely(sheet: Sheet) -> tuple[bool, ...]:
+    """A single column is more often a cover page than the data."""
+    return not sheet.row_count, not sheet.columns, sheet.hidden, len(sheet.columns) < 2
 
 
 def _value(typed: Any, text: str | None) -> Value:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from greenroom.tools.spreadsheet.engine import literal
-from greenroom.tools.spreadsheet.grid import NATIVE
 from greenroom.tools.spreadsheet.sheet import Column, ColumnType
 from greenroom.tools.spreadsheet.spellings import (
     CURRENCY_CODES,
@@ -19,6 +18,8 @@ from greenroom.tools.spreadsheet.survey import Survey, by_form
 _DRESSED = ("whole", "point", "comma", EITHER_MARK)
 _NAMED_AS_DATE = re.compile(r"date|datum|(?<![a-z])day(?![a-z])|_at$|_on$", re.IGNORECASE)
 _MAX_DIGITS = 38
+_ROUNDED_DIGITS = 30
+"""Leaves room for a sum, where formulas have left dust such as 5.55111512312578e-17."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,21 +37,23 @@ class Typing:
     name: str
     survey: Survey
     notes: list[str] = field(default_factory=list)
+    lookup: str | None = None
+    """A table of one column of that name, in the order of the rows, if the SQL needs it."""
 
     def decide(self, given: Habits, usual: Habits) -> tuple[Column, str]:
         """`given` are the options, and `usual` is what the sheet's other columns show."""
         survey = self.survey
         filled = survey.count(survey.forms) - survey.count(["missing"])
         numbers, dates = [*NUMBER_READINGS, EITHER_MARK], [*DATE_READINGS, EITHER_ORDER]
-        if "code" in survey.forms and not survey.marks and "native" not in survey.forms:
-            return self.text()
         if 2 * survey.count([*numbers, "code"]) > filled:
+            if survey.count(["code"]) > survey.count(set(numbers) - {"plain", "whole"}):
+                return self.text()  # Leading zeros, and a phone number's plus, mean something.
             return self._numbers(given.mark or _settled(survey.marks, usual.mark))
         if 2 * survey.count(dates) > filled:
             return self._dates(given.order or _settled(survey.orders, usual.order))
         if 2 * survey.count(["boolean"]) > filled:
             self._note_misfits("true or false", ["boolean"])
-            return self._typed("boolean", self._read({"boolean": "{0}::BOOLEAN"}))
+            return self._typed("boolean", self._read({"boolean": "{0}"}, "BOOLEAN"))
         for what, forms in (("numbers", numbers), ("dates", dates)):
             if (found := survey.first(forms)) and 10 * found.count >= filled:
                 self.notes.append(f"mixed types: text, with {what} in {found.cells} ({found})")
@@ -58,17 +61,13 @@ class Typing:
 
     def text(self, question: str | None = None) -> tuple[Column, str]:
         column = Column(self.name, "text", question=question, notes=tuple(self.notes))
-        return column, f"ltrim({self.survey.cell}, '{NATIVE}')"
+        return column, self.survey.text
 
     def _numbers(self, mark: str | None) -> tuple[Column, str]:
         survey = self.survey
         readings = self._present({**NUMBER_READINGS, "code": NUMBER_READINGS["whole"]})
         units = self._units()
-        if len(units - {"", "%"}) > 1 or any(
-            u.isalpha() and "" in units for u in units - set(CURRENCY_CODES)
-        ):
-            shown = ", ".join(unit or "none" for unit in sorted(units)[:6])
-            self.notes.append(f"kept as text, because its numbers differ in unit: {shown}")
+        if self._differ(units):
             return self.text()
         if unsure := survey.forms.get(EITHER_MARK):
             if mark is None:
@@ -82,20 +81,25 @@ class Typing:
         if len(survey.marks) > 1:
             self.notes.append("some cells have a decimal point, and others a decimal comma")
         whole, scale, fractional = self._digits(readings)
-        if whole + scale > _MAX_DIGITS:
-            self.notes.append(f"kept as text, because its numbers span over {_MAX_DIGITS} digits")
-            return self.text()
+        if whole + scale > (_ROUNDED_DIGITS if "native" in readings else _MAX_DIGITS):
+            if whole > _ROUNDED_DIGITS - 10:
+                self.notes.append(f"kept as text, because its numbers span {whole + scale} digits")
+                return self.text()
+            scale = _ROUNDED_DIGITS - whole
+            self.notes.append(f"rounded to {scale} decimal places")
         if "%" in units:
             self.notes.append("percentages are read as fractions: 15% is 0.15")
+        if padded := survey.forms.get("code"):
+            self.notes.append(f"leading zeros are dropped from {padded.cells} ({padded})")
         self._note_misfits("numbers", readings)
         unit = min(units - {"", "%"}, default=None)
         # Casting text to the narrow decimal is far faster, and the wide one has room for products.
-        exact = f"({self._read(readings)})::DECIMAL({18 if whole + scale <= 18 else 38}, {scale})"
+        exact = f"DECIMAL({18 if whole + scale <= 18 else 38}, {scale})"
         if scale <= 1 and not fractional and whole <= 18:
             self._note_serial_dates(whole)
-            return self._typed("integer", f"{exact}::BIGINT", unit)
+            return self._typed("integer", self._read(readings, f"{exact}::BIGINT"), unit)
         wide = f"::DECIMAL(38, {scale})" if whole + scale > 9 else ""
-        return self._typed("decimal", exact + wide, unit)
+        return self._typed("decimal", self._read(readings, exact + wide), unit)
 
     def _units(self) -> set[str]:
         if not self.survey.count(_DRESSED):
@@ -107,6 +111,17 @@ class Typing:
         bare = self.survey.count(set(NUMBER_READINGS) - set(_DRESSED))
         return {unit for (unit,) in rows} | ({""} if bare else set())
 
+    def _differ(self, units: set[str]) -> bool:
+        """A currency sign may be left off some cells. A word may not: 3 and 3 million differ."""
+        named = units - {"", "%"}
+        words = {unit for unit in named if unit.isalpha() and unit not in CURRENCY_CODES}
+        if len(named) < 2 and not (words and "" in units):
+            return False
+        found = self.survey.where(f"form IN {_DRESSED} AND unit(narrow(v)) = {literal(max(named))}")
+        shown = ", ".join(unit or "none" for unit in sorted(units)[:6])
+        self.notes.append(f"kept as text, because its numbers differ in unit: {shown} ({found})")
+        return True
+
     def _digits(self, readings: Mapping[str, str]) -> tuple[int, int, bool]:
         """The most digits before the point and after it, and whether any after it is not 0."""
         [(whole, scale, fractional)] = self.survey.ask(f"""
@@ -116,7 +131,7 @@ class Typing:
                 SELECT split_part(t, 'e', 1) AS m, strpos(m || '.', '.') AS point,
                     greatest(strlen(m) - point, 0) AS places,
                     if(contains(t, 'e'), split_part(t, 'e', 2)::INTEGER, 0) AS power
-                FROM (SELECT lower({by_form(readings, "v", "form")}) AS t FROM {self.survey.table})
+                FROM (SELECT lower({by_form(readings)}) AS t FROM {self.survey.table})
             )
         """)
         return max(whole, 1), max(scale, 0), fractional
@@ -124,7 +139,7 @@ class Typing:
     def _note_serial_dates(self, digits: int) -> None:
         if digits == 5 and _NAMED_AS_DATE.search(self.name):
             self.notes.append(
-                "these may be dates saved as serial numbers, which count days from 1899-12-30"
+                "these may be dates saved as serial numbers: DATE '1899-12-30' + value::INTEGER"
             )
 
     def _dates(self, order: str | None) -> tuple[Column, str]:
@@ -142,7 +157,7 @@ class Typing:
             self.notes.append("some dates start with the day, and others with the month")
         if "zoned" in readings:
             self.notes.append("times with an offset are converted to UTC")
-        moment, known = by_form(readings, "v", "form"), _among(readings)
+        moment, known = by_form(readings), _among(readings)
         if impossible := survey.where(f"{known} AND {moment} IS NULL"):
             if 2 * impossible.count >= survey.count(readings):
                 self.notes.clear()
@@ -150,18 +165,26 @@ class Typing:
             self.notes.append(f"no such date, so no value, in {impossible.cells} ({impossible})")
         self._note_misfits("dates", readings)
         if survey.where(f"contains(v, ':') AND ({moment})::TIME <> '00:00'"):
-            return self._typed("datetime", self._read(readings))
-        return self._typed("date", f"({self._read(readings)})::DATE")
+            return self._typed("datetime", self._read(readings, "TIMESTAMP"))
+        return self._typed("date", self._read(readings, "DATE"))
 
     def _present(self, readings: Mapping[str, str]) -> dict[str, str]:
         return {form: sql for form, sql in readings.items() if form in self.survey.forms}
 
-    def _read(self, readings: Mapping[str, str]) -> str:
-        """Where one reading serves every cell, no cell's form has to be worked out again."""
-        cell, ways = self.survey.cell, set(readings.values())
-        if len(ways) == 1 and set(readings) == set(self.survey.forms):
-            return ways.pop().format(cell)
-        return by_form(readings, cell, f"form({cell})")
+    def _read(self, readings: Mapping[str, str], cast: str) -> str:
+        """Cells that need more than a cast are worked out once for each text, and looked up."""
+        survey = self.survey
+        if set(survey.forms) <= {"plain", "plain point", "iso", "boolean"} & set(readings):
+            [by_cast] = set(readings.values())
+            return f"({by_cast.format(survey.cell)})::{cast}"
+        self.lookup = f"typed_{survey.cell}"
+        survey.ask(f"""
+            CREATE OR REPLACE TEMP TABLE {self.lookup} AS
+            SELECT value AS {self.lookup} FROM cells LEFT JOIN (
+                SELECT v, ({by_form(readings)})::{cast} AS value FROM {survey.table}
+            ) ON v = {survey.cell} ORDER BY line
+        """)
+        return self.lookup
 
     def _note_misfits(self, what: str, forms: Iterable[str]) -> None:
         if misfits := self.survey.first(set(self.survey.forms) - {*forms, "missing"}):

@@ -1,5 +1,6 @@
 """A sheet's cells as trimmed text, in a plain file that DuckDB can load without guessing."""
 
+import re
 import threading
 import unicodedata
 from collections import deque
@@ -17,6 +18,7 @@ NATIVE = "\x1d"
 
 _BETWEEN_CELLS, _LINE_BREAK = "\x1f", "\x1e"
 _BYTES_A_ROW = 4 * limits.MAX_LINE_CHARACTERS + limits.MAX_COLUMNS + 100
+_NATIVE_NUMBER = re.compile(rf"{NATIVE}-?[0-9]+(\.[0-9]+)?(e[-+][0-9]{{1,3}})?")
 _HEAD, _TAIL = 100, 10
 
 
@@ -117,7 +119,7 @@ def _join(cells: Sequence[str]) -> str:
 def _tidy(cell: str) -> str:
     if cell.isprintable():
         return unicodedata.normalize("NFC", cell.strip())
-    if cell[0] == NATIVE and cell[1:].isprintable():
+    if _NATIVE_NUMBER.fullmatch(cell):
         return cell
     for unseen in "\0\ufeff\u200b":
         cell = cell.replace(unseen, "")

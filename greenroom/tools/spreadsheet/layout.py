@@ -80,11 +80,12 @@ def _header_index(head: list[Line]) -> int:
         first, *others = line.filled
         if _is_figure(first) or any(_is_figure(c) and not _PERIOD.fullmatch(c) for c in others):
             continue
-        if all(
-            _is_title(above, head[index - 1], line, head[index + 1 :]) for above in head[:index]
+        above, body = head[:index], head[index + 1 :]
+        if _are_details(above, line, body) or all(
+            _is_title(t, above[-1], line, body) for t in above
         ):
             found = index
-    if found == 0 and len(head) > 2 and len(head[0].filled) == 1:
+    if found == 0 and len(head) > 2 and len(head[0].filled) == 1 and head[0].cells[0]:
         # A title over names that are figures, or over no names at all.
         wide = [index for index, line in enumerate(head) if len(line.filled) > 1]
         if len(wide) > len(head) / 2:
@@ -99,14 +100,30 @@ def _is_title(line: Line, last_title: Line, header: Line, body: list[Line]) -> b
     if size <= 2 and (first.endswith(":") or first.startswith(("# ", "```"))):
         return size < width or set_apart or first.startswith(("# ", "```"))
     if size >= width:
-        # Details as wide as the table stand out by a figure, which a header would not hold.
-        details = size == 2 and _is_figure(line.filled[1]) and not _PERIOD.fullmatch(first)
-        return set_apart and width == 2 and not any(map(_is_figure, header.filled)) and details
+        return False
     if body and not set_apart and all(len(row.filled) <= size for row in body):
         return False  # A stray cell beside one row does not make that row the header.
     if size == 1 or set_apart or 2 * size <= width:
         return True
     return not any(map(_is_figure, header.filled)) and bool(_figure_columns(body))
+
+
+def _are_details(lines: list[Line], header: Line, body: list[Line]) -> bool:
+    """Whether pairs such as `Author, Ann` stand apart above a table that is no wider."""
+    if header.number == lines[-1].number + 1 or any(len(line.filled) > 2 for line in lines):
+        return False
+    columns = _figure_columns(body)
+    if len(header.filled) != 2 or not columns:
+        return False
+    if any(_is_figure(cell) or cell.lower() in MISSING for cell in header.filled):
+        return False
+    figures = [(line.cells[i], body[0].cells[i]) for line in lines for i in columns]
+    figures = [(cell, below) for cell, below in figures if _is_figure(cell)]
+    # A figure like those below belongs to the table, but the date of an export does not.
+    unlike = all(
+        _PERIOD.fullmatch(cell) and not _PERIOD.fullmatch(below) for cell, below in figures
+    )
+    return unlike and (len(lines) > 1 or bool(figures))
 
 
 def _is_data(line: Line, body: list[Line]) -> bool:

@@ -12,13 +12,16 @@ from greenroom.tools.spreadsheet import limits
 from greenroom.tools.spreadsheet.columns import Habits, Typing
 from greenroom.tools.spreadsheet.delimited import open_delimited
 from greenroom.tools.spreadsheet.engine import LINE, Connection, check, connect, literal, quote
-from greenroom.tools.spreadsheet.grid import NATIVE, Allowance, Grid, Source, write_grid
+from greenroom.tools.spreadsheet.grid import Allowance, Grid, Source, write_grid
 from greenroom.tools.spreadsheet.layout import TOTAL, Layout, distinct, find_layout
 from greenroom.tools.spreadsheet.options import ReadOptions
 from greenroom.tools.spreadsheet.sheet import Sheet
 from greenroom.tools.spreadsheet.spellings import EITHER_MARK, MACROS
 from greenroom.tools.spreadsheet.survey import Survey
 from greenroom.tools.spreadsheet.workbook import is_workbook, open_workbook
+
+_IS_TOTAL = f"strlen(v) < 20 AND regexp_full_match(v, {literal(TOTAL)})"
+_JOINED_AT_ONCE = 40
 
 
 def load(
@@ -37,6 +40,8 @@ def load(
     names = distinct([source.name for source, _ in grids], "sheet")
     _check_known("header_lines", "sheet", options.header_lines, names)
     with connect(database, cancelled, write=True) as connection:
+        # Compressing would take a third of the whole time, for a file that is only a cache.
+        connection.execute("SET force_compression = 'uncompressed'")
         connection.execute(f"{MACROS} CREATE SCHEMA written; CREATE SCHEMA about")
         sheets = []
         for name, (source, grid) in zip(names, grids, strict=True):
@@ -58,32 +63,43 @@ def _load_sheet(connection: Connection, source: Source, grid: Grid, options: Rea
     counts = connection.execute("SELECT count(COLUMNS(*)) FROM cells").fetchall()[0]
     used = [index for index, name in enumerate(layout.names) if name or counts[index + 1]]
     names = distinct([layout.names[index] for index in used], "column")
-    surveys = [Survey.take(connection, f"c{index}") for index in used]
+    surveys = Survey.take(connection, used)
     given, usual = Habits(options.decimal_mark, options.date_order), _habits(source, surveys)
     as_text = {name.casefold() for name in options.text_columns}
-    columns, typed, written = [], [], []
+    columns, typed, written, tables = [], [], [], ["cells"]
     for index, name, survey in zip(used, names, surveys, strict=True):
         typing = Typing(name, survey)
-        if layout.header and not layout.names[index] and (found := survey.first(survey.forms)):
-            typing.notes.append(f"the header has no name for it; cells may have slipped ({found})")
+        if layout.header and not any(layout.names[index:]):
+            found = survey.first(survey.forms)
+            notes.append(f"Cells may have slipped: {found} past the header's end, in {name}.")
         column, sql = typing.text() if name.casefold() in as_text else typing.decide(given, usual)
         if "text" in survey.forms and (found := survey.where(_IS_TOTAL)):
             notes.append(f"Rows labelled as totals count as data: {found.count:,} ({found}).")
-        connection.execute(f"DROP TABLE {survey.table}")
+        tables += [typing.lookup] if typing.lookup else []
         columns.append(column)
         typed.append(f"{sql} AS {quote(name)}")
-        written.append(f"ltrim({survey.cell}, '{NATIVE}') AS {quote(name)}")
+        written.append(f"{survey.text} AS {quote(name)}")
 
-    for schema, values in (("main", typed), ("written", written)):
+    for schema, values, sources in (("main", typed, tables), ("written", written, tables[:1])):
         connection.execute(
             f"CREATE TABLE book.{schema}.{quote(source.name)} AS "
-            f"SELECT {', '.join([*values, f'line AS {LINE}'])} FROM temp.main.cells"
+            f"SELECT {', '.join([*values, f'line AS {LINE}'])} "
+            f"FROM {_side_by_side(connection, sources)}"
         )
     header_line = layout.header.number if layout.header else None
     return Sheet(source.name, tuple(columns), counts[0], header_line, source.hidden, tuple(notes))
 
 
-_IS_TOTAL = f"strlen(v) < 20 AND regexp_full_match(v, {literal(TOTAL)})"
+def _side_by_side(connection: Connection, tables: list[str]) -> str:
+    """Joined in groups, since one long chain of joins would be too deep for the planner."""
+    if len(tables) <= _JOINED_AT_ONCE:
+        return " POSITIONAL JOIN ".join(f"temp.main.{table}" for table in tables)
+    groups = []
+    for start in range(0, len(tables), _JOINED_AT_ONCE):
+        groups.append(f"group_{start}")
+        joined = _side_by_side(connection, tables[start : start + _JOINED_AT_ONCE])
+        connection.execute(f"CREATE OR REPLACE TEMP TABLE group_{start} AS FROM {joined}")
+    return _side_by_side(connection, groups)
 
 
 def _load_cells(connection: Connection, grid: Grid, layout: Layout) -> list[str]:

@@ -11,7 +11,10 @@ MISSING = (
 
 CURRENCY_CODES = ("USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "CNY", "INR")
 
-_CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{'|'.join(CURRENCY_CODES)})"
+# Ranges, because patterns with whole Unicode classes are slow to compile.
+_SIGN = "[$¢-¥฿₠-₿]"
+_LETTERS = "a-zA-Zµ°À-ž\u0400-\u04ff"
+_CURRENCY = rf"(?:[A-Z]{{0,2}}{_SIGN}|{'|'.join(CURRENCY_CODES)})"
 _EXPONENT = r"[eE][-+]?\d{1,3}"
 _SPACED = r"[1-9]\d{0,2}(?:[ ']\d{3})+"
 _TIME = r"(?:,? |T)(\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AaPp][Mm])?)"
@@ -29,7 +32,10 @@ def _number(mark: str, group: str) -> str:
         rf"(?:(?:\d+(?:[{mark}]\d+)?|[{mark}]\d+)(?:{_EXPONENT})?"
         rf"|(?:{grouped}|{_SPACED})(?:[{mark}]\d+)?)"
     )
-    before, after = rf"(?:{_CURRENCY} ?)?", rf"(?: ?(?:{_CURRENCY}|%)| [\pL°][\pL/²³]{{0,7}})?"
+    before, after = (
+        rf"(?:{_CURRENCY} ?)?",
+        rf"(?: ?(?:{_CURRENCY}|%)| [{_LETTERS}][{_LETTERS}/²³]{{0,7}})?",
+    )
     signed = rf"[-+]{before}{digits}{after}|{before}(?:[-+]?{digits}|{digits}-){after}"
     return literal(rf"{signed}|\({before}{digits}{after}\)|{before}\({digits}\){after}")
 
@@ -40,7 +46,8 @@ def _date(pattern: str) -> str:
 
 _PLAIN = literal(r"-?(?:0|[1-9]\d*)")
 _PLAIN_POINT = literal(r"-?(?:0\.\d+|[1-9]\d*\.(?:\d\d?|\d{4,}))")
-_PLAIN_COMMA = _PLAIN_POINT.replace(r"\.", ",")
+_GROUPED_POINT = literal(r"-?[1-9]\d{0,2}(?:,\d{3})+\.\d+")
+_PLAIN_COMMA = literal(r"-?(?:(?:0|[1-9]\d{0,2}(?:\.\d{3})+),\d+|[1-9]\d*,(?:\d\d?|\d{4,}))")
 _CODE = literal(r"0\d+|\+\d[\d ]{7,}")
 _ISO = literal(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
 _ZONED = literal(rf"\d{{4}}-\d\d-\d\d{_TIME}{_ZONE}")
@@ -48,7 +55,7 @@ _YEAR_FIRST = _date(r"\d{4}[-/.]\d\d?[-/.]\d\d?")
 _DOTTED = _date(r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d")
 _YEAR_LAST = _date(rf"\d\d?/\d\d?/{_YEAR}|\d\d?-\d\d?-\d{{4}}|\d\d-\d\d-\d\d")
 _NAMED = _date(rf"{_DAY}\.?[- /]{_MONTH},?[- /]{_YEAR}|{_MONTH} {_DAY},? \d{{4}}")
-_WORDS = literal(rf"^(?:{_CURRENCY}|{_MONTH} )|^[^\pL]")
+_WORDS = literal(rf"^(?:{_CURRENCY}|{_MONTH} )|^[^{_LETTERS}]")
 _DIGITS = literal(rf"[.,]?\d(?:[\d.,' ]*\d)?(?:{_EXPONENT})?")
 _WIDE = "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e\uff0c\uff0d\uff05\u2212\u2013\u2019"
 
@@ -66,7 +73,7 @@ CREATE TEMP MACRO number_form(v) AS CASE
     ELSE 'point' END;
 
 CREATE TEMP MACRO number_text(v, mark) AS
-    if(regexp_matches(v, '^[^\d]*[-(]|\d-(?: |$|\p{{Sc}})'), '-', '') ||
+    if(regexp_matches(v, '^[^\d]*[-(]|\d-(?: |$|{_SIGN})'), '-', '') ||
     if(mark = '.', regexp_replace(digits(v), '[, '']', '', 'g'),
         replace(regexp_replace(digits(v), '[. '']', '', 'g'), ',', '.')) ||
     if(contains(v, '%') AND NOT regexp_matches(v, '\d[eE]'), 'e-2', '');
@@ -91,12 +98,13 @@ CREATE TEMP MACRO order_form(first, second) AS CASE
 CREATE TEMP MACRO form(v) AS CASE
     WHEN regexp_full_match(v, {_PLAIN}) THEN 'plain'
     WHEN regexp_full_match(v, {_PLAIN_POINT}) THEN 'plain point'
-    WHEN starts_with(v, '{NATIVE}') THEN if(try_cast(v[2:] AS DOUBLE) IS NULL, 'text', 'native')
+    WHEN starts_with(v, '{NATIVE}') THEN 'native'
     WHEN regexp_full_match(v, {_ISO}) THEN 'iso'
     WHEN strlen(v) < 8 AND lower(v) IN ('true', 'false') THEN 'boolean'
     WHEN strlen(v) < 8 AND lower(v) IN ({", ".join(map(literal, MISSING))}) THEN 'missing'
     WHEN strlen(v) > 100 OR NOT regexp_matches(v, {_WORDS}) THEN 'text'
     WHEN regexp_full_match(v, {_PLAIN_COMMA}) THEN 'plain comma'
+    WHEN regexp_full_match(v, {_GROUPED_POINT}) THEN 'grouped point'
     WHEN regexp_full_match(v, {_CODE}) THEN 'code'
     WHEN regexp_full_match(v, {_YEAR_LAST}) THEN order_form(
         regexp_extract(v, '\d+')::INTEGER, regexp_extract(v, '[-/](\d+)', 1)::INTEGER)
@@ -112,7 +120,8 @@ _DAY_FIRST = "moment({0}, ['%d %m %y', '%d %m %Y'])"
 NUMBER_READINGS = {
     "plain": "{0}",
     "plain point": "{0}",
-    "plain comma": "replace({0}, ',', '.')",
+    "grouped point": "replace({0}, ',', '')",
+    "plain comma": "replace(replace({0}, '.', ''), ',', '.')",
     "native": "{0}[2:]",
     "whole": "number_text(narrow({0}), '.')",
     "point": "number_text(narrow({0}), '.')",

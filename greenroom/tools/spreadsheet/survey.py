@@ -1,13 +1,13 @@
 """How the cells of one column are written, counted over all of its rows."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from greenroom.tools.spreadsheet.engine import Connection
 from greenroom.tools.spreadsheet.grid import NATIVE
 
-_POINT, _COMMA = {"plain point", "point"}, {"plain comma", "comma"}
+_POINT, _COMMA = {"plain point", "grouped point", "point"}, {"plain comma", "comma"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,28 +29,42 @@ class Found:
 @dataclass(frozen=True, slots=True)
 class Survey:
     connection: Connection
-    cell: str
-    """The column's name in the table `cells`."""
+    index: int
     forms: Mapping[str, Found]
 
     @classmethod
-    def take(cls, connection: Connection, cell: str) -> Self:
-        # Each distinct text is looked at once, here and by every later question.
-        connection.execute(f"""
-            CREATE OR REPLACE TEMP TABLE texts_{cell} AS
-            SELECT v, form(v) AS form, n, line FROM (
-                SELECT {cell} AS v, count(*)::INTEGER AS n, min(line) AS line FROM cells
-                WHERE {cell} IS NOT NULL GROUP BY {cell}
+    def take(cls, connection: Connection, indexes: Sequence[int]) -> list[Self]:
+        """Each distinct text is looked at once, here and by every later question."""
+        connection.execute("CREATE TEMP TABLE unsorted (col INT, v VARCHAR, n INT, line INT)")
+        for index in indexes:
+            connection.execute(
+                f"INSERT INTO unsorted SELECT {index}, c{index}, count(*), min(line) FROM cells "
+                f"WHERE c{index} IS NOT NULL GROUP BY c{index}"
             )
-        """)
-        counts = f"SELECT form, sum(n), min(line), arg_min(v, line) FROM texts_{cell} GROUP BY form"
-        rows = connection.execute(counts).fetchall()
-        return cls(connection, cell, {form: Found(*found) for form, *found in rows})
+        # All columns in one statement, because compiling the patterns takes longer than most runs.
+        counts = connection.execute("""
+            CREATE OR REPLACE TEMP TABLE texts AS SELECT *, form(v) AS form FROM unsorted;
+            DROP TABLE unsorted;
+            SELECT col, form, sum(n), min(line), arg_min(v, line) FROM texts GROUP BY col, form
+        """).fetchall()
+        forms: dict[int, dict[str, Found]] = {index: {} for index in indexes}
+        for index, form, *found in counts:
+            forms[index][form] = Found(*found)
+        return [cls(connection, index, forms[index]) for index in indexes]
+
+    @property
+    def cell(self) -> str:
+        return f"c{self.index}"
+
+    @property
+    def text(self) -> str:
+        """SQL for the cell as it was written."""
+        return f"ltrim({self.cell}, '{NATIVE}')" if "native" in self.forms else self.cell
 
     @property
     def table(self) -> str:
         """Its distinct texts `v`, each with its `form`, its count `n` and its first `line`."""
-        return f"texts_{self.cell}"
+        return f"(FROM texts WHERE col = {self.index})"
 
     @property
     def marks(self) -> set[str]:
@@ -81,7 +95,7 @@ class Survey:
         return self.connection.execute(sql).fetchall()
 
 
-def by_form(readings: Mapping[str, str], cell: str, form: str) -> str:
-    """SQL that reads a cell in the way its form calls for, and gives NULL for any other form."""
-    cases = " ".join(f"WHEN '{name}' THEN {sql.format(cell)}" for name, sql in readings.items())
-    return f"CASE {form} {cases} END"
+def by_form(readings: Mapping[str, str]) -> str:
+    """SQL that reads a text `v` in the way its form calls for, or else gives NULL."""
+    cases = " ".join(f"WHEN '{name}' THEN {sql.format('v')}" for name, sql in readings.items())
+    return f"CASE form {cases} END"

@@ -1,6 +1,6 @@
 """Workbooks: xlsx, xls and ods, read by a process that can be limited and stopped.
 
-Calamine lays a sheet out densely, so a tiny file with one far-off cell can ask for terabytes, and
+Calamine lays a sheet out densely, so a tiny file with one far-off cell can ask for gigabytes, and
 an allocation that fails aborts whichever process made it.
 """
 

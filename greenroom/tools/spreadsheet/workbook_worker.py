@@ -100,6 +100,8 @@ def main(job: dict[str, Any]) -> None:
     except calamine.PasswordError:
         _send({"error": "it is protected by a password; save a copy without one", "limit": False})
     except BaseException as error:  # A panic in calamine is not an Exception.
+        if "Cell limit exceeded" in str(error):
+            raise MemoryError from error
         reason = f"it is damaged, protected, or not an xlsx, xls or ods workbook ({error!s:.200})"
         _send({"error": reason, "limit": False})
 

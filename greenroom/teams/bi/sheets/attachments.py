@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from greenroom.base.errors import InvalidInput
+from greenroom import InvalidInput
 from greenroom.teams.bi.artifacts import Artifact
 from greenroom.tools.spreadsheet import ReadOptions, Spreadsheet, read_spreadsheet
 

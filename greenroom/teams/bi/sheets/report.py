@@ -52,7 +52,8 @@ def overview(book: Spreadsheet, sheet: Sheet, profile: Profile) -> str:
 
 def page(book: Spreadsheet, sheet: Sheet, offset: int, limit: int) -> str:
     width = max(20, min(500, MAX_CHARACTERS // max(1, len(sheet.columns))))
-    lines, room = [], MAX_CHARACTERS
+    lines: list[str] = []
+    room = MAX_CHARACTERS
     for row in book.rows(sheet.name, offset, min(limit, MAX_PAGE_ROWS), strict=False):
         line = f"line {row.line}: {_row(row.values.values(), width)}"
         room -= len(line)
@@ -124,7 +125,8 @@ def _problems(sheet: Sheet, profile: Profile) -> Iterator[str]:
 
 
 def _fitting(lines: Iterable[str], room: int) -> list[str]:
-    every, kept = list(lines), []
+    every = list(lines)
+    kept: list[str] = []
     for line in every:
         room -= len(line)
         if room < 0:

@@ -6,15 +6,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from greenroom.base.errors import InvalidInput, LimitReached, MissingExtra, NotFound
-from greenroom.base.scope import Scope
+from greenroom import (
+    InvalidInput,
+    LimitReached,
+    MissingExtra,
+    NotFound,
+    Scope,
+    Tool,
+    ToolContext,
+    ToolError,
+    tool,
+)
 from greenroom.teams.bi.artifacts import ArtifactStore
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.sheets import report
 from greenroom.teams.bi.sheets.attachments import Attachments, replace_text
-from greenroom.tools.context import ToolContext
 from greenroom.tools.spreadsheet import Spreadsheet
-from greenroom.tools.tool import Tool, ToolError, tool
 
 _Sql = Annotated[
     str, Field(description="One DuckDB SELECT over the whole file, whose sheets are its tables.")
