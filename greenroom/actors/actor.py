@@ -20,11 +20,8 @@ Phase = Literal["running", "restarting", "stopping", "dead"]
 FAILURES = (Exception, asyncio.CancelledError)
 """A `CancelledError` raised by a handler is that actor's failure, and nobody else's."""
 
-PYKKA_MESSAGES = (
-    messages._ActorStop,
-    messages.ProxyCall,
-    messages.ProxyGetAttr,
-    messages.ProxySetAttr,
+PYKKA_MESSAGES = frozenset(
+    {messages._ActorStop, messages.ProxyCall, messages.ProxyGetAttr, messages.ProxySetAttr}
 )
 
 
@@ -152,7 +149,7 @@ class LoopActor(pykka.Actor):
         for message, reply, context in self.mailbox.take_all():
             if reply is not None:
                 reply.fail(AgentDied(exit))
-            if not isinstance(message, PYKKA_MESSAGES):
+            if type(message) not in PYKKA_MESSAGES:
                 context.run(self.on_undelivered, message, str(exit))
         if exit.reason != "crashed":
             self._guard(self.on_stop)

@@ -53,7 +53,7 @@ class Subscribe:
             check_name("a channel", self.channel)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome(Generic[S]):
     """What an ask returns."""
 

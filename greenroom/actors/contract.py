@@ -30,6 +30,8 @@ class Contract:
         return cls(state_type, Any if isinstance(action_type, TypeVar) else action_type)
 
     def check_state(self, state: object) -> State:
+        if type(state) is self.state_type:
+            return state
         try:
             return self.state_type.model_validate(state)
         except ValidationError as error:

@@ -83,12 +83,6 @@ class Effects:
             return True
         return self.is_live(effect) and self._by_key.pop(effect.key) is effect
 
-    def include_caller(self) -> bool:
-        """Whether the code that asks is part of one of these effects."""
-        work = _current_work.get(None)
-        task = None if work is None else work()
-        return task is not None and task in self.tasks and not task.done()
-
     def start(self, directive: Directive, work: Callable[[], Awaitable[Any]]) -> None:
         effect = self.reserve(directive)
         effect.ending = task = self._server.system.start_task(self._run(effect, work))
@@ -119,7 +113,6 @@ class Effects:
         server = self._server
         tasks = [ending for ending in self._cancelled if isinstance(ending, asyncio.Task)]
         children = [ending for ending in self._cancelled if isinstance(ending, ActorFuture)]
-        self._cancelled = []
         try:
             async with server.system.clock.timeout(server.shutdown_timeout):
                 if tasks:
@@ -141,6 +134,15 @@ class Effects:
             # When the agent itself cancelled, the effect is no longer live and this is dropped.
             self.deliver(Result(effect, error=RuntimeError("the work was cancelled")))
             raise
+
+
+def runs_for(server: "AgentServer") -> bool:
+    """Whether the calling code is part of one of that agent's effects."""
+    work = _current_work.get(None)
+    task = None if work is None else work()
+    return (
+        task is not None and not task.done() and server.has_effects and task in server.effects.tasks
+    )
 
 
 def _has_ended(ending: Ending) -> bool:

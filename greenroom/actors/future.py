@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import pykka
 
@@ -20,7 +20,7 @@ class ActorFuture(pykka.Future[T]):
     """Safe from any thread or loop. The first result set is the one that counts."""
 
     def __init__(self, home: HomeLoop | None = None) -> None:
-        super().__init__()
+        # Pykka's constructor serves only get hooks, so it waits until one is set.
         self.home = home
         self.done = False
         self._value: T | None = None
@@ -39,6 +39,7 @@ class ActorFuture(pykka.Future[T]):
         self._resolve(None, (exc_info or sys.exc_info())[1])
 
     def set_get_hook(self, func: Callable[[float | None], T]) -> None:
+        super().__init__()
         self._derived = True
         super().set_get_hook(func)
 
@@ -57,7 +58,7 @@ class ActorFuture(pykka.Future[T]):
         """The result of a future that is done."""
         if self._error is not None:
             raise self._error
-        return cast(T, self._value)
+        return self._value  # type: ignore[return-value]
 
     def get(self, *, timeout: float | None = None) -> T:
         if self._derived:
@@ -90,6 +91,8 @@ class ActorFuture(pykka.Future[T]):
             if self.done:
                 return
             self._value, self._error, self.done = value, error, True
+            if not self._callbacks:
+                return
             callbacks, self._callbacks = self._callbacks, {}
         for callback in callbacks:
             callback()

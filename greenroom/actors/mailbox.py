@@ -50,7 +50,7 @@ class Mailbox:
             if lane == "ordinary":
                 if self.closed is not None:
                     raise AgentDied(self.closed)
-                if len(self) >= self._capacity:
+                if len(self._letters or ()) >= self._capacity:
                     raise MailboxFull(
                         f"agent {self._actor.id!r} already has {self._capacity} messages waiting; "
                         "send less, or raise its mailbox_size"
@@ -120,7 +120,8 @@ class Mailbox:
     def _end_turn(self) -> None:
         with self._system.mail_lock:
             if not self._letters:
-                self._letters = None
-            self._busy = more = self._letters is not None and not self.held
-        if more:
+                self._letters, self._busy = None, False
+                return
+            self._busy = not self.held
+        if not self.held:
             self._system.home.call_soon(self._drain, Context())

@@ -7,6 +7,7 @@ import pykka
 
 from greenroom.actors.actor import LoopActor
 from greenroom.actors.agent import Outcome
+from greenroom.actors.effects import runs_for
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.server import AgentServer
@@ -123,8 +124,7 @@ class AgentRef(Ref[AgentServer], Generic[S, A]):
         reply.when_done(lambda: server.system.home.call(timer.cancel))
 
     def _refuse_to_wait_on_itself(self) -> None:
-        server = self._actor
-        if "effects" in vars(server) and server.effects.include_caller():
+        if runs_for(self._actor):
             raise WouldDeadlock(
                 f"agent {self.id!r} cannot wait on itself; return the action from the effect, "
                 "use tell(), or issue Stop()"

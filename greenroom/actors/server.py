@@ -1,7 +1,7 @@
 """The actor that runs an agent. A step's two halves are in steps.py and commit.py."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from greenroom.actors.actor import FAILURES, PYKKA_MESSAGES, LoopActor
@@ -14,7 +14,7 @@ from greenroom.actors.future import ActorFuture
 from greenroom.actors.hearing import listen, report_dead_letter
 from greenroom.actors.replies import OpenRequests
 from greenroom.actors.state import State, is_request
-from greenroom.actors.steps import Heard, Hook, take_step
+from greenroom.actors.steps import Heard, take_step
 from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import Conflict, Refused, summarise
 from greenroom.base.journal import Journal, Step
@@ -44,12 +44,16 @@ class AgentServer(LoopActor):
         super().__init__(system, id, agent.mailbox_size)
         self.agent = agent
         self.scope = scope
-        self.state = self._initial_state = state
+        self.state = state
         self.channels = tuple(agent.channels)
 
     @cached_property
     def effects(self) -> Effects:
         return Effects(self)
+
+    @property
+    def has_effects(self) -> bool:
+        return "effects" in vars(self)
 
     @cached_property
     def requests(self) -> OpenRequests:
@@ -87,9 +91,9 @@ class AgentServer(LoopActor):
         self.announce("agent.error", AgentError(self.id, message))
 
     def receive(self, message: Any, reply: ActorFuture[Any] | None) -> None:
-        if isinstance(message, PYKKA_MESSAGES):
+        if type(message) in PYKKA_MESSAGES:
             return super().receive(message, reply)
-        if isinstance(message, Result) and not self.effects.settle(message.effect):
+        if type(message) is Result and not self.effects.settle(message.effect):
             return None
         try:
             step = take_step(self.agent, self.state, message, self.system.clock)
@@ -113,7 +117,7 @@ class AgentServer(LoopActor):
         if isinstance(message, Result) and message.error is not None:
             failed = type(message.effect.directive).__name__
             self.report_error(f"{failed} failed: {summarise(message.error)}")
-        elif not isinstance(message, Result | Hook) or self.phase != "dead":
+        elif not isinstance(message, Result) or self.phase != "dead":
             content = message.value if isinstance(message, Result | Heard) else message
             report_dead_letter(self, self.id, content, reason)
 
@@ -122,6 +126,8 @@ class AgentServer(LoopActor):
         if key in self.system.agents:
             raise Conflict(f"an agent with the id {self.id!r} is already running")
         first = self.agent.contract.check_result(self.agent.on_start(self.state))
+        if self.reset_on_restart:
+            self._initial_state = self.state
         if self.agent.subscriptions:
             self._unsubscribe = listen(self)
         self.system.agents[key] = self
@@ -136,7 +142,17 @@ class AgentServer(LoopActor):
             first = self.agent.on_restart(self.state, in_flight)
         first = self.agent.contract.check_result(first)
         self.errors, self.phase = 0, "running"
-        self._take_first_step("agent.restarted", *first, is_fresh=self.is_fresh)
+        proceed = partial(self._take_first_step, "agent.restarted", *first, self.is_fresh)
+        if self.is_fresh and self.has_effects and self.effects.cancel_all():
+            self.system.start_task(self._after_leftovers(proceed))
+        else:
+            proceed()
+
+    async def _after_leftovers(self, proceed: Callable[[], None]) -> None:
+        """A child that is still ending holds its id, which `on_start` may be about to reuse."""
+        await self.effects.wait_for_cancelled()
+        if self.phase != "dead":
+            proceed()
 
     def _take_first_step(
         self, signal_type: str, state: State, directives: Sequence[Directive], is_fresh: bool
@@ -171,7 +187,7 @@ class AgentServer(LoopActor):
     def _cancel_everything(self, exit: Exit) -> bool:
         if "requests" in vars(self):
             self.requests.fail_all(exit)
-        return "effects" in vars(self) and self.effects.cancel_all()
+        return self.has_effects and self.effects.cancel_all()
 
     def finish(self, exit: Exit) -> None:
         del self.system.agents[self.scope.tenant, self.id]

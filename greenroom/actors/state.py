@@ -28,10 +28,15 @@ class State(BaseModel):
 
     def evolve(self, **changes: Any) -> Self:
         """A copy with these fields changed. Only they are validated, so the rest cost nothing."""
-        evolved = self.__copy__()
+        # Copied by hand: pydantic's own copy would cost as much as the rest of a step.
+        evolved, put = object.__new__(type(self)), object.__setattr__
+        extra, private = self.__pydantic_extra__, self.__pydantic_private__
         # All are set first, so that a validator which compares two fields sees both new values.
-        evolved.__dict__.update(changes)
-        validate = self.__pydantic_validator__.validate_assignment
+        put(evolved, "__dict__", self.__dict__ | changes)
+        put(evolved, "__pydantic_fields_set__", self.__pydantic_fields_set__.copy())
+        put(evolved, "__pydantic_extra__", None if extra is None else extra.copy())
+        put(evolved, "__pydantic_private__", None if private is None else private.copy())
+        validate = type(self).__pydantic_validator__.validate_assignment
         for name, value in changes.items():
             validate(evolved, name, value)
         return evolved

@@ -1,6 +1,5 @@
 """The pure half of a step: from a message and a state to a new state and its directives."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +16,6 @@ from greenroom.signals.signal import Signal
 
 
 @dataclass(frozen=True, slots=True)
-class Hook:
-    """Mail that calls one of the agent's hooks in place of `cmd`."""
-
-    call: Callable[[Any], tuple[State, Sequence[Directive]]]
-
-
-@dataclass(frozen=True, slots=True)
 class Heard:
     """Mail that carries a signal the agent subscribed to."""
 
@@ -32,10 +24,8 @@ class Heard:
 
 
 def take_step(agent: Agent[Any, Any], state: State, message: Any, clock: Clock) -> Step:
-    if not isinstance(message, (Result, Heard, Hook)):
+    if type(message) is not Result and type(message) is not Heard:
         return _act(agent, state, agent.contract.check_action(message), clock)
-    if isinstance(message, Hook):
-        return Step(None, *agent.contract.check_result(message.call(state)))
 
     settles = None
     if isinstance(message, Result):

@@ -15,7 +15,18 @@ from greenroom.signals.patterns import normal_type
 
 MAX_HOPS = 16
 RESERVED = frozenset(
-    {"agent", "conversation", "dead_letter", "directive", "model", "pause", "pool", "run", "tool"}
+    {
+        "agent",
+        "conversation",
+        "dead_letter",
+        "directive",
+        "mcp",
+        "model",
+        "pause",
+        "pool",
+        "run",
+        "tool",
+    }
 )
 
 current_hops: ContextVar[int] = ContextVar("greenroom_hops", default=0)

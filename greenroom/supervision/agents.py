@@ -11,7 +11,7 @@ from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import InvalidInput, LimitReached, NotFound, Refused
 from greenroom.base.ids import new_id
 from greenroom.base.journal import Journal
-from greenroom.base.scope import DEFAULT_TENANT, Scope, check_name
+from greenroom.base.scope import Scope, check_name
 from greenroom.directives.builtin import Restart, Spawn, StopChild
 from greenroom.supervision.spec import ChildSpec
 from greenroom.supervision.supervisor import DynamicSupervisor
@@ -20,6 +20,8 @@ AgentSource = type[Agent[Any, Any]] | Agent[Any, Any] | str
 
 MAX_DEPTH = 32
 """Starting and stopping a subtree recurse through it, so its depth must fit on the stack."""
+
+_DEFAULT_SCOPE = Scope()
 
 
 class SpawnOptions(TypedDict, total=False):
@@ -47,19 +49,20 @@ class AgentFactory:
         system.router.add(StopChild, _stop_child)
 
     def build(self, source: AgentSource, **options: Unpack[SpawnOptions]) -> ChildSpec:
-        if unknown := options.keys() - SpawnOptions.__optional_keys__:
-            known = ", ".join(SpawnOptions.__annotations__)
-            raise InvalidInput(f"{min(unknown)!r} is not an option; the options are {known}")
-        scope = Scope(options.get("tenant", DEFAULT_TENANT))
+        scope = Scope(options["tenant"]) if "tenant" in options else _DEFAULT_SCOPE
         agent = self._instance(source, scope)
-        if (id := options.get("id")) is None:
-            id = new_id("agent")
+        id = child_id(options.get("id"), "agent")
         given = options.get("state")
         state = agent.contract.check_state(agent.initial_state() if given is None else given)
         server = AgentServer(self._system, agent, id, scope, state)
-        server.channels = _channels(agent.channels, options.get("channels", ()))
-        for name in options.keys() & {"journal", "reset_on_restart", "shutdown_timeout"}:
-            setattr(server, name, options[name])  # type: ignore[literal-required]
+        if agent.channels or "channels" in options:
+            server.channels = _channels(agent.channels, options.get("channels", ()))
+        for name, value in options.items():
+            if name in ("journal", "reset_on_restart", "shutdown_timeout"):
+                setattr(server, name, value)
+            elif name not in SpawnOptions.__optional_keys__:
+                known = ", ".join(SpawnOptions.__annotations__)
+                raise InvalidInput(f"{name!r} is not an option; the options are {known}")
         return ChildSpec(server, scope.tenant, options.get("restart", "transient"))
 
     def _instance(self, source: AgentSource, scope: Scope) -> Agent[Any, Any]:
@@ -101,6 +104,13 @@ class AgentFactory:
             context.run(parent.effects.deliver, Result(effect, exit, spawn.on_exit))
 
         child.ended.when_done(report)
+
+
+def child_id(given: str | None, kind: str) -> str:
+    if given is None:
+        return new_id(kind)
+    check_name("an id", given)
+    return given
 
 
 def _stop_child(stop: StopChild, parent: AgentServer) -> None:

@@ -13,10 +13,9 @@ from greenroom.actors.ref import AgentRef, Ref
 from greenroom.actors.server import AgentServer
 from greenroom.actors.state import State
 from greenroom.base.errors import Refused
-from greenroom.base.ids import new_id
 from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.directives.builtin import Restart
-from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions
+from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions, child_id
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.spec import ChildCounts, ChildInfo, ChildSpec
 from greenroom.supervision.supervisor import DynamicSupervisor
@@ -56,7 +55,7 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         restart: Restart = "transient",
     ) -> "SupervisorRef":
         """Start a supervisor under this one. After a restart it has no children."""
-        system, id = self._actor.system, id or new_id("supervisor")
+        system, id = self._actor.system, child_id(id, "supervisor")
         child = DynamicSupervisor(system, id, policy or RestartPolicy(), max_children)
         await self._start(ChildSpec(child, DEFAULT_TENANT, restart))
         return SupervisorRef(child, self._agents)
@@ -71,7 +70,7 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         shutdown_timeout: float = 5.0,
     ) -> ThreadRef:
         """Supervise a stock Pykka actor, which restarts afresh from `args`."""
-        child = ThreadChild(self._actor.system, id or new_id("thread"), actor_class, tuple(args))
+        child = ThreadChild(self._actor.system, child_id(id, "thread"), actor_class, tuple(args))
         child.shutdown_timeout = shutdown_timeout
         await self._start(ChildSpec(child, DEFAULT_TENANT, restart))
         await child.started
@@ -100,4 +99,4 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         reply: ActorFuture[T] = ActorFuture()
         self._actor.system.home.check_running()
         self._actor.mailbox.hand_over(method, reply, "ordinary")
-        return await reply
+        return reply.result() if reply.done else await reply

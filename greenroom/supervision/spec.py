@@ -31,7 +31,7 @@ class Child(Protocol):
     def terminate(self, exit: Exit) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ChildSpec:
     """Built on the caller's side, so that a bad value never reaches the supervisor."""
 
@@ -41,11 +41,10 @@ class ChildSpec:
 
     def __post_init__(self) -> None:
         check_name("a tenant", self.tenant)
-        check_name("an id", self.child.id)
         if self.restart not in _RESTARTS:
             raise InvalidInput(f"restart must be one of {_RESTARTS}, not {self.restart!r}")
         timeout = self.child.shutdown_timeout
-        if not (isinstance(timeout, int | float) and timeout >= 0):
+        if not (isinstance(timeout, (int, float)) and timeout >= 0):
             raise InvalidInput(f"shutdown_timeout must be 0 or more seconds, not {timeout!r}")
 
 
