@@ -1,0 +1,1 @@
+from tests.actors.support import rt, signals  # noqa: F401
