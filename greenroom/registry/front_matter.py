@@ -16,6 +16,8 @@ from greenroom.registry.keys import RESTRICTING, STRUCTURED, TOOL_LISTS, known_k
 
 _KEY = re.compile(r"""([^\S\n]*+)["']?([A-Za-z_$][\w.$-]*+)["']?[^\S\n]*+([:：=])(\s*+)""")  # noqa: RUF001
 _SPEAKERS = ("user", "assistant", "commentary", "human")
+# Each is a key in some files, and a label in the examples of others.
+_LABELS = ("agent", "ai", "claude", "context", "example", "input", "note", "output", "system")
 _BLOCK_MARK = re.compile(r"[|>][-+0-9]{0,2}[^\S\n]*(\n|$)")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.MULTILINE)
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b]")
@@ -30,6 +32,8 @@ class _Entry:
     lines: list[str]
     """What follows the colon, then the lines below."""
     in_example: bool = False
+    runs_on: bool = False
+    """Whether it has gone on over a line that is not indented, which YAML would not allow."""
 
     @property
     def meaning(self) -> str | None:
@@ -110,6 +114,7 @@ def _entries(lines: list[str], first_line: int) -> Iterator[_Entry]:
             entry = _Entry(match[2], number, [line[match.end() :]])
         elif entry:
             entry.lines.append(line)
+            entry.runs_on |= line[:1] not in " \t#"
         elif line.lstrip().startswith("{"):
             return  # JSON, which is YAML too.
         if entry and "example>" in line:
@@ -132,7 +137,7 @@ def _starts_entry(match: re.Match[str], above: _Entry | None, at_margin: set[str
     is_tidy = colon == ":" and (bool(space) or match.end() == len(match.string))
     if above.meaning != "description":
         return meaning is not None or is_tidy
-    if above.in_example and key not in ("model", "color"):
+    if (above.in_example and key not in ("model", "color")) or (above.runs_on and key in _LABELS):
         return False
     return meaning is not None or (is_tidy and not key[0].isupper() and key not in _SPEAKERS)
 

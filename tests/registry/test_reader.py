@@ -79,6 +79,7 @@ def test_a_definition_comes_back_from_json_unchanged(front_matter):
         ("|\n  Kept\n  ---\n  tools: prose", "Kept\n---\ntools: prose"),
         ("Say:\nContext: dusk\nuser: hi\nassistant: ok", "Say:\nContext: dusk\nuser: hi\nassistant: ok"),  # noqa: E501
         ("E.g.\n<example>\nname: tug\n</example>", "E.g.\n<example>\nname: tug\n</example>"),
+        ("Say:\nuser: hi\nagent: ok", "Say:\nuser: hi\nagent: ok"),
         ("2024", "2024"),
     ],
 )  # fmt: skip
