@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from greenroom.base.errors import InvalidInput
 from greenroom.base.extras import needs_extra
+from greenroom.llm.gateway import Endpoint
 from greenroom.local.errors import LocalModelError
 from greenroom.local.template import template_for
 
@@ -21,10 +22,13 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 @dataclass(frozen=True, slots=True)
 class LocalModel:
-    """What to pass as `Runtime(model=..., base_url=...)`."""
-
     name: str
     base_url: str
+
+    @property
+    def endpoint(self) -> Endpoint:
+        """With time-outs for a CPU, which says nothing for minutes while it reads a long prompt."""
+        return Endpoint(self.base_url, model=self.name, timeout=3600, stall_timeout=1800)
 
 
 @contextmanager

@@ -1,0 +1,106 @@
+"""Seeing a run through: showing its progress, asking its questions, and reporting its end."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import typer
+
+from greenroom import Run, RunResult, facts
+from greenroom.cli.host import Host
+from greenroom.cli.people import describe, put_to_the_user
+from greenroom.cli.plain import PlainLines
+from greenroom.cli.terminal import note, one_line, write, write_json
+from greenroom.cli.tree import RunTree
+
+WAITING = 3
+INTERRUPTED = 130
+
+
+class Follower:
+    def __init__(
+        self, host: Host, run: Run[Any], *, asks: bool, past: Sequence[facts.Entry] = ()
+    ) -> None:
+        self._host, self._run, self._asks = host, run, asks
+        self._tree = RunTree(past)
+        self.was_interrupted = False
+
+    def finish(self) -> RunResult[Any]:
+        """Until the run ends, or waits for an answer that nobody here can give."""
+        while (result := asyncio.run(self._watch())).status == "waiting" and self._asks:
+            try:
+                for pause in result.pauses:
+                    put_to_the_user(self._host, self._run, pause)
+            except EOFError:
+                note("")
+                waiting = self._host.blocking.wait(self._run.info()).result
+                return waiting or asyncio.run(self._watch())
+        return result
+
+    def finish_or_cancel(self) -> RunResult[Any]:
+        try:
+            return self.finish()
+        except KeyboardInterrupt:
+            self.was_interrupted = True
+            return self._host.blocking.wait(self._run.cancel())
+
+    async def _watch(self) -> RunResult[Any]:
+        resuming = asyncio.create_task(self._run.resume())
+        showing = asyncio.create_task(self._show())
+        try:
+            result = await resuming
+            if result.error is None or result.error.kind not in ("store", "interrupted"):
+                await showing
+            return result
+        finally:
+            showing.cancel()
+            await asyncio.gather(showing, return_exceptions=True)
+
+    async def _show(self) -> None:
+        if sys.stderr.isatty():
+            from greenroom.cli.live import LiveTree
+
+            view: LiveTree | PlainLines = LiveTree(self._tree, self._host.runtime.clock)
+        else:
+            view = PlainLines(self._tree)
+        with view:
+            async for signal in self._run.signals(self._tree.cursor):
+                view.show(signal)
+                self._tree.cursor = signal.sequence or self._tree.cursor
+
+
+def report(host: Host, run: Run[Any], result: RunResult[Any], *, as_json: bool) -> None:
+    """The answer goes to standard output, and everything about it to standard error."""
+    if result.status == "completed" and not as_json:
+        (write if isinstance(result.output, str) else write_json)(result.output)
+    for path in host.files_of(run):
+        note(f"saved {path}")
+    if result.status == "waiting":
+        _explain_the_wait(host, run, result)
+    elif result.status == "cancelled":
+        note("cancelled")
+    elif result.error is not None:
+        note(one_line(f"error: {result.error.message} ({result.error.kind})"))
+
+
+def conclude(
+    host: Host, run: Run[Any], result: RunResult[Any], *, as_json: bool, interrupted: bool = False
+) -> NoReturn:
+    report(host, run, result, as_json=as_json)
+    if as_json:
+        write_json(result.to_json())
+    raise typer.Exit(INTERRUPTED if interrupted else exit_status(result))
+
+
+def exit_status(result: RunResult[Any]) -> int:
+    return {"completed": 0, "waiting": WAITING}.get(result.status, 1)
+
+
+def _explain_the_wait(host: Host, run: Run[Any], result: RunResult[Any]) -> None:
+    for pause in result.pauses:
+        note(f"[{pause.id}] {describe(pause)}")
+    if host.options.store is None:
+        note("Nobody could answer, and with no --store the run ends here.")
+    else:
+        note(f"The run waits. With the same options, continue it by: greenroom answer {run.id}")

@@ -1,0 +1,169 @@
+"""A runtime put together from the command line's options."""
+
+import secrets
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from greenroom import (
+    BlockingRuntime,
+    Budget,
+    InvalidInput,
+    Run,
+    RunInfo,
+    Runtime,
+    Scope,
+    Workspace,
+)
+from greenroom.cli.endpoint import require_endpoint, served_model
+from greenroom.cli.folders import lasting_artifacts
+from greenroom.cli.logs import configure_logging
+from greenroom.cli.options import HostOptions, RequestOptions
+from greenroom.cli.terminal import note
+from greenroom.teams.bi import ArtifactStore, BiTeam, Database
+
+DEFAULT_TENANT = Scope().tenant
+
+_TEAM_AGENTS = ("bi-lead", "sql-analyst", "excel-analyst")
+_TEAM_NEEDS = ("tool:artifact_reader", "tool:draw_chart", "tool:export")
+
+
+class Host:
+    """The runtime has a thread of its own, which leaves this one for the terminal and Ctrl-C."""
+
+    def __init__(self, options: HostOptions, stack: ExitStack) -> None:
+        self.options = options
+        self._workspace = _workspace(options)
+        self._attached: list[str] = []
+        self._has_team = False
+        self._has_files_to_keep = False
+        self.artifacts = ArtifactStore(self._artifact_folder(stack))
+        # Before the model, so that a mistyped path is not found only after a long download.
+        self._team = BiTeam(
+            database=None if options.db is None else Database(_database_url(options.db)),
+            artifacts=self.artifacts,
+            knowledge=options.knowledge,
+            delegates=["*"] if options.agents else [],
+        )
+        self.blocking = BlockingRuntime(
+            **stack.enter_context(served_model(options)),
+            agents=options.agents,
+            mcp=options.mcp,
+            workspace=self._workspace,
+            store=options.store,
+            resume=False,
+        )
+        if options.agents is None:
+            for problem in self.runtime.registry.discover().errors:
+                note(f"not loaded: {problem}")
+        if options.db or options.knowledge:
+            self._install_team()
+        stack.callback(self.blocking.close)
+        self.blocking.open()
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.blocking.runtime
+
+    def prepare(self, agent: str, request: RequestOptions, *, in_session: bool = False) -> Scope:
+        """Check the agent's name and copy the attachments in, which takes a session."""
+        if request.attach or agent in _TEAM_AGENTS:
+            self._install_team()
+        if agent == "sql-analyst" and agent not in self.runtime.registry:
+            raise InvalidInput("sql-analyst needs a database: pass --db URL")
+        self.runtime.registry.get(agent)
+        session = request.session
+        if session is None and (in_session or request.attach):
+            session = f"cli-{secrets.token_hex(6)}"
+        scope = Scope(DEFAULT_TENANT if request.tenant is None else request.tenant, session)
+        self._attached = [self.artifacts.attach(scope, path).name for path in request.attach or ()]
+        return scope
+
+    def start(self, agent: str, prompt: str, scope: Scope, request: RequestOptions) -> Run[Any]:
+        if self._attached:
+            prompt += f"\n\nAttached files: {', '.join(self._attached)}"
+        budget = Budget(
+            tokens=request.max_tokens,
+            requests=request.max_requests,
+            seconds=request.max_seconds,
+            depth=request.max_depth,
+            agents=request.max_agents,
+        )
+        starting = self.runtime.start(
+            agent,
+            prompt,
+            tenant=scope.tenant,
+            session=scope.session,
+            budget=budget,
+            workspace=self._workspace,
+        )
+        return self.blocking.wait(starting)
+
+    def forget_attachments(self) -> None:
+        """The session's history names them by now."""
+        self._attached = []
+
+    def adopt(self, run: Run[Any]) -> RunInfo:
+        """Get ready to continue a run that another process began."""
+        info = self.blocking.wait(run.info())
+        if any(need in _TEAM_NEEDS for need in info.requires):
+            self._install_team()
+        return info
+
+    def files_of(self, run: Run[Any]) -> Sequence[Path]:
+        """The charts and exports that a run made. They stay when this process ends."""
+        if not self._has_team:
+            return []
+        info = self.blocking.wait(run.info())
+        made = self.artifacts.of_run(Scope(info.tenant, info.session, info.id))
+        files = [each.path for each in made if each.kind in ("chart", "export")]
+        self._has_files_to_keep |= bool(files)
+        return files
+
+    def _install_team(self) -> None:
+        """Only when it is wanted, or its agents would be offered to everybody's `task`."""
+        if not self._has_team:
+            self._has_team = True
+            self._team.install(self.runtime)
+
+    def _artifact_folder(self, stack: ExitStack) -> Path:
+        if self.options.artifacts is not None:
+            return self.options.artifacts
+        if self.options.store is not None:
+            return lasting_artifacts(self.options.store)
+        folder = Path(tempfile.mkdtemp(prefix="greenroom-"))
+        stack.callback(lambda: self._has_files_to_keep or shutil.rmtree(folder, ignore_errors=True))
+        return folder
+
+
+@contextmanager
+def hosting(options: HostOptions) -> Iterator[Host]:
+    """Leaving hands unfinished runs back to the store, and so does SIGTERM."""
+    configure_logging(verbose=options.verbose)
+    require_endpoint(options)
+    with ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _leave))
+        yield Host(options, stack)
+
+
+def _leave(number: int, _frame: object) -> None:
+    raise SystemExit(128 + number)
+
+
+def _workspace(options: HostOptions) -> Workspace | None:
+    allowed = [name for text in options.allow or () for name in text.replace(",", " ").split()]
+    if options.workspace is not None:
+        return Workspace(options.workspace, allow=[name.capitalize() for name in allowed])
+    if allowed:
+        raise InvalidInput("--allow is for the tools of a workspace: pass --workspace DIR too")
+    return None
+
+
+def _database_url(given: str) -> str:
+    if "://" in given or not (file := Path(given).expanduser()).is_file():
+        return given
+    return f"{'duckdb' if file.suffix in ('.duckdb', '.ddb') else 'sqlite'}:///{file}"

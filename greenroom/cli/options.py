@@ -1,0 +1,115 @@
+"""The options that several commands share, declared once and in groups."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Log more, with tracebacks.")]
+Tenant = Annotated[str, Option(metavar="NAME", help="Whose runs these are.")]
+Store = Annotated[
+    str | None,
+    Option(
+        metavar="URL", envvar="GREENROOM_STORE", help="A SQLite file or PostgreSQL URL for runs."
+    ),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            envvar="GREENROOM_MODEL",
+            help="The endpoint's model, or local:OWNER/NAME or local:FILE.gguf to serve one here.",
+        ),
+    ] = None
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The endpoint, in place of OPENAI_BASE_URL.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostOptions(ModelOptions):
+    """What a process needs in order to work on runs."""
+
+    agents: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="Load these agents, and not the discovered ones. Repeatable."),
+    ] = None
+    db: Annotated[
+        str | None, Option(metavar="URL", help="A SQLite, DuckDB or PostgreSQL database to query.")
+    ] = None
+    knowledge: Annotated[
+        Path | None, Option(metavar="DIR", help="Notes for bi-lead to search.")
+    ] = None
+    artifacts: Annotated[
+        Path | None,
+        Option(metavar="DIR", envvar="GREENROOM_ARTIFACTS", help="Keep files and charts here."),
+    ] = None
+    workspace: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder that agents may read, and ask to change.")
+    ] = None
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="TOOLS", help="Which of Write, Edit and Bash run unasked. Repeatable."),
+    ] = None
+    mcp: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A .mcp.json of servers. Repeatable.")
+    ] = None
+    store: Store = None
+    verbose: Verbose = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestOptions:
+    """What is recorded with a run when it starts."""
+
+    attach: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A spreadsheet or CSV file. Repeatable.")
+    ] = None
+    session: Annotated[
+        str | None, Option(metavar="NAME", help="Continue this session's history, in the store.")
+    ] = None
+    tenant: Annotated[
+        str | None, Option(metavar="NAME", help="Whose run it is.  [default: default]")
+    ] = None
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=0, help="A budget of tokens for the whole run.")
+    ] = None
+    max_requests: Annotated[int | None, Option(metavar="N", min=0, help="Of model requests.")] = (
+        None
+    )
+    max_seconds: Annotated[float | None, Option(metavar="N", min=0, help="Of working time.")] = None
+    max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Of nesting.")] = None
+    max_agents: Annotated[int | None, Option(metavar="N", min=0, help="Of agents started.")] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, and give the command the dataclass."""
+    shown: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(group := parameter.annotation):
+            groups[name] = group
+            shown += inspect.signature(group).parameters.values()  # type: ignore[arg-type]
+        else:
+            shown.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    @wraps(command)
+    def gathering(**given: Any) -> None:
+        gathered = {
+            name: group(**{field: given.pop(field) for field in group.__dataclass_fields__})
+            for name, group in groups.items()
+        }
+        command(**given, **gathered)
+
+    gathering.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in shown}
+    return gathering

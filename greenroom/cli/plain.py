@@ -1,0 +1,46 @@
+"""A run as one line for each thing that happens, for a pipe or a file."""
+
+from typing import Any, Self
+
+from greenroom import Signal, Usage, facts
+from greenroom.cli.terminal import duration, note, one_line
+from greenroom.cli.tree import RunTree, brief
+
+_WIDTH = 160
+
+
+class PlainLines:
+    def __init__(self, tree: RunTree) -> None:
+        self._tree = tree
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def show(self, signal: Signal) -> None:
+        self._tree.add(signal.type, signal.data, signal.agent_path, signal.timestamp)
+        if (root := self._tree.root) and (news := _news(signal.data)):
+            elapsed = duration(signal.timestamp - root.started)
+            note(f"{elapsed:>7}  {one_line(f'{signal.agent_path}: {news}', _WIDTH)}")
+
+
+def spending(usage: Usage) -> str:
+    requests = f"{usage.requests:,} request{'' if usage.requests == 1 else 's'}"
+    return f"{requests}, {usage.total_tokens:,} tokens"
+
+
+def _news(fact: Any) -> str | None:
+    match fact:
+        case facts.ConversationStarted():
+            return "started"
+        case facts.ToolStarted():
+            return f"calls {fact.tool}({brief(fact.arguments)})"
+        case facts.ToolFinished():
+            return f"{fact.tool} {fact.outcome}{'' if fact.outcome == 'ok' else f': {fact.text}'}"
+        case facts.PauseOpened():
+            return f"waits for a person: {fact.pause.tool}"
+        case facts.ConversationFinished():
+            return f"{fact.status}, {spending(fact.usage)}"
+    return None

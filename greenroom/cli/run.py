@@ -1,0 +1,74 @@
+"""`greenroom run`, and the two commands that continue a stored run."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from greenroom.cli.options import AsJson, HostOptions, RequestOptions, with_groups
+from greenroom.cli.terminal import is_interactive
+
+
+@with_groups
+def run(
+    agent: Annotated[str, Argument(metavar="AGENT", help="Such as bi-lead, or one of yours.")],
+    prompt: Annotated[str, Argument(metavar="PROMPT", help="Or -, to read standard input.")],
+    options: HostOptions,
+    request: RequestOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Put one prompt to an agent. Exits with 0 only if it completes."""
+    import sys
+
+    from greenroom import InvalidInput
+    from greenroom.cli.following import Follower, conclude
+    from greenroom.cli.host import hosting
+
+    if not (prompt := sys.stdin.read() if prompt == "-" else prompt).strip():
+        raise InvalidInput("the prompt is empty")
+    with hosting(options) as host:
+        started = host.start(agent, prompt, host.prepare(agent, request), request)
+        follower = Follower(host, started, asks=is_interactive())
+        result = follower.finish_or_cancel()
+        conclude(host, started, result, as_json=as_json, interrupted=follower.was_interrupted)
+
+
+@with_groups
+def resume(
+    run_id: Annotated[str | None, Argument(metavar="[RUN_ID]")] = None,
+    *,
+    options: HostOptions,
+    request: RequestOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Continue an interrupted run, or every one."""
+    from greenroom.cli.continuing import resume_all, resume_one, stored_host
+
+    with stored_host(options) as host:
+        if run_id is None:
+            resume_all(host, request.tenant, as_json=as_json)
+        else:
+            resume_one(host, run_id, request.tenant, as_json=as_json)
+
+
+@with_groups
+def answer(
+    run_id: Annotated[str, Argument(metavar="RUN_ID")],
+    text: Annotated[str | None, Argument(metavar="[TEXT]", help="Answers a question.")] = None,
+    approve: Annotated[bool, Option("--approve", help="Let the call run.")] = False,
+    arguments: Annotated[
+        str | None, Option(metavar="JSON", help="Approve it with these arguments.")
+    ] = None,
+    deny: Annotated[bool, Option("--deny", help="Refuse, with TEXT as the reason.")] = False,
+    pause: Annotated[str | None, Option(metavar="ID", help="Which, if several wait.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="Who answers. By default, you.")] = None,
+    *,
+    options: HostOptions,
+    request: RequestOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a waiting run, and continue it. With no answer given, it asks."""
+    from greenroom.cli.continuing import answer_one, chosen_answer, stored_host
+
+    given = chosen_answer(text, approve=approve, arguments=arguments, deny=deny)
+    with stored_host(options) as host:
+        answer_one(host, run_id, request.tenant, given, pause_id=pause, by=by, as_json=as_json)

@@ -1,0 +1,97 @@
+"""`greenroom runs` and `greenroom cancel`: what can be done to stored runs with no model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from greenroom import BlockingRuntime, InvalidInput, NotFound
+from greenroom.cli.logs import configure_logging
+from greenroom.cli.options import AsJson, Store, Tenant
+from greenroom.cli.terminal import note, write, write_json
+
+app = typer.Typer(help="Look at the runs in a store.", no_args_is_help=True)
+
+RunId = Annotated[str, typer.Argument(metavar="RUN_ID")]
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+
+
+@app.command("list")
+def list_runs(
+    store: Store = None,
+    tenant: Tenant = "default",
+    status: Status | None = None,
+    session: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1)] = 50,
+    before: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Older than this.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a tenant's runs, newest first."""
+    from greenroom.cli.transcript import as_data, table
+
+    with _opened(store) as rt:
+        runs = rt.list_runs(
+            tenant=tenant, status=status, session=session, before=before, limit=limit
+        )
+    if as_json:
+        write_json(as_data(list(runs)))
+    elif runs:
+        write(table(runs))
+    else:
+        note(f"The tenant {tenant!r} has no such runs.")
+
+
+@app.command()
+def show(
+    run_id: RunId,
+    store: Store = None,
+    tenant: Tenant = "default",
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten messages.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's tree, with its messages, tokens and times."""
+    from greenroom.cli.transcript import as_data, transcript
+
+    with _opened(store) as rt:
+        run = rt.get_run(run_id, tenant=tenant)
+        info, entries = run.info(), run.entries()
+    if as_json:
+        typed = [{"type": entry.fact.signal_type, **as_data(entry)} for entry in entries]
+        write_json({**as_data(info), "entries": typed})
+    else:
+        write("\n".join(transcript(info, entries, full=full)))
+
+
+def cancel(
+    run_id: RunId, store: Store = None, tenant: Tenant = "default", as_json: AsJson = False
+) -> None:
+    """Stop a stored run, whichever process has it. Exits with 1 if it had ended otherwise."""
+    with _opened(store) as rt:
+        result = rt.get_run(run_id, tenant=tenant).cancel()
+    if as_json:
+        write_json(result.to_json())
+    if result.status != "cancelled":
+        note(f"error: run {run_id} had already {result.status}")
+        raise typer.Exit(1)
+    note(f"cancelled {run_id}")
+
+
+def existing_store(store: str | None) -> str:
+    """Opening a mistyped path would make an empty store there."""
+    from greenroom.cli.folders import sqlite_file
+
+    if store is None:
+        raise InvalidInput("name the store with --store, or in GREENROOM_STORE")
+    file: Path | None = sqlite_file(store)
+    if file is not None and not file.exists() and "=" not in store:  # That may be a password.
+        raise NotFound(f"there is no store at {file}")
+    return store
+
+
+@contextmanager
+def _opened(store: str | None) -> Iterator[BlockingRuntime]:
+    configure_logging()
+    with BlockingRuntime(store=existing_store(store), resume=False) as rt:
+        yield rt
