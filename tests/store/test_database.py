@@ -107,7 +107,8 @@ from sqlalchemy import MetaData
 from greenroom.store import Component, Database
 print("ready", flush=True)
 input()
-asyncio.run(Database(sys.argv[1]).install(Component("notes", MetaData(), pathlib.Path(sys.argv[2]))))
+notes = Component("notes", MetaData(), pathlib.Path(sys.argv[2]))
+asyncio.run(Database(sys.argv[1]).install(notes))
 print("alembic" in sys.modules)
 """
 

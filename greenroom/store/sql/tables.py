@@ -1,0 +1,108 @@
+"""The tables as they are now. A change here needs a new file in migrations/.
+
+JSON is kept as text, where a NUL is an escape that PostgreSQL has no quarrel with. The migrations
+have the indexes.
+"""
+
+from pathlib import Path
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
+
+from greenroom.store.database import Component
+
+metadata = MetaData()
+STORE = Component("store", metadata, Path(__file__).parent / "migrations")
+
+# SQLite numbers rows by itself only in a column called INTEGER, which there has 64 bits.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+owners = Table(
+    "greenroom_owners",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("alive_until", Double, nullable=False),
+)
+
+runs = Table(
+    "greenroom_runs",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("session", Text),
+    Column("idempotency_key", Text),
+    Column("details", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("ended_at", Double),
+    # The sequence of the entry that has its result. A run without one is active.
+    Column("result_entry", BigInteger),
+    Column("owner", Text),
+    Column("epoch", Integer, nullable=False),
+    Column("is_cancelled", Boolean, nullable=False),
+)
+
+entries = Table(
+    "greenroom_entries",
+    metadata,
+    Column("run", BigInteger, ForeignKey(runs.c.number, ondelete="CASCADE"), primary_key=True),
+    Column("sequence", BigInteger, primary_key=True),
+    Column("timestamp", Double, nullable=False),
+    Column("agent_path", Text),
+    Column("type", Text, nullable=False),
+    Column("fact", Text, nullable=False),
+)
+
+pauses = Table(
+    "greenroom_pauses",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("run", BigInteger, ForeignKey(runs.c.number, ondelete="CASCADE"), nullable=False),
+    Column("id", Text, nullable=False),
+    Column("pause", Text, nullable=False),
+    Column("expires_at", Double),
+    Column("is_open", Boolean, nullable=False),
+    # Only until the journal has it.
+    Column("answer", Text),
+)
+
+sessions = Table(
+    "greenroom_sessions",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("used_at", Double, nullable=False),
+)
+
+# The messages that one run added to a session.
+turns = Table(
+    "greenroom_turns",
+    metadata,
+    Column(
+        "session", BigInteger, ForeignKey(sessions.c.number, ondelete="CASCADE"), primary_key=True
+    ),
+    Column("run", BigInteger, primary_key=True),
+    Column("messages", Text, nullable=False),
+)
+
+spending = Table(
+    "greenroom_spending",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("at", Double, primary_key=True),
+    Column("resource", Text, primary_key=True),
+    Column("amount", Double, nullable=False),
+)
