@@ -32,7 +32,9 @@ class PoolManager(Agent[PoolState, actions.PoolAction]):
         moves = Moves(state, action.at)
         if (result := _HANDLERS[type(action)](moves, action)) is not None:
             moves.directives.append(Reply(result))
-        moves.serve_queue()
+        # These free no worker, so a long queue need not be read again.
+        if not isinstance(action, actions.Allocate | actions.Promote | actions.Watch):
+            moves.serve_queue()
         changed = moves.state()
         if not isinstance(action, actions.Watch) and changed != state:
             moves.directives.append(PoolEvent("pool.changed", summary_of(changed)))

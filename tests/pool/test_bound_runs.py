@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from greenroom import Definition, Runtime
-from greenroom.testing import ScriptedServer, SignalRecorder, call, fail, stall
+from greenroom.testing import ScriptedModel, ScriptedServer, SignalRecorder, call, fail, stall
 
 TEAM = [
     Definition(name="lead", description="Leads.", tools=["task"]),
@@ -132,3 +132,32 @@ async def test_a_run_that_waits_for_a_person_holds_no_worker():
         assert (await pool.summary()).available == 1
         await run.answer(pause.id, "That one.")
         assert (await run.result()).output == "done"
+
+
+async def test_a_shutdown_leaves_seated_and_queued_runs_for_the_next_pool(tmp_path):
+    options = {"definitions": TEAM, "store": tmp_path / "runs.db"}
+    async with Runtime(model=ScriptedModel([stall()]), **options) as rt:
+        heard = SignalRecorder(rt.bus)
+        pool = await rt.start_pool(size=1)
+        ids = [(await rt.start("clerk", "Go.", pool=pool)).id for _ in range(2)]
+        await heard.wait_for("model.requested")
+        await heard.wait_for("pool.changed", 2)
+        statistics = rt.statistics()
+        assert (statistics.pool_workers, statistics.pool_requests_waiting) == (1, 1)
+
+    async with Runtime(model=ScriptedModel(["done", "done"]), **options) as rt:
+        pool = await rt.start_pool(size=2, cooldown=3600)
+        assert [(await (await rt.get_run(id)).result()).output for id in ids] == ["done", "done"]
+        assert (await pool.summary()).resting == 2
+
+
+async def test_stopping_the_pool_ends_its_runs_with_a_typed_outcome():
+    async with serving({"clerk": [stall()]}) as rt:
+        heard = SignalRecorder(rt.bus)
+        pool = await rt.start_pool(size=1)
+        runs = [await rt.start("clerk", "Go.", pool=pool) for _ in range(2)]
+        await heard.wait_for("model.requested")
+        await pool.stop()
+        seated, queued = [await run.result() for run in runs]
+    assert (seated.status, queued.status) == ("cancelled", "failed")
+    assert "was stopped" in queued.error.message

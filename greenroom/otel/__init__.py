@@ -1,0 +1,8 @@
+"""OpenTelemetry traces of runs, following the GenAI span conventions."""
+
+from greenroom.base.extras import needs_extra
+
+with needs_extra("otel"):
+    from greenroom.otel.tracing import Tracing, instrument
+
+__all__ = ["Tracing", "instrument"]
