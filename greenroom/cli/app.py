@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from greenroom.cli import agents, org, run, runs
+from greenroom.cli import agents, chat, demo, org, run, runs
 
 app = typer.Typer(
     help="Run LLM agents that delegate to one another, and look after their runs.",
@@ -33,7 +33,9 @@ def _root(
     pass
 
 
+app.command()(demo.demo)
 app.command()(run.run)
+app.command()(chat.chat)
 app.command()(run.resume)
 app.command()(run.answer)
 app.command()(runs.cancel)

@@ -1,6 +1,7 @@
 """Seeing a run through: showing its progress, asking its questions, and reporting its end."""
 
 import asyncio
+import json
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -73,7 +74,8 @@ class Follower:
 def report(host: Host, run: Run[Any], result: RunResult[Any], *, as_json: bool) -> None:
     """The answer goes to standard output, and everything about it to standard error."""
     if result.status == "completed" and not as_json:
-        (write if isinstance(result.output, str) else write_json)(result.output)
+        output = result.output
+        write(output if isinstance(output, str) else json.dumps(result.to_json()["output"]))
     for path in host.files_of(run):
         note(f"saved {path}")
     if result.status == "waiting":

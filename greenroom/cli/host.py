@@ -136,8 +136,12 @@ class Host:
         if self.options.store is not None:
             return lasting_artifacts(self.options.store)
         folder = Path(tempfile.mkdtemp(prefix="greenroom-"))
-        stack.callback(lambda: self._has_files_to_keep or shutil.rmtree(folder, ignore_errors=True))
+        stack.callback(self._tidy, folder)
         return folder
+
+    def _tidy(self, folder: Path) -> None:
+        if not self._has_files_to_keep:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from greenroom.cli.terminal import is_interactive
 
 @with_groups
 def run(
-    agent: Annotated[str, Argument(metavar="AGENT", help="Such as bi-lead, or one of yours.")],
-    prompt: Annotated[str, Argument(metavar="PROMPT", help="Or -, to read standard input.")],
+    agent: Annotated[str, Argument(help="Such as bi-lead, or one of yours.")],
+    prompt: Annotated[str, Argument(help="Or -, to read standard input.")],
     options: HostOptions,
     request: RequestOptions,
     as_json: AsJson = False,

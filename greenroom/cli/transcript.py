@@ -49,9 +49,9 @@ def transcript(info: RunInfo, entries: Sequence[facts.Entry], *, full: bool) -> 
                 body = text.splitlines() if full else [one_line(text, _WIDTH)]
                 gap = "\n" + " " * (len(margin) + 4)
                 yield f"{margin}  {one_line(label)}{': ' if text else ''}{gap.join(body)}"
-            if isinstance(entry.fact, facts.ToolStarted):
-                if child := children.pop((path, entry.fact.call_id), None):
-                    yield from lines(child, indent + "    ")
+            call_id = entry.fact.call_id if isinstance(entry.fact, facts.ToolStarted) else ""
+            if child := children.pop((path, call_id), None):
+                yield from lines(child, indent + "    ")
 
     session = f", session {info.session}" if info.session else ""
     spent = f", {spending(info.result.usage)}" if info.result else ""
