@@ -1,1 +1,55 @@
-"""Specialists that answer questions about an organization, from its own data."""
+"""An organization's agents: built-in specialists, custom agents, an assistant and group chat."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from greenroom import needs_extra
+from greenroom.teams.org.chat_models import (
+    AgentFailure,
+    Answer,
+    ArtifactInfo,
+    ChatMessage,
+    Conversation,
+    ConversationChanges,
+    NewConversation,
+    NewMessage,
+    OpenPause,
+    Participant,
+    ToolUse,
+    Turn,
+)
+from greenroom.teams.org.models import AgentChanges, LockedFields, NewAgent, OrgAgent, Page
+from greenroom.teams.org.specialists import BUILT_IN_SPECIALISTS, Specialist
+
+if TYPE_CHECKING:
+    from greenroom.teams.org.orchestrator import Orchestrator
+
+__all__ = [
+    "BUILT_IN_SPECIALISTS",
+    "AgentChanges",
+    "AgentFailure",
+    "Answer",
+    "ArtifactInfo",
+    "ChatMessage",
+    "Conversation",
+    "ConversationChanges",
+    "LockedFields",
+    "NewAgent",
+    "NewConversation",
+    "NewMessage",
+    "OpenPause",
+    "Orchestrator",
+    "OrgAgent",
+    "Page",
+    "Participant",
+    "Specialist",
+    "ToolUse",
+    "Turn",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Orchestrator":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with needs_extra("store"):  # On use: SQLAlchemy is optional, and slow to import.
+        return import_module(".orchestrator", __name__).Orchestrator

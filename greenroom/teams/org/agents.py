@@ -1,0 +1,195 @@
+"""Each organization's agents, in the store."""
+
+import uuid
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from pydantic.alias_generators import to_camel
+from sqlalchemy import Connection, select
+
+from greenroom import Clock, Conflict, InvalidInput, LimitReached, NotFound, check_name
+from greenroom.store import Database
+from greenroom.teams.org.models import AgentChanges, LockedFields, NewAgent, OrgAgent, now
+from greenroom.teams.org.speakers import EVERYONE, folded
+from greenroom.teams.org.specialists import Specialist
+from greenroom.teams.org.tables import COMPONENT, agents
+
+T = TypeVar("T")
+
+MAX_CUSTOM_AGENTS = 200
+
+_OPEN_ON_BUILT_IN = frozenset({"custom_instructions", "is_active"})
+_OPEN_ON_CUSTOM = frozenset(NewAgent.model_fields) - {"agent_type"}
+
+
+class Agents:
+    """An organization gets its built-in agents at first use."""
+
+    def __init__(
+        self,
+        database: Database,
+        clock: Clock,
+        specialists: Mapping[str, Specialist],
+        providers: Collection[str] | None,
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self._specialists = specialists
+        self._providers = providers
+        for specialist in specialists.values():
+            self._check_provider(specialist.provider)
+
+    async def list(
+        self, organization: str, *, type: Literal["builtin", "custom"] | None = None
+    ) -> Sequence[OrgAgent]:
+        """Built-in agents first, then by `sort_order` and name."""
+        if type not in (None, "builtin", "custom"):
+            raise InvalidInput(f"type must be 'builtin' or 'custom', not {type!r:.60}")
+        check_name("an organization", organization)
+        await self._database.install(COMPONENT)
+        found = await self._database.read(lambda connection: self._read(connection, organization))
+        if sum(each.is_system_provided for each in found) < len(self._specialists):
+            found = await self._write(organization, lambda _, seeded: seeded)
+        return [each for each in found if type in (None, each.agent_type.lower())]
+
+    async def get(self, organization: str, agent_id: str) -> OrgAgent:
+        return find(await self.list(organization), agent_id)
+
+    async def create(self, organization: str, agent: NewAgent | Mapping[str, Any]) -> OrgAgent:
+        fields = dict(NewAgent.parse(agent))
+        made = self._new(organization, str(uuid.uuid4()), fields)
+        self._check_provider(made.provider)
+
+        def add(connection: Connection, others: Sequence[OrgAgent]) -> OrgAgent:
+            if len(others) - len(self._specialists) >= MAX_CUSTOM_AGENTS:
+                raise LimitReached(f"an organization may have {MAX_CUSTOM_AGENTS} custom agents")
+            _check_free(made, others)
+            return self._save(connection, made)
+
+        return await self._write(organization, add)
+
+    async def update(
+        self, organization: str, agent_id: str, changes: AgentChanges | Mapping[str, Any]
+    ) -> OrgAgent:
+        """Raises `LockedFields`, and changes nothing, if a locked field has a new value."""
+        given = AgentChanges.parse(changes)
+
+        def change(connection: Connection, everyone: Sequence[OrgAgent]) -> OrgAgent:
+            old = find(everyone, agent_id)
+            new = _changed(old, given).model_copy(update={"updated_at": now(self._clock)})
+            if new.name != old.name:
+                _check_free(new, everyone)
+            if new.provider != old.provider:
+                self._check_provider(new.provider)
+            return self._save(connection, new)
+
+        return await self._write(organization, change)
+
+    async def delete(self, organization: str, agent_id: str) -> None:
+        """Hide a custom agent and free its name. What it said stays in each history."""
+
+        def hide(connection: Connection, everyone: Sequence[OrgAgent]) -> None:
+            agent = find(everyone, agent_id)
+            if agent.is_system_provided:
+                raise InvalidInput(
+                    f"{agent.name} is built in and cannot be deleted; set isActive to false"
+                )
+            self._save(connection, agent, deleted_at=self._clock.now())
+
+        await self._write(organization, hide)
+
+    async def seed(self, organization: str, *, reset: bool = False) -> Sequence[OrgAgent]:
+        """Add missing built-in agents. `reset` also enables all and clears their instructions."""
+
+        def restore(connection: Connection, everyone: Sequence[OrgAgent]) -> None:
+            fresh = {"is_active": True, "custom_instructions": None, "updated_at": now(self._clock)}
+            for agent in everyone:
+                if agent.is_system_provided:
+                    self._save(connection, agent.model_copy(update=fresh))
+
+        if reset:
+            await self._write(organization, restore)
+        return await self.list(organization, type="builtin")
+
+    async def _write(
+        self, organization: str, change: Callable[[Connection, Sequence[OrgAgent]], T]
+    ) -> T:
+        check_name("an organization", organization)
+        await self._database.install(COMPONENT)
+
+        def work(connection: Connection) -> T:
+            self._database.lock(connection, agents.name, organization)
+            present = {each.specialist_key for each in self._read(connection, organization)}
+            for key in self._specialists.keys() - present:
+                fields = self._specialists[key].agent_fields()
+                self._save(connection, self._new(organization, str(uuid.uuid4()), fields))
+            return change(connection, self._read(connection, organization))
+
+        return await self._database.write(work)
+
+    def _read(self, connection: Connection, organization: str) -> Sequence[OrgAgent]:
+        live = select(agents.c.json).where(
+            agents.c.tenant == organization, agents.c.deleted_at.is_(None)
+        )
+        stored = [OrgAgent.model_validate_json(each) for each in connection.scalars(live)]
+        by_key = {each.specialist_key: each for each in stored}
+        built_in = [
+            by_key[key].model_copy(update={**specialist.agent_fields(), "sort_order": order})
+            for order, (key, specialist) in enumerate(self._specialists.items())
+            if key in by_key
+        ]
+        custom = (each for each in stored if not each.is_system_provided)
+        return built_in + sorted(custom, key=lambda each: (each.sort_order, folded(each.name)))
+
+    def _save(
+        self, connection: Connection, agent: OrgAgent, deleted_at: float | None = None
+    ) -> OrgAgent:
+        values = {"json": agent.model_dump_json(), "deleted_at": deleted_at}
+        connection.execute(
+            self._database.insert(agents)
+            .values(tenant=agent.organization_id, id=agent.id, **values)
+            .on_conflict_do_update(index_elements=agents.primary_key, set_=values)
+        )
+        return agent
+
+    def _new(self, organization: str, agent_id: str, fields: Mapping[str, Any]) -> OrgAgent:
+        check_name("an organization", organization)
+        at = now(self._clock)
+        return OrgAgent(
+            id=agent_id, organization_id=organization, created_at=at, updated_at=at, **fields
+        )
+
+    def _check_provider(self, provider: str) -> None:
+        if self._providers is not None and provider not in self._providers:
+            known = ", ".join(self._providers)
+            raise InvalidInput(f"provider: no endpoint is named {provider!r}; there are: {known}")
+
+
+def find(everyone: Sequence[OrgAgent], agent_id: str) -> OrgAgent:
+    for agent in everyone:
+        if agent.id == agent_id:
+            return agent
+    raise NotFound(f"there is no agent {agent_id!r:.60}")
+
+
+def _changed(agent: OrgAgent, given: AgentChanges) -> OrgAgent:
+    sent = given.model_fields_set - {"updated_at"}
+    changes = {name: new for name, new in given if name in sent and new != getattr(agent, name)}
+    if agent.is_system_provided:
+        editable, why = (
+            _OPEN_ON_BUILT_IN,
+            "a built-in agent takes only customInstructions, isActive",
+        )
+    else:
+        editable, why = _OPEN_ON_CUSTOM, "Greenroom sets that"
+    if locked := [to_camel(name) for name in changes if name not in editable]:
+        raise LockedFields(locked, why)
+    return OrgAgent.parse({**agent.model_dump(), **{to_camel(k): v for k, v in changes.items()}})
+
+
+def _check_free(agent: OrgAgent, everyone: Sequence[OrgAgent]) -> None:
+    name = folded(agent.name)
+    if name in EVERYONE or "@" in name:
+        raise InvalidInput(f"name: {agent.name!r} could not be mentioned; choose another")
+    if any(folded(other.name) == name and other.id != agent.id for other in everyone):
+        raise Conflict(f"name: there is already an agent named {agent.name!r}")

@@ -1,0 +1,159 @@
+"""Conversations, their messages, and the report that comes with each answer."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from greenroom.teams.org.models import AgentType, Line, Model, Text
+
+ReplyStatus = Literal["writing", "waiting", "completed", "partial", "failed", "cancelled"]
+TurnStatus = Literal["idle", "working", "waiting"]
+
+Participants = Annotated[tuple[Line, ...], Field(max_length=50)]
+AgentTurns = Annotated[int, Field(ge=1, le=20)]
+
+
+class ToolUse(Model):
+    """A tool call that a model made, whether or not it was allowed to run."""
+
+    agent: str
+    agent_path: str
+    tool: str
+    arguments: dict[str, Any]
+    outcome: Literal["ok", "error", "timed_out", "denied", "cancelled", "unknown", "pending"]
+
+
+class AgentFailure(Model):
+    agent: str
+    kind: str
+    message: str
+    retryable: bool = False
+
+
+class OpenPause(Model):
+    """A question, whose text is `arguments["question"]`, or a tool call to approve."""
+
+    id: str
+    kind: Literal["question", "approval"]
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    expires_at: datetime | None = None
+
+
+class ArtifactInfo(Model):
+    name: str
+    kind: Literal["attachment", "result", "chart", "export"]
+    media_type: str
+    size: int
+
+
+class Report(Model):
+    message: str = ""
+    """Empty until there is an answer. It is a model's or a person's text: show it as text."""
+    status: ReplyStatus = "completed"
+    """`partial` when an agent that was consulted gave no answer, as `message` then says."""
+    run_id: str | None = None
+    agents_consulted: tuple[str, ...] = ()
+    """The names of those that were asked, at any depth, including any that failed."""
+    routed_by: Literal["model", "expertise"] | None = None
+    tool_calls: tuple[ToolUse, ...] = ()
+    context_used: tuple[str, ...] = ()
+    """The scopes whose records or findings a specialist was shown."""
+    failures: tuple[AgentFailure, ...] = ()
+    """The agents that were consulted and gave no answer."""
+    error: AgentFailure | None = None
+    """Why the agent that was addressed gave none."""
+    pauses: tuple[OpenPause, ...] = ()
+    artifacts: tuple[ArtifactInfo, ...] = ()
+    """What a person attached, or the tables, charts and exports that the run made."""
+
+
+class Answer(Report):
+    """What `orchestrate` and `consult` return."""
+
+    conversation_id: str | None = None
+
+
+class ChatMessage(Report):
+    """A reply is stored as soon as its speaker is chosen, and changes until its run has ended."""
+
+    id: str
+    conversation_id: str
+    turn_id: str
+    """The id of the person's message that began the turn."""
+    position: int
+    """Its place in the conversation, from 1."""
+    revision: int
+    """The conversation's revision when it last changed: a cursor for `follow`."""
+    sender_type: Literal["user", "agent", "assistant"]
+    sender_name: str | None = None
+    agent_id: str | None = None
+    agent_type: AgentType | None = None
+    mentions: tuple[str, ...] = ()
+    """Agent ids."""
+    created_at: datetime
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("writing", "waiting")
+
+
+class NewMessage(Model):
+    message: Text
+    sender_name: Line | None = None
+    attachments: Annotated[tuple[Line, ...], Field(max_length=20)] = ()
+    """Names of the conversation's artifacts."""
+    idempotency_key: Line | None = None
+    """Sending again with the same key gives the same turn."""
+
+
+class Turn(Model):
+    """A person's message, then the replies to it so far."""
+
+    id: str
+    conversation_id: str
+    status: Literal["working", "waiting", "finished"]
+    messages: tuple[ChatMessage, ...]
+
+
+class Participant(Model):
+    id: str
+    name: str
+    role_title: str
+    agent_type: AgentType
+    avatar_url: str | None
+    avatar_color: str | None
+    is_active: bool
+
+
+class NewConversation(Model):
+    title: Line | None = None
+    """By default, the start of the first message."""
+    participant_ids: Participants = ()
+    """With none, the assistant answers."""
+    max_agent_turns: AgentTurns = 4
+    """The most replies that one message can lead to."""
+
+
+class ConversationChanges(Model):
+    """Fields that are left out or null stay as they are."""
+
+    title: Line | None = None
+    participant_ids: Participants | None = None
+    max_agent_turns: AgentTurns | None = None
+
+
+class Conversation(Model):
+    id: str
+    """Also the session of its runs and artifacts."""
+    organization_id: str
+    title: str | None
+    participants: tuple[Participant, ...]
+    max_agent_turns: int
+    status: TurnStatus
+    message_count: int
+    revision: int
+    created_at: datetime
+    updated_at: datetime

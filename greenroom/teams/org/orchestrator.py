@@ -1,0 +1,116 @@
+"""The object that a host builds over its runtime."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from greenroom import Conflict, InvalidInput, NotFound, Runtime
+from greenroom.store import SqlStore
+from greenroom.teams.org.agents import Agents
+from greenroom.teams.org.casting import Casting
+from greenroom.teams.org.chat import Chat
+from greenroom.teams.org.chat_models import Answer, NewConversation, NewMessage, Report
+from greenroom.teams.org.chat_store import ChatStore
+from greenroom.teams.org.context import ContextLoader
+from greenroom.teams.org.data.sql import SqlOrgData
+from greenroom.teams.org.files import ArtifactSource, Files
+from greenroom.teams.org.reports import read_report
+from greenroom.teams.org.room import Address
+from greenroom.teams.org.routing import Routing
+from greenroom.teams.org.speakers import folded
+from greenroom.teams.org.specialists import BUILT_IN_SPECIALISTS, Specialist
+from greenroom.teams.org.tables import COMPONENT
+from greenroom.teams.org.turns import Turns
+from greenroom.teams.org.upkeep import Upkeep
+
+
+class Orchestrator:
+    """Use it as `async with Orchestrator(rt) as orchestrator:`, inside an open runtime's block.
+
+    An organization is a tenant. `specialists` adds built-in agents, or replaces those of the same
+    key. `tools` are for the assistant and custom agents, and `delegates` are registered agents
+    that they may consult, where the runtime offers them.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        *,
+        context: ContextLoader | None = None,
+        specialists: Iterable[Specialist] = (),
+        artifacts: ArtifactSource = None,
+        tools: Sequence[str] = (),
+        delegates: Sequence[str] = ("bi-lead",),
+        context_tokens: int = 4000,
+        memory: float = 86_400.0,
+    ) -> None:
+        if not isinstance(runtime.store, SqlStore):
+            raise InvalidInput('an Orchestrator needs a store, as in Runtime(store="greenroom.db")')
+        self.runtime = runtime
+        self.database = database = runtime.store.database
+        self.context = context or ContextLoader(SqlOrgData(database), clock=runtime.clock)
+        self.providers = runtime.endpoint_names
+        """What `provider` may be, or `None` where a function finds endpoints."""
+        by_key = {each.key: each for each in (*BUILT_IN_SPECIALISTS, *specialists)}
+        if len({folded(each.name) for each in by_key.values()}) < len(by_key):
+            raise InvalidInput("each specialist needs a name of its own")
+
+        self._store = ChatStore(database, runtime.clock)
+        self._casting = Casting(runtime, self.context, by_key, tools, delegates, context_tokens)
+        self.agents = Agents(database, runtime.clock, by_key, self.providers)
+        self.files = Files(artifacts, self._store)
+        self._turns = Turns(runtime, self.agents, self._store, self._casting, self.files, memory)
+        self.chat = Chat(runtime, self.agents, self._store, self._turns, self.files)
+        self._upkeep = Upkeep(runtime, self._store, self._turns)
+
+        # Before the tools, whose arrival lets the runtime continue interrupted runs.
+        runtime.add_middleware(Routing())
+        runtime.add_tools(self.context.tools(self._casting.scopes_of), inherited=False)
+        runtime.add_eraser(self.files.erase)
+
+    async def open(self) -> None:
+        """Create the tables, and take up the turns that were left unfinished."""
+        await self.database.install(COMPONENT)
+        await self._upkeep.start()
+
+    async def close(self) -> None:
+        """Leave open turns to the next process. Call it before closing the runtime."""
+        await self._upkeep.stop()
+
+    async def __aenter__(self) -> Self:
+        await self.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def orchestrate(
+        self, organization: str, message: str, *, conversation_id: str | None = None
+    ) -> Answer:
+        """Ask the assistant, which consults agents. An unknown id begins a conversation.
+
+        A run that fails is an answer whose `status` says so, not an exception.
+        """
+        new = NewMessage.parse({"message": message})
+        if conversation_id is None:
+            conversation_id = (await self.chat.create(organization)).id
+        else:
+            await self._store.create(Address(organization, conversation_id), NewConversation())
+        at = Address(organization, conversation_id)
+        turn = await self._turns.wait(at, await self._turns.begin(at, new, to_assistant=True))
+        report = {name: getattr(turn.messages[1], name) for name in Report.model_fields}
+        return Answer(**report, conversation_id=conversation_id)
+
+    async def consult(self, organization: str, specialist_key: str, query: str) -> Answer:
+        """Ask one specialist directly, with no memory. Cancelling this cancels the run."""
+        if not isinstance(query, str) or not query.strip() or len(query) > 32_000:
+            raise InvalidInput("query must be text of 1 to 32,000 characters")
+        by_key = {a.specialist_key: a for a in await self.agents.list(organization, type="builtin")}
+        if (agent := by_key.get(specialist_key)) is None:
+            known = ", ".join(map(str, by_key))
+            raise NotFound(f"there is no specialist {specialist_key!r:.60}; there are: {known}")
+        if not agent.is_active:
+            raise Conflict(f"{agent.name} is disabled")
+        lead, options = await self._casting.cast(organization, agent, [agent])
+        result = await self.runtime.run(lead, query, **options)
+        run = await self.runtime.get_run(result.run_id, tenant=organization)
+        return Answer(**dict(await read_report(run, result)))
