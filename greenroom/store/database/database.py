@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from greenroom.base.errors import InvalidInput
 from greenroom.base.scope import check_name
@@ -23,6 +23,8 @@ from greenroom.store.database.location import describe, locate
 from greenroom.store.database.workers import Workers
 
 T = TypeVar("T")
+
+_DEADLOCK = "40P01"
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +86,8 @@ class Database:
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Call `work` on another thread, and commit unless it raises.
 
-        On PostgreSQL writes overlap, so `lock` whatever you check before changing it.
+        On PostgreSQL writes overlap, so `lock` whatever you check before changing it. If the
+        server ends a deadlock by rolling `work` back, it is called once more.
         """
         connected = self._connect()
         return await connected.writers.submit(lambda: self._run(connected, work, writes=True))
@@ -125,8 +128,17 @@ class Database:
             return self._connected[process]
 
     def _run(self, connected: _Connected, work: Callable[[Connection], T], *, writes: bool) -> T:
-        with self._explained(), connected.backend.transaction(writes=writes) as connection:
-            return work(connection)
+        def attempt() -> T:
+            with connected.backend.transaction(writes=writes) as connection:
+                return work(connection)
+
+        with self._explained():
+            try:
+                return attempt()
+            except DBAPIError as error:
+                if getattr(error.orig, "sqlstate", None) != _DEADLOCK:
+                    raise
+            return attempt()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
