@@ -68,9 +68,10 @@ async def test_a_query_covers_every_row_and_gives_a_handle(store, reader):
 
 
 async def test_a_total_says_what_it_leaves_out(store, reader):
-    store.save(SCOPE, "t.csv", b"name,n\na,1\nb,2\nc,lots\nTotal,3\n")
+    store.save(SCOPE, "t.csv", b"name,n\na,1,000\nb,2\nc,lots\nTotal,3\n")
     text = await reader("t.csv", sql="SELECT sum(n) FROM t")
     assert "[3]" in text
+    assert "slipped (line 2" in text
     assert "line 4 has 'lots'" in text
     assert "line 5 'Total | 3'" in text
     assert '["lots"]' in await reader("t.csv", sql="SELECT n FROM written.t WHERE _line = 4")

@@ -71,8 +71,9 @@ def test_every_column_gets_a_name_and_no_row_is_taken_for_one(read, content, exp
 
 
 def test_a_row_with_too_many_cells_is_pointed_out(read):
-    [note] = read("name,amount\nAnn,1,234.50\nBo,5\n").sheet().notes
-    assert "slipped: line 2" in note
+    _, amount, extra = read("name,amount\nAnn,1,234.50\nBo,5\n").sheet().columns
+    assert (amount.stray, extra.stray) == (False, True)
+    assert "slipped (line 2" in extra.notes[0]
 
 
 def test_control_characters_cannot_pass_for_the_readers_own_marks(read):

@@ -69,14 +69,14 @@ def _load_sheet(connection: Connection, source: Source, grid: Grid, options: Rea
     columns, typed, written, tables = [], [], [], ["cells"]
     for index, name, survey in zip(used, names, surveys, strict=True):
         typing = Typing(name, survey)
-        if layout.header and not any(layout.names[index:]):
+        if stray := layout.header is not None and not any(layout.names[index:]):
             found = survey.first(survey.forms)
-            notes.append(f"Cells may have slipped: {found} past the header's end, in {name}.")
+            typing.notes.append(f"the header has no name for it; cells may have slipped ({found})")
         column, sql = typing.text() if name.casefold() in as_text else typing.decide(given, usual)
         if "text" in survey.forms and (found := survey.where(_IS_TOTAL)):
             notes.append(f"Rows labelled as totals count as data: {found.count:,} ({found}).")
         tables += [typing.lookup] if typing.lookup else []
-        columns.append(column)
+        columns.append(replace(column, stray=stray))
         typed.append(f"{sql} AS {quote(name)}")
         written.append(f"{survey.text} AS {quote(name)}")
 

@@ -25,6 +25,8 @@ class Column:
     question: str | None = None
     """Why its values are ambiguous, and the option that settles it. Until then it is text."""
     notes: tuple[str, ...] = ()
+    stray: bool = False
+    """Whether it lies past the header's end, as when a delimiter was left unquoted."""
 
 
 @dataclass(frozen=True, slots=True)

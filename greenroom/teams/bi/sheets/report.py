@@ -81,7 +81,7 @@ def cautions(book: Spreadsheet, sql: str) -> list[str]:
     found: list[str] = []
     for sheet in book.sheets:
         if mentioned(sheet.name):
-            columns = [column for column in sheet.columns if every or mentioned(column.name)]
+            columns = [c for c in sheet.columns if every or c.stray or mentioned(c.name)]
             found += [*_doubts(columns), *sheet.notes]
             found += [f"{_identifier(c.name)}: {note}" for c in columns for note in c.notes]
     return [f"Note: {line}" for line in _fitting(found, MAX_CHARACTERS // 4)]
