@@ -9,14 +9,16 @@ from greenroom.store.records import LeaseLost
 
 _CLAIMS_PER_POLL = 50  # So that a backlog neither delays renewal nor all lands on one process.
 _SECONDS_AFTER_A_FAILURE = 1.0
+_SECONDS_BETWEEN_ATTEMPTS = 10.0
 
 
 async def keep(runs: Runs, *, resume: bool) -> None:
+    failed_at: dict[str, float] = {}
     while True:
         poked = runs.changes.watch(KEEPER)
         delay: float | None = _SECONDS_AFTER_A_FAILURE
         try:
-            delay = await _do_chores(runs, resume)
+            delay = await _do_chores(runs, resume, failed_at)
         except StoreError as error:
             logger().warning("the store is failing", error=str(error))
         except Exception as error:
@@ -24,7 +26,7 @@ async def keep(runs: Runs, *, resume: bool) -> None:
         await runs.changes.wait(poked, delay)
 
 
-async def _do_chores(runs: Runs, resume: bool) -> float | None:
+async def _do_chores(runs: Runs, resume: bool, failed_at: dict[str, float]) -> float | None:
     chores = await runs.store.poll()
     for lease in chores.lost:
         if (driver := runs.drivers.get(lease.run_id)) and driver.lease == lease:
@@ -37,12 +39,15 @@ async def _do_chores(runs: Runs, resume: bool) -> float | None:
             await runs.store.release(runs.to_release[0])
         del runs.to_release[0]
     wanted = [info for info in chores.unowned if resume and not runs.planner.lacks(info)]
-    claimed = 0
-    for info in wanted:
+    claimed, now = 0, runs.system.clock.now()
+    for run_id in [id for id, at in failed_at.items() if now - at >= _SECONDS_BETWEEN_ATTEMPTS]:
+        del failed_at[run_id]
+    for info in [info for info in wanted if info.id not in failed_at]:
         try:
             claimed += await runs.claim(info) is not None
         except (StoreError, NotFound) as error:  # One unreadable run must not hold up the rest.
             logger(tenant=info.tenant, run=info.id).warning("not resumed", error=str(error))
+            failed_at[info.id] = now
         if claimed == _CLAIMS_PER_POLL:
             return runs.store.poll_interval or 0.0
     return chores.next_poll
