@@ -1,0 +1,1 @@
+"""Each module has `enter(job)`: a context manager that gives a function for doing one run."""
