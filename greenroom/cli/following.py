@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -59,7 +60,7 @@ class Follower:
             await asyncio.gather(showing, return_exceptions=True)
 
     async def _show(self) -> None:
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             from greenroom.cli.live import LiveTree
 
             view: LiveTree | PlainLines = LiveTree(self._tree, self._host.runtime.clock)

@@ -71,7 +71,7 @@ class Host:
 
     def prepare(self, agent: str, request: RequestOptions, *, in_session: bool = False) -> Scope:
         """Check the agent's name and copy the attachments in, which takes a session."""
-        if request.attach or agent in _TEAM_AGENTS:
+        if request.attach or agent in _TEAM_AGENTS or agent not in self.runtime.registry:
             self._install_team()
         if agent == "sql-analyst" and agent not in self.runtime.registry:
             raise InvalidInput("sql-analyst needs a database: pass --db URL")

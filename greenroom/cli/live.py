@@ -14,7 +14,12 @@ from greenroom.cli.tree import Conversation, RunTree, Step
 
 _FRAMES_A_SECOND = 8
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_MARKS = {"ok": ("✓", "green"), "waiting": ("?", "yellow"), "cancelled": ("-", "yellow")}
+_MARKS = {
+    "ok": ("✓", "green"),
+    "waiting": ("?", "yellow"),
+    "stopped": ("-", "yellow"),
+    "cancelled": ("-", "yellow"),
+}
 
 
 class LiveTree:
@@ -36,6 +41,7 @@ class LiveTree:
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
+        self._tree.stop()
         for row in self._rows(self._console.width):
             self._console.print(row)
 

@@ -34,7 +34,7 @@ def configure_logging(*, verbose: bool = False, level: int = logging.WARNING) ->
 def errors_as_one_line() -> Iterator[None]:
     try:
         yield
-    except (GreenroomError, OSError) as error:
+    except (GreenroomError, OSError, UnicodeError) as error:
         note(_safe_line(f"error: {error}"))
         raise SystemExit(REFUSED) from None
     except Exception as error:

@@ -57,6 +57,12 @@ class RunTree:
             else:
                 _apply(conversation, data, at)
 
+    def stop(self) -> None:
+        """Nobody follows it any further, so nothing should look busy."""
+        for conversation in self.conversations.values():
+            for step in (conversation, *conversation.steps.values()):
+                step.state = "stopped" if step.state == "working" else step.state
+
     def _begin(self, fact: facts.ConversationStarted, path: str, at: float) -> None:
         detail = "" if fact.parent is None else fact.description or fact.prompt.text
         begun = Conversation(name=fact.definition.name, detail=detail, started=at)

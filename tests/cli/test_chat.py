@@ -35,3 +35,10 @@ def test_attachments_are_named_until_a_turn_has_kept_them(greenroom, endpoint):
     greenroom("chat", "--attach", "sales.csv", stdin="a\nb\nc\n")
     named = ["sales.csv" in request.messages[-1].text for request in server.model.requests]
     assert named == [True, True, False]
+
+
+def test_parallel_questions_each_get_their_own_answer(greenroom, endpoint):
+    questions = [call("ask_user_question", question=text) for text in ("Year?", "Month?")]
+    endpoint([questions, lambda request: " ".join(m.text for m in request.messages[-2:])])
+    ended = greenroom("chat", "boss", stdin="Sales?\n2031\nMay\n")
+    assert (ended.out, ended.err.count(" asks: ")) == ("2031 May\n", 2)

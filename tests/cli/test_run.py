@@ -113,6 +113,7 @@ def test_no_endpoint_is_an_error_that_names_the_variables(greenroom):
     ("arguments", "cause"),
     [
         (["bos", "Hi"], "boss"),
+        (["bi-led", "Hi"], "bi-lead"),
         (["boss", " "], "empty"),
         (["sql-analyst", "Hi"], "--db"),
         (["boss", "Hi", "--db", "sqlite:///gone.db"], "gone.db"),
@@ -178,3 +179,15 @@ def test_help_imports_nothing_heavy():
     assert "resume" in ended.stdout
     assert "typer" in imported
     assert not imported & {"openai", "sqlalchemy", "structlog", "rich", "fastapi", "duckdb", "mcp"}
+
+
+@pytest.mark.slow
+def test_mcp_servers_start_only_when_their_file_is_named(greenroom, endpoint):
+    program = Path(__file__).parents[1] / "mcp/server.py"
+    servers = {"kit": {"command": sys.executable, "args": [str(program)]}}
+    Path(".mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    Path("any.md").write_text("---\nname: any\ndescription: Inherits.\n---\nWork.")
+    endpoint([call("mcp__kit__echo", text="hello"), repeat] * 2)
+    arguments = ("run", "any", "Hi", "--agents", "any.md")
+    assert greenroom(*arguments).out.startswith("Error")
+    assert greenroom(*arguments, "--mcp", ".mcp.json").out == "hello\n"
