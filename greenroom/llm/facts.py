@@ -39,6 +39,7 @@ class RunStarted:
     output_type: str | None = None
     pool: str | None = None
     session: str | None = None
+    remember: bool = True
     trace: Mapping[str, str] = EMPTY
     """The W3C trace headers of whoever started it."""
 

@@ -96,7 +96,7 @@ class Driver:
         while self._session is not None:
             change = self._changes.watch(self._session)
             if (history := await self._store.take_turn(self.lease)) is not None:
-                self.tree.session_history = history
+                self.tree.session_history = history if self.tree.request.remember else ()
                 return
             if self._stop_reason is not None:
                 return
@@ -136,7 +136,7 @@ class Driver:
 
     def _session_change(self, result: RunResult[Any]) -> SessionChange | None:
         root = self.tree.root
-        if self._session is None or root is None:
+        if self._session is None or root is None or not self.tree.request.remember:
             return None
         if result.status == "failed" and root.state.turns == 0:
             return None  # A prompt that the provider refused would spoil every later request.

@@ -19,6 +19,8 @@ class RunOptions(TypedDict, total=False):
     tenant: str
     session: str | None
     """Runs of one session share a history, and take turns."""
+    remember: bool
+    """With `False` it takes its turn in the session, but neither reads nor adds to the history."""
     when_busy: Literal["queue", "reject"]
     """What happens when the session has a run at work. The default is to queue."""
     history: Sequence[Message]
@@ -47,6 +49,7 @@ _TYPES: Mapping[str, Any] = {
     "settings": ModelSettings,
     "workspace": Workspace,
     "model": str,
+    "remember": bool,
     "history": list | tuple,
     "endpoints": list | tuple,
     "definitions": list | tuple,

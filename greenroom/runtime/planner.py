@@ -94,6 +94,7 @@ class Planner:
             output_type=typed.key if typed else None,
             pool=self._pool_name(options.get("pool")),
             session=scope.session,
+            remember=options.get("remember") is not False,
             trace=frozen_json("trace headers", trace()) if trace else EMPTY,
         )
         used = {name for outfit in reach for name in outfit.tools if name in catalogue.shelf.tools}

@@ -22,6 +22,7 @@ from greenroom.directives.router import Issuer
 from greenroom.llm.executors import add_conversation_executors
 from greenroom.llm.gateway import Endpoint, Gateway
 from greenroom.llm.meter import DEFAULT_BUDGET
+from greenroom.llm.middleware import Middleware
 from greenroom.llm.model import Model
 from greenroom.llm.services import Services
 from greenroom.llm.toolbox import Toolbox
@@ -150,6 +151,12 @@ class Runtime(Starter, Spawner):
             subscriptions=self.bus.topics.receiver_count,
         )
 
+    @property
+    def endpoint_names(self) -> tuple[str, ...] | None:
+        """What a run may list as `endpoints`, or `None` where a function finds them."""
+        named = self._options.get("endpoints") or {}
+        return None if callable(named) else tuple(dict.fromkeys(["default", *named]))
+
     # Extending it.
 
     def add_tools(
@@ -160,6 +167,10 @@ class Runtime(Starter, Spawner):
 
     def remove_tools(self, names: Iterable[str]) -> None:
         self._toolbox.remove(names)
+
+    def add_middleware(self, middleware: Middleware) -> None:
+        """Put it outside all the middleware so far."""
+        self._services.middleware = (middleware, *self._services.middleware)
 
     def add_executor(
         self, kind: type[D], executor: Callable[[D, Issuer], Awaitable[Any] | None]

@@ -135,3 +135,13 @@ async def test_a_tenant_cannot_see_anothers_runs_and_can_be_erased(stage):
     assert await rt.list_runs(tenant="acme") == []
     assert [info.id for info in await rt.list_runs(tenant="other")] == [kept.run_id]
     assert (await rt.run("clerk", "b", session="s", tenant="acme")).output == "b"
+
+
+async def test_a_run_that_does_not_remember_neither_reads_nor_adds_to_the_history():
+    model = ScriptedModel(["one", "two", "three"])
+    async with Runtime(model=model, definitions=[Definition(name="solo")]) as rt:
+        await rt.run("solo", "first", session="s")
+        await rt.run("solo", "aside", session="s", remember=False)
+        await rt.run("solo", "last", session="s")
+    heard = [[message.text for message in request.messages] for request in model.requests]
+    assert heard[1:] == [["aside"], ["first", "one", "last"]]
