@@ -125,6 +125,7 @@ class Chat:
                     if room.status != "working" and not forever:
                         return
                     await changed()
+                    self._turns.check_open()
 
     async def answer(
         self,

@@ -1,0 +1,157 @@
+"""Turns an organization's agents into the definitions of one run."""
+
+import asyncio
+import re
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, count
+from typing import Any
+
+from greenroom import Definition, InvalidInput, ModelSettings, Runtime, ToolContext
+from greenroom.teams.org import prompts
+from greenroom.teams.org.context import TOOL_NAMES, Briefing, ContextLoader
+from greenroom.teams.org.log import log_error
+from greenroom.teams.org.models import DEFAULT_PROVIDER, OrgAgent
+from greenroom.teams.org.routing import ASSISTANT, METADATA_KEY
+from greenroom.teams.org.speakers import experts, folded
+from greenroom.teams.org.specialists import Specialist
+
+ASK_USER = "ask_user_question"
+MAX_FALLBACK_AGENTS = 4
+
+
+class Casting:
+    def __init__(
+        self,
+        runtime: Runtime,
+        context: ContextLoader,
+        specialists: Mapping[str, Specialist],
+        tools: Sequence[str],
+        delegates: Sequence[str],
+        context_tokens: int,
+    ) -> None:
+        if isinstance(tools, str) or isinstance(delegates, str):
+            raise InvalidInput("tools and delegates are lists of names")
+        self._registry = runtime.registry
+        self._context = context
+        self._specialists = specialists
+        self._tools = tuple(tools)
+        self._delegates = tuple(delegates)
+        self._context_tokens = context_tokens
+        self._scopes = {
+            each.handle: tuple(context.resolve(each.context_scopes))
+            for each in specialists.values()
+        }
+
+    def scopes_of(self, context: ToolContext[Any]) -> Collection[str]:
+        """Decided by the caller's name in the run, which no custom agent can take."""
+        return self._scopes.get(context.agent_path.rpartition("/")[2].partition("#")[0], ())
+
+    async def cast(
+        self,
+        organization: str,
+        lead: OrgAgent | None,
+        everyone: Sequence[OrgAgent],
+        *,
+        others: Sequence[OrgAgent] | None = None,
+        question: str = "",
+    ) -> tuple[Definition, dict[str, Any]]:
+        """The lead's definition, or with `None` the assistant's, and the options of its run.
+
+        `others` are the rest of a conversation. Outside one, there is nobody to ask questions.
+        """
+        active = [agent for agent in everyone if agent.is_active]
+        first = [lead] if lead else [agent for agent in active if agent.can_be_orchestrated]
+        consults = any(agent.can_call_built_in_agents for agent in first)
+        built_in = [agent for agent in active if agent.is_system_provided and consults]
+        cast = list({agent.id: agent for agent in (*first, *built_in)}.values())
+        handles = self._handles(cast)
+        briefings = await self._briefings(organization, cast)
+
+        consulting = self._task([handles[agent.id] for agent in built_in])
+        definitions, roles = {}, {}
+        for agent in cast:
+            briefing, handle = briefings[agent.specialist_key], handles[agent.id]
+            company = others if agent is lead else None
+            definitions[handle] = self._define(agent, handle, briefing, consulting, company)
+            roles[handle] = {
+                "name": agent.name,
+                "provider": agent.provider,
+                "has_context": briefing is not None,
+                "scopes": briefing.scopes_used if briefing and agent.is_system_provided else (),
+            }
+        options: dict[str, Any] = {"tenant": organization}
+        if lead is None:
+            tools = (*self._task([handles[agent.id] for agent in first]), *self._tools, ASK_USER)
+            root = Definition(name=ASSISTANT, prompt=prompts.ASSISTANT, tools=tools)
+            roles[ASSISTANT] = {"name": prompts.ASSISTANT_NAME}
+        else:
+            root = definitions.pop(handles[lead.id])
+            # Middleware does this too, but a process that continues the run may have none.
+            options["endpoints"] = () if lead.provider == DEFAULT_PROVIDER else (lead.provider,)
+        matched = [] if lead else experts(question, first)[:MAX_FALLBACK_AGENTS]
+        notes = {"agents": roles, "fallback": [handles[agent.id] for agent in matched]}
+        options.update(definitions=list(definitions.values()), metadata={METADATA_KEY: notes})
+        return root, options
+
+    def _define(
+        self,
+        agent: OrgAgent,
+        handle: str,
+        briefing: Briefing | None,
+        consulting: Sequence[str],
+        others: Sequence[OrgAgent] | None,
+    ) -> Definition:
+        context = briefing.text if briefing else ""
+        if agent.specialist_key is not None:
+            tools = [*TOOL_NAMES, *self._specialists[agent.specialist_key].tools]
+        else:
+            tools = list(self._tools)
+        if agent.can_call_built_in_agents:
+            tools += consulting
+            context += f"\n{prompts.CONSULTING}"
+        return Definition(
+            name=handle,
+            description=": ".join(filter(None, (agent.role_title, agent.expertise_areas))),
+            prompt=prompts.system_prompt(agent, context, others=others or ()),
+            model=agent.model_id and f"exact:{agent.model_id}",
+            tools=tools if others is None else [*tools, ASK_USER],
+            settings=ModelSettings(
+                temperature=agent.temperature, max_output_tokens=agent.max_tokens_per_response
+            ),
+        )
+
+    def _task(self, handles: Sequence[str]) -> list[str]:
+        return [f"task({name})" for name in (*handles, *self._delegates)]
+
+    def _handles(self, cast: Sequence[OrgAgent]) -> dict[str, str]:
+        """Each agent's name within the run, such as `cfo-advisor`."""
+        handles: dict[str, str] = {}
+        for agent in cast:
+            if agent.specialist_key is not None:
+                handles[agent.id] = self._specialists[agent.specialist_key].handle
+                continue
+            taken = {ASSISTANT, *self._scopes, *handles.values()}
+            slug = "-".join(re.findall(r"\w+", folded(agent.name).replace("'", "")))[:60] or "agent"
+            names = chain([slug], (f"{slug}-{number}" for number in count(2)))
+            handles[agent.id] = next(n for n in names if n not in taken and n not in self._registry)
+        return handles
+
+    async def _briefings(
+        self, organization: str, cast: Sequence[OrgAgent]
+    ) -> dict[str | None, Briefing | None]:
+        """By specialist key. Custom agents, which have none, share the summary."""
+        keys = list({agent.specialist_key for agent in cast})
+        loaded = await asyncio.gather(*(self._briefing(organization, key) for key in keys))
+        return dict(zip(keys, loaded, strict=True))
+
+    async def _briefing(self, organization: str, key: str | None) -> Briefing | None:
+        try:
+            if key is None:
+                return await self._context.summary(organization)
+            scopes = self._specialists[key].context_scopes
+            return await self._context.briefing(
+                organization, scopes, max_tokens=self._context_tokens
+            )
+        except Exception as error:  # It fails only the agents that need it, if they are asked.
+            log_error("could not load an agent's context", error, organization)
+            return None

@@ -1,0 +1,106 @@
+"""What agents are told, and what they remember. It is kept short for the sake of small models."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from types import MappingProxyType
+
+from greenroom import Message
+from greenroom.teams.org.chat_models import ChatMessage
+from greenroom.teams.org.models import OrgAgent
+
+ASSISTANT_NAME = "Assistant"
+ASSISTANT = (
+    "You are this organization's assistant. You cannot see its data. For a question about it, "
+    "use the task tool to ask each agent whose field it touches, all in one reply, and give each "
+    "the whole question. Then combine what they said into one answer, keeping their names and "
+    "numbers and adding none. If you have nobody to ask, say so. Answer small talk yourself."
+)
+CONSULTING = "For details of the organization's data, ask a specialist with the task tool."
+
+_STYLES = MappingProxyType(
+    {
+        "Formal": "Write formally.",
+        "Casual": "Write in a relaxed, friendly way.",
+        "Direct": "Come straight to the point.",
+        "Diplomatic": "Be tactful.",
+        "Analytical": "Reason from evidence.",
+    }
+)
+_TENDENCIES = MappingProxyType(
+    {
+        "Supportive": "Build on what others propose.",
+        "Critical": "Look for flaws and risks.",
+        "Balanced": "Weigh both sides.",
+        "DevilsAdvocate": "Argue against the prevailing view.",
+        "ConsensusBuilder": "Look for common ground.",
+    }
+)
+_SENIORITIES = ("a newcomer", "a junior colleague", "a peer", "a senior colleague", "an executive")
+
+
+def system_prompt(agent: OrgAgent, context: str, *, others: Sequence[OrgAgent] = ()) -> str:
+    parts = [
+        f"You are {agent.name}, {agent.role_title}. {agent.system_prompt}",
+        agent.custom_instructions,
+        None if agent.is_system_provided else _personality(agent),
+        _group(agent, others) if others else None,
+        context,
+    ]
+    return "\n\n".join(part for part in parts if part)
+
+
+def _personality(agent: OrgAgent) -> str:
+    traits = [
+        f"Speak as {_SENIORITIES[agent.seniority_level - 1]}.",
+        _STYLES[agent.communication_style],
+        _TENDENCIES[agent.reaction_tendency],
+    ]
+    if agent.assertiveness >= 70:
+        traits.append("State your view firmly.")
+    elif agent.assertiveness <= 30:
+        traits.append("Offer your view as a suggestion.")
+    if agent.asks_questions:
+        traits.append("Ask about whatever is unclear.")
+    if agent.expertise_areas:
+        traits.append(f"You know about: {agent.expertise_areas}.")
+    return " ".join(traits)
+
+
+def _group(agent: OrgAgent, others: Sequence[OrgAgent]) -> str:
+    names = ", ".join(f"@{other.name} ({other.role_title})" for other in others)
+    agreeing = (
+        "If you only agree, say so in one line."
+        if agent.gives_brief_acknowledgments
+        else "Never merely agree: add something new."
+    )
+    return (
+        f"You are in a group chat with {names}. Write only your own reply, with no name before "
+        f"it. Use @ and a name only when you need that agent to answer. {agreeing}"
+    )
+
+
+def transcript(said: Sequence[ChatMessage], agent_id: str | None) -> tuple[list[Message], str]:
+    """The history and the prompt as one speaker sees them. Roles alternate, as some models need."""
+    said = [each for each in said if each.message]
+    while said[0].sender_type != "user":
+        del said[0]
+
+    def is_own(message: ChatMessage) -> bool:
+        return message.sender_type != "user" and message.agent_id == agent_id
+
+    speakers = {(m.agent_id, m.sender_name) for m in said if not is_own(m)}
+    history = [
+        Message.assistant("\n\n".join(each.message for each in run))
+        if own
+        else Message.user("\n\n".join(_line(each, named=len(speakers) > 1) for each in run))
+        for own, run in groupby(said, is_own)
+    ]
+    if history[-1].role == "assistant":
+        return history, "Continue."
+    return history[:-1], history[-1].text
+
+
+def _line(message: ChatMessage, *, named: bool) -> str:
+    text = f"{message.sender_name or 'User'}: {message.message}" if named else message.message
+    files = ", ".join(artifact.name for artifact in message.artifacts)
+    return f"{text}\n(Files: {files})" if files else text

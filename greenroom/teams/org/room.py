@@ -1,0 +1,172 @@
+"""A conversation's state, and how a turn changes it. Nothing here does I/O."""
+
+import textwrap
+import uuid
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from pydantic import BaseModel, Field
+
+from greenroom import Conflict
+from greenroom.teams.org.chat_models import (
+    ArtifactInfo,
+    ChatMessage,
+    Conversation,
+    ConversationChanges,
+    NewMessage,
+    Participant,
+    Report,
+    TurnStatus,
+)
+from greenroom.teams.org.models import OrgAgent
+from greenroom.teams.org.prompts import ASSISTANT_NAME
+from greenroom.teams.org.speakers import mentioned, volunteers
+
+
+class Address(NamedTuple):
+    organization: str
+    conversation: str
+
+
+class Room(BaseModel):
+    organization: str
+    id: str
+    title: str | None
+    participant_ids: tuple[str, ...]
+    max_agent_turns: int
+    created_at: datetime
+    updated_at: datetime
+    message_count: int = 0
+    revision: int = 0
+
+    reply: ChatMessage | None = None
+    """The one that is open. A turn lasts for as long as there is one."""
+    queue: list[str] = []
+    """The ids of the agents that are to speak after it."""
+    replies: int = 0
+    is_stopping: bool = False
+
+    unsaved: list[ChatMessage] = Field(default=[], exclude=True)
+
+    @property
+    def status(self) -> TurnStatus:
+        if self.reply is None:
+            return "idle"
+        return "waiting" if self.reply.status == "waiting" and not self.is_stopping else "working"
+
+    def present(self, everyone: Sequence[OrgAgent]) -> list[OrgAgent]:
+        """The participants that can speak."""
+        return [agent for agent in self._participants(everyone) if agent.is_active]
+
+    def shown(self, everyone: Sequence[OrgAgent]) -> Conversation:
+        return Conversation(
+            id=self.id,
+            organization_id=self.organization,
+            title=self.title,
+            participants=tuple(
+                Participant(**{name: getattr(agent, name) for name in Participant.model_fields})
+                for agent in self._participants(everyone)
+            ),
+            max_agent_turns=self.max_agent_turns,
+            status=self.status,
+            message_count=self.message_count,
+            revision=self.revision,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+        )
+
+    def edit(self, changes: ConversationChanges) -> None:
+        for name, value in changes:
+            if value is not None:
+                setattr(self, name, value)
+
+    def begin(
+        self,
+        turn_id: str,
+        new: NewMessage,
+        attachments: tuple[ArtifactInfo, ...],
+        everyone: Sequence[OrgAgent] | None,
+    ) -> None:
+        """Add a person's message, and open the first reply: the assistant's, with no `everyone`."""
+        if self.reply is not None:
+            doing = "waits for an answer" if self.status == "waiting" else "is still at work"
+            raise Conflict(f"the conversation's last turn {doing}; let it finish, or stop it")
+        called, speakers = ([], []) if everyone is None else self._speakers(new.message, everyone)
+        self.title = self.title or textwrap.wrap(" ".join(new.message[:999].split()) or "…", 60)[0]
+        self._add(
+            id=turn_id,
+            turn_id=turn_id,
+            sender_type="user",
+            sender_name=new.sender_name,
+            message=new.message,
+            mentions=tuple(agent.id for agent in called),
+            artifacts=attachments,
+        )
+        self.replies, self.queue = 0, [agent.id for agent in speakers[1:]]
+        self._open_reply(turn_id, speakers[0] if speakers else None)
+
+    def record(self, seen: ChatMessage, report: Report, everyone: Sequence[OrgAgent]) -> None:
+        """Update the open reply, unless somebody has since `seen`. So each is recorded once."""
+        if self.reply is None or self.reply.revision != seen.revision:
+            return
+        others = [agent for agent in self.present(everyone) if agent.id != seen.agent_id]
+        called = [agent.id for agent in mentioned(report.message, everyone, others)]
+        changes = {**dict(report), "mentions": tuple(called)}
+        self.reply = self._keep(seen.model_copy(update=changes))
+        if self.reply.is_open:
+            return
+        self.reply = None
+        if seen.agent_id is not None:
+            self.queue = list(dict.fromkeys([*self.queue, *called]))
+        able = {agent.id: agent for agent in self._audience(everyone)}
+        self.queue = [agent_id for agent_id in self.queue if agent_id in able]
+        is_stopped = self.is_stopping or report.status == "cancelled"
+        if self.queue and self.replies < self.max_agent_turns and not is_stopped:
+            self._open_reply(seen.turn_id, able[self.queue.pop(0)])
+        else:
+            self.queue, self.is_stopping = [], False
+
+    def stop(self) -> None:
+        self.is_stopping = self.reply is not None
+
+    def _participants(self, everyone: Sequence[OrgAgent]) -> list[OrgAgent]:
+        by_id = {agent.id: agent for agent in everyone}
+        return [by_id[each] for each in dict.fromkeys(self.participant_ids) if each in by_id]
+
+    def _audience(self, everyone: Sequence[OrgAgent]) -> list[OrgAgent]:
+        """Those that a person can mention."""
+        if self.participant_ids:
+            return self.present(everyone)
+        return [agent for agent in everyone if agent.is_active]
+
+    def _speakers(
+        self, text: str, everyone: Sequence[OrgAgent]
+    ) -> tuple[list[OrgAgent], list[OrgAgent]]:
+        present = self.present(everyone)
+        if self.participant_ids and not present:
+            raise Conflict("every participant of this conversation is disabled or deleted")
+        called = mentioned(text, everyone, self._audience(everyone))
+        return called, called or volunteers(text, present)
+
+    def _open_reply(self, turn_id: str, agent: OrgAgent | None) -> None:
+        self.replies += 1
+        self.reply = self._add(
+            id=str(uuid.uuid4()),
+            turn_id=turn_id,
+            status="writing",
+            sender_type="agent" if agent else "assistant",
+            sender_name=agent.name if agent else ASSISTANT_NAME,
+            agent_id=agent and agent.id,
+            agent_type=agent and agent.agent_type,
+        )
+
+    def _add(self, **fields: object) -> ChatMessage:
+        self.message_count += 1
+        place = {"conversation_id": self.id, "position": self.message_count, "revision": 0}
+        return self._keep(ChatMessage.parse({**fields, **place, "created_at": self.updated_at}))
+
+    def _keep(self, message: ChatMessage) -> ChatMessage:
+        self.revision += 1
+        self.unsaved.append(message.model_copy(update={"revision": self.revision}))
+        return self.unsaved[-1]

@@ -1,0 +1,64 @@
+"""Middleware that sends each agent to its own endpoint, and routes where the model does not."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from greenroom import Message, Middleware, ModelError, ModelReply, ModelRequest, ToolCall, Usage
+from greenroom.teams.org.models import DEFAULT_PROVIDER
+
+METADATA_KEY = "greenroom.org"
+"""Under it, a run records `agents` by their names in the run, and the `fallback` among them."""
+
+ASSISTANT = "assistant"
+TASK = "task"
+BY_EXPERTISE = "expertise_"
+"""Starts the id of a call that this code made, not the model."""
+
+Proceed = Callable[[ModelRequest], Awaitable[ModelReply]]
+
+
+class Routing(Middleware):
+    async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
+        notes = request.scope.metadata.get(METADATA_KEY)
+        role = notes and notes["agents"].get(request.agent)
+        if not role:
+            return await proceed(request)
+        if not role.get("has_context", True):
+            why = "its data could not be loaded; see the log"
+            raise ModelError("context_failed", why, retryable=True)
+        provider = role.get("provider", DEFAULT_PROVIDER)
+        request = replace(request, endpoints=() if provider == DEFAULT_PROVIDER else (provider,))
+        is_routing = request.agent_path == ASSISTANT and request.messages[-1].role == "user"
+        if is_routing and notes["fallback"]:
+            return await _route(request, proceed, notes["fallback"])
+        return await proceed(request)
+
+
+async def _route(request: ModelRequest, proceed: Proceed, fallback: Sequence[str]) -> ModelReply:
+    try:
+        reply = await proceed(request)
+    except ModelError as error:
+        if error.kind == "context_overflow":  # The conversation shortens itself, and asks again.
+            raise
+        reply = ModelReply(Message.assistant(""), "expertise", Usage())
+    if any(_is_usable(call, request) for call in reply.message.tool_calls):
+        return reply
+    question = request.messages[-1].text
+    calls = tuple(
+        ToolCall(BY_EXPERTISE + str(n), TASK, json.dumps({"subagent_type": to, "prompt": question}))
+        for n, to in enumerate(fallback)
+    )
+    return replace(reply, message=Message("assistant", "", calls), finish_reason="tool_calls")
+
+
+def _is_usable(call: ToolCall, request: ModelRequest) -> bool:
+    spec = next((each for each in request.tools if each.name == call.name), None)
+    if spec is None or call.problem is not None:
+        return False
+    if call.name != TASK:
+        return True
+    arguments: Mapping[str, Any] = json.loads(call.arguments)
+    offered = spec.parameters["properties"]["subagent_type"]["enum"]
+    return arguments.get("subagent_type") in offered and bool(arguments.get("prompt"))

@@ -1,0 +1,189 @@
+"""Takes a turn from reply to reply.
+
+All of a turn's state is in the store, and each step may be repeated, by any process: a reply's id
+is its run's idempotency key, and a reply changes only from the revision that was read.
+"""
+
+import asyncio
+import uuid
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from greenroom import Conflict, InvalidInput, LimitReached, NotFound, Refused, Run, Runtime, Scope
+from greenroom.teams.org.agents import Agents
+from greenroom.teams.org.casting import Casting
+from greenroom.teams.org.chat_models import AgentFailure, ChatMessage, NewMessage, Report, Turn
+from greenroom.teams.org.chat_store import ChatStore
+from greenroom.teams.org.files import Files, describe
+from greenroom.teams.org.log import log_error
+from greenroom.teams.org.prompts import transcript
+from greenroom.teams.org.reports import read_report
+from greenroom.teams.org.room import Address, Room
+
+REMEMBERED_MESSAGES = 50
+
+
+class Turns:
+    def __init__(
+        self,
+        runtime: Runtime,
+        agents: Agents,
+        store: ChatStore,
+        casting: Casting,
+        files: Files,
+        memory: float,
+    ) -> None:
+        if not memory >= 0:
+            raise InvalidInput(f"memory is a number of seconds, not {memory!r}")
+        self._runtime = runtime
+        self._agents = agents
+        self._store = store
+        self._casting = casting
+        self._files = files
+        self._memory = memory
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._followed: set[str] = set()
+        self.is_open = False
+
+    async def close(self) -> None:
+        self.is_open = False
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise Refused("the orchestrator is not open; use `async with Orchestrator(rt)`")
+
+    async def begin(self, at: Address, new: NewMessage, *, to_assistant: bool = False) -> str:
+        await self.advance(at)  # The last turn may have ended elsewhere.
+        try:
+            attached = tuple([describe(await self._files.get(*at, n)) for n in new.attachments])
+        except NotFound as error:
+            raise InvalidInput(f"attachments: {error}") from None
+        everyone = None if to_assistant else await self._agents.list(at.organization)
+        key = new.idempotency_key
+        turn_id = str(uuid.uuid5(uuid.NAMESPACE_OID, repr((*at, key))) if key else uuid.uuid4())
+        await self._store.begin_turn(
+            at, turn_id, lambda r: r.begin(turn_id, new, attached, everyone)
+        )
+        # The message is safe, so neither a caller that leaves nor an error may end its turn.
+        await asyncio.wait([self.spawn(self.advance(at), at.organization)])
+        return turn_id
+
+    async def wait(self, at: Address, turn_id: str) -> Turn:
+        await self.advance(at)
+        while True:
+            with self._store.watching(at) as changed:
+                if (turn := await self._store.turn(at, turn_id)).status != "working":
+                    return turn
+                await changed()
+            self.check_open()
+
+    async def stop(self, at: Address) -> None:
+        self.check_open()
+        if (await self._store.room(at)).reply is not None:
+            await self._store.change(at, Room.stop)
+            await self.advance(at)
+
+    async def advance(self, at: Address, *, follow: bool = True) -> None:
+        """Bring a conversation up to date with its runs. To `follow` is to do so again later."""
+        self.check_open()
+        while (reply := (room := await self._store.room(at)).reply) is not None:
+            try:
+                run = await self._find_run(at, reply)
+                if run is None and not room.is_stopping:
+                    run, follow = await self._start_run(at, room, reply), True
+            except (Conflict, InvalidInput, LimitReached, NotFound) as refusal:
+                who, why = str(reply.sender_name), str(refusal)
+                error = AgentFailure(agent=who, kind="unavailable", message=why)
+                await self._record(at, reply, Report(status="failed", error=error))
+                continue
+            if run is None:
+                await self._record(at, reply, Report(status="cancelled"))
+                continue
+            report = await self._report(at, run, stop=room.is_stopping)
+            if all(getattr(reply, name) == value for name, value in report) and reply.is_open:
+                if follow and report.status == "writing" and run.id not in self._followed:
+                    self._followed.add(run.id)
+                    self.spawn(self._follow(at, run), at.organization)
+                return
+            if not await self._record(at, reply, report) and report.status in (
+                "writing",
+                "waiting",
+            ):
+                await run.cancel()  # The turn was stopped while this run was being started.
+
+    def spawn(
+        self, work: Coroutine[Any, Any, None], organization: str | None
+    ) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(partial(self._forget, organization))
+        return task
+
+    def _forget(self, organization: str | None, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        # A refusal means that the conversation is gone, or that this process is shutting down.
+        if isinstance(error, Exception) and not isinstance(error, Refused):
+            log_error("a turn is delayed", error, organization)
+
+    async def _follow(self, at: Address, run: Run[Any]) -> None:
+        try:
+            await run.result()
+        finally:
+            self._followed.discard(run.id)
+        await self.advance(at)
+
+    async def _record(self, at: Address, reply: ChatMessage, report: Report) -> bool:
+        """Returns whether the reply is still open."""
+        everyone = await self._agents.list(at.organization)
+        with suppress(NotFound):
+            room = await self._store.change(at, lambda room: room.record(reply, report, everyone))
+            return room.reply is not None and room.reply.id == reply.id
+        return False
+
+    async def _report(self, at: Address, run: Run[Any], *, stop: bool) -> Report:
+        if stop:
+            await run.cancel()
+        if (result := (await run.info()).result) is None:
+            return Report(status="writing", run_id=run.id)
+        made = await self._files.of_run(Scope(*at, run.id))
+        return (await read_report(run, result)).model_copy(update={"artifacts": made})
+
+    async def _find_run(self, at: Address, reply: ChatMessage) -> Run[Any] | None:
+        tenant, run_id = at.organization, reply.run_id
+        if run_id is None:  # A process may have started one, and died before it could say so.
+            recent = await self._runtime.list_runs(tenant=tenant, session=at.conversation, limit=3)
+            run_id = next((each.id for each in recent if each.idempotency_key == reply.id), None)
+        return None if run_id is None else await self._runtime.get_run(run_id, tenant=tenant)
+
+    async def _start_run(self, at: Address, room: Room, reply: ChatMessage) -> Run[Any]:
+        everyone = await self._agents.list(at.organization)
+        agent = next((a for a in everyone if a.id == reply.agent_id and a.is_active), None)
+        if agent is None and reply.agent_id is not None:
+            raise Conflict(f"{reply.sender_name} has been disabled or deleted")
+        earlier = await self._store.latest(at, REMEMBERED_MESSAGES, str(reply.position))
+        history, prompt = transcript(self._remembered(earlier), reply.agent_id)
+        others = [other for other in room.present(everyone) if other is not agent]
+        question = next(each for each in earlier if each.id == reply.turn_id).message
+        lead, options = await self._casting.cast(
+            at.organization, agent, everyone, others=others, question=question
+        )
+        # The session's own history would show one agent the data that another had looked up.
+        options.update(session=at.conversation, remember=False, history=history)
+        run: Run[Any] = await self._runtime.start(lead, prompt, idempotency_key=reply.id, **options)
+        return run
+
+    def _remembered(self, earlier: Sequence[ChatMessage]) -> list[ChatMessage]:
+        """Counted back from the turn's start, so that one which has waited forgets nothing."""
+        asked = next(each for each in reversed(earlier) if each.sender_type == "user")
+        return [
+            each
+            for each in earlier
+            if (asked.created_at - each.created_at) / timedelta(seconds=1) <= self._memory
+        ]
