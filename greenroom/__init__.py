@@ -41,6 +41,7 @@ from greenroom.directives.directive import Directive
 from greenroom.llm import facts
 from greenroom.llm.answers import Approve, Deny
 from greenroom.llm.gateway import Endpoint, Retry
+from greenroom.llm.gateway.permits import Permits
 from greenroom.llm.messages import Image, Message, ToolCall
 from greenroom.llm.middleware import Middleware, ToolRequest
 from greenroom.llm.model import Model, ModelError, ModelReply, ModelRequest
@@ -97,6 +98,7 @@ __all__ = [
     "Outcome",
     "Pause",
     "Perform",
+    "Permits",
     "Pool",
     "PoolStatus",
     "PoolSummary",

@@ -41,6 +41,10 @@ class Pools:
     def states(self) -> list[PoolState]:
         return [cast(PoolState, manager.state) for manager in list(self._managers.values())]
 
+    def forget_foreign(self, name: str) -> None:
+        if name not in self._managers:
+            self._seatings.pop(name, None)
+
     async def start(self, runner: Runner, size: int, **options: Unpack[PoolOptions]) -> Pool:
         if unknown := options.keys() - PoolOptions.__optional_keys__:
             known = ", ".join(["size", *PoolOptions.__annotations__])

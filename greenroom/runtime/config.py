@@ -11,6 +11,7 @@ from greenroom.base.extras import needs_extra
 from greenroom.base.log import logger
 from greenroom.base.settings import ModelSettings
 from greenroom.llm.gateway import Endpoint, EndpointFactory, Retry
+from greenroom.llm.gateway.permits import Permits
 from greenroom.llm.middleware import Middleware
 from greenroom.llm.model import Model
 from greenroom.registry.definition import Definition
@@ -32,7 +33,7 @@ class RuntimeOptions(TypedDict, total=False):
     base_url: str | None
     api_key: str | None
     endpoints: Mapping[str, Endpoint] | EndpointFactory | None
-    max_model_requests: int
+    max_model_requests: int | Permits
     retry: Retry
     model_aliases: Mapping[str, str]
     settings: ModelSettings | None

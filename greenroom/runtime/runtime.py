@@ -12,7 +12,7 @@ from greenroom.actors.executors import add_agent_executors
 from greenroom.actors.system import ActorSystem
 from greenroom.base.budget import Budget
 from greenroom.base.clock import Clock
-from greenroom.base.errors import InvalidInput, Refused
+from greenroom.base.errors import Conflict, InvalidInput, Refused
 from greenroom.base.results import Pause, RunResult
 from greenroom.base.runner import Runner
 from greenroom.base.scope import DEFAULT_TENANT, Scope, check_name
@@ -95,7 +95,7 @@ class Runtime(Starter, Spawner):
         if (workspace := options.get("workspace")) is not None:
             self.add_tools(workspace.tools(self.clock))
         for annotation in options.get("output_types", ()):
-            planner.output_type(annotation)
+            self.add_output_type(annotation)
         load_agents(self.registry, options)
 
     # Its life.
@@ -172,6 +172,10 @@ class Runtime(Starter, Spawner):
         """Put it outside all the middleware so far."""
         self._services.middleware = (middleware, *self._services.middleware)
 
+    def add_output_type(self, annotation: Any) -> None:
+        """Be able to continue the runs that another process began with this `output_type`."""
+        self._runs.planner.output_type(annotation)
+
     def add_executor(
         self, kind: type[D], executor: Callable[[D, Issuer], Awaitable[Any] | None]
     ) -> None:
@@ -196,6 +200,15 @@ class Runtime(Starter, Spawner):
     def pools(self) -> Mapping[str, Pool]:
         """Those that are running, by name."""
         return self._pools.by_name()
+
+    def add_pool(self, pool: Pool) -> None:
+        """Let runs be bound to a pool whose manager is in another runtime."""
+        if self._services.pools.setdefault(pool.name, pool) is not pool:
+            raise Conflict(f"this runtime already has a pool named {pool.name!r}")
+
+    def remove_pool(self, name: str) -> None:
+        """Undo `add_pool`. A pool that was started here is ended by its own `stop`."""
+        self._pools.forget_foreign(name)
 
     async def _start_pool(self, size: int, options: PoolOptions) -> Pool:
         pool = await self._pools.start(cast(Runner, self), size, **options)

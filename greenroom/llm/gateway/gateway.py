@@ -8,7 +8,6 @@ from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
 from greenroom.base.clock import Clock
-from greenroom.base.errors import InvalidInput
 from greenroom.llm.gateway.backoff import Holds, Retry, account
 from greenroom.llm.gateway.directory import DEFAULT, Directory
 from greenroom.llm.gateway.endpoint import LOOPBACK_ONLY, Endpoint, EndpointFactory
@@ -40,17 +39,15 @@ class Gateway:
         *,
         model: str | None = None,
         clock: Clock | None = None,
-        max_requests: int = 64,
+        max_requests: int | Permits = 64,
         retry: Retry | None = None,
     ) -> None:
         """`model` is asked for when neither a request nor its endpoint names one."""
-        if not (isinstance(max_requests, int) and max_requests >= 1):
-            raise InvalidInput(f"the limit on requests must be 1 or more, not {max_requests!r}")
         self._model = model
         self._clock = clock or Clock()
         self._retry = retry or Retry()
         self._directory = Directory(default, endpoints, self._clock)
-        self._permits = Permits(max_requests)
+        self._permits = max_requests if isinstance(max_requests, Permits) else Permits(max_requests)
         self._holds = Holds(self._clock, self._retry)
         self._without_schemas: set[Hashable] = set()
         self._transport: Transport | None = None

@@ -3,9 +3,15 @@
 import asyncio
 from collections import OrderedDict
 
+from greenroom.base.errors import InvalidInput
+
 
 class Permits:
+    """Runtimes on one event loop may share one, as their `max_model_requests`."""
+
     def __init__(self, limit: int) -> None:
+        if not (isinstance(limit, int) and limit >= 1):
+            raise InvalidInput(f"the limit on requests must be 1 or more, not {limit!r}")
         self._limit = limit
         self._queues: OrderedDict[str, OrderedDict[asyncio.Future[None], None]] = OrderedDict()
         self.held = 0
