@@ -2,9 +2,8 @@
 
     python benchmarks/soak.py [--store PATH_OR_URL] [--kills 200] [--seed 1]
 
-Each life is a child forked from this process. It notes every model request and tool call in a file
-of its own making, and signs every reply and result, so the journal can be checked against what
-really happened.
+Each life is a child forked from this process. It notes every model request and tool call in a file,
+and signs every reply and result, so the journal can be checked against what really happened.
 """
 
 import argparse
@@ -109,11 +108,9 @@ def one_life(store, log, tenant, key, seconds):
         os.close(heard)
 
 
-def audit_run(info, entries, acts, tally):
-    """Yield what is wrong with one run."""
-    if info.status != "completed":
-        yield f"it ended as {info.result or info.status}"
-    attempts, latest_turn = defaultdict(list), Counter()
+def audit_acts(acts, attempts):
+    """Yield what is wrong with what one run did, and gather the signatures of each step."""
+    latest_turn = Counter()
     for kind, _, path, step, signature in acts:
         attempts[path, step].append(signature)
         if kind == "pay" and len(attempts[path, step]) > 1:
@@ -122,6 +119,14 @@ def audit_run(info, entries, acts, tally):
             if step < latest_turn[path]:
                 yield f"{path} went back to turn {step}, so it had acted on an unrecorded reply"
             latest_turn[path] = step
+
+
+def audit_run(info, entries, acts, tally):
+    """Yield what is wrong with one run."""
+    if info.status != "completed":
+        yield f"it ended as {info.result or info.status}"
+    attempts = defaultdict(list)
+    yield from audit_acts(acts, attempts)
     tally["unrecorded steps done again"] += sum(len(each) - 1 for each in attempts.values())
     turns, calls = Counter(), Counter()
     for entry in entries:

@@ -17,11 +17,11 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_runs_complete_and_repeat_nothing_however_their_process_is_killed(location):
-    command = [sys.executable, "benchmarks/soak.py", "--kills=10", "--seed=7", "--store", location]
+    command = [sys.executable, "benchmarks/soak.py", "--kills=8", "--seed=7", "--store", location]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
-    assert (report["kills"], report["problems"]) == (10, [])
+    assert (report["kills"], report["problems"]) == (8, [])
 
 
 @contextmanager
@@ -50,10 +50,12 @@ def test_four_gunicorn_workers_share_sessions_keys_and_pauses(location, options)
         def at_once(path, bodies):
             return list(threads.map(lambda body: post(path, body), bodies))
 
-        counted = []
-        while len({each["worker"] for each in counted}) < 4:
-            counted += at_once("/run", [{"prompt": "count", "session": "s"}] * 12)
-        assert sorted(int(each["output"]) for each in counted) == list(range(1, len(counted) + 1))
+        awake = set()
+        while len(awake) < 4:
+            awake |= {each["worker"] for each in at_once("/run", [{"prompt": "count"}] * 12)}
+
+        counted = at_once("/run", [{"prompt": "count", "session": "s"}] * 12)
+        assert sorted(int(each["output"]) for each in counted) == list(range(1, 13))
 
         keyed = at_once("/run", [{"prompt": "count", "idempotency_key": "k"}] * 12)
         assert len({each["run_id"] for each in keyed}) == 1

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from greenroom import Approve, Budget, Definition, Deny, Refused
@@ -138,3 +140,14 @@ async def test_a_write_before_a_pause_is_not_repeated_after_it(process):
     run = await (await process(["done"], tools=[payer(payments)])).get_run(waiting.run_id)
     await run.answer(waiting.pauses[0].id, "No.")
     assert ((await run.result()).output, len(payments)) == ("done", 1)
+
+
+async def test_a_run_whose_caller_left_while_it_was_being_stored_is_cancelled(process):
+    runtime = await process(["unwanted"])
+    starting = asyncio.create_task(runtime.run(TEAM[2], "Go."))
+    await asyncio.sleep(0)
+    starting.cancel()
+    while not (runs := await runtime.list_runs()):
+        pass
+    assert (await result_in(runtime, runs[0])).status == "cancelled"
+    assert runtime.scripted.requests == []

@@ -124,12 +124,13 @@ async def test_another_tenants_run_is_like_one_that_does_not_exist(store, tenant
 
 async def test_runs_are_listed_newest_first_by_filter_and_page(store):
     leases = [await begin(store, "r1", session="s"), await begin(store, "r2")]
-    await begin(store, "theirs", "other")
+    await begin(store, "theirs", "other", session="s")
     await begin(store, "r3")
     await finish(store, leases[1])
     assert await listed(store, limit=2) == ["r3", "r2"]
     assert await listed(store, before="r2") == await listed(store, session="s") == ["r1"]
-    assert await listed(store, None, statuses=["running"]) == ["r3", "theirs"]
+    assert await listed(store, None, statuses=["running"]) == ["r3"]
+    assert await listed(store, None, statuses=["queued"]) == ["theirs", "r1"]
     assert await listed(store, before="theirs") == []
 
 

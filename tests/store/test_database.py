@@ -2,6 +2,7 @@ import asyncio
 import sqlite3
 import subprocess
 import sys
+import threading
 import traceback
 from contextlib import closing
 from pathlib import Path
@@ -147,6 +148,22 @@ async def test_a_lock_makes_checking_and_changing_one_step(database, location):
     async with Database(location) as one, Database(location) as other:
         await asyncio.gather(*(each.write(extend) for each in [one, other] * 10))
     assert await database.read(bodies) == ["first" + "." * 20]
+
+
+@pytest.mark.slow
+async def test_the_loser_of_a_deadlock_tries_again(postgres_url):
+    holds = {"a": threading.Event(), "b": threading.Event()}
+
+    def cross(connection, first, second):
+        database.lock(connection, first)
+        holds[first].set()
+        holds[second].wait()
+        database.lock(connection, second)
+        return first
+
+    async with Database(postgres_url) as database:
+        both = database.write(lambda c: cross(c, *"ab")), database.write(lambda c: cross(c, *"ba"))
+        assert await asyncio.gather(*both) == ["a", "b"]
 
 
 async def test_a_locked_store_says_so_and_recovers(database, location):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from greenroom.llm.facts import Entry, RunFinished
 from greenroom.store import refusals
-from greenroom.store.records import RunInfo, RunStatus
+from greenroom.store.records import ACTIVE, RunInfo, RunStatus
 from greenroom.store.sql.codec import decode, decode_fact
 from greenroom.store.sql.tables import entries, runs
 
@@ -29,6 +29,7 @@ RUNS = select(runs, entries.c.fact).outerjoin(
 _THIS = (runs.c.id == bindparam("id")) & (runs.c.tenant == bindparam("tenant"))
 _GET = RUNS.where(_THIS)
 _NUMBER = select(runs.c.number).where(_THIS)
+_ACTIVE_NUMBERS = select(runs.c.number).where(runs.c.result_entry.is_(None)).correlate(None)
 _BY_KEY = RUNS.where(
     runs.c.idempotency_key == bindparam("key"), runs.c.tenant == bindparam("tenant")
 )
@@ -85,11 +86,17 @@ def list_runs(
     limit: int | None,
 ) -> list[RunInfo]:
     mine = [] if tenant is None else [runs.c.tenant == tenant]
-    query = RUNS.where(*mine).order_by(runs.c.number.desc())
+    query = RUNS.order_by(runs.c.number.desc())
     if statuses:
         query = query.where(runs.c.status.in_(statuses))
-    if session is not None:
-        query = query.where(runs.c.session == session)
+        if set(statuses) <= set(ACTIVE):  # The same runs, in the terms of an index.
+            query = query.where(runs.c.number.in_(_ACTIVE_NUMBERS))
+    if session is None:
+        query = query.where(*mine)
+    else:
+        # Apart, or SQLite walks all the tenant's runs to save itself a sort.
+        theirs = select(runs.c.number).where(runs.c.session == session, *mine).correlate(None)
+        query = query.where(runs.c.number.in_(theirs))
     if before is not None:
         last = select(runs.c.number).where(runs.c.id == before, *mine)
         query = query.where(runs.c.number < (connection.scalar(last) or 0))
