@@ -1,26 +1,29 @@
 """One HTTP exchange through the openai client. Slow to import, so it is loaded on first use."""
 
-from contextlib import aclosing, suppress
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
 import httpx2
 import openai
+from aiohttp.http import HttpProcessingError
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import summarise
 from greenroom.llm.gateway.endpoint import OPENAI_URL, Endpoint
 from greenroom.llm.gateway.events import EventSplitter
 from greenroom.llm.gateway.failures import Failure, read_retry_after, refusal
+from greenroom.llm.gateway.http import AiohttpClient, body_of
 from greenroom.llm.gateway.reply import ReplyBuilder
 from greenroom.llm.gateway.watchdog import Watchdog
 
-_NETWORK_ERRORS = (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError)
-_NEVER_BY_PROXY = ("all://127.0.0.1", "all://localhost", "all://[::1]")
-_CONNECT_TIMEOUT = 10.0
+_NETWORK_ERRORS = (openai.APIConnectionError, aiohttp.ClientError, HttpProcessingError, OSError)
 _MAX_ERROR_BYTES = 64 * 1024
 _LINGER = 1.0  # A connection can be used again only if its response is read to the very end.
+_NOT_SENT = dict.fromkeys(
+    ("authorization", "x-stainless-read-timeout", "x-stainless-retry-count"), openai.omit
+)
+_Unparsed = openai.AsyncStream[Any]
 
 
 class _Client(openai.AsyncOpenAI):
@@ -37,32 +40,17 @@ class Transport:
         """Reads certificates from disk: call it off the event loop, and `open` on it."""
         self._clock = clock
         self._watchdogs: set[Watchdog] = set()
-        self._tls = httpx2.create_ssl_context()
-        self._http = openai.DefaultAioHttpClient(
-            verify=self._tls,
-            follow_redirects=False,
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-            mounts=dict.fromkeys(_NEVER_BY_PROXY),
-            event_hooks={"response": [self._raise_refusal]},
-        )
+        self._http = AiohttpClient(self._raise_refusal)
         self._client = _Client(
             api_key="",
             admin_api_key="",
             base_url=OPENAI_URL,  # Unused: each request has a whole URL.
             http_client=self._http,
             max_retries=0,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),
         )
 
     def open(self) -> None:
-        # aiohttp has a cookie jar of its own, which the openai client has no option to turn off.
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-        transports: list[Any] = [self._http._transport, *self._http._mounts.values()]
-        for transport in filter(None, transports):
-            transport.client = self._session
+        self._http.open()
 
     async def close(self) -> None:
         # Closing a session does not wake those who are reading from it.
@@ -84,16 +72,7 @@ class Transport:
         self._watchdogs.add(watchdog)
         try:
             async with watchdog:
-                response = await self._client.post(
-                    f"{endpoint.base_url}/chat/completions",
-                    content=body,
-                    options={"headers": {"authorization": openai.omit, **headers}},
-                    cast_to=httpx2.Response,
-                    stream=True,
-                    stream_cls=openai.AsyncStream[Any],
-                )
-                assert isinstance(response, httpx2.Response)
-                async with aclosing(response):
+                async with await self._post(endpoint, headers, body) as response:
                     if _has_events(response, streamed):
                         await _read_events(response, endpoint, builder, watchdog)
                     else:
@@ -107,55 +86,73 @@ class Transport:
         finally:
             self._watchdogs.discard(watchdog)
 
-    async def _raise_refusal(self, response: httpx2.Response) -> None:
+    async def _post(
+        self, endpoint: Endpoint, headers: dict[str, Any], body: bytes
+    ) -> aiohttp.ClientResponse:
+        response = await self._client.post(
+            f"{endpoint.base_url}/chat/completions",
+            content=body,
+            # Every option is given, because the client makes a deep copy of each default.
+            options={
+                "headers": {**_NOT_SENT, **headers},
+                "max_retries": 0,
+                "params": {},
+                "security": {},
+                "timeout": None,
+            },
+            cast_to=httpx2.Response,
+            stream=True,
+            stream_cls=_Unparsed,
+        )
+        assert isinstance(response, httpx2.Response)
+        return body_of(response)
+
+    async def _raise_refusal(self, response: aiohttp.ClientResponse) -> None:
         """Runs before the openai client sees an error, whose body it would read without limit."""
-        if response.status_code < 300:
+        if response.status < 300:
             return
-        if response.status_code < 400:
+        if response.status < 400:
             target = response.headers.get("location", "")
             raise Failure("bad_request", f"redirected to {target!r}; check base_url")
         body = bytearray()
         with suppress(*_NETWORK_ERRORS):
-            async with aclosing(response.aiter_bytes()) as chunks:
-                async for chunk in chunks:
-                    body += chunk
-                    if len(body) > _MAX_ERROR_BYTES:
-                        break
+            while chunk := await response.content.readany():
+                body += chunk
+                if len(body) > _MAX_ERROR_BYTES:
+                    break
         wait = read_retry_after(response.headers, self._clock.now())
-        raise refusal(response.status_code, body.decode(errors="replace"), wait)
+        raise refusal(response.status, body.decode(errors="replace"), wait)
 
 
-def _has_events(response: httpx2.Response, streamed: bool) -> bool:
+def _has_events(response: aiohttp.ClientResponse, streamed: bool) -> bool:
     """Some servers ignore `stream`, and some label their events as plain text."""
     kind = response.headers.get("content-type", "").lower()
     return "event-stream" in kind or (streamed and "json" not in kind and "html" not in kind)
 
 
-async def _read_whole(response: httpx2.Response, limit: int) -> bytes:
+async def _read_whole(response: aiohttp.ClientResponse, limit: int) -> bytes:
     body = bytearray()
-    async with aclosing(response.aiter_bytes()) as chunks:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > limit:
-                raise _too_large(limit)
+    while chunk := await response.content.readany():
+        body += chunk
+        if len(body) > limit:
+            raise _too_large(limit)
     return bytes(body)
 
 
 async def _read_events(
-    response: httpx2.Response, endpoint: Endpoint, builder: ReplyBuilder, watchdog: Watchdog
+    response: aiohttp.ClientResponse, endpoint: Endpoint, builder: ReplyBuilder, watchdog: Watchdog
 ) -> None:
     splitter, size = EventSplitter(), 0
     watchdog.allow_silence(endpoint.stall_timeout)
-    async with aclosing(response.aiter_bytes()) as chunks:
-        async for chunk in chunks:
-            size += len(chunk)
-            if size > endpoint.max_response_bytes:
-                raise _too_large(endpoint.max_response_bytes)
-            if not builder.done:
-                watchdog.heard()
-                builder.add_events(splitter.feed(chunk))
-                if builder.done:
-                    watchdog.allow_silence(_LINGER)
+    while chunk := await response.content.readany():
+        size += len(chunk)
+        if size > endpoint.max_response_bytes:
+            raise _too_large(endpoint.max_response_bytes)
+        if not builder.done:
+            watchdog.heard()
+            builder.add_events(splitter.feed(chunk))
+            if builder.done:
+                watchdog.allow_silence(_LINGER)
     builder.add_events(splitter.finish())
     if not (builder.done or builder.finish_reason):
         raise Failure("connection_failed", "the stream ended before the reply did")
