@@ -8,7 +8,6 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from greenroom.actors.effects import Effect, Result
 from greenroom.actors.events import StateChanged
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
@@ -116,7 +115,7 @@ def _carry_out(server: "AgentServer", directives: Sequence[Directive]) -> list[R
         try:
             server.system.router.route(directive, server)
         except Exception as error:
-            server.mailbox.post(Result(Effect(directive), error=error), lane="reserved")
+            server.effects.report_at_once(directive, error)
         else:
             if isinstance(directive, Reply):
                 replies.append(directive)

@@ -46,12 +46,13 @@ class Result:
 class Effects:
     """They belong to the agent's id, so they survive a restart that keeps its state."""
 
-    __slots__ = ("_by_key", "_cancelled", "_server", "tasks")
+    __slots__ = ("_at_once", "_by_key", "_cancelled", "_server", "tasks")
 
     def __init__(self, server: "AgentServer") -> None:
         self.tasks: set[asyncio.Task[None]] = set()
         self._server = server
         self._by_key: dict[Hashable, Effect] = {}
+        self._at_once: set[Effect] = set()
         self._cancelled: list[Ending] = []
 
     def __iter__(self) -> Iterator[Effect]:
@@ -77,9 +78,15 @@ class Effects:
         if self.is_live(result.effect):
             self._server.mailbox.post(result, lane="reserved")
 
+    def report_at_once(self, directive: Directive, error: Exception | None) -> None:
+        """Report the end of a directive that never had a slot."""
+        self._at_once.add(effect := Effect(directive))
+        self._server.mailbox.post(Result(effect, error=error), lane="reserved")
+
     def settle(self, effect: Effect) -> bool:
         """Free an effect's slot. False means it was cancelled, so its result is stale."""
-        if effect.key is None:  # It failed at once, and so never had a slot.
+        if effect in self._at_once:
+            self._at_once.remove(effect)
             return True
         return self.is_live(effect) and self._by_key.pop(effect.key) is effect
 
@@ -105,6 +112,7 @@ class Effects:
     def cancel_all(self) -> bool:
         """Returns whether any will take time to end."""
         self._cancelled = [ending for ending in self._cancelled if not _has_ended(ending)]
+        self._at_once.clear()
         for key in list(self._by_key):
             self.cancel(key)
         return bool(self._cancelled)

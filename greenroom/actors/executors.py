@@ -1,9 +1,9 @@
 """Executors for the directives that concern one agent and its mail."""
 
-import asyncio
 import inspect
 import math
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from greenroom.actors.effects import Result
@@ -12,6 +12,7 @@ from greenroom.actors.hearing import forget_causes, report_dead_letter
 from greenroom.actors.server import AgentServer
 from greenroom.base.errors import GreenroomError, InvalidInput, TimedOut, WouldDeadlock
 from greenroom.base.scope import check_name
+from greenroom.base.threads import in_thread
 from greenroom.directives.builtin import (
     CancelSchedule,
     Emit,
@@ -89,7 +90,7 @@ async def _perform(perform: Perform, server: AgentServer) -> Any:
             if inspect.iscoroutinefunction(perform.function):
                 value = perform.function(*perform.args)
             else:
-                value = await asyncio.to_thread(_call, perform)
+                value = await in_thread(partial(perform.function, *perform.args))
             if inspect.isawaitable(value):
                 value = await value
     except TimeoutError:
@@ -97,14 +98,6 @@ async def _perform(perform: Perform, server: AgentServer) -> Any:
             raise TimedOut(f"no result within {perform.timeout} s") from None
         raise
     return value if perform.then is None else perform.then(value)
-
-
-def _call(perform: Perform) -> Any:
-    try:
-        return perform.function(*perform.args)
-    except (StopIteration, SystemExit) as error:
-        # asyncio never delivers the first from a thread, and ends the event loop at the second.
-        raise RuntimeError(f"the function raised {type(error).__name__}") from error
 
 
 def _monitor(monitor: Monitor, server: AgentServer) -> None:

@@ -94,7 +94,8 @@ class AgentServer(LoopActor):
         if type(message) in PYKKA_MESSAGES:
             return super().receive(message, reply)
         if type(message) is Result and not self.effects.settle(message.effect):
-            return None
+            # A failure is still worth a report, though whoever caused it has gone.
+            return None if message.error is None else self.on_undelivered(message, "stale")
         try:
             step = take_step(self.agent, self.state, message, self.system.clock)
             if reply is not None and is_request(step.action):

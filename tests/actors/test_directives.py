@@ -250,3 +250,22 @@ async def test_observers_of_a_directive_get_its_content_only_on_request(rt, sign
     assert signal.to_cloudevent()["data"] == {"kind": "reply", "agent_id": "p"}
     assert "private" not in repr(signal) + json.dumps(signal.to_cloudevent())
     assert signal.data.reveal() == Reply("private")
+
+
+async def test_plain_functions_that_wait_for_each_other_are_all_performed(rt, signals):
+    everyone = threading.Barrier(64)  # More than any default pool has threads.
+    ref = await rt.spawn(Puppet)
+    await ref.ask([Perform(everyone.wait) for _ in range(64)])
+    await signals.wait_for("agent.state_changed")
+    assert isinstance(ref.state.seen[0], int)
+
+
+async def test_a_failure_from_before_a_reset_is_reported_but_not_to_the_fresh_agent(
+    rt, clock, signals
+):
+    ref = await rt.spawn(Puppet, reset_on_restart=True)
+    ref.tell([Tell("nobody", 1)])
+    ref.tell(RuntimeError("boom"))
+    await clock.advance(1)
+    assert await seen(ref) == []
+    assert "Tell failed" in (await signals.wait_for("agent.error")).data.message
