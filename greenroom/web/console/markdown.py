@@ -1,0 +1,75 @@
+"""Markdown as a tree of plain values, from which the page builds elements without parsing HTML."""
+
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+Node = str | dict[str, Any]
+"""Text, or `{"tag", "children"}` with perhaps `href`, `start` or `align`."""
+
+MAX_DEPTH = 40
+
+_LINK_SCHEMES = ("http", "https", "mailto")
+
+
+class Markdown:
+    def __init__(self) -> None:
+        options = {"html": False, "breaks": True, "maxNesting": MAX_DEPTH}
+        self._parser = MarkdownIt("js-default", options)
+
+    def tree(self, text: str) -> list[Node]:
+        return _nest(self._parser.parse(text))
+
+
+def _nest(tokens: list[Token]) -> list[Node]:
+    top: list[Node] = []
+    open_lists = [top]
+    for token in tokens:
+        if token.hidden:  # The paragraphs of a tight list.
+            continue
+        if token.nesting == 0:
+            open_lists[-1] += _leaf(token)
+        elif token.nesting < 0:
+            open_lists.pop()
+        elif len(open_lists) <= MAX_DEPTH and (element := _element(token)):
+            open_lists[-1].append(element)
+            open_lists.append(element["children"])
+        else:  # Its content stays, without the element.
+            open_lists.append(open_lists[-1])
+    return top
+
+
+def _element(token: Token) -> dict[str, Any] | None:
+    element: dict[str, Any] = {"tag": token.tag, "children": []}
+    if token.tag == "a":
+        return _link(str(token.attrs["href"]), [])
+    if "start" in token.attrs:
+        element["start"] = token.attrs["start"]
+    if "style" in token.attrs:
+        element["align"] = str(token.attrs["style"]).removeprefix("text-align:")
+    return element
+
+
+def _leaf(token: Token) -> list[Node]:
+    match token.type:
+        case "inline":
+            return _nest(token.children or [])
+        case "image":  # Fetching it would send whatever its address holds to a stranger.
+            caption = f"[image: {token.content}]" if token.content else "[image]"
+            return [_link(str(token.attrs["src"]), [caption]) or caption]
+        case "fence" | "code_block":
+            return [{"tag": "pre", "children": [token.content.removesuffix("\n")]}]
+        case "code_inline":
+            return [{"tag": "code", "children": [token.content]}]
+        case "softbreak" | "hardbreak" | "hr":
+            return [{"tag": token.tag, "children": []}]
+    return [token.content] if token.content else []
+
+
+def _link(address: str, children: list[Node]) -> dict[str, Any] | None:
+    """Relative links are dropped too: they would point into the host's own site."""
+    scheme, colon, _ = address.partition(":")
+    if not colon or scheme.lower() not in _LINK_SCHEMES:
+        return None
+    return {"tag": "a", "href": address, "children": children}

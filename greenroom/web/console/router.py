@@ -1,0 +1,98 @@
+"""The console's routes. Everything else that it shows comes from the REST API."""
+
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+from pydantic import Field
+
+from greenroom import InvalidInput
+from greenroom.teams.org import Orchestrator
+from greenroom.web.access import KeyAccess
+from greenroom.web.caller import Auth, Caller
+from greenroom.web.console.assets import Assets
+from greenroom.web.console.markdown import Markdown
+from greenroom.web.console.pages import PAGES, Pages
+from greenroom.web.errors import ApiError
+from greenroom.web.guard import guarded_router
+from greenroom.web.limits import Limits, Rate
+from greenroom.web.schema import Body
+
+MAX_CHARACTERS = 100_000
+
+
+class Texts(Body):
+    texts: Annotated[list[str], Field(max_length=100)]
+
+
+def create_console(
+    orchestrator: Orchestrator, *, auth: Auth, limits: Limits | None = None, api_prefix: str = ""
+) -> APIRouter:
+    """Include it with the prefix of `create_router`, or give that one as `api_prefix`."""
+    if api_prefix and (not api_prefix.startswith("/") or api_prefix.startswith("//")):
+        raise InvalidInput(f"api_prefix is a path such as '/greenroom', not {api_prefix!r:.60}")
+    limits, providers = limits or Limits(), orchestrator.providers
+    router = guarded_router(limits, include_in_schema=False)
+    pages = Pages(
+        api=f"{api_prefix.rstrip('/') if api_prefix else '.'}/api/",
+        providers=None if providers is None else [(name, name) for name in providers],
+    )
+    assets, markdown = Assets(Path(__file__).with_name("static")), Markdown()
+    rate = Rate(orchestrator.runtime.clock, limits.requests_per_minute, "requests")
+
+    @router.get("/")
+    async def console() -> Response:
+        return RedirectResponse(PAGES[0])
+
+    @router.api_route("/static/{name:path}", methods=["GET", "HEAD"])
+    async def asset(name: str, if_none_match: Annotated[str | None, Header()] = None) -> Response:
+        return assets.response(name, if_none_match)
+
+    @router.post("/markdown")
+    def parse_markdown(body: Texts, caller: Annotated[Caller, Depends(auth)]) -> Response:
+        rate.take((caller.organization, caller.user))
+        if sum(map(len, body.texts)) > MAX_CHARACTERS:
+            raise ApiError(413, f"the texts are over the limit of {MAX_CHARACTERS:,} characters")
+        return JSONResponse([markdown.tree(text) for text in body.texts])
+
+    for page in PAGES:
+        if isinstance(auth, KeyAccess):
+            _add_page_behind_keys(router, pages, page, auth)
+        else:
+            _add_page_behind_host(router, pages, page, auth)
+    if isinstance(auth, KeyAccess):
+        _add_sign_in(router, pages, auth)
+    return router
+
+
+def _add_page_behind_host(router: APIRouter, pages: Pages, page: str, auth: Auth) -> None:
+    @router.get(f"/{page}")
+    async def console_page(caller: Annotated[Caller, Depends(auth)]) -> Response:
+        return pages.render(page, access="host", person=caller)
+
+
+def _add_page_behind_keys(router: APIRouter, pages: Pages, page: str, access: KeyAccess) -> None:
+    @router.get(f"/{page}")
+    async def console_page(request: Request) -> Response:
+        try:
+            caller = await access(request)
+        except ApiError as error:
+            if error.status_code != 401:
+                raise
+            wanted = f"{page}?{request.url.query}".removesuffix("?")
+            return RedirectResponse(f"sign-in?{urlencode({'next': wanted})}")
+        return pages.render(page, access="open" if await access.is_open() else "key", person=caller)
+
+
+def _add_sign_in(router: APIRouter, pages: Pages, access: KeyAccess) -> None:
+    @router.get("/sign-in")
+    async def sign_in_page(request: Request, next: str = "") -> Response:
+        if await access.is_open():
+            return RedirectResponse(PAGES[0])
+        is_ours = next.partition("?")[0] in PAGES
+        is_from_elsewhere = request.headers.get("sec-fetch-site") == "cross-site"
+        return pages.render(
+            "sign-in", next=next if is_ours else PAGES[0], is_from_elsewhere=is_from_elsewhere
+        )

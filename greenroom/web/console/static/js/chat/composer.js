@@ -1,0 +1,102 @@
+// The box in which a message is written. A message that could not be sent stays in it.
+
+import { $, el, fill, icon, iconButton } from "../lib/dom.js";
+import { notice } from "../lib/parts.js";
+import { completeMentions } from "./mentions.js";
+
+export class Composer {
+  #form;
+  #files = [];
+  #isSending = false;
+  #isBusy = false;
+  #key = newKey();
+
+  constructor(form, { send, stop, mentionable }) {
+    this.#form = form;
+    this.input = $("textarea", form);
+    const chooser = $("[type=file]", form);
+    completeMentions(this.input, $(".suggestions", form), mentionable);
+
+    this.input.addEventListener("input", () => (this.#key = newKey()));
+    this.input.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.defaultPrevented) return;
+      event.preventDefault();
+      form.requestSubmit();
+    });
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      this.#submit(send);
+    });
+    $("[data-stop]", form).addEventListener("click", () => {
+      this.input.focus();
+      stop().catch((error) => this.#complain("danger", error.message));
+    });
+    $("[data-attach]", form).addEventListener("click", () => chooser.click());
+    chooser.addEventListener("change", () => {
+      this.#setFiles([...this.#files, ...chooser.files]);
+      chooser.value = "";
+    });
+    form.parentElement.addEventListener("dragover", (event) => event.preventDefault());
+    form.parentElement.addEventListener("drop", (event) => {
+      if (!event.dataTransfer.files.length) return;
+      event.preventDefault();
+      this.#setFiles([...this.#files, ...event.dataTransfer.files]);
+    });
+  }
+
+  /** While a turn is open, Stop takes the place of Send. */
+  set busy(isBusy) {
+    if (this.#isBusy && !isBusy) this.#complain();
+    this.#isBusy = isBusy;
+    $("[data-stop]", this.#form).hidden = !isBusy;
+    $("[type=submit]", this.#form).hidden = isBusy;
+  }
+
+  get draft() {
+    return { text: this.input.value, files: this.#files };
+  }
+
+  set draft({ text = "", files = [] }) {
+    this.input.value = text;
+    this.#key = newKey();
+    this.#setFiles(files);
+    this.#complain();
+  }
+
+  async #submit(send) {
+    const { text, files } = this.draft;
+    if (this.#isSending || !(text.trim() || files.length)) return;
+    if (this.#isBusy) return this.#complain("warn", "Wait for the reply, or stop it.");
+    if (!text.trim()) return this.#complain("warn", "Write what you want done with the files.");
+    this.#isSending = this.input.readOnly = true;
+    try {
+      await send({ text, files, key: this.#key });
+      if (this.input.value === text) this.draft = {};
+    } catch (error) {
+      this.#complain("danger", error.message);
+    } finally {
+      this.#isSending = this.input.readOnly = false;
+    }
+  }
+
+  #setFiles(files) {
+    this.#files = files;
+    const chip = (file) => {
+      const remove = () => {
+        this.#setFiles(files.filter((other) => other !== file));
+        this.input.focus();
+      };
+      return el("li.chip", icon("file"), el("span.clip", file.name), iconButton("close", `Remove ${file.name}`, remove));
+    };
+    fill($("[data-files]", this.#form), files.map(chip));
+  }
+
+  #complain(tone, text) {
+    fill($("[data-problem]", this.#form), text && notice(tone, text));
+  }
+}
+
+/** Sending again after a lost answer uses the same key, so the message is not posted twice. */
+function newKey() {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}

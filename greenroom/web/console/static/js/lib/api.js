@@ -1,0 +1,82 @@
+// The REST API. A path is relative to the organization, unless it is a URL.
+
+import { reconnected } from "./connection.js";
+
+const page = document.body.dataset;
+const GATEWAY_FAILURES = [502, 503, 504];
+
+export const session = {
+  access: page.access,
+  isAdmin: page.role === "admin",
+  organization: (page.access === "open" && localStorage.getItem("greenroom.organization")) || page.organization,
+};
+
+export class ApiError extends Error {
+  /** A status of 0 means that the server did not answer. */
+  constructor(status, { message, problems = [] }) {
+    super(message.charAt(0).toUpperCase() + message.slice(1));
+    Object.assign(this, { status, problems });
+  }
+}
+
+/** A template tag that keeps each value within one segment of a path. */
+export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+
+export const apiUrl = (rest) => new URL(page.api + rest, location.href);
+
+export function url(address) {
+  return address instanceof URL ? address : apiUrl(path`organizations/${session.organization}/` + address);
+}
+
+export async function request(method, address, { body, headers = {}, signal } = {}) {
+  if (page.csrf) headers["X-CSRF-Token"] = page.csrf;
+  if (body && !(body instanceof FormData)) {
+    headers["Content-Type"] = "application/json";
+    body = JSON.stringify(body);
+  }
+  const response = await fetch(url(address), { method, headers, body, signal }).catch(() => {
+    signal?.throwIfAborted();
+    throw unanswered();
+  });
+  if (response.ok) return response;
+  const error = (await response.json().catch(() => null))?.error;
+  if (!error && GATEWAY_FAILURES.includes(response.status)) throw unanswered();
+  if (response.status === 401 && page.access !== "host") location.reload(); // Which leads to the sign-in page.
+  if (error?.code === "csrf") error.message = "You signed in again in another tab. Reload this page.";
+  throw new ApiError(response.status, error ?? { message: `The server answered ${response.status}.` });
+}
+
+function unanswered() {
+  reconnected();
+  return new ApiError(0, { message: "The server is not answering." });
+}
+
+const json = (method) => async (address, body) => {
+  const response = await request(method, address, { body });
+  return response.status === 204 ? null : response.json();
+};
+
+export const api = {
+  get: json("GET"),
+  post: json("POST"),
+  put: json("PUT"),
+  patch: json("PATCH"),
+  delete: json("DELETE"),
+
+  page(address, cursor, query = {}) {
+    const target = url(address);
+    for (const [name, value] of Object.entries({ ...query, cursor })) if (value) target.searchParams.set(name, value);
+    return api.get(target);
+  },
+
+  /** The items of every page, or of as many pages as hold `wanted`. */
+  async list(address, { wanted = Infinity, ...query } = {}) {
+    const found = { items: [], nextCursor: null };
+    do {
+      const limit = Math.min(200, wanted - found.items.length);
+      const next = await api.page(address, found.nextCursor, { ...query, limit });
+      Object.assign(found, next, { items: [...found.items, ...next.items] });
+    } while (found.nextCursor && found.items.length < wanted);
+    return found;
+  },
+};

@@ -1,0 +1,37 @@
+// Numbers, times and names as people read them.
+
+import { el } from "./dom.js";
+
+export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 20 });
+
+export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
+
+export function label(key) {
+  const words = key.replace(/[_-]/g, " ");
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+export function duration(milliseconds) {
+  const whole = Math.max(0, Math.round(milliseconds));
+  if (whole < 1000) return `${whole} ms`;
+  if (whole < 60_000) return `${(whole / 1000).toFixed(1)} s`;
+  const minutes = Math.floor(whole / 60_000);
+  if (minutes < 60) return `${minutes} min ${Math.floor(whole / 1000) % 60} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export function fileSize(bytes) {
+  if (bytes < 1000) return counted(bytes, "byte");
+  return bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
+/** The time of day, with the date unless that is today. */
+export function when(moment) {
+  const date = new Date(moment);
+  const isToday = date.toDateString() === new Date().toDateString();
+  const day = isToday ? {} : { month: "short", day: "numeric" };
+  const text = date.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
+  return el("time", { datetime: date.toISOString(), title: date.toLocaleString() }, text);
+}
+
+export const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));

@@ -1,0 +1,48 @@
+// Keeping a part of a page up to date, with its error state.
+
+import { delay, onReconnect } from "./connection.js";
+import { fill } from "./dom.js";
+import { errorState, loadingState } from "./parts.js";
+
+/**
+ * Show what `read` returns now, after a reconnect, `every` so many milliseconds, and on each call of
+ * the function returned. An answer that is unchanged or overtaken is not shown.
+ */
+export function keepLoaded(element, read, show, { every } = {}) {
+  let latest = 0;
+  let shown = null;
+
+  async function load() {
+    const turn = ++latest;
+    try {
+      const value = await read();
+      const text = JSON.stringify(value);
+      if (turn !== latest || text === shown) return;
+      shown = text;
+      show(value);
+    } catch (error) {
+      // While the server is away, the banner says so and the last answer stays.
+      if (turn !== latest || (error.status === 0 && shown) || shown === error.message) return;
+      shown = error.message;
+      fill(element, errorState(error, retry));
+    }
+  }
+
+  function retry() {
+    shown = null;
+    fill(element, loadingState());
+    load();
+  }
+
+  async function poll() {
+    await load();
+    while (every) {
+      await delay(every);
+      if (!document.hidden) await load();
+    }
+  }
+
+  onReconnect(load);
+  poll();
+  return load;
+}

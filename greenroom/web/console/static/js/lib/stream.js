@@ -1,0 +1,62 @@
+// Server-sent events that outlast a restart. EventSource hides errors and needs every type named in advance.
+
+import { request } from "./api.js";
+import { delay, reconnected } from "./connection.js";
+
+/**
+ * Call `onEvent(type, data)` for each event, resuming after the last one whenever the stream ends.
+ * It returns when `signal` aborts or `isOver()`, and throws if the server refuses.
+ */
+export async function follow(address, { after, signal, onEvent, onOpen, isOver }) {
+  let wait = 250;
+  while (!signal?.aborted) {
+    const hidden = await whileVisible();
+    const either = AbortSignal.any([hidden.signal, signal ?? hidden.signal]);
+    try {
+      const headers = after == null ? {} : { "Last-Event-ID": after };
+      const response = await request("GET", address, { headers, signal: either });
+      onOpen?.();
+      for await (const event of events(response.body)) {
+        either.throwIfAborted();
+        after = event.id ?? after;
+        wait = 250;
+        onEvent(event.event, JSON.parse(event.data));
+      }
+      if (response.status === 204 || (await isOver?.())) return;
+    } catch (error) {
+      if (either.aborted) continue;
+      if (error.status >= 400 && error.status < 500 && error.status !== 429) throw error;
+      await reconnected();
+    } finally {
+      hidden.abort();
+    }
+    await delay(wait);
+    wait = Math.min(wait * 2, 3000);
+  }
+}
+
+/** A browser has six connections for all of a site's tabs, so hidden ones give theirs up. */
+async function whileVisible() {
+  while (document.hidden) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  }
+  const hidden = new AbortController();
+  document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
+  return hidden;
+}
+
+async function* events(body) {
+  if (!body) return;
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const blocks = (rest + chunk.value).split("\n\n");
+    rest = blocks.pop();
+    for (const block of blocks) {
+      // The API writes each event's JSON on one line.
+      const fields = block.split("\n").map((line) => line.match(/^(\w+): ?(.*)$/s)?.slice(1) ?? []);
+      const event = Object.fromEntries(fields);
+      if (event.data) yield event;
+    }
+  }
+}

@@ -1,0 +1,26 @@
+import { $, fill } from "./lib/dom.js";
+import { notice } from "./lib/parts.js";
+
+const { api, next, fromElsewhere } = document.body.dataset;
+const form = $("form");
+
+// A link from another site arrives without the cookie. Following it again from here sends it.
+if (fromElsewhere !== undefined) location.replace(next);
+
+async function signIn() {
+  const response = await fetch(`${api}session`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ apiKey: form.elements.apiKey.value }),
+  }).catch(() => null);
+  if (response?.ok) return location.replace(next);
+  let why = "The server is not answering. Try again.";
+  if (response?.status < 500) why = "That key is not valid. It may be mistyped or revoked.";
+  fill($("[data-problem]"), notice("danger", why)).hidden = false;
+  form.elements.apiKey.select();
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  signIn();
+});
