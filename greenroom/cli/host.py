@@ -37,14 +37,14 @@ class Host:
 
     def __init__(self, options: HostOptions, stack: ExitStack) -> None:
         self.options = options
-        self._workspace = _workspace(options)
+        self._workspace = workspace_of(options)
         self._attached: list[str] = []
         self._has_team = False
         self._has_files_to_keep = False
         self.artifacts = ArtifactStore(self._artifact_folder(stack))
         # Before the model, so that a mistyped path is not found only after a long download.
         self._team = BiTeam(
-            database=None if options.db is None else Database(_database_url(options.db)),
+            database=None if options.db is None else Database(database_url(options.db)),
             artifacts=self.artifacts,
             knowledge=options.knowledge,
             delegates=["*"] if options.agents else [],
@@ -158,7 +158,7 @@ def _leave(number: int, _frame: object) -> None:
     raise SystemExit(128 + number)
 
 
-def _workspace(options: HostOptions) -> Workspace | None:
+def workspace_of(options: HostOptions) -> Workspace | None:
     allowed = [name for text in options.allow or () for name in text.replace(",", " ").split()]
     if options.workspace is not None:
         return Workspace(options.workspace, allow=[name.capitalize() for name in allowed])
@@ -167,7 +167,7 @@ def _workspace(options: HostOptions) -> Workspace | None:
     return None
 
 
-def _database_url(given: str) -> str:
+def database_url(given: str) -> str:
     if "://" in given or not (file := Path(given).expanduser()).is_file():
         return given
     return f"{'duckdb' if file.suffix in ('.duckdb', '.ddb') else 'sqlite'}:///{file}"

@@ -1,0 +1,157 @@
+"""The server, put together from the command line's options."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from greenroom import InvalidInput, Runtime, Scope, needs_extra
+from greenroom.cli.endpoint import LOCAL, is_configured, is_local, served_model
+from greenroom.cli.folders import lasting_artifacts
+from greenroom.cli.host import database_url, workspace_of
+from greenroom.cli.logs import configure_logging
+from greenroom.cli.options import HostOptions
+from greenroom.cli.org import DEFAULT_STORE
+from greenroom.cli.serve import ServeOptions
+from greenroom.cli.terminal import note
+
+with needs_extra("web"):
+    import uvicorn
+    from fastapi import FastAPI
+
+    from greenroom.store import Database
+    from greenroom.teams import bi
+    from greenroom.teams.org import Orchestrator
+    from greenroom.teams.org.data import BUILT_IN_SCOPES, SqlOrgData, sample_company
+    from greenroom.web import ApiKeys, Limits, create_app
+    from greenroom.web.access import is_loopback
+
+POOL = "default"
+
+_SECONDS_TO_FINISH = 3
+_LOCAL_CONTEXT_TOKENS = 500  # A local model reads some tens of tokens a second.
+
+
+def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
+    configure_logging(verbose=options.verbose)
+    store = options.store or DEFAULT_STORE
+    if server.demo and not is_configured(options) and not options.model:
+        note("No endpoint is set, so a small model will run on this machine.")
+        options = replace(options, model=LOCAL)
+    elif not is_configured(options):
+        note("No model endpoint is set, so no agent can answer. See --model and --demo.")
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.enter_context(_on_stop_signals(signal.default_int_handler))
+        # All that can be mistyped comes before the model, whose download is long.
+        listener = stack.enter_context(_bound(server))
+        is_private = is_loopback(listener.getsockname()[0])
+        asyncio.run(_prepare_store(store, server, is_private=is_private))
+        artifacts = bi.ArtifactStore(options.artifacts or lasting_artifacts(store))
+        team, workspace = _bi_team(options, artifacts), workspace_of(options)
+        runtime = Runtime(
+            **stack.enter_context(served_model(options)),
+            agents=options.agents,
+            mcp=options.mcp,
+            workspace=workspace,
+            store=store,
+        )
+        if options.agents is None:
+            for problem in runtime.registry.discover().errors:
+                note(f"not loaded: {problem}")
+        team.install(runtime)
+        sizes: dict[str, Any] = {}
+        if is_local(options):
+            sizes["context_tokens"] = _LOCAL_CONTEXT_TOKENS
+        orchestrator = Orchestrator(runtime, artifacts=artifacts, **sizes)
+        app = _app(orchestrator, artifacts, server, is_private=is_private)
+        asyncio.run(_serve(app, orchestrator, server, listener))
+
+
+def _app(
+    orchestrator: Orchestrator,
+    artifacts: bi.ArtifactStore,
+    server: ServeOptions,
+    *,
+    is_private: bool,
+) -> FastAPI:
+    """The API, and whatever else is served beside it."""
+    usual = Limits()
+    limits = Limits(
+        requests_per_minute=server.requests_per_minute or usual.requests_per_minute,
+        runs_per_minute=server.runs_per_minute or usual.runs_per_minute,
+    )
+    return create_app(
+        orchestrator, open_on_loopback=is_private, artifacts=artifacts, pool=POOL, limits=limits
+    )
+
+
+async def _serve(
+    app: FastAPI, orchestrator: Orchestrator, server: ServeOptions, listener: socket.socket
+) -> None:
+    config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
+    web = uvicorn.Server(config)
+
+    def stop(*_: object) -> None:
+        web.should_exit = True
+
+    # Uvicorn raises a signal again once it has stopped, which must not cut short the handing back
+    # of runs that follows.
+    with _on_stop_signals(stop):
+        async with orchestrator.runtime as runtime:
+            await runtime.start_pool(server.pool_size, name=POOL)
+            async with orchestrator:
+                listener.listen()
+                host, port = listener.getsockname()[:2]
+                note(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
+                if await app.state.access.is_open():
+                    note("There are no API keys, so any program on this machine is an admin.")
+                await web.serve([listener])
+
+
+async def _prepare_store(store: str, server: ServeOptions, *, is_private: bool) -> None:
+    async with Database(store) as database:
+        if not is_private and all(key.revoked_at for key in await ApiKeys(database).list()):
+            raise InvalidInput(
+                f"with no API keys, the server listens only on loopback, and not on {server.host}. "
+                "Make one with: greenroom keys create --org ID --role admin"
+            )
+        if server.demo:
+            await SqlOrgData(database).update(
+                Scope().tenant,
+                BUILT_IN_SCOPES,
+                lambda stored: {} if any(stored.values()) else sample_company(),
+            )
+
+
+def _bi_team(options: HostOptions, artifacts: bi.ArtifactStore) -> bi.BiTeam:
+    return bi.BiTeam(
+        database=None if options.db is None else bi.Database(database_url(options.db)),
+        artifacts=artifacts,
+        knowledge=options.knowledge,
+        delegates=["*"] if options.agents else [],
+    )
+
+
+@contextmanager
+def _bound(server: ServeOptions) -> Iterator[socket.socket]:
+    """Bound but not listening, so that a client is refused until it can be answered."""
+    family = socket.AF_INET6 if ":" in server.host else socket.AF_INET
+    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((server.host, server.port))
+        except OSError as error:
+            place = f"{server.host} port {server.port}"
+            raise InvalidInput(f"cannot listen on {place}: {error.strerror}") from None
+        yield listener
+
+
+@contextmanager
+def _on_stop_signals(handler: Callable[..., object]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield

@@ -1,0 +1,13 @@
+"""The REST API: a router for a service to mount, and the app behind `greenroom serve`."""
+
+from greenroom import needs_extra
+
+with needs_extra("web"):
+    from greenroom.web.access import KeyAccess
+    from greenroom.web.app import create_app
+    from greenroom.web.caller import Caller
+    from greenroom.web.keys import ApiKeys
+    from greenroom.web.limits import Limits
+    from greenroom.web.router import create_router
+
+__all__ = ["ApiKeys", "Caller", "KeyAccess", "Limits", "create_app", "create_router"]

@@ -1,0 +1,83 @@
+"""The app behind `greenroom serve`: the router, API keys, health and OpenAPI."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Literal
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.security import HTTPBearer
+from sqlalchemy import select
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from greenroom import StoreError
+from greenroom.teams.org import Orchestrator
+from greenroom.teams.org.files import ArtifactSource
+from greenroom.web.access import KeyAccess, check_is_local
+from greenroom.web.errors import error_response
+from greenroom.web.guard import guarded_router
+from greenroom.web.keys import ApiKeys
+from greenroom.web.limits import Limits
+from greenroom.web.router import create_router
+from greenroom.web.schema import View
+
+
+class Health(View):
+    status: Literal["ok"] = "ok"
+
+
+def create_app(
+    orchestrator: Orchestrator,
+    *,
+    open_on_loopback: bool = False,
+    agents: Sequence[str] = ("*",),
+    artifacts: ArtifactSource = None,
+    pool: str | None = None,
+    limits: Limits | None = None,
+) -> FastAPI:
+    """For routes added later, `app.state.access` is the `KeyAccess` and `.limits` the `Limits`."""
+    # FastAPI's own documentation pages load their scripts from a CDN.
+    app = FastAPI(title="Greenroom", version=version("greenroom"), docs_url=None, redoc_url=None)
+    keys = ApiKeys(orchestrator.database, clock=orchestrator.runtime.clock)
+    app.state.access = access = KeyAccess(keys, open_on_loopback=open_on_loopback)
+    app.state.limits = limits = limits or Limits()
+    app.add_middleware(_LocalWhileOpen, access=access)
+    app.add_exception_handler(HTTPException, _answer_error)
+    app.add_exception_handler(Exception, _answer_error)
+
+    api = create_router(
+        orchestrator, auth=access, agents=agents, artifacts=artifacts, pool=pool, limits=limits
+    )
+    described = HTTPBearer(scheme_name="apiKey", auto_error=False)  # Only for OpenAPI.
+    app.include_router(api, dependencies=[Depends(described)])
+
+    public = guarded_router(limits, tags=["health"])
+
+    @public.get("/health")
+    async def get_health() -> Health:
+        """200 while the store answers, and 503 otherwise. It needs no key."""
+        await orchestrator.database.read(lambda connection: connection.scalar(select(1)))
+        return Health()
+
+    app.include_router(public)
+    return app
+
+
+async def _answer_error(_: Request, error: Exception) -> Response:
+    return error_response(error)
+
+
+class _LocalWhileOpen:
+    """Holds the routes that ask for no key, and any added later, to the rule of `KeyAccess`."""
+
+    def __init__(self, app: ASGIApp, access: KeyAccess) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self._app
+        try:
+            if scope["type"] == "http" and await self._access.is_open():
+                check_is_local(Request(scope))
+        except (HTTPException, StoreError) as error:
+            answer = error_response(error)
+        await answer(scope, receive, send)

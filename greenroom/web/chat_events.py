@@ -1,0 +1,58 @@
+"""A conversation's messages, with each reply's text as it is written."""
+
+from contextlib import suppress
+from typing import Literal
+
+from greenroom import NotFound, facts
+from greenroom.teams.org import ChatMessage
+from greenroom.web.schema import View
+from greenroom.web.streams import Events
+from greenroom.web.visit import Visit
+
+
+class MessageEvent(View):
+    """A message is new, or has changed. The event's id is its revision."""
+
+    type: Literal["message"] = "message"
+    message: ChatMessage
+
+
+class DraftEvent(View):
+    """`delta` adds to a reply's draft, `reset` empties it, and `consulting` names an agent."""
+
+    type: Literal["delta", "reset", "consulting"]
+    message_id: str
+    text: str = ""
+
+
+async def chat_events(visit: Visit, conversation_id: str, after: int, *, forever: bool) -> Events:
+    """A reply that is under way is drafted from its beginning, so resuming loses no text."""
+    chat, at = visit.orchestrator.chat, (visit.organization, conversation_id)
+    read: dict[str, int] = {}
+    for message in (await chat.messages(*at, limit=1)).items:
+        if message.revision <= after:
+            async for event in _draft(visit, message, read):
+                yield event
+    async for message in chat.follow(*at, after=after, forever=forever):
+        yield message.revision, MessageEvent(message=message)
+        async for event in _draft(visit, message, read):
+            yield event
+
+
+async def _draft(visit: Visit, reply: ChatMessage, read: dict[str, int]) -> Events:
+    if reply.status != "writing" or reply.run_id is None:
+        return
+    with suppress(NotFound):  # The conversation is being deleted.
+        run = await visit.runtime.get_run(reply.run_id, tenant=visit.organization)
+        if run.id not in read:
+            yield None, DraftEvent(type="reset", message_id=reply.id)
+        async for signal in run.signals(read.setdefault(run.id, 0)):
+            read[run.id] = signal.sequence or read[run.id]
+            data, is_root = signal.data, "/" not in (signal.agent_path or "")
+            if is_root and signal.type == "model.delta":
+                yield None, DraftEvent(type="delta", message_id=reply.id, text=data.text)
+            elif is_root and signal.type in ("model.requested", "model.reset"):
+                yield None, DraftEvent(type="reset", message_id=reply.id)
+            elif not is_root and isinstance(data, facts.ConversationStarted):
+                name = data.definition.name
+                yield None, DraftEvent(type="consulting", message_id=reply.id, text=name)

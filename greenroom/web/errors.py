@@ -1,0 +1,134 @@
+"""Every failure, as one shape."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import structlog
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field
+from starlette.exceptions import HTTPException
+
+from greenroom import Conflict, InvalidInput, LimitReached, NotFound, Refused, StoreError, TimedOut
+from greenroom.teams.org import LockedFields
+from greenroom.teams.org.data import ImportRefused
+from greenroom.web.schema import View
+
+_MAX_PROBLEMS = 20
+_STATUSES = (
+    (InvalidInput, 400),
+    (NotFound, 404),
+    (Conflict, 409),
+    (LimitReached, 429),
+    (Refused, 409),
+    (TimedOut, 504),
+)
+_CODES = {
+    400: "invalid_input",
+    401: "unauthenticated",
+    413: "too_large",
+    429: "limit_reached",
+    500: "internal",
+    503: "unavailable",
+}
+
+
+class Problem(View):
+    """One fault in a request, or in an imported file."""
+
+    message: str
+    field: str | None = None
+    file: str | None = None
+    sheet: str | None = None
+    line: int | None = None
+    column: str | None = None
+
+
+class ErrorView(View):
+    code: str
+    message: str
+    problems: Sequence[Problem] = ()
+    run_id: str | None = Field(None, description="The run that failed, if one did.")
+
+
+class ErrorBody(View):
+    error: ErrorView
+
+
+class ApiError(HTTPException):
+    """An `HTTPException`, because FastAPI lets no other kind out of reading a body."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        code: str | None = None,
+        run_id: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(status, message, headers)
+        self.view = ErrorView(code=code or _code(status), message=_text(message), run_id=run_id)
+
+
+def error_response(error: Exception) -> Response:
+    status, view = describe(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    return Response(ErrorBody(error=view).model_dump_json(), status, headers, "application/json")
+
+
+def describe(error: Exception) -> tuple[int, ErrorView]:
+    match error:
+        case ApiError():
+            return error.status_code, error.view
+        case HTTPException():
+            return _plain(error.status_code, str(error.detail))
+        case RequestValidationError():
+            problems = [_problem(each) for each in error.errors()[:_MAX_PROBLEMS]]
+            message = "; ".join(f"{each.field}: {each.message}" for each in problems)
+            return 400, ErrorView(code=_code(400), message=message, problems=problems)
+        case LockedFields():
+            problems = [Problem(field=field, message="it is locked") for field in error.fields]
+            return 400, ErrorView(code="locked_field", message=str(error), problems=problems)
+        case ImportRefused():
+            problems = [Problem.model_validate(each) for each in error.problems]
+            return 400, ErrorView(code="import_refused", message=str(error), problems=problems)
+    for kind, status in _STATUSES:
+        if isinstance(error, kind):
+            return _plain(status, str(error))
+    # What is left may name the host's files or database, so only the log gets its text.
+    structlog.get_logger("greenroom").error("a request failed", exc_info=error)
+    if isinstance(error, StoreError):
+        return _plain(503, "the store is not available; try again")
+    return _plain(500, "the server failed; its log has the cause")
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """For OpenAPI. With `default` there, FastAPI leaves out its own 422."""
+    listed: dict[int | str, dict[str, Any]] = {status: {"model": ErrorBody} for status in statuses}
+    return {**listed, "default": {"model": ErrorBody, "description": "Any other error"}}
+
+
+def _plain(status: int, message: str) -> tuple[int, ErrorView]:
+    return status, ErrorView(code=_code(status), message=_text(message))
+
+
+def _code(status: int) -> str:
+    known = {each.value: each.name.lower() for each in HTTPStatus}
+    return _CODES.get(status) or known.get(status, "error")
+
+
+def _problem(error: Mapping[str, Any]) -> Problem:
+    source, *path = error["loc"]
+    if error["type"] == "json_invalid":
+        return Problem(field="body", message=_text(f"not JSON: {error['ctx']['error']}"))
+    if not path and isinstance(error.get("input"), bytes):
+        return Problem(field="body", message="send it with Content-Type: application/json")
+    field = ".".join(map(str, path))[:200] or source
+    return Problem(field=_text(field), message=_text(error["msg"].removeprefix("Value error, ")))
+
+
+def _text(message: str) -> str:
+    """A message may quote a lone surrogate from the request, which UTF-8 cannot hold."""
+    return message.encode(errors="backslashreplace").decode()

@@ -1,0 +1,123 @@
+"""API keys and sign-ins, in the store."""
+
+import hashlib
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Select, delete, insert, select, update
+
+from greenroom import Clock, NotFound
+from greenroom.store import Database
+from greenroom.web.caller import Caller, Role
+from greenroom.web.tables import COMPONENT, keys, sign_ins
+
+T = TypeVar("T")
+
+SIGN_IN_SECONDS = 12 * 3600
+
+_KEYS = select(
+    keys.c.id, keys.c.tenant, keys.c.role, keys.c.user_name, keys.c.created_at, keys.c.revoked_at
+).order_by(keys.c.created_at, keys.c.id)
+_VALID_KEYS = _KEYS.where(keys.c.revoked_at.is_(None))
+
+
+@dataclass(frozen=True, slots=True)
+class ApiKey:
+    id: str
+    organization: str
+    role: Role
+    user: str
+    created_at: float
+    revoked_at: float | None = None
+
+
+class ApiKeys:
+    """Every call reads the database, so a change made by another process applies at once."""
+
+    def __init__(self, database: Database, *, clock: Clock | None = None) -> None:
+        self._database = database
+        self._clock = clock or Clock()
+
+    async def create(
+        self, organization: str, role: Role = "member", user: str | None = None
+    ) -> tuple[ApiKey, str]:
+        """Return the key and its secret, which cannot be had again. `user` defaults to its id."""
+        id, secret = f"key_{secrets.token_hex(6)}", f"gr_{secrets.token_urlsafe(32)}"
+        owner = Caller(organization, role, id if user is None else user)
+        key = ApiKey(id, organization, role, owner.user, self._clock.now())
+        row = insert(keys).values(
+            id=id,
+            digest=digest(secret),
+            tenant=organization,
+            role=role,
+            user_name=key.user,
+            created_at=key.created_at,
+        )
+        await self._write(lambda connection: connection.execute(row))
+        return key, secret
+
+    async def list(self, organization: str | None = None) -> Sequence[ApiKey]:
+        """Oldest first, revoked ones included."""
+        everybody = organization is None
+        return await self._find(_KEYS if everybody else _KEYS.where(keys.c.tenant == organization))
+
+    async def revoke(self, id: str) -> None:
+        """Also ends the key's sign-ins. Revoking it again changes nothing."""
+        if not await self._find(_KEYS.where(keys.c.id == id)):
+            # Not quoted, since the usual mistake is to give the secret.
+            raise NotFound("no key has that id; ids begin with key_, and `keys list` shows them")
+        valid = update(keys).where(keys.c.id == id, keys.c.revoked_at.is_(None))
+        revocation = valid.values(revoked_at=self._clock.now())
+        await self._write(lambda connection: connection.execute(revocation))
+
+    async def were_ever_made(self) -> bool:
+        return bool(await self._find(_KEYS.limit(1)))
+
+    async def check(self, secret: str) -> ApiKey | None:
+        found = await self._find(_VALID_KEYS.where(keys.c.digest == digest(secret)))
+        return next(iter(found), None)
+
+    async def sign_in(self, key: ApiKey) -> str:
+        """Return a token that stands for the key for `SIGN_IN_SECONDS`."""
+        token, now = secrets.token_urlsafe(32), self._clock.now()
+        row = insert(sign_ins).values(
+            digest=digest(token),
+            tenant=key.organization,
+            key_id=key.id,
+            expires_at=now + SIGN_IN_SECONDS,
+        )
+
+        def record(connection: Connection) -> None:
+            connection.execute(delete(sign_ins).where(sign_ins.c.expires_at <= now))
+            connection.execute(row)
+
+        await self._write(record)
+        return token
+
+    async def check_sign_in(self, token: str) -> ApiKey | None:
+        query = _VALID_KEYS.where(
+            sign_ins.c.key_id == keys.c.id,
+            sign_ins.c.digest == digest(token),
+            sign_ins.c.expires_at > self._clock.now(),
+        )
+        return next(iter(await self._find(query)), None)
+
+    async def sign_out(self, token: str) -> None:
+        removal = delete(sign_ins).where(sign_ins.c.digest == digest(token))
+        await self._write(lambda connection: connection.execute(removal))
+
+    async def _find(self, query: Select[Any]) -> Sequence[ApiKey]:
+        await self._database.install(COMPONENT)
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        return [ApiKey(*row) for row in rows]
+
+    async def _write(self, work: Callable[[Connection], T]) -> None:
+        await self._database.install(COMPONENT)
+        await self._database.write(work)
+
+
+def digest(secret: str) -> str:
+    """A quick hash is enough: the secrets are 256 random bits, and not passwords."""
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()

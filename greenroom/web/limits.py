@@ -1,0 +1,88 @@
+"""How much a caller may send, and how often."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+
+from fastapi import Request
+from starlette.types import Message
+
+from greenroom import Clock, InvalidInput
+from greenroom.web.errors import ApiError
+
+_MINUTE = 60
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """Each process counts for itself."""
+
+    body_bytes: int = 1 << 20
+    upload_bytes: int = 32 << 20
+    requests_per_minute: int = 3000
+    """For each user of an organization."""
+    runs_per_minute: int = 600
+    """Requests that put a model to work, for each organization."""
+    streams: int = 200
+    """Open event streams, for each organization."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if type(value := getattr(self, field.name)) is not int or value < 1:
+                raise InvalidInput(f"{field.name} must be 1 or more, not {value!r:.60}")
+
+
+class Rate:
+    """Counts by the clock's minute, so it remembers only the callers of this one."""
+
+    def __init__(self, clock: Clock, per_minute: int, what: str) -> None:
+        self._clock, self._limit, self._what = clock, per_minute, what
+        self._minute = 0.0
+        self._counts: Counter[Hashable] = Counter()
+
+    def take(self, key: Hashable) -> None:
+        minute, elapsed = divmod(self._clock.now(), _MINUTE)
+        if minute != self._minute:
+            self._minute, self._counts = minute, Counter()
+        if self._counts[key] >= self._limit:
+            wait = math.ceil(_MINUTE - elapsed)
+            message = f"the limit is {self._limit:,} {self._what} a minute; try again in {wait} s"
+            raise ApiError(429, message, headers={"Retry-After": str(wait)})
+        self._counts[key] += 1
+
+
+class OpenStreams:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._counts: Counter[str] = Counter()
+
+    @contextmanager
+    def one_more(self, organization: str) -> Iterator[None]:
+        if self._counts[organization] >= self._limit:
+            raise ApiError(429, f"an organization may have {self._limit:,} event streams open")
+        self._counts[organization] += 1
+        try:
+            yield
+        finally:
+            self._counts -= Counter([organization])  # Which drops a count of 0.
+
+
+def with_body_limit(request: Request, limit: int) -> Request:
+    """Count bytes as they arrive, since a chunked body declares no length."""
+    refusal = ApiError(413, f"the body is over the limit of {limit:,} bytes")
+    declared = request.headers.get("content-length", "")
+    received = 0
+
+    async def receive() -> Message:
+        nonlocal received
+        if declared.isdecimal() and int(declared) > limit:
+            raise refusal
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise refusal
+        return message
+
+    return Request(request.scope, receive)

@@ -1,0 +1,59 @@
+"""Whose a run is, and who may see it."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from greenroom import NotFound, Run, RunInfo
+from greenroom.web.caller import Caller
+from greenroom.web.keys import digest
+from greenroom.web.visit import Visit
+
+_OWNER = "api_user"
+
+
+def run_metadata(caller: Caller) -> Mapping[str, Any]:
+    """All of it. Tools grant access by metadata, so no request has a say in it."""
+    return {_OWNER: caller.user}
+
+
+def owner_of(info: RunInfo) -> str | None:
+    return info.metadata.get(_OWNER)
+
+
+def private_name(caller: Caller, name: str | None) -> str | None:
+    """A session or idempotency key that no other user, role or part of the host can share."""
+    owner = digest(json.dumps([caller.user, caller.role]))[:32]
+    return None if name is None else f"api:{owner}:{name}"
+
+
+async def conversation_for(visit: Visit, id: str) -> str:
+    """A conversation's id is also its session, so a caller never gets to choose one."""
+    try:
+        return (await visit.orchestrator.chat.get(visit.organization, id)).id
+    except NotFound:
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, f"greenroom:conversation:{id}"))
+
+
+async def may_see(visit: Visit, info: RunInfo) -> bool:
+    """Members see their own runs, and those of conversations, which an organization shares."""
+    if visit.caller.is_admin or owner_of(info) == visit.caller.user:
+        return True
+    if owner_of(info) is not None or info.session is None:
+        return False
+    try:
+        await visit.orchestrator.chat.get(visit.organization, info.session)
+    except NotFound:
+        return False
+    return True
+
+
+async def visible_run(visit: Visit, run_id: str) -> tuple[Run[Any], RunInfo]:
+    try:
+        run = await visit.runtime.get_run(run_id, tenant=visit.organization)
+        if await may_see(visit, info := await run.info()):
+            return run, info
+    except NotFound:
+        pass
+    raise NotFound(f"there is no run {run_id!r:.60}")

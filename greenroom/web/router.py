@@ -1,0 +1,58 @@
+"""The API as a router, for a service to include in its own app."""
+
+from collections.abc import Sequence
+
+from fastapi import APIRouter, Depends
+
+from greenroom import InvalidInput
+from greenroom.teams.org import Orchestrator
+from greenroom.teams.org.files import ArtifactSource
+from greenroom.web.caller import Auth
+from greenroom.web.guard import guarded_router
+from greenroom.web.limits import Limits, OpenStreams, Rate
+from greenroom.web.routes import agents as agent_routes
+from greenroom.web.routes import assistant, conversations, data, files, runs, runtime, session
+from greenroom.web.tails import Tails
+from greenroom.web.visit import Services, admission
+
+ORGANIZATION = "/api/organizations/{orgId}"
+
+
+def create_router(
+    orchestrator: Orchestrator,
+    *,
+    auth: Auth,
+    agents: Sequence[str] = (),
+    artifacts: ArtifactSource = None,
+    pool: str | None = None,
+    limits: Limits | None = None,
+) -> APIRouter:
+    """Every route depends on `auth`, which returns the `Caller` or raises `HTTPException`.
+
+    `agents` are the registered agents that callers may start runs of, and may hold `*`. Those runs
+    take workers from the pool named `pool`, and their files are served from `artifacts`.
+    """
+    if not callable(auth):
+        raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
+    if isinstance(agents, str):
+        raise InvalidInput(f"agents is a list of names, as in [{agents!r}]")
+    limits, clock = limits or Limits(), orchestrator.runtime.clock
+    services = Services(
+        orchestrator=orchestrator,
+        agents=tuple(agents),
+        artifacts=artifacts,
+        pool=pool,
+        requests=Rate(clock, limits.requests_per_minute, "requests"),
+        runs=Rate(clock, limits.runs_per_minute, "runs"),
+        streams=OpenStreams(limits.streams),
+        tails=Tails(orchestrator.runtime),
+    )
+    admitted = [Depends(admission(auth, services))]
+    router = APIRouter()
+    for module in (agent_routes, assistant, conversations, runs, files, data, runtime):
+        tag = module.__name__.rpartition(".")[2]
+        part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
+        module.add_routes(part)
+        router.include_router(part)
+    router.include_router(session.session_router(auth, limits))
+    return router

@@ -1,0 +1,115 @@
+"""An organization's data: importing it, the workbook to fill in, and its health signals."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from greenroom import Conflict
+from greenroom.teams.org.data import (
+    WritableOrgData,
+    import_files,
+    sample_company,
+    template_workbook,
+)
+from greenroom.tools.spreadsheet import ReadOptions
+from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, page_of
+from greenroom.web.uploads import GIVES_A_FILE, TAKES_FILES, uploaded
+from greenroom.web.visit import AdminVisit, Visit
+
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+class ScopeView(View):
+    scope: str
+    records: int
+
+
+class ScopeChangeView(ScopeView):
+    added: int
+    changed: int
+    removed: int
+
+
+class ImportView(View):
+    changes: Sequence[ScopeChangeView]
+    notes: Sequence[str]
+
+
+class HealthSignal(View):
+    kind: str
+    severity: Literal["critical", "warning", "info"]
+    subject: str
+    message: str
+    value: float
+
+
+def add_routes(router: APIRouter) -> None:
+    router.get("/data")(list_scopes)
+    router.post("/data/import", openapi_extra=TAKES_FILES)(import_data)
+    router.get("/data/template", **GIVES_A_FILE)(get_template)
+    router.get("/data/health-signals")(list_health_signals)
+
+
+async def list_scopes(visit: Visit) -> Page[ScopeView]:
+    """Each scope, and how many records it has."""
+    context = visit.orchestrator.context
+    records = await context.data.load(visit.organization, list(context.scopes.values()))
+    scopes = [ScopeView(scope=name, records=len(records.get(name, ()))) for name in context.scopes]
+    return page_of(scopes, None, len(scopes))
+
+
+async def import_data(
+    visit: AdminVisit,
+    request: Request,
+    scope: Annotated[str | None, Query(description="For files whose names do not say.")] = None,
+    replace_all: Annotated[bool, Query(alias="replaceAll")] = False,
+    dry_run: Annotated[bool, Query(alias="dryRun")] = False,
+    date_order: Annotated[
+        Literal["day-first", "month-first"] | None, Query(alias="dateOrder")
+    ] = None,
+    decimal_mark: Annotated[Literal[".", ","] | None, Query(alias="decimalMark")] = None,
+    encoding: Annotated[str, Query(max_length=40, pattern=r"^[\w-]+$")] = "utf-8-sig",
+) -> ImportView:
+    """Admins only. Take every row of xlsx, CSV or JSON files, or none and list the problems."""
+    context = visit.orchestrator.context
+    if not isinstance(context.data, WritableOrgData):
+        raise Conflict("this server reads its host's data, and cannot import any")
+    options = ReadOptions(date_order=date_order, decimal_mark=decimal_mark, encoding=encoding)
+    async with uploaded(request) as uploads:
+        files = [(upload.filename or "", await upload.read()) for upload in uploads]
+    report = await import_files(
+        context.data,
+        visit.organization,
+        files,
+        scope=scope,
+        replace_all=replace_all,
+        dry_run=dry_run,
+        options=options,
+        extra_scopes=context.scopes.values(),
+    )
+    return ImportView.model_validate(report)
+
+
+async def get_template(
+    visit: Visit, fill: Literal["empty", "sample", "current"] = "empty"
+) -> Response:
+    """A workbook to fill in and import. Only admins get it with the `current` data."""
+    context = visit.orchestrator.context
+    scopes = list(context.scopes.values())
+    records = sample_company() if fill == "sample" else None
+    if fill == "current":
+        visit.require_admin("download the organization's data")
+        records = await context.data.load(visit.organization, scopes)
+    content = await asyncio.to_thread(template_workbook, records, extra_scopes=scopes)
+    headers = {"Content-Disposition": 'attachment; filename="org.xlsx"'}
+    return Response(content, headers=headers, media_type=_XLSX)
+
+
+async def list_health_signals(
+    visit: Visit, kind: str | None = None, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+) -> Page[HealthSignal]:
+    """The problems and figures that code finds in the data, most severe first."""
+    found = await visit.orchestrator.context.health_signals(visit.organization, kind=kind)
+    return page_of([HealthSignal.model_validate(each) for each in found], cursor, limit)

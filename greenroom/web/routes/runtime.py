@@ -1,0 +1,107 @@
+"""The pool, the supervision tree and live signals: each organization sees only its own part."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import aclosing
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from greenroom import NotFound
+from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, moment, page_of
+from greenroom.web.signal_views import SignalView, signal_view
+from greenroom.web.streams import Events, LastEventId, event_stream, streaming
+from greenroom.web.visit import AdminVisit, StreamVisit
+
+
+class WorkerView(View):
+    """Of a worker that another organization holds, only the name and state are given."""
+
+    name: str
+    state: Literal["available", "allocated", "busy", "resting"]
+    session: str | None
+    workflow: str | None
+    role: str | None
+    task: str | None
+    since: datetime | None
+    rest_left: float | None = Field(description="Seconds of cooldown to go.")
+
+
+class PoolView(View):
+    name: str
+    total: int
+    available: Sequence[str]
+    allocated: Sequence[str]
+    busy: Sequence[str]
+    resting: Sequence[str]
+    waiting: int
+    workers: dict[str, WorkerView]
+
+
+class ChildView(View):
+    id: str
+    name: str
+    phase: str
+    restart: str
+    restarts: int
+    children: Sequence["ChildView"]
+
+
+def add_routes(router: APIRouter) -> None:
+    router.get("/pool")(get_pool)
+    router.get("/supervision")(list_supervised)
+    router.get("/signals", **streaming(SignalView))(follow_signals)
+
+
+async def get_pool(visit: AdminVisit, name: str | None = None) -> PoolView:
+    """Admins only. By default, the pool that this API's runs use, or else the first."""
+    pools = visit.runtime.pools
+    if (pool := pools.get(name or visit.services.pool or next(iter(pools), ""))) is None:
+        raise NotFound("no such pool is running")
+    return PoolView.model_validate(await pool.status(tenant=visit.organization))
+
+
+async def list_supervised(
+    visit: AdminVisit, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+) -> Page[ChildView]:
+    """Admins only. The organization's agents in this process, under their supervisors."""
+    children = await visit.runtime.supervisor.which_children()
+    return page_of(_own(children, visit.organization), cursor, limit)
+
+
+async def follow_signals(
+    visit: StreamVisit,
+    after: LastEventId,
+    pattern: Annotated[str, Query(max_length=255, description="Such as `tool.*`.")] = "**",
+) -> Response:
+    """Admins only. The organization's signals in this process. `tail.gap` marks missed ones."""
+    visit.require_admin()
+    tail = visit.services.tails.get(visit.organization, pattern)
+    start = after or tail.last_id
+
+    async def events() -> Events:
+        async with aclosing(tail.read(start)) as signals:
+            async for id, signal in signals:
+                now = moment(visit.runtime.clock.now())
+                gap = SignalView(type="tail.gap", time=now, data={})
+                yield id, gap if signal is None else signal_view(signal)
+
+    return event_stream(visit, events())
+
+
+def _own(children: Iterable[Any], organization: str) -> list[ChildView]:
+    """A supervisor belongs to the host, and is shown only above something of the caller's."""
+    return [
+        ChildView(
+            id=child.id,
+            name=child.name,
+            phase=child.phase,
+            restart=child.restart,
+            restarts=child.restarts,
+            children=below,
+        )
+        for child in children
+        if (below := _own(child.children, organization))
+        or (child.tenant == organization and not child.children)
+    ]

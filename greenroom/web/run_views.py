@@ -1,0 +1,191 @@
+"""A run as callers see it: never its definitions, settings, workspace or metadata."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from greenroom import RunInfo, Usage, facts
+from greenroom.web.ownership import owner_of
+from greenroom.web.schema import View, moment
+
+RunStatus = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+
+_HOST_FAULTS = ("crashed", "internal", "store")
+
+
+class UsageView(View):
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    total_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+class RunErrorView(View):
+    kind: str
+    message: str
+    retryable: bool
+
+    @model_validator(mode="after")
+    def _hide_the_host(self) -> "RunErrorView":
+        if self.kind in _HOST_FAULTS:
+            self.message = "the server failed; its log has the cause"
+        return self
+
+
+class PauseView(View):
+    id: str
+    run_id: str
+    kind: Literal["question", "approval"]
+    tool: str
+    arguments: dict[str, Any]
+    agent_path: str
+    expires_at: datetime | None
+
+
+class ResultView(View):
+    output: Any = None
+    error: RunErrorView | None = None
+    usage: UsageView | None = None
+    pauses: Sequence[PauseView] = ()
+
+
+class RunView(ResultView):
+    id: str
+    agent: str
+    status: RunStatus
+    session: str | None
+    started_by: str | None = Field(description="Null unless `POST /runs` started it.")
+    created_at: datetime
+    updated_at: datetime
+
+
+class ToolCallView(View):
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    outcome: facts.ToolOutcome | Literal["pending", "waiting"] = "pending"
+    result: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class RunMessage(View):
+    role: Literal["user", "assistant"]
+    text: str
+    time: datetime
+    tool_calls: list[ToolCallView]
+    model: str | None = None
+    usage: UsageView | None = None
+
+
+class RunNode(View):
+    """One agent's conversation."""
+
+    path: str
+    parent: str | None
+    call_id: str | None = Field(description="The parent's tool call that started it.")
+    agent: str
+    description: str
+    status: RunStatus = "running"
+    started_at: datetime
+    finished_at: datetime | None = None
+    error: RunErrorView | None = None
+    usage: UsageView = Field(description="Its own, without its children's.")
+    messages: list[RunMessage]
+
+
+class RunDetail(RunView):
+    prompt: str
+    tree: Sequence[RunNode] = Field(description="Parents come before their children.")
+    last_event_id: str = Field(description="Follow `events` from here to see what comes next.")
+
+
+def run_view(info: RunInfo) -> RunView:
+    return RunView(
+        **dict(ResultView.model_validate(info.result) if info.result else ResultView()),
+        id=info.id,
+        agent=info.agent,
+        status=info.status,
+        session=info.session,
+        started_by=owner_of(info),
+        created_at=moment(info.created_at),
+        updated_at=moment(info.updated_at),
+    )
+
+
+def run_detail(info: RunInfo, entries: Sequence[facts.Entry]) -> RunDetail:
+    branches: dict[str, _Branch] = {}
+    prompt, usage = "", Usage()
+    for entry in entries:
+        fact, path = entry.fact, entry.agent_path or ""
+        if isinstance(fact, facts.RunStarted):
+            prompt = fact.prompt.text
+        elif isinstance(fact, facts.ConversationStarted):
+            branches[path] = _Branch(path, fact, moment(entry.timestamp))
+        elif path in branches:
+            branches[path].add(fact, moment(entry.timestamp))
+        if isinstance(fact, facts.ModelReplied):
+            usage += fact.usage
+    view = run_view(info)
+    view.usage = view.usage or UsageView.model_validate(usage)
+    tree = [branch.node for branch in branches.values()]
+    for node in tree:
+        node.status = info.status if node.finished_at is None else node.status
+    last = str(entries[-1].sequence) if entries else "0"
+    return RunDetail(**dict(view), prompt=prompt, tree=tree, last_event_id=last)
+
+
+class _Branch:
+    def __init__(self, path: str, start: facts.ConversationStarted, time: datetime) -> None:
+        self._usage = Usage()
+        self._calls: dict[str, ToolCallView] = {}
+        self.node = RunNode(
+            path=path,
+            parent=start.parent,
+            call_id=start.call_id,
+            agent=start.definition.name,
+            description=start.description,
+            started_at=time,
+            usage=UsageView(),
+            messages=[RunMessage(role="user", text=start.prompt.text, time=time, tool_calls=[])],
+        )
+
+    def add(self, fact: facts.Fact, time: datetime) -> None:
+        node = self.node
+        match fact:
+            case facts.ModelReplied():
+                self._add_reply(fact, time)
+            case facts.ToolStarted() if call := self._calls.get(fact.call_id):
+                call.started_at, call.outcome = time, "pending"
+                call.arguments = dict(fact.arguments)  # A person may have changed them.
+            case facts.ToolWaiting() | facts.PauseOpened() if call := self._calls.get(fact.call_id):
+                call.outcome = "waiting"
+            case facts.ToolFinished() if call := self._calls.get(fact.call_id):
+                call.outcome, call.result, call.finished_at = fact.outcome, fact.text, time
+            case facts.ConversationFinished():
+                node.status, node.finished_at = fact.status, time
+                node.error = RunErrorView.model_validate(fact.error) if fact.error else None
+
+    def _add_reply(self, fact: facts.ModelReplied, time: datetime) -> None:
+        calls = [
+            ToolCallView(id=call.id, tool=call.name, arguments=json.loads(call.arguments))
+            for call in fact.message.tool_calls
+        ]
+        self._calls.update((call.id, call) for call in calls)
+        self._usage += fact.usage
+        self.node.usage = UsageView.model_validate(self._usage)
+        self.node.messages.append(
+            RunMessage(
+                role="assistant",
+                text=fact.message.text,
+                time=time,
+                tool_calls=calls,
+                model=fact.model,
+                usage=UsageView.model_validate(fact.usage),
+            )
+        )

@@ -1,0 +1,85 @@
+"""Server-sent events. Each is one JSON object with a `type`, so `onmessage` gets them all."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Header, Query, Response
+from sse_starlette import EventSourceResponse
+
+from greenroom import Clock
+from greenroom.web.caller import Caller
+from greenroom.web.errors import ErrorView, describe
+from greenroom.web.schema import View
+from greenroom.web.visit import Visit
+
+Event = tuple[object | None, View]
+"""Its id, if a client can resume from it, and its data."""
+Events = AsyncGenerator[Event, None]
+
+RECHECK_SECONDS = 5.0
+_STALLED_SECONDS = 60.0
+_RETRY_MILLISECONDS = 1000
+
+
+class ErrorEvent(View):
+    """The last event of a stream that failed."""
+
+    type: Literal["error"] = "error"
+    error: ErrorView
+
+
+async def _last_event_id(
+    header: Annotated[str | None, Header(alias="Last-Event-ID", max_length=100)] = None,
+    after: Annotated[
+        str | None, Query(max_length=100, description="In place of `Last-Event-ID`.")
+    ] = None,
+) -> str | None:
+    # A browser that reconnects sends its first URL again, so the header is the later of the two.
+    return header or after
+
+
+LastEventId = Annotated[str | None, Depends(_last_event_id)]
+
+
+def event_stream(visit: Visit, events: Events) -> Response:
+    """It ends when the client leaves, its credentials lapse, or Uvicorn is told to stop."""
+    wire = _on_the_wire(events, visit.caller, visit.runtime.clock)
+    return EventSourceResponse(wire, sep="\n", send_timeout=_STALLED_SECONDS)
+
+
+def streaming(data: Any) -> dict[str, Any]:
+    """The options by which OpenAPI describes a route whose events hold `data`."""
+
+    class Described(Response):
+        media_type = "text/event-stream"
+
+    response = {"model": data | ErrorEvent, "description": "The schema is that of each `data`."}
+    return {"response_class": Described, "responses": {200: response}}
+
+
+async def _on_the_wire(events: Events, caller: Caller, clock: Clock) -> AsyncIterator[Any]:
+    yield {"retry": _RETRY_MILLISECONDS, "comment": "open"}
+    lapse = asyncio.create_task(_until_lapsed(caller, clock))
+    following: asyncio.Future[Event | None] | None = None
+    try:
+        while True:
+            following = asyncio.ensure_future(anext(events, None))
+            await asyncio.wait((following, lapse), return_when=asyncio.FIRST_COMPLETED)
+            if (event := lapse.result() if lapse.done() else following.result()) is None:
+                return
+            id, data = event
+            yield {"id": None if id is None else str(id), "data": data.model_dump_json()}
+    except Exception as error:
+        yield {"data": ErrorEvent(error=describe(error)[1]).model_dump_json()}
+    finally:
+        lapse.cancel()
+        if following is None or not following.cancel():  # Cancelling it closes `events` too.
+            await events.aclose()
+
+
+async def _until_lapsed(caller: Caller, clock: Clock) -> Event | None:
+    while True:
+        await clock.sleep(RECHECK_SECONDS)
+        if caller.is_still_valid is not None and not await caller.is_still_valid():
+            return None
