@@ -8,7 +8,7 @@ from greenroom.base.log import log_error
 from greenroom.base.results import RunError
 from greenroom.base.text import well_formed
 from greenroom.llm import facts
-from greenroom.llm.events import ModelDelta, ModelRequested, ModelReset
+from greenroom.llm.events import ModelRequested, ModelReset
 from greenroom.llm.history import plan_compaction
 from greenroom.llm.messages import Message
 from greenroom.llm.meter import budget_error
@@ -31,7 +31,7 @@ class _Deltas:
     node: Node
 
     def delta(self, text: str) -> None:
-        self.node.tree.recorder.signal(self.node.path, ModelDelta.signal_type, ModelDelta(text))
+        self.node.tree.recorder.delta(self.node.path, text)
 
     def reset(self) -> None:
         self.node.tree.recorder.signal(self.node.path, ModelReset.signal_type, ModelReset())
@@ -102,7 +102,8 @@ async def _complete(node: Node) -> ModelReply:
     tree.recorder.signal(node.path, requested.signal_type, requested)
     stream = _Deltas(node) if tree.recorder.wants_deltas else None
     layers = [middleware.around_model for middleware in services.middleware]
-    return await wrap(lambda final: services.model.complete(final, stream), layers)(request)
+    complete = wrap(lambda final: services.model_for(final.model).complete(final, stream), layers)
+    return await complete(request)
 
 
 def _fit_for_history(message: Message, used_ids: set[str]) -> Message:

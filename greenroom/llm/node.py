@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from greenroom.actors.events import AgentStarted
+from greenroom.actors.exits import Exit
 from greenroom.actors.server import AgentServer
 from greenroom.base.errors import Refused
 from greenroom.base.frozen import FrozenDict
@@ -168,11 +169,15 @@ class ConversationServer(AgentServer):
         scope, system = node.tree.scope, node.tree.services.supervisor.system
         super().__init__(system, Conversation(), f"{scope.run_id}/{node.path}", scope, node.state)
         self.node = self.journal = node
-        self.agent_path = node.path
+        self.agent_path, self._name = node.path, node.definition.name
 
     @property
     def name(self) -> str:
-        return self.node.definition.name
+        return self._name
+
+    def finish(self, exit: Exit) -> None:
+        super().finish(exit)
+        del self.node, self.journal  # An actor is in a cycle, which must not keep the run alive.
 
     def restart(self) -> None:
         restarted = AgentStarted(self.id, self.name)

@@ -32,7 +32,11 @@ class Services:
     report_missing: Callable[[str, tuple[str, ...]], None] = field(
         default_factory=lambda: lru_cache(4096)(_log_missing)  # Once for each file.
     )
+    named_models: dict[str | None, Model] = field(default_factory=dict)
     trace_source: Callable[[], Mapping[str, str]] | None = None
+
+    def model_for(self, name: str | None) -> Model:
+        return self.named_models.get(name, self.model)
 
 
 class Recorder(Protocol):
@@ -55,3 +59,6 @@ class Recorder(Protocol):
 
 def _log_missing(path: str, tools: tuple[str, ...]) -> None:
     logger().warning("an agent works without tools that it names", path=path, tools=tools)
+
+    def delta(self, agent_path: str, text: str) -> None:
+        """Signal a piece of a reply."""

@@ -107,6 +107,13 @@ class Tree:
             return RunResult(run_id, "waiting", usage=usage, pauses=self.pauses())
         return RunResult(run_id, finished.status, finished.output, finished.error, usage)
 
+    def dissolve(self) -> None:
+        """Undo its cycles, so that its histories are freed now and not at the next collection."""
+        for node in self.nodes.values():
+            node.children.clear()
+        self.nodes.clear()
+        self.root, self.is_suspended = None, True
+
     def restore(self, entries: Iterable[facts.Entry]) -> None:
         """Come to where the journal left off, with all that was spent."""
         last_seen: dict[Node, facts.Entry] = {}

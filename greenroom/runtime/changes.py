@@ -1,9 +1,9 @@
 """Waking those who wait for something in the store."""
 
 import asyncio
+import weakref
 from collections.abc import Hashable
 from contextlib import suppress
-from weakref import WeakValueDictionary
 
 from greenroom.base.clock import Clock
 
@@ -13,14 +13,18 @@ class Changes:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._events: WeakValueDictionary[Hashable, asyncio.Event] = WeakValueDictionary()
+        # Not a WeakValueDictionary, whose look-ups are too slow to make for every delta.
+        self._events: dict[Hashable, weakref.ref[asyncio.Event]] = {}
 
     def watch(self, key: Hashable) -> asyncio.Event:
         """Call this before looking, so that no change falls between the look and the wait."""
-        return self._events.get(key) or self._events.setdefault(key, asyncio.Event())
+        if (known := self._events.get(key)) is None or (event := known()) is None:
+            event = asyncio.Event()
+            self._events[key] = weakref.ref(event, lambda _: self._events.pop(key, None))
+        return event
 
     def notify(self, key: Hashable) -> None:
-        if key in self._events and (event := self._events.pop(key, None)):
+        if (known := self._events.pop(key, None)) and (event := known()):
             event.set()
 
     def notify_all(self) -> None:

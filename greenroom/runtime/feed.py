@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -18,14 +17,26 @@ from greenroom.store.records import Lease
 
 BUFFERED_SIGNALS = 10_000
 
+Item = tuple[int, float, str | None, str, Any, tuple[str, ...]]
+"""A signal's sequence, time, agent path, type, data and channels. A delta's data is its bare text.
 
-def run_signal(
-    lease: Lease, sequence: int, at: float, path: str | None, type: str, data: Any, hops: int = 0
-) -> Signal:
+The garbage collector skips tuples of plain values, so a buffer full of deltas costs it nothing.
+"""
+
+_DELTA = ModelDelta.signal_type
+
+
+def item_of(entry: Entry) -> Item:
+    return entry.sequence, entry.timestamp, entry.agent_path, entry.fact.signal_type, entry.fact, ()
+
+
+def run_signal(lease: Lease, item: Item, hops: int = 0) -> Signal:
+    sequence, at, path, type, data, channels = item
     run_id = lease.run_id
     source = run_id if path is None else f"{run_id}/{path}"
     id = f"{run_id}-{sequence}"
-    return Signal(type, data, source, id, at, lease.tenant, run_id, path, (), hops, sequence)
+    data = ModelDelta(data) if type == _DELTA else data
+    return Signal(type, data, source, id, at, lease.tenant, run_id, path, channels, hops, sequence)
 
 
 class Feed:
@@ -36,19 +47,19 @@ class Feed:
     ) -> None:
         self.start = self.last = lease.epoch * CLAIM_SPAN
         """The buffer held everything after `start`. `last` is the latest that anybody may hear."""
-        self.buffer: deque[Signal] | None = deque(maxlen=BUFFERED_SIGNALS) if buffered else None
+        self.buffer: deque[Item] | None = deque(maxlen=BUFFERED_SIGNALS) if buffered else None
         self.error: StoreError | None = None
         self.on_error: Callable[[], None] | None = None
         self._bus, self._clock = system.bus, system.clock
         self._store, self._changes, self._lease = store, changes, lease
         self._numbered = self.start
-        self._hops = current_hops.get()
+        self.hops = current_hops.get()
         self._saving: asyncio.Future[None] | None = None
-        self._held: deque[tuple[asyncio.Future[None], tuple[Any, ...]]] = deque()
+        self._held: deque[tuple[asyncio.Future[None], Item]] = deque()
 
     @property
     def wants_deltas(self) -> bool:
-        return self.buffer is not None or self._bus.wants(ModelDelta.signal_type)
+        return self.buffer is not None or self._bus.wants(_DELTA)
 
     def entry(self, agent_path: str | None, fact: Fact) -> Entry:
         self._numbered += 1
@@ -74,18 +85,20 @@ class Feed:
         return self._saving
 
     def publish(self, entry: Entry) -> None:
-        fact = entry.fact
-        self._send(entry.sequence, entry.timestamp, entry.agent_path, fact.signal_type, fact)
+        self._send(item_of(entry))
 
     def signal(
         self, agent_path: str | None, type: str, data: Any, channels: tuple[str, ...] = ()
     ) -> None:
         self._numbered += 1
-        self._send(self._numbered, self._clock.now(), agent_path, type, data, channels)
+        self._send((self._numbered, self._clock.now(), agent_path, type, data, channels))
 
-    def since(self, cursor: int) -> list[Signal]:
-        newer = takewhile(lambda s: (s.sequence or 0) > cursor, reversed(self.buffer or ()))
-        return list(newer)[::-1]
+    def delta(self, agent_path: str, text: str) -> None:
+        self._numbered += 1
+        self._send((self._numbered, self._clock.now(), agent_path, _DELTA, text, ()))
+
+    def since(self, cursor: int) -> list[Item]:
+        return list(takewhile(lambda item: item[0] > cursor, reversed(self.buffer or ())))[::-1]
 
     def fail(self, error: StoreError) -> None:
         self.error = self.error or error
@@ -93,11 +106,11 @@ class Feed:
         if self.on_error is not None:
             self.on_error()
 
-    def _send(self, *parts: Any) -> None:
+    def _send(self, item: Item) -> None:
         if self._saving is not None:
-            self._held.append((self._saving, parts))
+            self._held.append((self._saving, item))
         elif self.error is None:
-            self._deliver(*parts)
+            self._deliver(item)
 
     def _release(self, saving: asyncio.Future[None]) -> None:
         if saving is self._saving:
@@ -106,25 +119,12 @@ class Feed:
         if error is not None:
             self.fail(error if isinstance(error, StoreError) else StoreError(repr(error)))
         while self._held and self._held[0][0] is saving:
-            self._deliver(*self._held.popleft()[1])
+            self._deliver(self._held.popleft()[1])
 
-    def _deliver(
-        self,
-        sequence: int,
-        at: float,
-        path: str | None,
-        type: str,
-        data: Any,
-        channels: tuple[str, ...] = (),
-    ) -> None:
-        self.last = sequence
-        is_wanted = self._bus.wants(type)
-        if is_wanted or self.buffer is not None:
-            signal = run_signal(self._lease, sequence, at, path, type, data, self._hops)
-            if channels:
-                signal = replace(signal, channels=channels)
-            if self.buffer is not None:
-                self.buffer.append(signal)
-            if is_wanted:
-                self._bus.send(signal)
+    def _deliver(self, item: Item) -> None:
+        self.last, _, _, type, _, _ = item
+        if self.buffer is not None:
+            self.buffer.append(item)
+        if self._bus.wants(type):
+            self._bus.send(run_signal(self._lease, item, self.hops))
         self._changes.notify(self._lease.run_id)

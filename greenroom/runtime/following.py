@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from greenroom.llm.events import Gap
 from greenroom.llm.facts import RunFinished
-from greenroom.runtime.feed import Feed, run_signal
+from greenroom.runtime.feed import Feed, Item, item_of, run_signal
 from greenroom.runtime.runs import Runs, Stint
 from greenroom.signals.signal import Signal
 from greenroom.store.records import ACTIVE, Lease
@@ -21,10 +21,11 @@ class Follower:
     async def signals(self) -> AsyncIterator[Signal]:
         home = self._runs.system.home
         while not self._is_done and (batch := await home.run(self._next_batch())):
-            for signal in batch:
-                yield signal
+            hops = 0 if self._stint is None else self._stint.feed.hops
+            for item in batch:
+                yield run_signal(self._run, item, hops)
 
-    async def _next_batch(self) -> list[Signal]:
+    async def _next_batch(self) -> list[Item]:
         """Empty once the run has ended or waits, and there is nothing more."""
         runs, run = self._runs, self._run
         while True:
@@ -42,10 +43,10 @@ class Follower:
                 return self._read(batch)
             await runs.changes.wait(change, runs.store.poll_interval)
 
-    def _read(self, batch: list[Signal]) -> list[Signal]:
+    def _read(self, batch: list[Item]) -> list[Item]:
         if batch:
-            self._cursor = batch[-1].sequence or 0
-            self._is_done = isinstance(batch[-1].data, RunFinished)
+            self._cursor, _, _, type, _, _ = batch[-1]
+            self._is_done = type == RunFinished.signal_type
         return batch
 
     def _buffered_feed(self) -> Feed | None:
@@ -54,21 +55,20 @@ class Follower:
             self._stint = self._runs.stints.get(self._run.run_id)
         return self._stint.feed if self._stint and self._stint.feed.buffer is not None else None
 
-    async def _from_buffer(self, feed: Feed) -> list[Signal]:
+    async def _from_buffer(self, feed: Feed) -> list[Item]:
         if self._cursor < feed.start and (before := await self._recorded(feed.start)):
             return before
         assert feed.buffer is not None
         batch = feed.since(self._cursor)
         after = max(self._cursor, feed.start)
-        if len(batch) != feed.buffer.maxlen or (until := (batch[0].sequence or 0) - 1) <= after:
+        if len(batch) != feed.buffer.maxlen:
             return batch
-        gap = run_signal(self._run, after, batch[0].timestamp, None, "run.gap", Gap(after, until))
-        return [gap, *await self._recorded(until), *batch]
+        oldest, at, *_ = batch[0]
+        if oldest == after + 1:
+            return batch
+        gap = (after, at, None, Gap.signal_type, Gap(after, oldest - 1), ())
+        return [gap, *await self._recorded(oldest - 1), *batch]
 
-    async def _recorded(self, until: int | None) -> list[Signal]:
-        run = self._run
-        return [
-            run_signal(run, e.sequence, e.timestamp, e.agent_path, e.fact.signal_type, e.fact)
-            for e in await self._runs.store.entries(run.tenant, run.run_id, self._cursor)
-            if until is None or e.sequence <= until
-        ]
+    async def _recorded(self, until: int | None) -> list[Item]:
+        entries = await self._runs.store.entries(self._run.tenant, self._run.run_id, self._cursor)
+        return [item_of(entry) for entry in entries if until is None or entry.sequence <= until]

@@ -125,6 +125,7 @@ class Runs:
                 self.wake_keeper()  # Its pauses may expire.
         finally:
             del self.drivers[run_id], self.stints[run_id]
+            driver.tree.dissolve()
             stint.ended.set_result(result)
             self.changes.notify(run_id)
 
