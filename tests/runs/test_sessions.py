@@ -4,9 +4,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from greenroom import Conflict, Message, NotFound, ToolCall, ToolContext, WouldDeadlock, tool
+from greenroom import (
+    Conflict,
+    Definition,
+    Message,
+    NotFound,
+    Runtime,
+    ToolCall,
+    ToolContext,
+    WouldDeadlock,
+    tool,
+)
 from greenroom.llm.history import check_history, compacted, plan_compaction
-from greenroom.testing import call, fail
+from greenroom.testing import ScriptedModel, call, fail
 from tests.runs.cast import Gate, echo, results
 
 DAY = 86_400
