@@ -1,11 +1,8 @@
-"""What agents are told, and what they remember. It is kept short for the sake of small models."""
+"""What agents are told. It is kept short for the sake of small models."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from types import MappingProxyType
 
-from greenroom import Message
-from greenroom.teams.org.chat_models import ChatMessage
 from greenroom.teams.org.models import OrgAgent
 
 ASSISTANT_NAME = "Assistant"
@@ -77,30 +74,3 @@ def _group(agent: OrgAgent, others: Sequence[OrgAgent]) -> str:
         f"You are in a group chat with {names}. Write only your own reply, with no name before "
         f"it. Use @ and a name only when you need that agent to answer. {agreeing}"
     )
-
-
-def transcript(said: Sequence[ChatMessage], agent_id: str | None) -> tuple[list[Message], str]:
-    """The history and the prompt as one speaker sees them. Roles alternate, as some models need."""
-    said = [each for each in said if each.message]
-    while said[0].sender_type != "user":
-        del said[0]
-
-    def is_own(message: ChatMessage) -> bool:
-        return message.sender_type != "user" and message.agent_id == agent_id
-
-    speakers = {(m.agent_id, m.sender_name) for m in said if not is_own(m)}
-    history = [
-        Message.assistant("\n\n".join(each.message for each in run))
-        if own
-        else Message.user("\n\n".join(_line(each, named=len(speakers) > 1) for each in run))
-        for own, run in groupby(said, is_own)
-    ]
-    if history[-1].role == "assistant":
-        return history, "Continue."
-    return history[:-1], history[-1].text
-
-
-def _line(message: ChatMessage, *, named: bool) -> str:
-    text = f"{message.sender_name or 'User'}: {message.message}" if named else message.message
-    files = ", ".join(artifact.name for artifact in message.artifacts)
-    return f"{text}\n(Files: {files})" if files else text

@@ -26,7 +26,7 @@ async def read_report(run: Run[Any], result: RunResult[Any]) -> Report:
         tool_calls=tuple(journal.tool_uses()),
         context_used=tuple(dict.fromkeys(journal.scopes_shown())),
         failures=failures,
-        error=result.error and journal.failure(info.agent, result.error),
+        error=journal.failure(info.agent, result.error) if result.error else None,
         pauses=tuple(map(journal.pause, result.pauses)),
     )
 
@@ -104,7 +104,7 @@ class _Journal:
         return tuple({each.agent: each for each in failed.values()}.values())
 
     def outcome(self, result: RunResult[Any], failures: Sequence[AgentFailure]) -> tuple[Any, str]:
-        """The status and the text. Whatever is missing, code says so, whether or not a model did."""
+        """The status and the text. Code says what is missing, whether or not a model did."""
         if result.status in ("waiting", "cancelled"):
             return result.status, ""
         gaps = [f"{each.agent} gave no answer ({each.kind})" for each in failures]

@@ -22,8 +22,7 @@ Proceed = Callable[[ModelRequest], Awaitable[ModelReply]]
 class Routing(Middleware):
     async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
         notes = request.scope.metadata.get(METADATA_KEY)
-        role = notes and notes["agents"].get(request.agent)
-        if not role:
+        if not notes or not (role := notes["agents"].get(request.agent)):
             return await proceed(request)
         if not role.get("has_context", True):
             why = "its data could not be loaded; see the log"

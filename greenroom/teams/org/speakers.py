@@ -24,7 +24,7 @@ def mentioned(
 ) -> list[OrgAgent]:
     """In order of mention. The longest name wins, even when its owner is not present."""
     named = {folded(agent.name): [agent] if agent in present else [] for agent in everyone}
-    named.update(dict.fromkeys(EVERYONE, by_eagerness(text, present) if "@" in text else []))
+    named.update(dict.fromkeys(EVERYONE, by_eagerness(text, present)))
     names = "|".join(map(re.escape, sorted(named, key=len, reverse=True)))
     found = re.findall(rf"(?<!{_LETTER})@({names})(?!{_LETTER})", folded(text))
     return list({agent.id: agent for name in found for agent in named[name]}.values())

@@ -6,9 +6,8 @@ is its run's idempotency key, and a reply changes only from the revision that wa
 
 import asyncio
 import uuid
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine
 from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -19,11 +18,9 @@ from greenroom.teams.org.chat_models import AgentFailure, ChatMessage, NewMessag
 from greenroom.teams.org.chat_store import ChatStore
 from greenroom.teams.org.files import Files, describe
 from greenroom.teams.org.log import log_error
-from greenroom.teams.org.prompts import transcript
+from greenroom.teams.org.memory import REMEMBERED_MESSAGES, recall
 from greenroom.teams.org.reports import read_report
 from greenroom.teams.org.room import Address, Room
-
-REMEMBERED_MESSAGES = 50
 
 
 class Turns:
@@ -168,7 +165,7 @@ class Turns:
         if agent is None and reply.agent_id is not None:
             raise Conflict(f"{reply.sender_name} has been disabled or deleted")
         earlier = await self._store.latest(at, REMEMBERED_MESSAGES, str(reply.position))
-        history, prompt = transcript(self._remembered(earlier), reply.agent_id)
+        history, prompt = recall(earlier, reply, self._memory)
         others = [other for other in room.present(everyone) if other is not agent]
         question = next(each for each in earlier if each.id == reply.turn_id).message
         lead, options = await self._casting.cast(
@@ -178,12 +175,3 @@ class Turns:
         options.update(session=at.conversation, remember=False, history=history)
         run: Run[Any] = await self._runtime.start(lead, prompt, idempotency_key=reply.id, **options)
         return run
-
-    def _remembered(self, earlier: Sequence[ChatMessage]) -> list[ChatMessage]:
-        """Counted back from the turn's start, so that one which has waited forgets nothing."""
-        asked = next(each for each in reversed(earlier) if each.sender_type == "user")
-        return [
-            each
-            for each in earlier
-            if (asked.created_at - each.created_at) / timedelta(seconds=1) <= self._memory
-        ]
