@@ -37,8 +37,10 @@ def _news(fact: Any) -> str | None:
             return "started"
         case facts.ToolStarted():
             return f"calls {fact.tool}({brief(fact.arguments)})"
+        case facts.ToolFinished(outcome="ok"):
+            return f"{fact.tool} ok"
         case facts.ToolFinished():
-            return f"{fact.tool} {fact.outcome}{'' if fact.outcome == 'ok' else f': {fact.text}'}"
+            return f"{fact.tool} {fact.outcome}: {fact.text.removeprefix('Error: ')}"
         case facts.PauseOpened():
             return f"waits for a person: {fact.pause.tool}"
         case facts.ConversationFinished():

@@ -51,6 +51,6 @@ def ask(prompt: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    if seconds < 100:
+    if seconds < 1000:
         return f"{max(seconds, 0):.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.0f} h"
