@@ -125,6 +125,8 @@ class PauseAnswered:
     arguments: Mapping[str, Any] | None = None
     """Set when the person changed them."""
     by: str | None = None
+    message_id: str | None = None
+    """Of the message that brought it, by which a sender's retry can be recognised."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,9 +57,11 @@ class Run(Generic[T]):
         """Stop the whole tree, and return when it has ended. An ended run stays as it was."""
         return await self._home.run(self._cancel())
 
-    async def answer(self, pause_id: str, answer: Answer, *, by: str | None = None) -> None:
+    async def answer(
+        self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
+    ) -> None:
         """Give a question its text, or an approval `Approve()`. `Deny(reason)` suits both."""
-        await self._home.run(self._answer(pause_id, answer, by))
+        await self._home.run(self._answer(pause_id, answer, by, message_id))
 
     async def resume(self) -> RunResult[T]:
         """Like `result`, but continue the run here if its owner is gone, once its lease ends."""
@@ -114,14 +116,17 @@ class Run(Generic[T]):
                 return result
         return self._typed(result)
 
-    async def _answer(self, pause_id: str, answer: Answer, by: str | None) -> None:
+    async def _answer(
+        self, pause_id: str, answer: Answer, by: str | None, message_id: str | None
+    ) -> None:
         runs = self._runs
         runs.check_open()
         check_name("a pause's id", pause_id)
-        if by is not None:
-            check_name("by", by)
+        for what, name in (("by", by), ("message_id", message_id)):
+            if name is not None:
+                check_name(what, name)
         pause = await runs.store.get_pause(self.tenant, self.id, pause_id)
-        fact = answer_fact(pause, answer, by)
+        fact = replace(answer_fact(pause, answer, by), message_id=message_id)
         if fact.arguments is not None:
             await self._check_arguments(pause, to_json(fact.arguments).decode())
         await runs.store.answer(self.tenant, self.id, fact)

@@ -73,6 +73,7 @@ class Runtime(Starter, Spawner):
         self._gateway = _gateway(options, self.clock)
         self._resources: AsyncExitStack | None = None
         self._erasers: list[Callable[[str], Awaitable[object]]] = []
+        self._closers = AsyncExitStack()
 
         policy = options.get("restart_policy") or RestartPolicy()
         self._root = DynamicSupervisor(system, "root", policy, options.get("max_agents"))
@@ -105,6 +106,7 @@ class Runtime(Starter, Spawner):
             raise Refused("a runtime is opened only once; make a new one")
         self._system.home.bind()
         self._resources = resources = AsyncExitStack()  # Unwound in reverse.
+        resources.push_async_callback(self._closers.aclose)
         resources.push_async_callback(self._end_stragglers)
         try:
             await self.store.open(self.clock, self._policy)
@@ -185,6 +187,15 @@ class Runtime(Starter, Spawner):
     def add_eraser(self, erase: Callable[[str], Awaitable[object]]) -> None:
         """Have `erase_tenant` call this too, for data that is kept outside the store."""
         self._erasers.append(erase)
+
+    def add_closer(self, close: Callable[[], Awaitable[object]]) -> None:
+        """Have `close` call this last, once the runs have ended and subscribers have caught up."""
+        self._closers.push_async_callback(close)
+
+    def add_model(self, name: str, model: Model) -> None:
+        """Send the requests for the model of this name to `model`, and to no endpoint."""
+        if self._services.named_models.setdefault(name, model) is not model:
+            raise Conflict(f"this runtime already has a model named {name!r}")
 
     def set_trace_source(self, source: Callable[[], Mapping[str, str]]) -> None:
         """Call `source` in the context of whoever starts a run, and record its trace headers."""
