@@ -51,6 +51,8 @@ from greenroom.pool.status import PoolStatus, PoolSummary, WorkerStatus
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runtime.blocking import BlockingRuntime
+from greenroom.runtime.durable.receipts import DurableInfo, Receipt
+from greenroom.runtime.durable.unfinished import Interrupted, OutcomeUnknown
 from greenroom.runtime.run import Run
 from greenroom.runtime.runtime import Runtime
 from greenroom.signals.signal import Signal
@@ -74,6 +76,7 @@ __all__ = [
     "Definition",
     "Deny",
     "Directive",
+    "DurableInfo",
     "Emit",
     "Endpoint",
     "Error",
@@ -81,6 +84,7 @@ __all__ = [
     "Exit",
     "GreenroomError",
     "Image",
+    "Interrupted",
     "InvalidInput",
     "LeaseEnded",
     "LimitReached",
@@ -96,12 +100,14 @@ __all__ = [
     "Monitor",
     "NotFound",
     "Outcome",
+    "OutcomeUnknown",
     "Pause",
     "Perform",
     "Permits",
     "Pool",
     "PoolStatus",
     "PoolSummary",
+    "Receipt",
     "Refused",
     "Registry",
     "Reply",

@@ -1,13 +1,13 @@
 """An agent: a pure function over immutable state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from greenroom.actors.contract import Contract
 from greenroom.actors.state import State
-from greenroom.base.errors import InvalidInput, summarise
+from greenroom.base.errors import InvalidInput, StoreError, summarise
 from greenroom.base.scope import check_name
 from greenroom.directives.builtin import Error, ToAction
 from greenroom.directives.directive import Directive
@@ -75,6 +75,10 @@ class Agent(ABC, Generic[S, A]):
     """How many timers, effects, children and unanswered requests it may have at once."""
     reply_timeout: float | None = 60.0
     """How long a `Request` may go without its `Reply`."""
+    state_version: int = 1
+    """For a durable agent. Raise it when the stored state needs `migrate`."""
+    hibernate_after: float = 30.0
+    """How many seconds a durable agent stays in memory with nothing to do."""
 
     contract: ClassVar[Contract] = Contract(State, Any)
 
@@ -88,6 +92,12 @@ class Agent(ABC, Generic[S, A]):
 
     def initial_state(self) -> S:
         return self.contract.check_state({})  # type: ignore[return-value]
+
+    def migrate(self, stored: dict[str, Any], from_version: int) -> Mapping[str, Any]:
+        """Turn the JSON of a durable agent's older state into that of `state_version`."""
+        raise StoreError(
+            f"{type(self).__name__} needs a migrate() for state stored at version {from_version}"
+        )
 
     def on_start(self, state: S) -> tuple[S, Sequence[Directive]]:
         """The first step, taken again whenever the agent starts afresh."""

@@ -113,7 +113,7 @@ def _carry_out(server: "AgentServer", directives: Sequence[Directive]) -> list[R
     replies = []
     for directive in directives:
         try:
-            server.system.router.route(directive, server)
+            server.issue(directive)
         except Exception as error:
             server.effects.report_at_once(directive, error)
         else:

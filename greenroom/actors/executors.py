@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Awaitable
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from greenroom.actors.effects import Result
 from greenroom.actors.exits import Exit
 from greenroom.actors.hearing import forget_causes, report_dead_letter
 from greenroom.actors.server import AgentServer
-from greenroom.base.errors import GreenroomError, InvalidInput, TimedOut, WouldDeadlock
+from greenroom.base.errors import GreenroomError, InvalidInput, NotFound, TimedOut, WouldDeadlock
 from greenroom.base.scope import check_name
 from greenroom.base.threads import in_thread
 from greenroom.directives.builtin import (
@@ -56,18 +57,28 @@ def _reply(reply: Reply, server: AgentServer) -> None:
         raise InvalidInput(f"a Reply's error must be an exception, not {reply.error!r}")
 
 
-def _tell(tell: Tell, server: AgentServer) -> None:
+def _tell(tell: Tell, server: AgentServer) -> Awaitable[None] | None:
     try:
+        if (tell_durably := server.system.tell_durably) is not None:
+            if (storing := tell_durably(tell, server.scope.tenant)) is not None:
+                return storing
+        elif tell.agent is not None:
+            raise NotFound("Tell's agent= needs a runtime with durable=[...]")
         addressee = server.system.find(server.scope.tenant, tell.id)
         addressee.mailbox.post(addressee.agent.contract.check_action(tell.action))
     except GreenroomError as error:
         report_dead_letter(server, tell.id, tell.action, str(error))
         raise
+    return None
+
+
+def check_delay(delay: float) -> None:
+    if not (isinstance(delay, int | float) and 0 <= delay < math.inf):
+        raise InvalidInput(f"a delay must be 0 or more seconds, not {delay!r}")
 
 
 def _schedule(schedule: Schedule, server: AgentServer) -> None:
-    if not (isinstance(schedule.delay, int | float) and 0 <= schedule.delay < math.inf):
-        raise InvalidInput(f"a delay must be 0 or more seconds, not {schedule.delay!r}")
+    check_delay(schedule.delay)
     key = None if schedule.key is None else ("timer", schedule.key)
     effect = server.effects.reserve(schedule, key)
 

@@ -83,6 +83,9 @@ class AgentServer(LoopActor):
             channels=self.channels if channels is None else channels,
         )
 
+    def issue(self, directive: Directive) -> None:
+        self.system.router.route(directive, self)
+
     def carry_out(self, directive: Directive, work: Callable[[], Awaitable[Any]]) -> None:
         self.effects.start(directive, work)
 

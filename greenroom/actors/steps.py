@@ -23,9 +23,11 @@ class Heard:
     then: ToAction | None
 
 
-def take_step(agent: Agent[Any, Any], state: State, message: Any, clock: Clock) -> Step:
+def take_step(
+    agent: Agent[Any, Any], state: State, message: Any, clock: Clock, reply_to: str | None = None
+) -> Step:
     if type(message) is not Result and type(message) is not Heard:
-        return _act(agent, state, agent.contract.check_action(message), clock)
+        return _act(agent, state, agent.contract.check_action(message), clock, None, reply_to)
 
     settles = None
     if isinstance(message, Result):
@@ -45,11 +47,16 @@ def take_step(agent: Agent[Any, Any], state: State, message: Any, clock: Clock) 
 
 
 def _act(
-    agent: Agent[Any, Any], state: State, action: Any, clock: Clock, settles: Any = None
+    agent: Agent[Any, Any],
+    state: State,
+    action: Any,
+    clock: Clock,
+    settles: Any,
+    reply_to: str | None = None,
 ) -> Step:
     check = agent.contract.check_result
     if Action in type(action).__mro__:
-        action = _stamp(action, clock)
+        action = _stamp(action, clock, reply_to)
     state, first = agent.on_before_cmd(state, action)
     state, directives = check(agent.cmd(state, action))
     if first or type(agent).on_after_cmd is not Agent.on_after_cmd:
@@ -64,7 +71,7 @@ def _handle_failure(
     return Step(None, *agent.contract.check_result(handled), directive)
 
 
-def _stamp(action: Action, clock: Clock) -> Action:
+def _stamp(action: Action, clock: Clock, reply_to: str | None) -> Action:
     if is_request(action):
-        return action.evolve(at=clock.now(), reply_to=new_id("reply"))
+        return action.evolve(at=clock.now(), reply_to=reply_to or new_id("reply"))
     return action.evolve(at=clock.now())

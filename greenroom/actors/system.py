@@ -2,12 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import NotFound
 from greenroom.base.loop import HomeLoop
+from greenroom.directives.builtin import Tell
 from greenroom.directives.router import Router
 from greenroom.signals.bus import Bus
 
@@ -29,6 +30,8 @@ class ActorSystem:
         self.mail_lock = threading.Lock()
         """One lock serves every mailbox: it is held briefly, and idle agents stay small."""
         self.inline_steps = 0
+        self.tell_durably: Callable[[Tell, str], Awaitable[None] | None] | None = None
+        """Set where there are durable agents. It gives `None` for a `Tell` to a plain one."""
 
     def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = self.home.loop.create_task(work)

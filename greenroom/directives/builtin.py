@@ -42,6 +42,9 @@ class Tell(Directive):
 
     id: str
     action: Any
+    _: KW_ONLY
+    agent: Any = None
+    """A durable agent's class or name, so that the addressee is made if it does not exist."""
 
 
 @dataclass(frozen=True, slots=True)

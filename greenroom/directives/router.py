@@ -68,8 +68,11 @@ class Router:
         self._bus.serve(kind.signal_type, receive)
 
     def route(self, directive: Directive, issuer: Issuer) -> None:
-        signal_type = directive.signal_type
-        if self._bus.wants(signal_type):
-            kind = signal_type.removeprefix("directive.")
-            issuer.announce(signal_type, DirectiveIssued(kind, issuer.id, directive))
-        self._bus.dispatch(signal_type, issuer, directive)
+        if self._bus.wants(directive.signal_type):
+            self.announce(directive, issuer)
+        self._bus.dispatch(directive.signal_type, issuer, directive)
+
+    def announce(self, directive: Directive, issuer: Issuer) -> None:
+        """Tell observers of a directive, without carrying it out."""
+        kind = directive.signal_type.removeprefix("directive.")
+        issuer.announce(directive.signal_type, DirectiveIssued(kind, issuer.id, directive))

@@ -17,6 +17,7 @@ _WRAPPER = "result"
 
 class OutputType:
     def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
             schema = self._adapter.json_schema()

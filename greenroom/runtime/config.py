@@ -16,6 +16,7 @@ from greenroom.llm.middleware import Middleware
 from greenroom.llm.model import Model
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
+from greenroom.runtime.durable.kinds import DurableSource
 from greenroom.runtime.tenants import TenantBudget
 from greenroom.store.memory import MemoryStore
 from greenroom.store.protocol import Store
@@ -68,6 +69,8 @@ class RuntimeOptions(TypedDict, total=False):
     session_ttl: float
     retention: float | None
 
+    durable: Iterable[DurableSource]
+    """The classes of agent that `send` reaches, and that this process may wake."""
     restart_policy: RestartPolicy
     max_agents: int | None
     clock: Clock | None

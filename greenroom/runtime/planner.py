@@ -136,9 +136,9 @@ class Planner:
 
     def output_type_of(self, info: RunInfo) -> OutputType | None:
         keys = (need.split(":", 1)[1] for need in info.requires if need.startswith("output:"))
-        return next(map(self._find_output_type, keys), None)
+        return next(map(self.find_output_type, keys), None)
 
-    def _find_output_type(self, key: str) -> OutputType | None:
+    def find_output_type(self, key: str) -> OutputType | None:
         if key not in self._output_types:
             # Only among modules that are loaded: what a store says must not cause an import.
             module, _, name = key.rpartition("@")[0].partition(":")
@@ -153,7 +153,7 @@ class Planner:
 
     def _has(self, kind: str, name: str) -> bool:
         if kind == "output":
-            return self._find_output_type(name) is not None
+            return self.find_output_type(name) is not None
         return name in (self._services.pools if kind == "pool" else self._toolbox.shelf.tools)
 
     def _pool_name(self, pool: Any) -> str | None:

@@ -9,6 +9,8 @@ from greenroom.actors.state import State
 from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import Conflict
 from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.runtime.durable.office import Office
+from greenroom.runtime.durable.receipts import Receipt
 from greenroom.supervision.agents import AgentSource, SpawnOptions
 from greenroom.supervision.ref import SupervisorRef
 
@@ -19,6 +21,7 @@ A = TypeVar("A")
 class Spawner:
     supervisor: SupervisorRef
     _system: ActorSystem
+    _office: Office
 
     @overload
     async def spawn(
@@ -45,6 +48,19 @@ class Spawner:
     ) -> Outcome[Any]:
         """Ask the agent that has `id`, starting it first if need be. `id` defaults to its name."""
         return await self._system.home.run(self._execute(agent, action, timeout, options))
+
+    async def send(
+        self,
+        agent: type[Agent[Any, A]] | str,
+        id: str,
+        action: A,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        idempotency_key: str | None = None,
+    ) -> Receipt:
+        """Store a message for a durable agent, which is made or woken to handle it once."""
+        sending = self._office.send(agent, id, action, tenant, idempotency_key)
+        return await self._system.home.run(sending)
 
     async def stop(self, id: str, *, tenant: str = DEFAULT_TENANT, now: bool = False) -> Exit:
         """Stop an agent and all it started. Raises `NotFound` if it is not running."""

@@ -1,0 +1,1 @@
+"""Agents in code that outlive their process."""

@@ -1,0 +1,110 @@
+"""The runtime's side of durable agents: opening and closing, and taking in their mail."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import asynccontextmanager
+from contextvars import Context
+from typing import Any
+
+from greenroom.base.errors import InvalidInput, NotFound, Refused
+from greenroom.base.scope import check_name
+from greenroom.directives.builtin import Tell
+from greenroom.runtime.durable.host import Host
+from greenroom.runtime.durable.keeper import keep_agents
+from greenroom.runtime.durable.kinds import DurableSource, Kinds
+from greenroom.runtime.durable.receipts import Receipt
+from greenroom.runtime.runs import Runs
+from greenroom.store.agents.backend import Backend
+from greenroom.store.agents.ledger import Ledger
+from greenroom.store.agents.memory import MemoryBackend
+from greenroom.store.agents.records import Address
+from greenroom.store.records import StorePolicy
+from greenroom.supervision.supervisor import DynamicSupervisor
+
+
+class Office:
+    def __init__(
+        self, sources: Iterable[DurableSource], runs: Runs, supervisor: DynamicSupervisor
+    ) -> None:
+        self.kinds, self.runs, self._supervisor = Kinds(sources), runs, supervisor
+        self._host: Host | None = None
+        self._forwarding = asyncio.Lock()
+
+    @property
+    def host(self) -> Host:
+        self.runs.check_open()
+        if not self.kinds:
+            raise Refused("this runtime has no durable agents; give it Runtime(durable=[...])")
+        if self._host is None or self._host.is_closed:
+            raise Refused("the runtime is not running")
+        return self._host
+
+    @asynccontextmanager
+    async def serving(self, policy: StorePolicy, *, resume: bool) -> AsyncIterator[None]:
+        if not self.kinds:
+            yield
+            return
+        system, backend = self.runs.system, _backend_for(self.runs, policy)
+        await backend.open()
+        ledger = Ledger(backend, system.clock)
+        host = self._host = Host(self.kinds, ledger, self.runs, self._supervisor)
+        system.tell_durably = self._tell
+        keeping = keep_agents(host, resume=resume, retention=policy.retention)
+        keeper = Context().run(asyncio.create_task, keeping)
+        try:
+            yield
+        finally:
+            keeper.cancel()
+            await asyncio.wait([keeper])
+            await host.close()
+            await backend.close()
+
+    async def send(
+        self, agent: DurableSource | str, id: str, action: Any, tenant: str, key: str | None
+    ) -> Receipt:
+        kind, address, host = self.kinds.find(agent), address_of(tenant, id), self.host
+        if key is not None:
+            check_name("an idempotency key", key)
+        parcel = host.parcel(kind, address, action, key)
+        stored = host.ledger.post(parcel, kind.version, kind.agent.mailbox_size)
+        # It is stored, and so must be handled, even if the sender stops waiting.
+        stored.add_done_callback(lambda _: None if stored.exception() else host.wake(address))
+        await asyncio.shield(stored)
+        return Receipt(id, parcel.letter.id, tenant)
+
+    async def erase_tenant(self, tenant: str) -> None:
+        if self._host is not None:
+            await self._host.delete(tenant, None)
+
+    def _tell(self, tell: Tell, tenant: str) -> Awaitable[None] | None:
+        """Takes a plain agent's `Tell`, unless that is for a plain agent which is running."""
+        address = address_of(tenant, tell.id)
+        if tell.agent is None and self._host is not None and self._host.is_plain(address):
+            return None
+        # A task of its own, so that the message is sent even if its sender stops in the same step.
+        return asyncio.shield(self.runs.system.start_task(self._forward(address, tell)))
+
+    async def _forward(self, address: Address, tell: Tell) -> None:
+        async with self._forwarding:  # Which keeps them in order.
+            if (agent := tell.agent) is None:
+                record = await self.host.ledger.backend.read(lambda rows: rows.record(address))
+                if record is None:
+                    raise NotFound(f"no agent with the id {address.id!r} is running")
+                agent = record.kind
+            await self.send(agent, address.id, tell.action, address.tenant, None)
+
+
+def address_of(tenant: str, id: str) -> Address:
+    check_name("a tenant", tenant)
+    check_name("an id", id)
+    return Address(tenant, id)
+
+
+def _backend_for(runs: Runs, policy: StorePolicy) -> Backend:
+    if runs.store.poll_interval is None:
+        return MemoryBackend()
+    if (database := getattr(runs.store, "database", None)) is None:
+        raise InvalidInput("durable agents need a SQLite or PostgreSQL store, or none")
+    from greenroom.store.agents.sql import SqlBackend
+
+    return SqlBackend(database, runs.system.clock, policy.lease)

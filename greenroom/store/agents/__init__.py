@@ -1,0 +1,1 @@
+"""Where durable agents keep their state, their unfinished directives and their mail."""
