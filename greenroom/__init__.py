@@ -45,6 +45,7 @@ from greenroom.llm.gateway.permits import Permits
 from greenroom.llm.messages import Image, Message, ToolCall
 from greenroom.llm.middleware import Middleware, ToolRequest
 from greenroom.llm.model import Model, ModelError, ModelReply, ModelRequest
+from greenroom.llm.model import Stream as ModelStream
 from greenroom.pool.lease import LeaseEnded, Worker
 from greenroom.pool.pool import Pool
 from greenroom.pool.status import PoolStatus, PoolSummary, WorkerStatus
@@ -97,6 +98,7 @@ __all__ = [
     "ModelReply",
     "ModelRequest",
     "ModelSettings",
+    "ModelStream",
     "Monitor",
     "NotFound",
     "Outcome",
