@@ -1,0 +1,65 @@
+"""An orchestrator over a scripted model, with the sample company as the organization "acme"."""
+
+import asyncio
+
+from greenroom import Runtime
+from greenroom.teams.org import Orchestrator
+from greenroom.teams.org.context import ContextLoader
+from greenroom.teams.org.data import MemoryOrgData, sample_company
+from greenroom.testing import ScriptedModel, call
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+
+async def open_office(stack, scripts, *, store, clock, runtime=None, **options):
+    model = ScriptedModel(scripts)
+    rt = Runtime(**{"model": model, "store": store, "clock": clock, **(runtime or {})})
+    await stack.enter_async_context(rt)
+    options.setdefault("context", ContextLoader(MemoryOrgData({"acme": sample_company()})))
+    office = await stack.enter_async_context(Orchestrator(rt, **options))
+    office.model, office.leave = model, stack.aclose
+    return office
+
+
+def ask(agent, prompt="Well?"):
+    return call("task", subagent_type=agent, prompt=prompt)
+
+
+def echo(request):
+    return request.messages[-1].text
+
+
+def heard(request):
+    return [(message.role, message.text) for message in request.messages[1:]]
+
+
+def speakers(turn):
+    return [message.sender_name for message in turn.messages[1:]]
+
+
+async def hire(office, name, organization="acme", **fields):
+    basics = {"name": name, "role_title": "Advisor", "system_prompt": "Advise."}
+    return await office.agents.create(organization, {**basics, **fields})
+
+
+async def built_in(office, key, organization="acme"):
+    return next(a for a in await office.agents.list(organization) if a.specialist_key == key)
+
+
+async def gather(office, *agents, **settings):
+    """A new conversation, as the arguments that address it."""
+    ids = [agent.id for agent in agents]
+    return "acme", (await office.chat.create("acme", {"participant_ids": ids, **settings})).id
+
+
+class Held:
+    """A reply that waits until it is released."""
+
+    def __init__(self, reply="Late."):
+        self.reply, self.reached, self.released = reply, asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, request):
+        self.reached.set()
+        await self.released.wait()
+        return self.reply
