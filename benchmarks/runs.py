@@ -25,7 +25,7 @@ ARGUMENTS = {"task": '{"subagent_type": "clerk", "prompt": "Order 7?"}', "lookup
 
 
 class Instant:
-    """Stands in for the gateway, and keeps nothing. Each agent makes `calls` calls, then answers."""
+    """Stands in for the gateway, and keeps nothing. An agent answers after `calls` calls."""
 
     def __init__(self, calls=1):
         self.calls = calls

@@ -21,6 +21,8 @@ from greenroom.store.records import Lease, LeaseLost, RunInfo
 KEEPER = "keeper"
 """The key that `Changes` wakes the keeper by."""
 
+_STARTS_PER_TURN = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Stint:
@@ -44,6 +46,7 @@ class Runs:
         """Leases that could not be handed back while the store was failing."""
         self.is_closed = False
         self._services = services
+        self._starts = asyncio.Semaphore(_STARTS_PER_TURN)
 
     def check_open(self) -> None:
         self.system.home.check_running()
@@ -52,6 +55,12 @@ class Runs:
 
     def wake_keeper(self) -> None:
         self.changes.notify(KEEPER)
+
+    async def pace(self) -> None:
+        """Thousands of runs started together would move in step, and hold the loop for seconds."""
+        self.check_open()
+        await self._starts.acquire()
+        self.system.home.loop.call_soon(self._starts.release)
 
     async def begin(
         self, plan: Plan, *, buffered: bool, queue: bool

@@ -72,12 +72,14 @@ class Starter:
     async def _start(
         self, agent: str | Definition, prompt: Prompt, output_type: Any, options: RunOptions
     ) -> Run[Any]:
+        await self._runs.pace()
         plan = self._runs.planner.plan(agent, prompt, output_type, options)
         return await self._begin(plan, options, buffered=True)
 
     async def _run(
         self, agent: str | Definition, prompt: Prompt, output_type: Any, options: RunOptions
     ) -> RunResult[Any]:
+        await self._runs.pace()
         plan = self._runs.planner.plan(agent, prompt, output_type, options)
         refuse_to_wait_on_itself(self._runs, plan.info, by_session=True)
         run = await self._begin(plan, options, buffered=False)
