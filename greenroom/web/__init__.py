@@ -6,8 +6,17 @@ with needs_extra("web"):
     from greenroom.web.access import KeyAccess
     from greenroom.web.app import create_app
     from greenroom.web.caller import Caller
+    from greenroom.web.console import create_console
     from greenroom.web.keys import ApiKeys
     from greenroom.web.limits import Limits
     from greenroom.web.router import create_router
 
-__all__ = ["ApiKeys", "Caller", "KeyAccess", "Limits", "create_app", "create_router"]
+__all__ = [
+    "ApiKeys",
+    "Caller",
+    "KeyAccess",
+    "Limits",
+    "create_app",
+    "create_console",
+    "create_router",
+]

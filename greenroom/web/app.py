@@ -1,4 +1,4 @@
-"""The app behind `greenroom serve`: the router, API keys, health and OpenAPI."""
+"""The app behind `greenroom serve`: the router, the console, API keys, health and OpenAPI."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -14,6 +14,7 @@ from greenroom import StoreError
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.access import KeyAccess, check_is_local
+from greenroom.web.console import create_console
 from greenroom.web.errors import error_response
 from greenroom.web.guard import guarded_router
 from greenroom.web.keys import ApiKeys
@@ -60,6 +61,7 @@ def create_app(
         return Health()
 
     app.include_router(public)
+    app.include_router(create_console(orchestrator, auth=access, limits=limits))
     return app
 
 

@@ -60,8 +60,13 @@ export const api = {
   get: json("GET"),
   post: json("POST"),
   put: json("PUT"),
-  patch: json("PATCH"),
   delete: json("DELETE"),
+
+  upload(address, files) {
+    const form = new FormData();
+    for (const file of files) form.append("files", file);
+    return api.post(address, form);
+  },
 
   page(address, cursor, query = {}) {
     const target = url(address);

@@ -1,11 +1,12 @@
 // A question or an approval, answered where it appears.
 
-import { api, path } from "./api.js";
+import { session } from "./api.js";
 import { el, fill, icon } from "./dom.js";
 import { pretty } from "./format.js";
 import { notice } from "./parts.js";
 
-export function pauseForm(runId, pause, asker) {
+/** `post` sends the answer's fields to the API. */
+export function pauseForm(pause, asker, post) {
   const isQuestion = pause.kind === "question";
   const name = isQuestion ? "Your answer" : "Reason, if you deny it";
   const input = el("input.input", { "aria-label": name, placeholder: name, required: isQuestion, autocomplete: "off" });
@@ -14,7 +15,7 @@ export function pauseForm(runId, pause, asker) {
   async function send(answer) {
     controls.disabled = problem.hidden = true;
     try {
-      await api.post(path`runs/${runId}/pauses/${pause.id}/answer`, answer);
+      await post({ pauseId: pause.id, ...answer });
     } catch (error) {
       controls.disabled = false;
       fill(problem, notice("danger", error.message)).hidden = false;
@@ -24,16 +25,16 @@ export function pauseForm(runId, pause, asker) {
   const button = (style, text, answer) => el(style, { type: "button", onclick: () => send(answer()) }, text);
   // An approval has no submit button, so that Enter in the reason never approves.
   const buttons = isQuestion
-    ? [el("button.button.primary", "Answer"), button("button.button", "Skip", () => ({ decision: "deny" }))]
+    ? [el("button.button.primary", "Answer"), button("button.button", "Skip", () => ({ approve: false }))]
     : [
-        button("button.button.primary", "Approve", () => ({ decision: "approve" })),
-        button("button.button", "Deny", () => ({ decision: "deny", text: input.value })),
+        session.isAdmin && button("button.button.primary", "Approve", () => ({ approve: true })),
+        button("button.button", "Deny", () => ({ approve: false, text: input.value.trim() || null })),
       ];
   const controls = el("fieldset.row.wrap", input, buttons);
   const title = isQuestion ? `${asker} asks` : `${asker} wants to run ${pause.tool}`;
   const onsubmit = (event) => {
     event.preventDefault();
-    if (isQuestion) send({ decision: "answer", text: input.value });
+    if (isQuestion) send({ text: input.value });
   };
   return el(
     "form.pause.stack",
@@ -41,6 +42,7 @@ export function pauseForm(runId, pause, asker) {
     el("p.row.label", icon(isQuestion ? "question" : "shield"), el("span.grow", title)),
     isQuestion ? el("p.verbatim", pause.arguments.question) : el("pre.code", pretty(pause.arguments)),
     controls,
+    !isQuestion && !session.isAdmin && el("p.hint", "Only an admin can approve it."),
     problem,
   );
 }

@@ -1,10 +1,10 @@
-// Server-sent events that outlast a restart. EventSource hides errors and needs every type named in advance.
+// Server-sent events that outlast a restart. EventSource would hide why one was refused, and give up on a proxy's 502.
 
 import { request } from "./api.js";
 import { delay, reconnected } from "./connection.js";
 
 /**
- * Call `onEvent(type, data)` for each event, resuming after the last one whenever the stream ends.
+ * Call `onEvent(data)` for each event, resuming after the last one whenever the stream ends.
  * It returns when `signal` aborts or `isOver()`, and throws if the server refuses.
  */
 export async function follow(address, { after, signal, onEvent, onOpen, isOver }) {
@@ -18,11 +18,13 @@ export async function follow(address, { after, signal, onEvent, onOpen, isOver }
       onOpen?.();
       for await (const event of events(response.body)) {
         either.throwIfAborted();
+        const data = JSON.parse(event.data);
+        if (data.type === "error" && data.error) break; // The next request finds out whether it lasts.
         after = event.id ?? after;
         wait = 250;
-        onEvent(event.event, JSON.parse(event.data));
+        onEvent(data);
       }
-      if (response.status === 204 || (await isOver?.())) return;
+      if (response.status === 204 || isOver?.()) return;
     } catch (error) {
       if (either.aborted) continue;
       if (error.status >= 400 && error.status < 500 && error.status !== 429) throw error;

@@ -1,0 +1,69 @@
+// A message's files: charts as pictures, results as tables, and the rest as downloads.
+
+import { path, request, url } from "../lib/api.js";
+import { el, fill, icon } from "../lib/dom.js";
+import { counted, fileSize, number } from "../lib/format.js";
+import { errorState, loadingState, table } from "../lib/parts.js";
+
+const SHOWN_ROWS = 100;
+
+export function artifacts({ conversationId, artifacts: files }) {
+  const address = (file) => url(path`conversations/${conversationId}/artifacts/${file.name}`);
+  const charts = files.filter((file) => file.kind === "chart" && file.mediaType === "image/png");
+  const results = files.filter((file) => file.kind === "result");
+  const downloads = files.filter((file) => file.kind !== "result");
+  return [
+    charts.map((file) => chart(file, address(file))),
+    results.map((file) => result(file, address(file))),
+    el("div.chips", downloads.map((file) => download(file, address(file)))),
+  ];
+}
+
+function chart(file, src) {
+  return el("figure.chart", el("img", { src, alt: `Chart: ${file.name.replace(/\.png$/, "").replaceAll("-", " ")}` }));
+}
+
+function download(file, href) {
+  const name = el("span.clip", file.name);
+  return el("a.chip", { href, download: file.name }, icon("file"), name, el("span.muted", fileSize(file.size)));
+}
+
+/** A result may have 16 MB, so it is fetched only when it scrolls into view. */
+function result(file, address) {
+  const figure = el("figure", loadingState());
+  async function load() {
+    try {
+      const text = await (await request("GET", address)).text();
+      fill(figure, resultTable(file, JSON.parse(text, keepDigits)));
+    } catch (error) {
+      fill(figure, errorState(error, load));
+    }
+  }
+  new IntersectionObserver((entries, observer) => {
+    if (!entries.some((entry) => entry.isIntersecting)) return;
+    observer.disconnect();
+    load();
+  }).observe(figure);
+  return figure;
+}
+
+/** A JavaScript number would round a long id or an exact decimal. */
+function keepDigits(_key, value, context) {
+  return typeof value === "number" ? { digits: context?.source ?? String(value) } : value;
+}
+
+function resultTable(file, { columns, rows, cut }) {
+  const shown = rows.slice(0, SHOWN_ROWS);
+  const style = columns.map((_, index) => (shown.some((row) => row[index]?.digits) ? ".number" : ""));
+  const headings = columns.map((name, index) => el(`th${style[index]}`, name));
+  const cell = (value, index) => el(`td${style[index]}`, value === null ? el("span.muted", "null") : (value.digits ?? String(value)));
+  const notes = [
+    counted(rows.length, "row"),
+    rows.length > shown.length && `the first ${number(shown.length)} are shown`,
+    cut && `incomplete: cut at ${cut}`,
+  ];
+  return [
+    el("div.scroll.framed", { tabindex: 0 }, table(file.name, headings, shown.map((row) => el("tr", row.map(cell))))),
+    el("figcaption.hint", notes.filter(Boolean).join(" · ")),
+  ];
+}

@@ -1,0 +1,123 @@
+// One message of a conversation. A reply shows its text as that is written.
+
+import { api, path } from "../lib/api.js";
+import { arrange, el, fill, icon } from "../lib/dom.js";
+import { when } from "../lib/format.js";
+import { setMarkdown } from "../lib/markdown.js";
+import { avatar, badge, kindBadge, notice } from "../lib/parts.js";
+import { pauseForm } from "../lib/pause.js";
+import { artifacts } from "./artifacts.js";
+
+export class PersonMessage {
+  constructor(message, agents) {
+    const mentioned = agents.filter((agent) => message.mentions.includes(agent.id));
+    const by = el("p.row.hint", message.senderName, when(message.createdAt));
+    const bubble = el("p.bubble.verbatim", withMentions(message.message, mentioned));
+    this.element = el("article.message.mine", el("div.stack", bubble, artifacts(message), by));
+  }
+
+  update() {}
+}
+
+function withMentions(text, agents) {
+  if (!agents.length) return text;
+  const byText = new Map(agents.map((agent) => [`@${agent.name}`, agent]));
+  const longestFirst = [...byText.keys()].sort((a, b) => b.length - a.length);
+  const pattern = longestFirst.map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|");
+  const mark = (part) => el(byText.get(part).agentType === "Custom" ? "span.mention.custom" : "span.mention", part);
+  return text.split(new RegExp(`(${pattern})`)).map((part) => (byText.has(part) ? mark(part) : part));
+}
+
+export class Reply {
+  #agents;
+  #message;
+  #draft = "";
+  #consulting = new Set();
+  #shown = { text: "", files: "[]" };
+  #forms = new Map();
+  #head = el("header.row");
+  #consulted = el("div.chips");
+  #text = el("div.markdown");
+  #files = el("div.stack");
+  #pauses = el("div.stack");
+  #notes = el("div.stack");
+
+  constructor(message, agents) {
+    this.#agents = agents;
+    const speaker = agents.find((agent) => agent.id === message.agentId) ?? { ...message, name: message.senderName };
+    const parts = [this.#head, this.#consulted, this.#text, this.#files, this.#pauses, this.#notes];
+    this.element = el("article.message", { "aria-label": message.senderName }, avatar(speaker, "medium"), el("div.stack", parts));
+  }
+
+  update(message) {
+    this.#message = message;
+    const { senderName, agentType, createdAt, runId, status, failures, error } = message;
+    this.element.dataset.status = status;
+    this.element.ariaBusy = status === "writing"; // So a screen reader waits for the whole reply.
+    fill(
+      this.#head,
+      el("h3.clip", senderName),
+      agentType && kindBadge(agentType),
+      when(createdAt),
+      runId && el("a.trace", { href: path`run?id=${runId}` }, "View run"),
+    );
+    fill(
+      this.#notes,
+      status === "writing" && el("p.row.hint", el("span.dot.pulse", { "data-tone": "good" }), "Working"),
+      status === "cancelled" && el("p", badge("plain", icon("stop"), "Stopped")),
+      status === "failed" && notice("danger", `No answer: ${error?.message ?? "the run failed"}`),
+      status === "partial" && failures.map((each) => notice("warn", `${each.agent}: ${each.message}`)),
+    );
+    const files = JSON.stringify(message.artifacts);
+    if (files !== this.#shown.files) fill(this.#files, artifacts(message));
+    this.#shown.files = files;
+    this.#showPauses();
+    this.#showConsulted();
+    this.#showText();
+  }
+
+  hear({ type, text }) {
+    if (type === "consulting") {
+      this.#consulting.add(this.#nameOf(text));
+      this.#showConsulted();
+    } else {
+      this.#draft = type === "delta" ? this.#draft + text : "";
+      this.#showText();
+    }
+  }
+
+  #showText() {
+    const { status, message } = this.#message;
+    const text = ["writing", "waiting", "cancelled"].includes(status) ? this.#draft : message;
+    if (text !== this.#shown.text) setMarkdown(this.#text, (this.#shown.text = text));
+  }
+
+  #showPauses() {
+    const { conversationId, pauses } = this.#message;
+    const post = async (answer) => {
+      await api.post(path`conversations/${conversationId}/answer`, answer);
+      this.element.closest(".thread")?.querySelector("textarea").focus();
+    };
+    // A form that is already there keeps what was typed in it.
+    this.#forms = new Map(pauses.map((each) => [each.id, this.#forms.get(each.id) ?? pauseForm(each, each.agent, post)]));
+    arrange(this.#pauses, [...this.#forms.values()]);
+  }
+
+  #showConsulted() {
+    const { status, agentsConsulted, failures } = this.#message;
+    const isLive = status === "writing";
+    const chips = [...new Set([...agentsConsulted, ...(isLive ? this.#consulting : [])])].map((name) => {
+      const agent = this.#agents.find((each) => each.name === name) ?? { name };
+      const hasFailed = failures.some((each) => each.agent === name);
+      return el(hasFailed ? "span.chip.failed" : "span.chip", avatar(agent, "tiny"), el("span.clip", name), hasFailed && "(failed)");
+    });
+    fill(this.#consulted, chips.length > 0 && [el("span.hint", isLive ? "Consulting" : "Consulted"), chips]);
+  }
+
+  /** In a run, an agent goes by a handle such as `people-expert`. */
+  #nameOf(handle) {
+    const letters = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+    const isIt = (agent) => `${agent.specialistKey}-expert` === handle || letters(agent.name) === letters(handle);
+    return this.#agents.find(isIt)?.name ?? handle;
+  }
+}

@@ -1,0 +1,132 @@
+import { api, path, session } from "../lib/api.js";
+import { confirmThen } from "../lib/dialog.js";
+import { $, el, fill, icon, iconButton, refill } from "../lib/dom.js";
+import { when } from "../lib/format.js";
+import { keepLoaded } from "../lib/load.js";
+import { emptyState, statusBadge } from "../lib/parts.js";
+import { pickParticipants } from "./picker.js";
+import { Thread } from "./thread.js";
+
+const PAGE_SIZE = 50;
+
+let wanted = PAGE_SIZE;
+let rooms = null;
+
+const openId = () => new URLSearchParams(location.search).get("id");
+const titleOf = (conversation) => conversation.title ?? "New conversation";
+const namesOf = ({ participants }) => participants.map((each) => each.name).join(", ") || "Assistant";
+
+const reloadRooms = keepLoaded($("#rooms"), () => api.list("conversations", { wanted }), showRooms, { every: 10_000 });
+const thread = new Thread($("#room-thread"), { empty: noMessages, onChange: threadChanged });
+
+$("#new").addEventListener("click", create);
+addEventListener("popstate", route);
+route();
+
+function route() {
+  const id = openId();
+  $(".chat").classList.toggle("open", Boolean(id));
+  $("#room-thread").hidden = $("#room-head").hidden = !id;
+  $("#no-room").hidden = Boolean(id);
+  thread.open(id);
+  showHead();
+  if (rooms) showRooms(rooms);
+}
+
+function go(id) {
+  history.pushState(null, "", id ? path`chat?id=${id}` : "chat");
+  route();
+  return id ? thread.composer.input : $("#new");
+}
+
+function threadChanged() {
+  showHead();
+  reloadRooms();
+}
+
+function showRooms(found) {
+  rooms = found;
+  const more = () => {
+    wanted += PAGE_SIZE;
+    reloadRooms();
+  };
+  const none = emptyState("chat", "No conversations yet", "They will be listed here.");
+  refill(
+    $("#rooms"),
+    found.items.length ? found.items.map(roomLink) : none,
+    found.nextCursor && el("button.button.small.more", { type: "button", "data-key": "more", onclick: more }, "Show more"),
+  );
+  const start = el("button.button.primary", { type: "button", onclick: create }, "Start a conversation");
+  const text = "Bring specialists and your own agents into one room, or leave the choice to the assistant.";
+  fill($("#no-room"), emptyState("people", "Talk it through", text, start));
+
+  // The first message gives a conversation its title, and another tab may change who is in it.
+  const listed = found.items.find((each) => each.id === thread.conversation?.id);
+  if (listed && listed.revision >= thread.conversation.revision) {
+    thread.conversation = listed;
+    showHead();
+  }
+}
+
+function roomLink(room) {
+  const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(room.id).focus();
+  };
+  return el(
+    "a.room-link",
+    { href: path`chat?id=${room.id}`, "aria-current": room.id === openId() && "true", "data-key": room.id, onclick },
+    el("span.label.clip", titleOf(room)),
+    el("span.row.hint", el("span.grow.clip", namesOf(room)), room.status === "idle" ? when(room.updatedAt) : statusBadge(room.status)),
+  );
+}
+
+function showHead() {
+  const room = thread.conversation;
+  const back = iconButton("back", "All conversations", () => go(null).focus());
+  back.classList.add("to-rooms");
+  const people = { type: "button", "aria-label": "Participants", "data-key": "people", onclick: () => edit(room) };
+  const remover = iconButton("trash", "Delete conversation", () => remove(room));
+  remover.dataset.key = "delete";
+  refill($("#room-head"), back, room && [
+    el("div.grow", el("h2.clip", titleOf(room)), el("p.hint.clip", namesOf(room))),
+    el("button.button.quiet.small", people, icon("people"), el("span.wide-only", "Participants")),
+    session.isAdmin && remover,
+  ]);
+}
+
+function noMessages(room) {
+  if (!room?.participants.length) {
+    return emptyState("spark", "Ask the assistant", "It consults the specialists, and combines what they say.");
+  }
+  return emptyState("chat", "Say something", "Type @ to ask somebody in particular. Otherwise those who know the subject answer.");
+}
+
+function create() {
+  pickParticipants(null, async (fields) => {
+    const { id } = await api.post("conversations", fields);
+    return go(id);
+  });
+}
+
+function edit(room) {
+  pickParticipants(room, async (fields) => {
+    await api.put(path`conversations/${room.id}`, fields);
+    await thread.open(room.id);
+    return thread.composer.input;
+  });
+}
+
+function remove(room) {
+  const text = "Its messages and files are deleted. This cannot be undone.";
+  confirmThen({ title: `Delete ${titleOf(room)}?`, text, action: "Delete" }, async () => {
+    thread.close();
+    await api.delete(path`conversations/${room.id}`).catch((error) => {
+      thread.open(room.id);
+      throw error;
+    });
+    await reloadRooms();
+    return go(null);
+  });
+}

@@ -1,0 +1,124 @@
+// A run as a fold over its signals: a lane for each agent, and the steps in order.
+
+/** Each process that takes a run up numbers its signals from a multiple of this. */
+const CLAIM_SPAN = 1e9;
+
+export class Trace {
+  lanes = new Map();
+  steps = [];
+  pauses = new Map();
+  usage = { requests: 0, inputTokens: 0, outputTokens: 0 };
+  toolCalls = 0;
+  restarts = 0;
+  /** The sequence of the last signal. */
+  sequence = 0;
+  startedAt = null;
+  endedAt = null;
+  error = null;
+  #calls = new Map();
+  #replies = new Map();
+
+  constructor(status) {
+    this.status = status === "queued" ? status : "running";
+  }
+
+  add({ type, time, agentPath: path, sequence, data }) {
+    const at = Date.parse(time);
+    const step = (kind, fields = {}) => {
+      this.steps.push({ kind, at, path, version: 0, ...fields });
+      return this.steps.at(-1);
+    };
+    this.startedAt ??= at;
+    const hasMoved = Math.floor(sequence / CLAIM_SPAN) > Math.floor(this.sequence / CLAIM_SPAN);
+    if (hasMoved && this.lanes.size && this.status === "running") this.#restart(step("resumed", { path: null }));
+    if (this.status === "waiting" || path) this.status = "running";
+    this.sequence = sequence ?? this.sequence;
+
+    const [area, event] = type.split(".");
+    const handle = { run: this.#run, conversation: this.#conversation, model: this.#model, tool: this.#tool, pause: this.#pause, agent: this.#agent }[area];
+    handle?.call(this, event, data, { at, path, step, lane: this.lanes.get(path) });
+  }
+
+  /** Each lane, followed by those that it delegated to. */
+  *tree(lanes = [...this.lanes.values()].filter((lane) => !lane.depth)) {
+    for (const lane of lanes) {
+      yield lane;
+      yield* this.tree(lane.children);
+    }
+  }
+
+  #run(event, data, { at }) {
+    if (event !== "waiting" && event !== "finished") return;
+    Object.assign(this, { status: data.status, error: data.error, endedAt: event === "finished" ? at : null });
+    if (event === "waiting") return;
+    this.pauses.clear();
+    this.#dropDrafts();
+    for (const lane of this.lanes.values()) if (!lane.endedAt) Object.assign(lane, { status: data.status, endedAt: at });
+  }
+
+  #conversation(event, data, { at, path, step, lane }) {
+    if (event === "started") {
+      const parent = this.lanes.get(data.parent);
+      const name = path.split("/").at(-1);
+      const depth = parent ? parent.depth + 1 : 0;
+      this.lanes.set(path, { path, name, depth, children: [], status: "running", startedAt: at, endedAt: null, tokens: 0 });
+      parent?.children.push(this.lanes.get(path));
+      step("prompt", { text: data.prompt, from: parent?.name });
+    } else if (event === "finished") {
+      Object.assign(lane, { status: data.status, endedAt: at });
+      if (data.status !== "completed") step("ended", data);
+    } else {
+      step(event, data);
+    }
+  }
+
+  #model(event, data, { path, step, lane }) {
+    if (event === "requested" || event === "reset") return this.#dropDrafts(path);
+    const reply = this.#replies.get(path) ?? step("reply", { text: "" });
+    this.#replies.set(path, reply);
+    if (event === "delta") return change(reply, { text: reply.text + data.text });
+    change(reply, data);
+    this.#replies.delete(path);
+    lane.tokens += data.usage.totalTokens;
+    for (const name of Object.keys(this.usage)) this.usage[name] += data.usage[name];
+  }
+
+  #tool(event, data, { at, path, step, lane }) {
+    const key = `${path} ${data.callId}`;
+    lane.status = event === "waiting" ? "waiting" : "running";
+    if (event === "waiting") return;
+    if (!this.#calls.has(key)) this.#calls.set(key, step("tool"));
+    this.toolCalls = this.#calls.size;
+    change(this.#calls.get(key), { ...data, endedAt: event === "finished" ? at : null });
+  }
+
+  #pause(event, data, { step, lane }) {
+    if (event === "opened") this.pauses.set(data.pause.id, data.pause);
+    else this.pauses.delete(data.pauseId);
+    if (lane && !lane.endedAt) lane.status = event === "opened" ? "waiting" : "running";
+    step(event, data);
+  }
+
+  #agent(event, _data, { step }) {
+    if (event === "crashed") step("crashed");
+    if (event === "restarted") this.#restart(step("restarted"));
+  }
+
+  #restart({ path }) {
+    this.restarts += 1;
+    this.#dropDrafts(path);
+  }
+
+  /** Text that was being written, by one agent or by all, and will never be finished. */
+  #dropDrafts(path = null) {
+    for (const [writer, reply] of this.#replies) {
+      if (path !== null && path !== writer) continue;
+      this.steps.splice(this.steps.lastIndexOf(reply), 1);
+      this.#replies.delete(writer);
+    }
+  }
+}
+
+function change(step, fields) {
+  Object.assign(step, fields, { version: step.version + 1 });
+}
