@@ -60,7 +60,7 @@ def _reply(reply: Reply, server: AgentServer) -> None:
 def _tell(tell: Tell, server: AgentServer) -> Awaitable[None] | None:
     try:
         if (tell_durably := server.system.tell_durably) is not None:
-            if (storing := tell_durably(tell, server.scope.tenant)) is not None:
+            if (storing := tell_durably(tell, server)) is not None:
                 return storing
         elif tell.agent is not None:
             raise NotFound("Tell's agent= needs a runtime with durable=[...]")

@@ -30,7 +30,7 @@ class ActorSystem:
         self.mail_lock = threading.Lock()
         """One lock serves every mailbox: it is held briefly, and idle agents stay small."""
         self.inline_steps = 0
-        self.tell_durably: Callable[[Tell, str], Awaitable[None] | None] | None = None
+        self.tell_durably: Callable[[Tell, AgentServer], Awaitable[None] | None] | None = None
         """Set where there are durable agents. It gives `None` for a `Tell` to a plain one."""
 
     def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -23,6 +23,8 @@ from greenroom.pool.blocking import BlockingPool
 from greenroom.pool.pools import PoolOptions
 from greenroom.registry.definition import Definition
 from greenroom.runtime.config import RuntimeOptions
+from greenroom.runtime.durable.blocking import BlockingDurableAgents
+from greenroom.runtime.durable.receipts import Receipt
 from greenroom.runtime.options import RunOptions
 from greenroom.runtime.run import Run
 from greenroom.runtime.runtime import Runtime
@@ -47,6 +49,7 @@ class BlockingRuntime:
         self.registry = self.runtime.registry
         self.add_tools = self.runtime.add_tools
         self.statistics = self.runtime.statistics
+        self.durable = BlockingDurableAgents(self.runtime.durable, self.wait)
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._pid = 0
@@ -119,6 +122,19 @@ class BlockingRuntime:
         **options: Unpack[SpawnOptions],
     ) -> Outcome[Any]:
         return self.wait(self.runtime.execute(agent, action, timeout=timeout, **options))
+
+    def send(
+        self,
+        agent: type[Agent[Any, A]] | str,
+        id: str,
+        action: A,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        idempotency_key: str | None = None,
+    ) -> Receipt:
+        return self.wait(
+            self.runtime.send(agent, id, action, tenant=tenant, idempotency_key=idempotency_key)
+        )
 
     def stop(self, id: str, *, tenant: str = DEFAULT_TENANT, now: bool = False) -> Exit:
         return self.wait(self.runtime.stop(id, tenant=tenant, now=now))

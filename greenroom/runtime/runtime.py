@@ -33,6 +33,8 @@ from greenroom.runtime.config import RuntimeOptions, check_runtime_options, load
 from greenroom.runtime.defined_host import DefinedHost
 from greenroom.runtime.defined_tools import DefinedTools
 from greenroom.runtime.defined_triggers import Triggers
+from greenroom.runtime.durable.agents import DurableAgents
+from greenroom.runtime.durable.office import Office
 from greenroom.runtime.group import RunGroup
 from greenroom.runtime.keeper import keep
 from greenroom.runtime.planner import Planner
@@ -86,6 +88,8 @@ class Runtime(Starter, Spawner):
         budget = (options.get("budget") or DEFAULT_BUDGET).over(DEFAULT_BUDGET)
         planner = Planner(self._services, self.registry, self._toolbox, budget)
         self._runs = Runs(self._services, self.store, planner)
+        self._office = Office(options.get("durable", ()), self._runs, self._root)
+        self.durable = DurableAgents(self._office)
         self._pools = Pools(system, self.supervisor, self._services.pools)
 
         self._toolbox.add_source(DefinedTools(self._runs, defined))
@@ -122,6 +126,8 @@ class Runtime(Starter, Spawner):
             await connect(self._mcp_servers, self._root, self._toolbox.exchange)
             if self._mcp_servers:
                 self._runs.wake_keeper()  # An interrupted run may have lacked their tools.
+            resume = self._options.get("resume", True)
+            await resources.enter_async_context(self._office.serving(self._policy, resume=resume))
         except BaseException:
             await self.close()
             raise
@@ -280,6 +286,7 @@ class Runtime(Starter, Spawner):
                 check_name(what, name)
 
     async def _erase(self, tenant: str) -> None:
+        await self._office.erase_tenant(tenant)
         runs = self._runs
         doomed = [driver for driver in runs.drivers.values() if driver.lease.tenant == tenant]
         ended = [runs.stints[driver.lease.run_id].ended for driver in doomed]

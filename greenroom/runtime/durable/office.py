@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager
 from contextvars import Context
 from typing import Any
 
-from greenroom.base.errors import InvalidInput, NotFound, Refused
+from greenroom.actors.hearing import report_dead_letter
+from greenroom.actors.server import AgentServer
+from greenroom.base.errors import GreenroomError, InvalidInput, NotFound, Refused
 from greenroom.base.scope import check_name
 from greenroom.directives.builtin import Tell
 from greenroom.runtime.durable.host import Host
@@ -76,22 +78,28 @@ class Office:
         if self._host is not None:
             await self._host.delete(tenant, None)
 
-    def _tell(self, tell: Tell, tenant: str) -> Awaitable[None] | None:
+    def _tell(self, tell: Tell, sender: AgentServer) -> Awaitable[None] | None:
         """Takes a plain agent's `Tell`, unless that is for a plain agent which is running."""
-        address = address_of(tenant, tell.id)
+        address = address_of(sender.scope.tenant, tell.id)
         if tell.agent is None and self._host is not None and self._host.is_plain(address):
             return None
         # A task of its own, so that the message is sent even if its sender stops in the same step.
-        return asyncio.shield(self.runs.system.start_task(self._forward(address, tell)))
+        return asyncio.shield(self.runs.system.start_task(self._forward(address, tell, sender)))
 
-    async def _forward(self, address: Address, tell: Tell) -> None:
-        async with self._forwarding:  # Which keeps them in order.
-            if (agent := tell.agent) is None:
-                record = await self.host.ledger.backend.read(lambda rows: rows.record(address))
-                if record is None:
-                    raise NotFound(f"no agent with the id {address.id!r} is running")
-                agent = record.kind
-            await self.send(agent, address.id, tell.action, address.tenant, None)
+    async def _forward(self, to: Address, tell: Tell, sender: AgentServer) -> None:
+        try:
+            async with self._forwarding:  # Which keeps them in order.
+                agent = tell.agent or await self._kind_of(to)
+                await self.send(agent, to.id, tell.action, to.tenant, None)
+        except GreenroomError as error:
+            report_dead_letter(sender, to.id, tell.action, str(error))
+            raise
+
+    async def _kind_of(self, address: Address) -> str:
+        record = await self.host.ledger.backend.read(lambda rows: rows.record(address))
+        if record is None:
+            raise NotFound(f"no agent with the id {address.id!r} is running")
+        return record.kind
 
 
 def address_of(tenant: str, id: str) -> Address:

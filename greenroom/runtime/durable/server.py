@@ -11,12 +11,13 @@ from greenroom.actors.commit import commit
 from greenroom.actors.effects import Result
 from greenroom.actors.exits import Exit
 from greenroom.actors.future import ActorFuture
+from greenroom.actors.hearing import report_dead_letter
 from greenroom.actors.server import AgentServer
 from greenroom.actors.steps import take_step
 from greenroom.base.errors import Conflict, InvalidInput, Refused, StoreError, summarise
 from greenroom.base.journal import Step
 from greenroom.base.scope import Scope
-from greenroom.directives.builtin import RunAgent, Schedule, Stop
+from greenroom.directives.builtin import RunAgent, Schedule, Stop, Tell
 from greenroom.directives.directive import Directive
 from greenroom.runtime.durable.attach import attach
 from greenroom.runtime.durable.kinds import Kind
@@ -39,6 +40,8 @@ class DurableServer(AgentServer):
     _in_hand: Delivery | Result | None = None
     _refusal: Refused | None = None
     _change: Change | None = None
+    _will_report = False
+    """Whether the directive being issued has left something in flight."""
     _must_reload = False
     """Memory and the store may disagree, so a restart would be wrong: it must be woken anew."""
 
@@ -110,6 +113,8 @@ class DurableServer(AgentServer):
             raise OutcomeUnknown(f"a {what} was cut off, and may or may not have taken effect")
         if id(directive) in verdicts:
             if (refusal := verdicts.pop(id(directive))) is not None:
+                if isinstance(directive, Tell):
+                    report_dead_letter(self, directive.id, directive.action, str(refusal))
                 raise refusal
             self.system.router.announce(directive, self)
         elif isinstance(directive, RunAgent):

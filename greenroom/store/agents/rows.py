@@ -20,6 +20,8 @@ _RECORD_FIELDS = tuple(field.name for field in fields(Record))
 _LETTER_FIELDS = tuple(field.name for field in fields(Letter))
 _IS_AGENT = (agents.c.tenant == bindparam("tenant")) & (agents.c.id == bindparam("id"))
 _RECORD = select(*agents.c[_RECORD_FIELDS]).where(_IS_AGENT)
+# Erasing takes no advisory lock, and without this a step under way could bring a row back.
+_LOCKED_RECORD = _RECORD.with_for_update()
 _SNAPSHOT = select(*agents.c[Snapshot._fields]).where(_IS_AGENT, agents.c.state.is_not(None))
 _ITS_LETTERS = select(*letters.c[_LETTER_FIELDS]).where(
     letters.c.tenant == bindparam("tenant"), letters.c.agent_id == bindparam("id")
@@ -38,12 +40,15 @@ _DUE = select(*agents.c["tenant", "id"]).where(
 
 
 class SqlRows:
-    def __init__(self, connection: Connection, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self, connection: Connection, heartbeat: Heartbeat, *, writes: bool = False
+    ) -> None:
         self._connection = connection
         self._heartbeat = heartbeat
+        self._record = _LOCKED_RECORD if writes else _RECORD
 
     def record(self, address: Address) -> Record | None:
-        row = self._connection.execute(_RECORD, address._asdict()).first()
+        row = self._connection.execute(self._record, address._asdict()).first()
         return None if row is None else Record(*row)
 
     def put_record(self, address: Address, record: Record, snapshot: Snapshot | None) -> None:

@@ -97,7 +97,7 @@ class SqlBackend:
             self._database.lock(connection, "agents", str(lock))
         # A claim must never be seen without a live owner behind it.
         beaten_at = self._heartbeat.beat(connection) if self._heartbeat.is_due else None
-        rows, results = SqlRows(connection, self._heartbeat), []
+        rows, results = SqlRows(connection, self._heartbeat, writes=True), []
         for write in writes:
             try:
                 results.append(write.work(rows))
