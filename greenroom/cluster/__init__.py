@@ -1,0 +1,5 @@
+"""Runs spread over a Ray cluster."""
+
+from greenroom.cluster.runtime import ClusterRuntime
+
+__all__ = ["ClusterRuntime"]

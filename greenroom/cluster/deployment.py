@@ -1,0 +1,90 @@
+"""Bringing the hub and the shards up, or finding them, and ending them."""
+
+import asyncio
+import math
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+from greenroom import Clock, Conflict, InvalidInput, check_name
+from greenroom.cluster.fleet import Fleet
+from greenroom.cluster.hub import Hub
+from greenroom.cluster.server import Service
+from greenroom.cluster.shard import Setup, Shard
+from greenroom.cluster.wire import Remote
+
+MAX_SHARDS = 4096
+_ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):([1-9]\d{0,4})", re.ASCII)
+_SECONDS_TO_HAND_BACK = 30.0
+
+
+class Placement(Protocol):
+    """Starts the processes, or finds those that have the cluster's name. Its methods may block."""
+
+    def hub(self, make: Callable[[], Service]) -> Remote: ...
+
+    def shard(self, index: int, make: Callable[[Remote], Service], hub: Remote) -> Remote: ...
+
+
+@dataclass(kw_only=True)
+class Deployment:
+    address: str
+    name: str | None
+    shards: int
+    setup: Setup | None
+    actor_options: Mapping[str, Any]
+    timeout: float
+    max_model_requests: int
+    options: Mapping[str, Any] = field(repr=False)
+    """For each shard's runtime. They may hold keys."""
+    remotes: list[Remote] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # Given anything else, such as "local" or nothing, Ray would start a cluster or seek one.
+        found = _ADDRESS.fullmatch(self.address) if isinstance(self.address, str) else None
+        if found is None or int(found[2]) > 65535:
+            raise InvalidInput("a Ray address is the head's host and port, as in 10.0.0.1:6379")
+        if self.name is not None:
+            check_name("a cluster's name", self.name)
+        if type(self.shards) is not int or not 1 <= self.shards <= MAX_SHARDS:
+            raise InvalidInput(f"shards must be from 1 to {MAX_SHARDS}, not {self.shards!r:.60}")
+        if not (self.setup is None or callable(self.setup)):
+            raise InvalidInput(f"setup must be a function of a Runtime, not {self.setup!r:.60}")
+        if not isinstance(self.actor_options, Mapping):
+            raise InvalidInput(f"actor_options must be a dict, not {self.actor_options!r:.60}")
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
+            raise InvalidInput(f"timeout must be more than 0 seconds, not {self.timeout!r:.60}")
+        if type(limit := self.max_model_requests) is not int or limit < 1:
+            raise InvalidInput(f"max_model_requests must be 1 or more, not {limit!r:.60}")
+
+    async def join(self, fleet: Fleet, placement: Placement) -> None:
+        make_hub = partial(Hub, self.shards, self.max_model_requests)
+        self.remotes.append(hub := await asyncio.to_thread(placement.hub, make_hub))
+        fleet.hub.start(hub)
+        if self.name is not None:  # Before placing any, since they would outlive the mistake.
+            await self._check_hub(fleet)
+        make_shard = partial(Shard, self.options, self.setup)
+        for index, link in enumerate(fleet.shards):
+            shard = await asyncio.to_thread(placement.shard, index, make_shard, hub)
+            self.remotes.append(shard)
+            link.start(shard)
+        await self._check_hub(fleet)
+        await fleet.wait_for(fleet.shards, "each shard needs a free CPU on a node with Greenroom")
+
+    async def hand_back(self, fleet: Fleet, clock: Clock) -> None:
+        """Close the shards' runtimes. What they hold after the deadline is freed by its lease."""
+        with suppress(TimeoutError):
+            async with clock.timeout(_SECONDS_TO_HAND_BACK):
+                await fleet.on_each("close")
+
+    def kill(self) -> None:
+        while self.remotes:
+            self.remotes.pop().kill()
+
+    async def _check_hub(self, fleet: Fleet) -> None:
+        await fleet.wait_for([fleet.hub], "the hub needs Greenroom on the head node")
+        if (count := await fleet.hub.keep("shard_count").result()) != self.shards:
+            raise Conflict(f"the cluster {self.name!r} was started with shards={count}")

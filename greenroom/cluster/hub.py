@@ -1,0 +1,138 @@
+"""The one process that counts what the whole cluster shares: model permits and pools.
+
+Whatever a member holds here it holds by an open call, which ends if the member dies.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from greenroom import AgentDied, Conflict, Exit, Permits, Runtime
+from greenroom.cluster.server import Caller, Session
+from greenroom.cluster.signals import forward
+from greenroom.pool import actions
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSpec:
+    """Enough to start a pool again. Members keep these, for a hub that restarts empty."""
+
+    id: str
+    size: int
+    options: Mapping[str, Any]
+
+
+class Hub:
+    def __init__(self, shards: int, max_model_requests: int) -> None:
+        self._shards = shards
+        self._permits = Permits(max_model_requests)
+        self._runtime = Runtime()
+        self._specs: dict[str, PoolSpec] = {}
+        self._stopped: set[str] = set()
+        self._starting = asyncio.Lock()
+        self._members: set[Caller] = set()
+        self._benches: dict[tuple[str, str], tuple[Session, str]] = {}
+        """By pool and worker: who last put it on a bench, and with which ticket."""
+
+    async def open(self) -> None:
+        await self._runtime.open()
+
+    async def shard_count(self, _: Caller) -> int:
+        return self._shards
+
+    async def subscribe(self, caller: Caller, pattern: Any, options: dict[str, Any]) -> None:
+        await forward(self._runtime, caller, pattern, options)
+
+    async def permit(self, caller: Caller, tenant: str) -> None:
+        await self._permits.acquire(tenant)
+        try:
+            caller.emit(True)
+            await caller.hold()
+        finally:
+            self._permits.release()
+
+    async def join(self, caller: Caller, known: Mapping[str, PoolSpec]) -> None:
+        """Emit the pools, now and whenever they change."""
+        try:
+            async with self._starting:
+                for name, spec in known.items():
+                    if name not in self._specs and spec.id not in self._stopped:
+                        await self._start(spec)
+                self._members.add(caller)
+                caller.emit(self._specs)
+            await caller.hold()
+        finally:
+            self._members.discard(caller)
+            for (pool, worker), (session, ticket) in list(self._benches.items()):
+                if session is caller.session:
+                    self._benches.pop((pool, worker), None)
+                    await self._withdraw(pool, ticket)
+
+    async def catch_up(self, _: Caller) -> None:
+        """Its reply follows every change that was emitted before it."""
+        async with self._starting:
+            return
+
+    async def start_pool(self, _: Caller, size: int, options: Mapping[str, Any]) -> None:
+        async with self._starting:
+            name = options.get("name", "default")
+            if not isinstance(name, str) or (running := self._specs.get(name)) is None:
+                await self._start(PoolSpec(secrets.token_hex(12), size, options))
+            elif (running.size, running.options) != (size, options):
+                raise Conflict(
+                    f"a pool named {name!r} is running with other options; "
+                    "use rt.pools, or give another name="
+                )
+
+    async def ask(self, _: Caller, pool: str, action: actions.PoolAction) -> Any:
+        result = await self._ask(pool, action)
+        if isinstance(action, actions.Resize):
+            self._specs[pool] = replace(self._specs[pool], size=action.size)
+            self._announce()
+        elif isinstance(action, actions.Close):
+            self._stopped.add(self._specs.pop(pool).id)
+            self._announce()
+        return result
+
+    async def bench(self, caller: Caller, pool: str, request: actions.Allocate) -> list[str]:
+        """The workers stay allocated until they are released, or their member is gone."""
+        try:
+            names: list[str] = await self._ask(pool, request)
+        except asyncio.CancelledError:
+            await self._withdraw(pool, request.claim.ticket)
+            raise
+        self._benches |= {(pool, name): (caller.session, request.claim.ticket) for name in names}
+        return names
+
+    async def seat(self, caller: Caller, pool: str, request: actions.Allocate) -> None:
+        """Emit a worker's name, and return if it is taken back."""
+        ticket = request.claim.ticket
+        try:
+            caller.emit(await self._ask(pool, request))
+            await self._ask(pool, actions.Watch(ticket=ticket))
+        except asyncio.CancelledError:
+            await self._withdraw(pool, ticket)
+            raise
+
+    async def _start(self, spec: PoolSpec) -> None:
+        pool = await self._runtime.start_pool(spec.size, **spec.options)
+        self._specs[pool.name] = spec
+        self._announce()
+
+    def _announce(self) -> None:
+        for member in self._members:
+            member.emit(self._specs)
+
+    async def _ask(self, name: str, action: actions.PoolAction) -> Any:
+        async with self._starting:  # A member's `join` may still be starting it.
+            pool = self._runtime.pools.get(name)
+        if pool is None:
+            raise AgentDied(Exit(f"pool:{name}", "stopped"))
+        return await pool.ask(action)
+
+    async def _withdraw(self, pool: str, ticket: str) -> None:
+        with suppress(AgentDied):
+            await self._ask(pool, actions.Withdraw(ticket=ticket))

@@ -1,0 +1,182 @@
+"""The calling end of a link: it batches calls, keeps their order, and reconnects."""
+
+import asyncio
+import itertools
+import pickle
+import secrets
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any
+
+from greenroom import Clock, InvalidInput, Refused
+from greenroom.cluster.wire import LinkLost, Remote, Reply, Request, log
+
+_SECONDS_AFTER_A_LOSS = 0.2
+_SECONDS_AFTER_A_FAILED_START = 2.0
+
+
+class Call:
+    """Cancelling a wait for it leaves it running. Only `cancel` ends it."""
+
+    def __init__(self, link: "Link", number: int, message: Any, is_standing: bool) -> None:
+        self.number, self.message, self.is_standing = number, message, is_standing
+        self.on_item: Callable[[Any], object] = lambda _: None
+        self._link = link
+        self._began, self._ended = asyncio.Event(), asyncio.Event()
+        self._first: Any = None
+        self._result: Any = None
+        self._error: Exception | None = None
+
+    async def first_item(self) -> Any:
+        await self._began.wait()
+        if self._first is None and self._error is not None:
+            raise self._error
+        return self._first
+
+    async def result(self) -> Any:
+        await self._ended.wait()
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+    def cancel(self) -> None:
+        self._link.cancel(self)
+
+    def receive(self, item: Any) -> None:
+        if not self._began.is_set():
+            self._first = item
+            self._began.set()
+        self.on_item(item)
+
+    def end(self, result: Any = None, error: Exception | None = None) -> None:
+        self._result, self._error = result, error
+        self._began.set()
+        self._ended.set()
+
+
+class Link:
+    """Use it from one event loop. Standing calls may be made before it has started."""
+
+    def __init__(self, clock: Clock, label: str, on_change: Callable[[], None] = lambda: None):
+        self.is_up = False
+        self.failure: Exception | None = None
+        """Why the other end could not start, when it last tried."""
+        self._clock, self._label, self._on_change = clock, label, on_change
+        self._peer = secrets.token_hex(12)
+        self._numbers = itertools.count()
+        self._calls: dict[int, Call] = {}
+        self._requests: list[Request] = []
+        self._has_requests = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._is_closed = False
+
+    def start(self, remote: Remote) -> None:
+        self._remote = remote
+        self._task = asyncio.create_task(self._stay_connected(), context=Context())
+
+    async def close(self) -> None:
+        self._is_closed = True
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        self._go_down(Refused("the runtime has shut down"))
+
+    async def call(self, method: str, *args: Any) -> Any:
+        call = self.begin(method, *args)
+        try:
+            return await call.result()
+        finally:
+            call.cancel()
+
+    def begin(self, method: str, *args: Any) -> Call:
+        """A call that ends in `LinkLost` if the link is down, or goes down."""
+        if not self.is_up:
+            raise LinkLost(f"{self._label} is not connected")
+        return self._add((method, args), is_standing=False)
+
+    def keep(self, method: str, *args: Any) -> Call:
+        """A standing call: until it ends, it is made again on each connection, oldest first."""
+        return self._add((method, args), is_standing=True)
+
+    def cancel(self, call: Call) -> None:
+        if self._calls.pop(call.number, None) is not None and self.is_up:
+            self._queue((call.number, None))
+
+    def _add(self, message: Any, *, is_standing: bool) -> Call:
+        call = Call(self, next(self._numbers), message, is_standing)
+        if self._is_closed:
+            call.end(error=Refused("the runtime has shut down"))
+            return call
+        self._calls[call.number] = call
+        if self.is_up:
+            self._send(call)
+        return call
+
+    def _send(self, call: Call) -> None:
+        try:
+            self._queue((call.number, self._remote.dumps(call.message)))
+        except Exception as error:
+            refusal = InvalidInput(f"this cannot be sent to another process: {error}")
+            self._calls.pop(call.number).end(error=refusal)
+
+    def _queue(self, request: Request) -> None:
+        self._requests.append(request)
+        self._has_requests.set()
+
+    async def _stay_connected(self) -> None:
+        for epoch in itertools.count():
+            try:
+                if (failure := await self._remote.call("connect", self._peer, epoch)) is None:
+                    await self._converse(epoch)
+                else:
+                    self.failure = pickle.loads(failure)
+                    log().error(f"{self._label} could not start", error=str(self.failure))
+                    self._on_change()
+                    await self._clock.sleep(_SECONDS_AFTER_A_FAILED_START)
+            except* LinkLost:
+                if self.is_up:
+                    log().warning(f"lost {self._label}")
+                    self._go_down(LinkLost(f"{self._label} was lost"))
+                await self._clock.sleep(_SECONDS_AFTER_A_LOSS)
+
+    async def _converse(self, epoch: int) -> None:
+        self.is_up, self.failure = True, None
+        for call in list(self._calls.values()):
+            self._send(call)
+        self._on_change()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._post(epoch))
+            while True:
+                for reply in await self._remote.call("collect", self._peer, epoch):
+                    self._receive(reply)
+
+    async def _post(self, epoch: int) -> None:
+        """One batch is in flight at a time. That keeps the order, and the next grows meanwhile."""
+        while await self._has_requests.wait():
+            self._has_requests.clear()
+            requests, self._requests = self._requests, []
+            await self._remote.call("post", self._peer, epoch, requests)
+
+    def _receive(self, reply: Reply) -> None:
+        number, kind, payload = reply
+        if (call := self._calls.get(number)) is None:
+            return
+        try:
+            value = pickle.loads(payload)
+            if kind == "item":
+                call.receive(value)
+                return
+        except Exception as error:
+            if kind == "item":
+                log().warning(f"could not read an item from {self._label}", error=str(error))
+                return
+            kind, value = "error", error
+        del self._calls[number]
+        call.end(error=value) if kind == "error" else call.end(value)
+
+    def _go_down(self, error: Exception) -> None:
+        self.is_up, self._requests = False, []
+        for call in list(self._calls.values()):
+            if self._is_closed or not call.is_standing:
+                self._calls.pop(call.number).end(error=error)
+        self._on_change()

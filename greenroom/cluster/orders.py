@@ -1,0 +1,73 @@
+"""Asking a shard for a run, in a way that is safe to repeat if the shard is lost."""
+
+import asyncio
+import secrets
+import weakref
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, cast
+
+from greenroom import GreenroomError, Pool, Run, RunResult, Runtime, Scope
+from greenroom.cluster.fleet import Fleet
+from greenroom.cluster.link import Link
+from greenroom.cluster.run import ClusterRun
+from greenroom.cluster.shard import Order
+
+DEFAULT_TENANT = Scope().tenant
+
+
+def or_new_key(idempotency_key: str | None) -> str:
+    return f"cluster_{secrets.token_hex(12)}" if idempotency_key is None else idempotency_key
+
+
+class Ordering:
+    """One call of `run` or `start`. The shard checks its options; here they become names."""
+
+    def __init__(self, fleet: Fleet, agent: Any, prompt: Any, given: Mapping[str, Any]) -> None:
+        options = {**given, "idempotency_key": or_new_key(given.get("idempotency_key"))}
+        if isinstance(pool := options.get("pool"), Pool):
+            options["pool"] = pool.name
+        if isinstance(tools := options.get("tools"), list | tuple):
+            options["tools"] = [getattr(tool, "name", tool) for tool in tools]
+        tenant = options.get("tenant", DEFAULT_TENANT)
+        self._key = tenant, options.get("session") or options["idempotency_key"]
+        self._fleet, self._order = fleet, Order(agent, prompt, options)
+        self._caller_has_key = given.get("idempotency_key") is not None
+        self._was_sent = False
+
+    async def run(self) -> RunResult[Any]:
+        async def attempt(link: Link) -> RunResult[Any]:
+            self._was_sent = True
+            return cast(RunResult[Any], await link.call("run", self._order))
+
+        try:
+            return await self._fleet.retrying(self._key, attempt)
+        except asyncio.CancelledError:
+            await self._abandon()
+            raise
+
+    async def start(self, runtime: Runtime) -> Run[Any]:
+        async def attempt(link: Link) -> Run[Any]:
+            self._was_sent = True
+            call = link.begin("start", self._order)
+            try:
+                run_id = await call.first_item()
+            except asyncio.CancelledError:
+                call.cancel()
+                raise
+            run: Run[Any] = ClusterRun(runtime, self._fleet, self._key, run_id)
+            # The shard keeps the run's buffer of signals for as long as this handle lives.
+            weakref.finalize(run, self._fleet.call_soon, call.cancel)
+            return run
+
+        try:
+            return await self._fleet.retrying(self._key, attempt)
+        except asyncio.CancelledError:
+            await self._abandon()
+            raise
+
+    async def _abandon(self) -> None:
+        """Only a caller that gave a key can come back for the run."""
+        if self._was_sent and not self._caller_has_key:
+            with suppress(GreenroomError):
+                await self._fleet.call(self._key, "abandon", self._order)

@@ -1,0 +1,113 @@
+"""One runtime of the cluster, and the calls that it serves."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from greenroom import Clock, Run, RunResult, Runtime, Signal
+from greenroom.cluster.link import Link
+from greenroom.cluster.member import SharedPermits, SharedPools
+from greenroom.cluster.server import Caller
+from greenroom.cluster.signals import forward
+from greenroom.cluster.wire import Remote
+
+Setup = Callable[[Runtime], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A request for a run. Its options have an idempotency key, so it may be sent twice."""
+
+    agent: Any
+    prompt: Any
+    options: dict[str, Any]
+
+
+class Shard:
+    def __init__(self, options: Mapping[str, Any], setup: Setup | None, hub: Remote) -> None:
+        self._setup, self._remote = setup, hub
+        self._hub = Link(Clock(), "the hub")
+        self._runtime = Runtime(**{**options, "max_model_requests": SharedPermits(self._hub)})
+        self._pools = SharedPools(self._hub, self._runtime)
+        self._started: WeakValueDictionary[str, Run[Any]] = WeakValueDictionary()
+
+    async def open(self) -> None:
+        if self._setup is not None and inspect.isawaitable(setting := self._setup(self._runtime)):
+            await setting
+        await self._runtime.open()
+        self._hub.start(self._remote)
+
+    async def close(self, _: Caller) -> None:
+        await self._runtime.close()
+        await self._hub.close()
+
+    async def run(self, _: Caller, order: Order) -> RunResult[Any]:
+        await self._prepare(order)
+        result: RunResult[Any] = await self._runtime.run(order.agent, order.prompt, **order.options)
+        return result
+
+    async def start(self, caller: Caller, order: Order) -> None:
+        """Emit the run's id, and keep its buffer of signals for as long as the caller wants."""
+        run = await self._start(order)
+        run = self._started.setdefault(run.id, run)
+        caller.emit(run.id)
+        await caller.hold()
+
+    async def abandon(self, _: Caller, order: Order) -> None:
+        """Cancel a run whose id the caller never heard."""
+        await (await self._start(order)).cancel()
+
+    async def on_run(
+        self, _: Caller, tenant: str, run_id: str, method: str, args: Any, options: Any
+    ) -> Any:
+        return await getattr(await self._find(tenant, run_id), method)(*args, **options)
+
+    async def on_runtime(self, _: Caller, method: str, args: Any, options: Any) -> Any:
+        result = getattr(self._runtime, method)(*args, **options)
+        return await result if inspect.isawaitable(result) else result
+
+    async def learn(self, caller: Caller, output_type: Any) -> None:
+        self._runtime.add_output_type(output_type)
+        await caller.hold()  # So that it is told again after a restart.
+
+    async def subscribe(self, caller: Caller, pattern: Any, options: dict[str, Any]) -> None:
+        await forward(self._runtime, caller, pattern, options)
+
+    async def signals(
+        self, _: Caller, tenant: str, run_id: str, after: int
+    ) -> tuple[list[Signal], bool]:
+        """Wait for a signal, and return all there are by then, and whether more may follow."""
+        signals = (await self._find(tenant, run_id)).signals(after)
+        if (first := await anext(signals, None)) is None:
+            return [], False
+        batch = [first]
+
+        async def read_on() -> None:
+            async for signal in signals:
+                batch.append(signal)
+
+        reading = asyncio.create_task(read_on())
+        try:
+            await asyncio.sleep(0)
+            if has_ended := reading.done():
+                reading.result()
+            return batch, not has_ended
+        finally:
+            reading.cancel()
+
+    async def _start(self, order: Order) -> Run[Any]:
+        await self._prepare(order)
+        run: Run[Any] = await self._runtime.start(order.agent, order.prompt, **order.options)
+        return run
+
+    async def _prepare(self, order: Order) -> None:
+        if (pool := order.options.get("pool")) is not None and pool not in self._runtime.pools:
+            await self._pools.catch_up()
+
+    async def _find(self, tenant: str, run_id: str) -> Run[Any]:
+        if (run := self._started.get(run_id)) is not None and run.tenant == tenant:
+            return run
+        return await self._runtime.get_run(run_id, tenant=tenant)

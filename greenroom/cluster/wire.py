@@ -1,0 +1,36 @@
+"""What the two ends of a link agree on."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Protocol
+
+from greenroom import GreenroomError
+
+Dumps = Callable[[Any], bytes]
+"""Its output is read by `pickle.loads`."""
+
+Request = tuple[int, bytes | None]
+"""A call's number, with its method and arguments, or with `None` to cancel it."""
+Reply = tuple[int, Literal["item", "result", "error"], bytes]
+"""Each value is pickled alone, so that one which cannot be read fails only its own call."""
+
+
+class LinkLost(GreenroomError):
+    """The other end died or forgot this one. A call in flight may or may not have been made."""
+
+
+class Remote(Protocol):
+    """A `Server` in another process, which may be restarted empty at any time."""
+
+    def dumps(self, value: Any) -> bytes: ...
+
+    async def call(self, method: str, *args: Any) -> Any:
+        """Raises `LinkLost` if the process cannot be reached."""
+
+    def kill(self) -> None:
+        """End the process for good."""
+
+
+def log() -> Any:
+    import structlog  # On use: it is slow to import.
+
+    return structlog.get_logger("greenroom")

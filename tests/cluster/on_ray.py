@@ -1,0 +1,142 @@
+"""Tests on a real two-node cluster. test_on_ray.py runs them, inside isolated.py."""
+
+import asyncio
+import os
+import signal
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import psycopg
+import pytest
+from pydantic import BaseModel
+
+from greenroom import Conflict, InvalidInput, Refused, facts
+from greenroom.cluster import ClusterRuntime
+from tests.cluster.nodes import NODE, ray_cluster
+from tests.cluster.team import TEAM, Adder, until_alive
+from tests.postgres import free_port
+
+KEY = "sk-a-key-that-must-stay-out-of-logs"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with ray_cluster(2) as running:
+        yield running
+
+
+@pytest.fixture
+def connect(cluster, postgres_url, server):
+    options = {**TEAM, "store": postgres_url, "base_url": server.base_url, "api_key": KEY}
+    return partial(ClusterRuntime, cluster.address, **options, shards=2, lease=4)
+
+
+def note_the_process(folder, _):
+    import ray
+
+    Path(folder, ray.get_runtime_context().get_node_id()).write_text(str(os.getpid()))
+
+
+def process_on(node, folder):
+    return int(Path(folder, node.node_id).read_text())
+
+
+async def test_200_delegations_outlive_their_node(cluster, connect, script, server, tmp_path):
+    orders, log = [f"order {n}" for n in range(200)], tmp_path / "lookups"
+    script.gate.clear()
+    async with connect(setup=partial(note_the_process, tmp_path), max_model_requests=200) as rt:
+        pool = await rt.start_pool(200, cooldown=0)
+        options = {"pool": pool, "metadata": {"log": str(log)}}
+        waits = [asyncio.create_task(rt.run("lead", each, **options)) for each in orders[:100]]
+        runs = await asyncio.gather(*(rt.start("lead", each, **options) for each in orders[100:]))
+        waits += [asyncio.create_task(run.result()) for run in runs]
+        await script.holding(200)
+        before = await rt.shard_statistics()
+        assert sum(each.runs for each in before.values()) == 200
+        assert min(each.runs for each in before.values()) > 50
+
+        [node] = cluster.worker_nodes
+        os.kill(process_on(node, tmp_path), signal.SIGKILL)
+        await asyncio.to_thread(cluster.remove_node, node, allow_graceful=False)
+        # The survivor can reach 200 again only with the dead shard's workers and permits.
+        while script.asked.total() < 600 + min(each.runs for each in before.values()):
+            await script.changed()
+        await script.holding(200)
+        [(survivor, after)] = (await rt.shard_statistics()).items()
+        assert after.runs == 200
+        script.gate.set()
+
+        results = await asyncio.gather(*waits)
+        assert [result.unwrap() for result in results] == [f"{o} has shipped" for o in orders]
+        assert len(await rt.list_runs(limit=1000)) == 200
+        assert (await pool.summary()).available == 200
+        assert script.most_held == 200
+        # Only the requests that the dead node had in flight, unrecorded, were made again.
+        again = Counter((who, role) for (who, _, role), n in script.asked.items() if n > 1)
+        assert again == {("You look orders up", "tool"): 200 - before[survivor].runs}
+        assert sorted(log.read_text().splitlines()) == sorted(orders)
+        for result in results:
+            entries = await (await rt.get_run(result.run_id)).entries()
+            kinds = Counter(type(entry.fact) for entry in entries)
+            assert (kinds[facts.ModelReplied], kinds[facts.ToolFinished]) == (4, 2)
+
+        cluster.add_node(**NODE, wait=False)
+        await until_alive(rt, 2)  # Ray restarts the shard on the new node.
+        later = await asyncio.gather(*(rt.run("lead", o, pool=pool) for o in orders[:20]))
+        assert {result.status for result in later} == {"completed"}
+    assert {headers["authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
+
+
+async def test_named_shards_serve_several_callers_and_outlive_them(connect, script, postgres_url):
+    class Local(BaseModel):
+        day: str
+
+    async with connect(name="shop", durable=[Adder]) as first:
+        heard = first.bus.subscribe("run.finished")
+        assert (await first.run("talker", "When?", output_type=Local)).output == Local(day="Monday")
+        assert (await anext(heard)).data.result.status == "completed"
+        assert await first.durable.result(await first.send(Adder, "till", 2)) == 2
+        await first.start_pool(3)
+        script.gate.clear()
+        run = await first.start("talker", "This", pool="default")
+
+    with pytest.raises(Conflict, match="shards=2"):
+        await connect(name="shop", shards=3).open()
+    async with connect(name="shop", durable=[Adder]) as second:
+        assert (await second.pools["default"].summary()).busy == 1
+        script.gate.set()
+        assert (await (await second.get_run(run.id)).result()).output == "This is number 1"
+        assert await second.durable.result(await second.send(Adder, "till", 3)) == 5
+        await second.stop_shards()
+
+    with psycopg.connect(postgres_url) as database:
+        tables = database.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        rows = [database.execute(f"TABLE {name}").fetchall() for (name,) in tables.fetchall()]
+    assert "This is number 1" in str(rows)
+    assert KEY not in str(rows)
+
+
+async def test_mistakes_are_named(connect, postgres_url):
+    def failing(_):
+        raise InvalidInput("the set-up failed")
+
+    with pytest.raises(InvalidInput, match="the set-up failed"):
+        await connect(setup=failing, shards=1).open()
+    with pytest.raises(InvalidInput, match=r"inside setup\(runtime\)"):
+        await connect(deps=(each for each in ()).__next__).open()
+    with pytest.raises(InvalidInput, match="actor_options"):
+        await connect(actor_options={"cpus": 1}).open()
+    with pytest.raises(Refused, match="there is no Ray cluster"):
+        await ClusterRuntime(f"127.0.0.1:{free_port()}", store=postgres_url).open()
+
+
+def test_no_key_reaches_rays_logs(cluster, postgres_cluster):
+    password = postgres_cluster.rpartition("@")[0].rpartition(":")[2]
+    files = [
+        each for each in Path(cluster.head_node.get_logs_dir_path()).rglob("*") if each.is_file()
+    ]
+    logs = b"".join(each.read_bytes() for each in files)
+    assert b"GreenroomActor" in logs
+    assert KEY.encode() not in logs
+    assert password.encode() not in logs
