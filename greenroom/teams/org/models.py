@@ -23,7 +23,6 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
         extra="forbid",
         frozen=True,
-        defer_build=True,
     )
 
     @classmethod
