@@ -17,6 +17,9 @@ class ServeOptions:
     demo: Annotated[
         bool, Option("--demo", help="Add a sample company and, with no endpoint, a local model.")
     ] = False
+    a2a: Annotated[
+        str | None, Option("--a2a", metavar="AGENT", help="Also serve this agent over A2A.")
+    ] = None
     pool_size: Annotated[int, Option(metavar="N", min=1, help="Workers in the pool.")] = 20
     requests_per_minute: Annotated[
         int | None, Option(metavar="N", min=1, help="For each user.  [default: 3000]")

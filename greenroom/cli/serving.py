@@ -83,9 +83,14 @@ def _app(
         requests_per_minute=server.requests_per_minute or usual.requests_per_minute,
         runs_per_minute=server.runs_per_minute or usual.runs_per_minute,
     )
-    return create_app(
-        orchestrator, open_on_loopback=is_private, artifacts=artifacts, pool=POOL, limits=limits
-    )
+    shared: dict[str, Any] = {"artifacts": artifacts, "pool": POOL, "limits": limits}
+    app = create_app(orchestrator, open_on_loopback=is_private, **shared)
+    if server.a2a is not None:
+        from greenroom.a2a import create_a2a_router
+
+        runtime, access = orchestrator.runtime, app.state.access
+        app.include_router(create_a2a_router(runtime, server.a2a, auth=access, **shared))
+    return app
 
 
 async def _serve(

@@ -3,8 +3,9 @@
 from contextlib import suppress
 from typing import Literal
 
-from greenroom import NotFound, facts
+from greenroom import NotFound, RunInfo, facts
 from greenroom.teams.org import ChatMessage
+from greenroom.teams.org.routing import METADATA_KEY
 from greenroom.web.schema import View
 from greenroom.web.streams import Events
 from greenroom.web.visit import Visit
@@ -54,5 +55,10 @@ async def _draft(visit: Visit, reply: ChatMessage, read: dict[str, int]) -> Even
             elif is_root and signal.type in ("model.requested", "model.reset"):
                 yield None, DraftEvent(type="reset", message_id=reply.id)
             elif not is_root and isinstance(data, facts.ConversationStarted):
-                name = data.definition.name
+                name = _shown_name(await run.info(), data.definition.name)
                 yield None, DraftEvent(type="consulting", message_id=reply.id, text=name)
+
+
+def _shown_name(info: RunInfo, handle: str) -> str:
+    """People Expert, for the agent that the run calls people-expert."""
+    return str(info.metadata[METADATA_KEY]["agents"].get(handle, {}).get("name", handle))

@@ -9,6 +9,7 @@ from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from greenroom import Conflict, InvalidInput, LimitReached, NotFound, Refused, StoreError, TimedOut
 from greenroom.teams.org import LockedFields
@@ -49,7 +50,7 @@ class ErrorView(View):
     code: str
     message: str
     problems: Sequence[Problem] = ()
-    run_id: str | None = Field(None, description="The run that failed, if one did.")
+    run_id: str | None = Field(default=None, description="The run that failed, if one did.")
 
 
 class ErrorBody(View):
@@ -84,6 +85,8 @@ def describe(error: Exception) -> tuple[int, ErrorView]:
             return error.status_code, error.view
         case HTTPException():
             return _plain(error.status_code, str(error.detail))
+        case ClientDisconnect():
+            return _plain(400, "the connection closed before the body had arrived")
         case RequestValidationError():
             problems = [_problem(each) for each in error.errors()[:_MAX_PROBLEMS]]
             message = "; ".join(f"{each.field}: {each.message}" for each in problems)
@@ -106,8 +109,13 @@ def describe(error: Exception) -> tuple[int, ErrorView]:
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """For OpenAPI. With `default` there, FastAPI leaves out its own 422."""
-    listed: dict[int | str, dict[str, Any]] = {status: {"model": ErrorBody} for status in statuses}
+    listed: dict[int | str, dict[str, Any]] = {status: error_content() for status in statuses}
     return {**listed, "default": {"model": ErrorBody, "description": "Any other error"}}
+
+
+def error_content() -> dict[str, Any]:
+    """By reference, which spares FastAPI a validator for each status of each route."""
+    return {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}}}
 
 
 def _plain(status: int, message: str) -> tuple[int, ErrorView]:

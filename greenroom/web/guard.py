@@ -5,6 +5,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from greenroom.web.errors import documented, error_response
 from greenroom.web.limits import Limits, with_body_limit
@@ -34,6 +36,12 @@ def guarded_router(limits: Limits, **options: Any) -> APIRouter:
                 return response
 
             return guarded
+
+        async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+            try:
+                await super().handle(scope, receive, send)
+            except HTTPException as error:  # A method that the route does not have.
+                await error_response(error)(scope, receive, send)
 
     return APIRouter(
         route_class=GuardedRoute,

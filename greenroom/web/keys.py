@@ -4,9 +4,9 @@ import hashlib
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from sqlalchemy import Connection, Select, delete, insert, select, update
+from sqlalchemy import Connection, Executable, delete, insert, select, update
 
 from greenroom import Clock, NotFound
 from greenroom.store import Database
@@ -108,7 +108,7 @@ class ApiKeys:
         removal = delete(sign_ins).where(sign_ins.c.digest == digest(token))
         await self._write(lambda connection: connection.execute(removal))
 
-    async def _find(self, query: Select[Any]) -> Sequence[ApiKey]:
+    async def _find(self, query: Executable) -> Sequence[ApiKey]:
         await self._database.install(COMPONENT)
         rows = await self._database.read(lambda connection: connection.execute(query).all())
         return [ApiKey(*row) for row in rows]

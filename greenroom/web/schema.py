@@ -13,7 +13,7 @@ from greenroom import InvalidInput
 T = TypeVar("T")
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=32_000)]
 Limit = Annotated[int, Query(ge=1, le=200, description="The most items to return.")]
 Cursor = Annotated[
     str | None, Query(max_length=200, description="The `nextCursor` of the page before.")
@@ -41,8 +41,8 @@ class View(BaseModel):
 
 class Page(View, Generic[T]):
     items: Sequence[T]
-    next_cursor: str | None = Field(None, description="Null on the last page.")
-    total: int | None = Field(None, description="Of all pages, where it is known.")
+    next_cursor: str | None = Field(default=None, description="Null on the last page.")
+    total: int | None = Field(default=None, description="Of all pages, where it is known.")
 
 
 def page_of(items: Sequence[T], cursor: str | None, limit: int) -> Page[T]:

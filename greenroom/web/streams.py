@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Depends, Header, Query, Response
+from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
 
 from greenroom import Clock
 from greenroom.web.caller import Caller
-from greenroom.web.errors import ErrorView, describe
+from greenroom.web.errors import ErrorView, describe, error_content
 from greenroom.web.schema import View
 from greenroom.web.visit import Visit
+
+T = TypeVar("T")
 
 Event = tuple[object | None, View]
 """Its id, if a client can resume from it, and its data."""
@@ -20,6 +23,8 @@ Events = AsyncGenerator[Event, None]
 RECHECK_SECONDS = 5.0
 _STALLED_SECONDS = 60.0
 _RETRY_MILLISECONDS = 1000
+_MEDIA_TYPE = "text/event-stream"
+_ID = r"^[0-9a-z-]{0,40}$"
 
 
 class ErrorEvent(View):
@@ -29,10 +34,23 @@ class ErrorEvent(View):
     error: ErrorView
 
 
+class _InJsonText:
+    def __get_pydantic_json_schema__(self, schema: Any, describe: Any) -> dict[str, Any]:
+        text = {"type": "string", "contentMediaType": "application/json"}
+        return {**text, "contentSchema": describe(schema)}
+
+
+class SentEvent(BaseModel, Generic[T]):
+    """Only for OpenAPI."""
+
+    id: str = ""
+    data: Annotated[T, _InJsonText()]
+
+
 async def _last_event_id(
-    header: Annotated[str | None, Header(alias="Last-Event-ID", max_length=100)] = None,
+    header: Annotated[str | None, Header(alias="Last-Event-ID", pattern=_ID)] = None,
     after: Annotated[
-        str | None, Query(max_length=100, description="In place of `Last-Event-ID`.")
+        str | None, Query(pattern=_ID, description="In place of `Last-Event-ID`.")
     ] = None,
 ) -> str | None:
     # A browser that reconnects sends its first URL again, so the header is the later of the two.
@@ -42,9 +60,9 @@ async def _last_event_id(
 LastEventId = Annotated[str | None, Depends(_last_event_id)]
 
 
-def event_stream(visit: Visit, events: Events) -> Response:
+def event_stream(visit: Visit, events: Events, *, start: str | None = None) -> Response:
     """It ends when the client leaves, its credentials lapse, or Uvicorn is told to stop."""
-    wire = _on_the_wire(events, visit.caller, visit.runtime.clock)
+    wire = _on_the_wire(events, visit.caller, visit.runtime.clock, start)
     return EventSourceResponse(wire, sep="\n", send_timeout=_STALLED_SECONDS)
 
 
@@ -52,14 +70,22 @@ def streaming(data: Any) -> dict[str, Any]:
     """The options by which OpenAPI describes a route whose events hold `data`."""
 
     class Described(Response):
-        media_type = "text/event-stream"
+        media_type = _MEDIA_TYPE
 
-    response = {"model": data | ErrorEvent, "description": "The schema is that of each `data`."}
-    return {"response_class": Described, "responses": {200: response}}
+    event = {
+        "model": SentEvent[data | ErrorEvent],
+        "description": "The schema is that of one event.",
+        "content": {_MEDIA_TYPE: {"schema": {"type": "object"}}},
+    }
+    # Left to itself, FastAPI would give the default error the stream's media type too.
+    return {"response_class": Described, "responses": {200: event, "default": error_content()}}
 
 
-async def _on_the_wire(events: Events, caller: Caller, clock: Clock) -> AsyncIterator[Any]:
-    yield {"retry": _RETRY_MILLISECONDS, "comment": "open"}
+async def _on_the_wire(
+    events: Events, caller: Caller, clock: Clock, start: str | None
+) -> AsyncIterator[Any]:
+    # With no data this is not an event, but a browser that hears no more resumes from its id.
+    yield {"id": start, "retry": _RETRY_MILLISECONDS, "comment": "open"}
     lapse = asyncio.create_task(_until_lapsed(caller, clock))
     following: asyncio.Future[Event | None] | None = None
     try:

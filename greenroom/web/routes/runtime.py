@@ -87,7 +87,7 @@ async def follow_signals(
                 gap = SignalView(type="tail.gap", time=now, data={})
                 yield id, gap if signal is None else signal_view(signal)
 
-    return event_stream(visit, events())
+    return event_stream(visit, events(), start=start)
 
 
 def _own(children: Iterable[Any], organization: str) -> list[ChildView]:

@@ -1,0 +1,92 @@
+import asyncio
+
+from greenroom.testing import call, stall
+from tests.web.rig import all_events, custom, listening, ok, refused, until
+
+
+async def room(api, *agents):
+    ids = [ok(await api.post("ai-agents", json=custom(name)), 201)["id"] for name in agents]
+    made = ok(await api.post("conversations", json={"participantIds": ids}), 201)
+    return f"conversations/{made['id']}"
+
+
+async def test_a_mention_picks_who_answers_and_the_history_is_kept(serve):
+    rig = await serve({"cfo-advisor": ["Too dear."]})
+    path = await room(await rig.as_user("root", "admin"), "CFO Advisor", "Critic")
+    api = await rig.as_user("ada")
+    turn = ok(await api.post(f"{path}/messages?wait=true", json={"message": "@CFO Advisor hi"}))
+    said = [(each["senderName"], each["message"]) for each in turn["messages"]]
+    assert said == [("ada", "@CFO Advisor hi"), ("CFO Advisor", "Too dear.")]
+    assert ok(await api.get(f"{path}/messages"))["items"] == turn["messages"]
+    refused(await api.post(f"{path}/messages", json={"message": "x", "senderName": "root"}), 400)
+
+
+async def test_participants_change_and_a_conversation_is_deleted(serve):
+    api = (await serve()).client()
+    path = await room(api, "Critic")
+    people = ok(await api.get("ai-agents"))["items"][0]
+    changed = ok(await api.put(path, json={"title": "Plans", "participantIds": [people["id"]]}))
+    assert [each["agentType"] for each in changed["participants"]] == ["BuiltIn"]
+    assert ok(await api.get("conversations"))["items"] == [changed]
+    refused(await api.put(path, json={"participantIds": ["nobody"]}), 400)
+    ok(await api.delete(path), 204)
+    refused(await api.get(f"{path}/events"), 404)
+
+
+async def test_a_reply_streams_and_a_reader_that_resumes_gets_its_whole_draft(serve):
+    api = (await serve([stall("Thinking")])).client()
+    path = await room(api, "Critic")
+    ok(await api.post(f"{path}/messages", json={"message": "Well?"}), 202)
+    refused(await api.post(f"{path}/messages", json={"message": "And?"}), 409)
+    async with listening(api, f"{path}/events") as events:
+        seen = await until(events, "delta")
+    last = [event["eventId"] for event in seen if event["eventId"]][-1]
+
+    async with listening(api, f"{path}/events", headers={"Last-Event-ID": last}) as events:
+        resumed = await until(events, "delta")
+        assert {event["type"] for event in resumed} == {"reset", "delta"}
+        assert resumed[-1]["text"] == seen[-1]["text"] == "Thinking"
+        assert ok(await api.post(f"{path}/stop"))["status"] == "idle"
+        assert [event async for event in events][-1]["message"]["status"] == "cancelled"
+
+
+async def test_a_stream_that_stays_open_shows_later_turns_and_who_is_consulted(serve):
+    release = asyncio.Event()
+
+    async def expert(_):
+        await release.wait()
+        return "Private working."
+
+    task = call("task", subagent_type="people-expert", prompt="Look.")
+    api = (await serve({"assistant": [task, "Done."], "people-expert": expert})).client()
+    path = await room(api)
+    async with listening(api, f"{path}/events?forever=true") as events:
+        ok(await api.post(f"{path}/messages", json={"message": "Well?"}), 202)
+        assert (await until(events, "consulting"))[-1]["text"] == "People Expert"
+        release.set()
+        assert (await until(events, "delta"))[-1]["text"] == "Done."
+
+
+async def test_a_question_is_answered_in_place(serve):
+    api = (await serve([call("ask_user_question", question="Which?"), "Thanks."])).client()
+    path = await room(api, "Critic")
+    turn = ok(await api.post(f"{path}/messages?wait=true", json={"message": "Go."}))
+    (pause,) = turn["messages"][-1]["pauses"]
+    answer = {"pauseId": pause["id"], "text": "Blue."}
+    turn = ok(await api.post(f"{path}/answer?wait=true", json=answer))
+    assert (turn["status"], turn["messages"][-1]["message"]) == ("finished", "Thanks.")
+    assert (await all_events(api, f"{path}/events"))[-1]["message"] == turn["messages"][-1]
+
+
+async def test_an_attachment_comes_back_only_as_a_download(serve):
+    api = (await serve()).client()
+    path, page = await room(api), b"<script>alert(1)</script>"
+    sent = await api.post(f"{path}/attachments", files={"files": ("../résumé.html", page)})
+    (file,) = ok(sent, 201)["items"]
+    assert ok(await api.get(f"{path}/artifacts"))["items"] == [file]
+    got = await api.get(f"{path}/artifacts/résumé.html")
+    assert (got.content, got.headers["content-type"]) == (page, "application/octet-stream")
+    assert got.headers["content-disposition"].startswith("attachment")
+    assert got.headers["x-content-type-options"] == "nosniff"
+    message = {"message": "Read it.", "attachments": [file["name"]]}
+    assert ok(await api.post(f"{path}/messages?wait=1", json=message))["messages"][0]["artifacts"]

@@ -1,0 +1,167 @@
+import json
+
+from greenroom import Agent, State
+from greenroom.testing import call, stall, wait_until_idle
+from greenroom.web.tails import KEPT_SIGNALS, LINGER_SECONDS
+from tests.web.rig import HOST_SECRET, all_events, listening, ok, refused, until
+
+DELEGATING = {
+    "lead": [call("task", subagent_type="clerk", prompt="Order 7?"), "It shipped."],
+    "clerk": ["On Monday."],
+}
+
+
+async def run(api, wait=True, **fields):
+    body = {"agent": "lead", "prompt": "Go.", **fields}
+    return ok(await api.post("runs", params={"wait": wait}, json=body), 200 if wait else 202)
+
+
+async def test_a_run_shows_its_tree_messages_calls_and_tokens(serve):
+    api = (await serve(DELEGATING)).client()
+    ended = await run(api)
+    assert (ended["status"], ended["output"]) == ("completed", "It shipped.")
+    shown = ok(await api.get(f"runs/{ended['id']}"))
+    lead, clerk = shown["tree"]
+    (task,) = lead["messages"][1]["toolCalls"]
+    assert (task["outcome"], task["result"], clerk["callId"]) == ("ok", "On Monday.", task["id"])
+    assert [each["text"] for each in clerk["messages"]] == ["Order 7?", "On Monday."]
+    tokens = [each["usage"]["totalTokens"] for each in (shown, lead, clerk)]
+    assert tokens[0] == tokens[1] + tokens[2] > 0
+    assert HOST_SECRET not in json.dumps(shown)
+
+
+async def test_a_runs_events_resume_after_any_id_and_hold_no_definition(serve):
+    api = (await serve(DELEGATING)).client()
+    path = f"runs/{(await run(api))['id']}/events"
+    events = await all_events(api, path)
+    assert (events[0]["type"], events[-1]["data"]["output"]) == ("run.started", "It shipped.")
+    assert HOST_SECRET not in json.dumps(events)
+    for at, event in enumerate(events[:-1]):
+        rest = await all_events(api, f"{path}?after=0", headers={"Last-Event-ID": event["eventId"]})
+        assert rest == events[at + 1 :]
+    ok(await api.get(path, headers={"Last-Event-ID": events[-1]["eventId"]}), 204)
+    refused(await api.get(path, headers={"Last-Event-ID": "soon"}), 400)
+
+
+async def test_a_run_at_work_holds_a_worker_until_it_is_cancelled(serve):
+    api = (await serve([stall("Hm")])).client()
+    id = (await run(api, wait=False))["id"]
+    async with listening(api, f"runs/{id}/events") as events:
+        await until(events, "model.delta")
+        assert len(ok(await api.get("pool"))["busy"]) == 1
+        assert ok(await api.get("supervision"))["items"]
+        assert ok(await api.post(f"runs/{id}/cancel"))["status"] == "cancelled"
+        assert (await until(events, "run.finished"))[-1]["data"]["status"] == "cancelled"
+
+
+async def test_only_an_admin_approves_and_the_answer_is_taken_once(serve):
+    rig = await serve([call("refund", amount=500), "Paid."])
+    ada, root = await rig.as_user("ada"), await rig.as_user("root", "admin")
+    waiting = await run(ada)
+    (pause,) = ok(await ada.get("pauses"))["items"]
+    assert waiting["pauses"] == [pause]
+    path = f"runs/{waiting['id']}/answer?wait=true"
+    answer = {"pauseId": pause["id"], "approve": True, "arguments": {"amount": 250}}
+    refused(await ada.post(path, json=answer), 403)
+    refused(await root.post(path, json={**answer, "arguments": {"amount": "all"}}), 400)
+    assert ok(await root.post(path, json=answer))["output"] == "Paid."
+    assert "Refunded 250." in rig.model.requests[-1].messages[-1].text
+    refused(await root.post(path, json=answer), 409)
+
+
+async def test_a_runs_artifact_cannot_run_a_script(serve):
+    api = (await serve([[call("draw", name="a.png"), call("draw", name="b.svg")], "."])).client()
+    path = f"runs/{(await run(api))['id']}/artifacts"
+    assert ok(await api.get(path))["total"] == 2
+    png, svg = await api.get(f"{path}/a.png"), await api.get(f"{path}/b.svg")
+    assert png.headers["content-type"] == "image/png"
+    assert png.headers["content-disposition"].startswith("inline")
+    assert svg.headers["content-disposition"].startswith("attachment")
+    assert "sandbox" in svg.headers["content-security-policy"]
+    refused(await api.get(f"{path}/..%5Cstore.db"), 404)
+
+
+async def test_a_member_sees_only_its_own_runs_and_those_of_conversations(serve):
+    rig = await serve()
+    ada, root = await rig.as_user("ada"), await rig.as_user("root", "admin")
+    own, hidden = [], [(await rig.runtime.run("clerk", "Host.", tenant="acme", session="s")).run_id]
+    for _ in range(3):
+        own.append((await run(ada))["id"])
+        hidden.append((await run(root))["id"])
+    own.append(ok(await root.post("ai/orchestrate", json={"message": "Hi"}))["runId"])
+    listed, page = [], {"nextCursor": ""}
+    while page["nextCursor"] is not None:
+        page = ok(await ada.get("runs", params={"limit": 2, "cursor": page["nextCursor"]}))
+        listed += [each["id"] for each in page["items"]]
+    assert listed == own[::-1]
+    assert len(ok(await root.get("runs"))["items"]) == 8
+    for id in hidden[:2]:
+        for tail in ("", "/events", "/artifacts"):
+            refused(await ada.get(f"runs/{id}{tail}"), 404)
+        refused(await ada.post(f"runs/{id}/cancel"), 404)
+
+
+async def test_nobody_reaches_anothers_session_key_or_metadata(serve):
+    rig = await serve()
+    ada, root = await rig.as_user("ada"), await rig.as_user("root", "admin")
+    hosts = await rig.runtime.run("clerk", "Salaries.", tenant="acme", session="s")
+    theirs = await run(root, prompt="Salaries.", session="s", idempotencyKey="k")
+    for session in ("s", theirs["session"]):
+        assert (await run(ada, session=session, idempotencyKey=session))["id"] != theirs["id"]
+        ok(await ada.post("ai/orchestrate", json={"message": "Hi", "conversationId": session}))
+    assert (await run(ada, idempotencyKey="k"))["id"] != theirs["id"]
+    assert not any("Salaries." in str(request.messages) for request in rig.model.requests[2:])
+    refused(await ada.get(f"runs/{hosts.run_id}"), 404)
+    await run(root, session="s")
+    assert "Salaries." in str(rig.model.requests[-1].messages)
+    forged = {"agent": "lead", "prompt": "Go.", "metadata": {"greenroom.org": {}}}
+    assert "metadata" in refused(await ada.post("runs", json=forged), 400)["message"]
+
+
+async def test_only_the_listed_agents_can_be_started(serve):
+    api = (await serve(agents=["cl*"])).client()
+    assert ok(await api.get("definitions"))["items"] == [{"name": "clerk", "description": "Helps."}]
+    refused(await api.post("runs", json={"agent": "lead", "prompt": "Go."}), 404)
+
+
+class Idle(Agent[State, int]):
+    def cmd(self, state, action):
+        return state, []
+
+
+async def test_the_tree_and_the_pool_show_nothing_of_another_organization(serve):
+    rig = await serve()
+    shared = await rig.runtime.supervisor.start_supervisor(id="shared")
+    await shared.spawn(Idle, id="ours", tenant="acme")
+    await shared.spawn(Idle, id="theirs", tenant="globex")
+    await rig.runtime.pools["desk"].allocate("theirs", "w", 1, "engineer", tenant="globex")
+    (top,) = ok(await rig.client().get("supervision"))["items"]
+    assert (top["id"], [each["id"] for each in top["children"]]) == ("shared", ["ours"])
+    assert ok(await rig.client("default").get("supervision"))["items"] == []
+    pool = await rig.client().get("pool")
+    assert len(ok(pool)["allocated"]) == 1
+    assert "theirs" not in pool.text
+
+
+async def test_the_tail_filters_resumes_and_admits_a_gap(serve, clock):
+    rig = await serve(clock=clock)
+    api, publish = rig.client(), rig.runtime.bus.publish
+    subscriptions = rig.runtime.statistics().subscriptions
+    async with listening(api, "signals?pattern=order.*") as events:
+        publish("order.theirs", tenant="globex")
+        publish("stock.low", tenant="acme")
+        publish("order.paid", {"card": "4242"}, tenant="acme")
+        first = await anext(events)
+    assert (first["type"], first["data"]) == ("order.paid", {})
+    publish("order.sent", tenant="acme")
+    again = {"headers": {"Last-Event-ID": first["eventId"]}}
+    async with listening(api, "signals?pattern=order.*", **again) as events:
+        assert (await anext(events))["type"] == "order.sent"
+    for _ in range(KEPT_SIGNALS):
+        publish("order.late", tenant="acme")
+    await wait_until_idle()
+    async with listening(api, "signals?pattern=order.*", **again) as events:
+        assert [(await anext(events))["type"] for _ in "12"] == ["tail.gap", "order.late"]
+    refused(await api.get("signals?pattern=a..b"), 400)
+    await clock.advance(LINGER_SECONDS + 1)
+    assert rig.runtime.statistics().subscriptions == subscriptions
