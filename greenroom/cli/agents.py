@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -72,7 +72,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Say what becomes of each file. Exits with 1 if any is broken."""
-    _, summary = _load(paths)
+    summary = _each_on_its_own(_load(paths)[1])
     if as_json:
         write_json(
             {
@@ -96,6 +96,18 @@ def _load(paths: Sequence[Path] | None) -> tuple["Registry", "LoadSummary"]:
         if not paths:
             return registry, registry.discover()
         return registry, sum(map(registry.load, paths), LoadSummary())
+
+
+def _each_on_its_own(summary: "LoadSummary") -> "LoadSummary":
+    """A file is sound even if another has its name, as happens in any large collection."""
+    paths = {definition.path for definition in summary.shadowed}
+    clashes = tuple(notice for notice in summary.skipped if notice.path in paths)
+    return replace(
+        summary,
+        loaded=summary.loaded + summary.shadowed,
+        skipped=tuple(notice for notice in summary.skipped if notice.path not in paths),
+        warnings=summary.warnings + clashes,
+    )
 
 
 def _registry(paths: Sequence[Path] | None) -> "Registry":

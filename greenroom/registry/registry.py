@@ -198,7 +198,7 @@ class Registry:
         self._apply({n: d for n, d in changes.items() if n not in self._in_code})
 
         summary = sum((source.summary for source in sources), LoadSummary())
-        loaded, skipped = [], [*summary.skipped]
+        loaded, shadowed, skipped = [], [], [*summary.skipped]
         for definition in summary.loaded:
             holder = self._definitions.get(definition.name)
             if holder is not None and holder.path == definition.path:
@@ -206,7 +206,10 @@ class Registry:
             else:
                 reason = _taken(holder) if holder else "it was unregistered"
                 skipped.append(Notice(str(definition.path), reason))
-        return replace(summary, loaded=tuple(loaded), skipped=tuple(skipped))
+                shadowed.append(definition)
+        return replace(
+            summary, loaded=tuple(loaded), skipped=tuple(skipped), shadowed=tuple(shadowed)
+        )
 
     def _apply(self, changes: Mapping[str, Definition | None]) -> None:
         for name, definition in changes.items():

@@ -32,6 +32,8 @@ class LoadSummary:
     skipped: tuple[Notice, ...] = ()
     errors: tuple[Notice, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    shadowed: tuple[Definition, ...] = ()
+    """Sound definitions whose name was not free. `skipped` lists their files, and says why."""
 
     def __add__(self, other: "LoadSummary") -> "LoadSummary":
         return LoadSummary(
@@ -39,6 +41,7 @@ class LoadSummary:
             self.skipped + other.skipped,
             self.errors + other.errors,
             self.warnings + other.warnings,
+            self.shadowed + other.shadowed,
         )
 
 

@@ -42,6 +42,18 @@ def test_check_gives_values_as_written_and_fails_on_a_broken_file(folder):
     assert result.exit_code == 1
 
 
+def test_check_gives_each_files_values_when_names_repeat_and_warns_of_the_clash(folder):
+    twin = save(folder / "more/twin.md", "name: tug\ntools: Grep")
+
+    report = json.loads(agents("check", folder, "--json").stdout)
+
+    tugs = [each["tools"] for each in report["loaded"] if each["name"] == "tug"]
+    assert (tugs, report["skipped"]) == ([["Read", "WebFetch"], ["Grep"]], [])
+    [clash] = report["warnings"]
+    assert clash["path"] == str(twin)
+    assert clash["message"] == f"the name 'tug' is taken by {folder / 'tug.md'}"
+
+
 def test_check_names_the_tools_that_are_not_built_in():
     assert "must supply: WebFetch\n2 loaded, 0 skipped, 0 broken" in agents("check").stdout
 
