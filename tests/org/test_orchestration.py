@@ -201,3 +201,11 @@ async def test_a_refused_message_is_forgotten_but_one_that_met_an_outage_is_not(
         "Noted.",
         "Try again",
     ]
+
+
+async def test_a_small_model_can_be_spared_the_query_tools(start):
+    office = await start(["Priya."], query_tools=False, context_tokens=500)
+    await office.consult("acme", "people", "Who?")
+    [request] = office.model.requests
+    assert request.tools == ()
+    assert "Priya Raman is overloaded" in request.messages[0].text

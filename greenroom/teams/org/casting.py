@@ -28,6 +28,7 @@ class Casting:
         tools: Sequence[str],
         delegates: Sequence[str],
         context_tokens: int,
+        query_tools: bool,
     ) -> None:
         if isinstance(tools, str) or isinstance(delegates, str):
             raise InvalidInput("tools and delegates are lists of names")
@@ -37,6 +38,7 @@ class Casting:
         self._tools = tuple(tools)
         self._delegates = tuple(delegates)
         self._context_tokens = context_tokens
+        self._query_tools = TOOL_NAMES if query_tools else ()
         self._scopes = {
             each.handle: tuple(context.resolve(each.context_scopes))
             for each in specialists.values()
@@ -103,7 +105,7 @@ class Casting:
     ) -> Definition:
         context = briefing.text if briefing else ""
         if agent.specialist_key is not None:
-            tools = [*TOOL_NAMES, *self._specialists[agent.specialist_key].tools]
+            tools = [*self._query_tools, *self._specialists[agent.specialist_key].tools]
         else:
             tools = list(self._tools)
         if agent.can_call_built_in_agents:

@@ -41,6 +41,7 @@ class Orchestrator:
         tools: Sequence[str] = (),
         delegates: Sequence[str] = ("bi-lead",),
         context_tokens: int = 4000,
+        query_tools: bool = True,
         memory: float = 86_400.0,
     ) -> None:
         if not isinstance(runtime.store, SqlStore):
@@ -55,7 +56,9 @@ class Orchestrator:
             raise InvalidInput("each specialist needs a name of its own")
 
         self._store = ChatStore(database, runtime.clock)
-        self._casting = Casting(runtime, self.context, by_key, tools, delegates, context_tokens)
+        self._casting = Casting(
+            runtime, self.context, by_key, tools, delegates, context_tokens, query_tools
+        )
         self.agents = Agents(database, runtime.clock, by_key, self.providers)
         self.files = Files(artifacts, self._store)
         self._turns = Turns(runtime, self.agents, self._store, self._casting, self.files, memory)
