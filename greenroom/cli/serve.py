@@ -20,6 +20,10 @@ class ServeOptions:
     a2a: Annotated[
         str | None, Option("--a2a", metavar="AGENT", help="Also serve this agent over A2A.")
     ] = None
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Do the runs on this Ray cluster, as HOST:PORT.")
+    ] = None
+    shards: Annotated[int, Option(metavar="N", min=1, help="Processes to start on Ray.")] = 1
     pool_size: Annotated[int, Option(metavar="N", min=1, help="Workers in the pool.")] = 20
     requests_per_minute: Annotated[
         int | None, Option(metavar="N", min=1, help="For each user.  [default: 3000]")

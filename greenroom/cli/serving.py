@@ -1,16 +1,19 @@
 """The server, put together from the command line's options."""
 
 import asyncio
+import os
 import signal
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from greenroom import InvalidInput, Runtime, Scope, needs_extra
 from greenroom.cli.endpoint import LOCAL, is_configured, is_local, served_model
-from greenroom.cli.folders import lasting_artifacts
+from greenroom.cli.folders import lasting_artifacts, sqlite_file
 from greenroom.cli.host import database_url, workspace_of
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import HostOptions
@@ -43,15 +46,17 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         options = replace(options, model=LOCAL)
     elif not is_configured(options):
         note("No model endpoint is set, so no agent can answer. See --model and --demo.")
+    _check_ray(server, options, store)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.enter_context(_on_stop_signals(signal.default_int_handler))
         # All that can be mistyped comes before the model, whose download is long.
         listener = stack.enter_context(_bound(server))
         is_private = is_loopback(listener.getsockname()[0])
         asyncio.run(_prepare_store(store, server, is_private=is_private))
-        artifacts = bi.ArtifactStore(options.artifacts or lasting_artifacts(store))
+        artifacts = bi.ArtifactStore(folder := options.artifacts or lasting_artifacts(store))
         team, workspace = _bi_team(options, artifacts), workspace_of(options)
-        runtime = Runtime(
+        make = Runtime if server.ray is None else partial(_on_ray, server, options, folder)
+        runtime = make(
             **stack.enter_context(served_model(options)),
             agents=options.agents,
             mcp=options.mcp,
@@ -68,6 +73,37 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         orchestrator = Orchestrator(runtime, artifacts=artifacts, **sizes)
         app = _app(orchestrator, artifacts, server, is_private=is_private)
         asyncio.run(_serve(app, orchestrator, server, listener))
+
+
+def _check_ray(server: ServeOptions, options: HostOptions, store: str) -> None:
+    if server.ray is None:
+        if server.shards != 1:
+            raise InvalidInput("--shards is for a cluster: pass --ray ADDRESS too")
+    elif sqlite_file(store) is not None:
+        raise InvalidInput(
+            "--ray needs a store that all nodes share: pass --store postgresql://..."
+        )
+    elif is_local(options):
+        raise InvalidInput("a local: model serves only this machine, so --ray needs an endpoint")
+
+
+def _on_ray(server: ServeOptions, options: HostOptions, artifacts: Path, **given: Any) -> Runtime:
+    from greenroom.cluster import ClusterRuntime
+
+    for name in ("agents", "mcp"):  # A shard reads these before it is set up.
+        given[name] = given[name] and [path.absolute() for path in given[name]]
+    setup = partial(_set_up_shard, options, artifacts, Path.cwd())
+    return ClusterRuntime(str(server.ray), shards=server.shards, setup=setup, **given)
+
+
+def _set_up_shard(options: HostOptions, artifacts: Path, folder: Path, runtime: Runtime) -> None:
+    """Give a shard the same agents, tools and middleware as the server's own runtime."""
+    os.chdir(folder)
+    if options.agents is None:
+        runtime.registry.discover()
+    files = bi.ArtifactStore(artifacts)
+    _bi_team(options, files).install(runtime)
+    Orchestrator(runtime, artifacts=files)
 
 
 def _app(

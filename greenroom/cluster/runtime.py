@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from greenroom import (
     Clock,
+    Endpoint,
     InvalidInput,
     Pool,
     Receipt,
@@ -51,6 +52,7 @@ class ClusterRuntime(Runtime):
     ) -> None:
         # An iterator would be used up by this process, and reach the shards empty.
         options = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
+        options |= _endpoint_from_here(options)
         self._deployment = Deployment(
             address=address,
             name=name,
@@ -170,3 +172,13 @@ class ClusterRuntime(Runtime):
     async def _on_every_shard(self, method: str, *args: Any) -> dict[int, Any]:
         self._fleet.check_open()
         return await self._fleet.on_loop(self._fleet.on_each("on_runtime", method, args, {}))
+
+
+def _endpoint_from_here(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Shards have their node's environment. What this process's own says comes first."""
+    given = {name: options.get(name) for name in ("model", "base_url", "api_key")}
+    if not isinstance(given["model"], str | None):
+        return {}
+    if (endpoint := Endpoint.from_environment(**given)) is None:
+        return {}
+    return {name: getattr(endpoint, name) for name in given}

@@ -287,3 +287,15 @@ async def test_workers_that_a_lost_member_allocated_come_back(build):
         await link.close()
         rt.hub_process.server._drop(link._peer)  # As the end of its lease would.
         assert len(await pool.allocate("s", "w", 2, wait=True)) == 2
+
+
+async def test_shards_use_the_endpoint_that_the_callers_environment_names(
+    build, server, monkeypatch
+):
+    with monkeypatch.context() as here:
+        here.setenv("OPENAI_BASE_URL", server.base_url)
+        here.setenv("OPENAI_API_KEY", "sk-from-here")
+        rt = build(base_url=None, shards=1)
+    async with rt:
+        assert (await rt.run("talker", "x")).status == "completed"
+    assert server.headers[0]["authorization"] == "Bearer sk-from-here"
