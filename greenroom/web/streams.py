@@ -66,7 +66,7 @@ def event_stream(visit: Visit, events: Events, *, start: str | None = None) -> R
     return EventSourceResponse(wire, sep="\n", send_timeout=_STALLED_SECONDS)
 
 
-def streaming(data: Any) -> dict[str, Any]:
+def streaming(data: Any, *, nothing_left: str | None = None) -> dict[str, Any]:
     """The options by which OpenAPI describes a route whose events hold `data`."""
 
     class Described(Response):
@@ -78,7 +78,10 @@ def streaming(data: Any) -> dict[str, Any]:
         "content": {_MEDIA_TYPE: {"schema": {"type": "object"}}},
     }
     # Left to itself, FastAPI would give the default error the stream's media type too.
-    return {"response_class": Described, "responses": {200: event, "default": error_content()}}
+    responses = {200: event, "default": error_content()}
+    if nothing_left:
+        responses[204] = {"description": nothing_left}
+    return {"response_class": Described, "responses": responses}
 
 
 async def _on_the_wire(

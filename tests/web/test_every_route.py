@@ -1,7 +1,6 @@
 """Walks the OpenAPI document, so that a new route is covered without being listed."""
 
 import asyncio
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -139,20 +138,23 @@ async def test_schemathesis_finds_no_server_error(serve, tmp_path):
     settings += [
         f'"path.{name}" = "{ids[name]}"' for name in ("agentId", "conversationId", "runId")
     ]
+    spare = ok(await api.post("conversations"), 201)["id"]
+    settings += ['"body.agent" = "clerk"', "[[operations]]", 'include-method = "DELETE"']
+    settings += [f'parameters = {{ "path.conversationId" = "{spare}", "path.agentId" = "none" }}']
     (tmp_path / "schemathesis.toml").write_text("\n".join(settings))
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{rig.url}/openapi.json"),
         *("--header", f"Authorization: {api.headers['authorization']}"),
         *("--checks", "not_a_server_error,response_schema_conformance"),
-        *("--phases", "fuzzing", "--max-examples", os.environ.get("FUZZ_EXAMPLES", "25")),
-        *("--exclude-operation-id", "follow_signals", "--exclude-method", "DELETE"),
+        *("--phases", "fuzzing", "--max-examples", "20"),
+        *("--exclude-operation-id", "follow_signals"),
         *("--seed", "7", "--generation-database", "none", "--suppress-health-check", "all"),
     ]
     done = await asyncio.to_thread(
         subprocess.run, command, cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert len(ok(await api.get("conversations"))["items"]) > 2
+    assert "clerk" in (await api.get("runs?limit=200")).text  # It got past the guards.
 
 
 @pytest.mark.slow

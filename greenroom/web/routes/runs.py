@@ -53,7 +53,8 @@ def add_routes(router: APIRouter) -> None:
     router.get("/runs/{runId}")(get_run)
     router.post("/runs/{runId}/cancel")(cancel_run)
     router.post("/runs/{runId}/answer", status_code=202, responses=waited)(answer_run)
-    router.get("/runs/{runId}/events", **streaming(SignalView))(follow_run)
+    signals = streaming(SignalView, nothing_left="The run has ended, and has no later signal.")
+    router.get("/runs/{runId}/events", **signals)(follow_run)
     router.get("/pauses")(list_pauses)
 
 
