@@ -92,3 +92,17 @@ async def test_a_run_that_cannot_be_read_is_not_tried_over_and_over(process):
     assert await second.store.database.read(lambda connection: connection.scalar(epoch)) == 1
     with pytest.raises(StoreError, match="newer version"):
         await runs[0].entries()
+
+
+async def test_a_result_left_half_read_does_not_freeze_a_connections_view(tmp_path):
+    def execute(sql):
+        return lambda connection: connection.execute(text(sql))
+
+    async with Database(path := tmp_path / "store.db", timeout=0.05) as database:
+        await database.write(execute("CREATE TABLE t AS VALUES (1), (2), (3)"))
+        half_read = await database.read(execute("SELECT * FROM t"))
+        with closing(sqlite3.connect(path)) as other, other:
+            other.execute("INSERT INTO t VALUES (4)")
+        assert await database.read(lambda c: c.scalar(text("SELECT count(*) FROM t"))) == 4
+        await database.write(execute("DELETE FROM t"))
+        del half_read

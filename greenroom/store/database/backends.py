@@ -16,6 +16,24 @@ from greenroom.base.extras import needs_extra
 READERS = 3
 
 
+class _TidyConnection(sqlite3.Connection):
+    """A result left half read outlives its transaction, and keeps the connection on that old
+    view of the data: later reads miss what is new, and writes fail as locked.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._cursors: list[sqlite3.Cursor] = []
+
+    def cursor(self, *args: Any, **options: Any) -> Any:
+        self._cursors.append(cursor := super().cursor(*args, **options))
+        return cursor
+
+    def close_cursors(self) -> None:
+        while self._cursors:
+            self._cursors.pop().close()
+
+
 class Sqlite:
     writers = 1
 
@@ -31,7 +49,11 @@ class Sqlite:
             # A transaction that takes the lock later fails at once if it is busy, without waiting.
             driver: Any = connection.connection.driver_connection
             driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            yield connection
+            try:
+                yield connection
+            finally:
+                if not connection.invalidated:
+                    driver.close_cursors()
 
     def scrub(self) -> None:
         """Deleted rows stay in the write-ahead log until it is emptied."""
@@ -42,7 +64,11 @@ class Sqlite:
         if not self._path.parent.is_dir():
             raise StoreError(f"the store {self._path} cannot be opened: its folder does not exist")
         connection = sqlite3.connect(
-            self._path, self._timeout, isolation_level=None, check_same_thread=False
+            self._path,
+            self._timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_TidyConnection,
         )
         try:
             self._use_wal(connection)
