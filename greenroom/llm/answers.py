@@ -33,7 +33,7 @@ Answer = str | Approve | Deny
 
 def answer_fact(pause: Pause, answer: Answer, by: str | None) -> PauseAnswered:
     match pause.kind, answer:
-        case _, Deny(reason):
+        case _, Deny(str(reason)):
             return PauseAnswered(pause.id, "denied", well_formed(reason), by=by)
         case "question", str(text):
             return PauseAnswered(pause.id, "answered", well_formed(text), by=by)

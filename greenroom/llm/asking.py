@@ -1,5 +1,6 @@
 """Carries out the directives that ask the model, and that judge its answer."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 
 from greenroom.base.errors import InvalidInput
@@ -55,7 +56,8 @@ async def ask_model(node: Node) -> facts.ConversationFact:
         raise
     node.meter.charge(reply.usage.of_model(reply.model))
     if (limiter := node.tree.services.limiter) is not None:
-        await limiter.charge(node.tree.scope.tenant, "tokens", reply.usage.total_tokens)
+        tenant, tokens = node.tree.scope.tenant, reply.usage.total_tokens
+        await node.tree.spend(limiter.charge(tenant, "tokens", tokens))
     message = _fit_for_history(reply.message, node.call_ids)
     return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason)
 
@@ -78,7 +80,7 @@ async def _take_request(node: Node) -> None:
     node.meter.check_request()
     node.meter.count(requests=1)
     if (limiter := node.tree.services.limiter) is not None:
-        await limiter.take(node.tree.scope.tenant, "requests")
+        await node.tree.spend(limiter.take(node.tree.scope.tenant, "requests"))
 
 
 async def _complete(node: Node) -> ModelReply:
@@ -102,8 +104,11 @@ async def _complete(node: Node) -> ModelReply:
     tree.recorder.signal(node.path, requested.signal_type, requested)
     stream = _Deltas(node) if tree.recorder.wants_deltas else None
     layers = [middleware.around_model for middleware in services.middleware]
-    complete = wrap(lambda final: services.model_for(final.model).complete(final, stream), layers)
-    return await complete(request)
+
+    def complete(final: ModelRequest) -> Awaitable[ModelReply]:
+        return services.model_for(final.model).complete(final, stream)
+
+    return await wrap(complete, layers)(request)
 
 
 def _fit_for_history(message: Message, used_ids: set[str]) -> Message:

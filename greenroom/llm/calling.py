@@ -1,5 +1,6 @@
 """Carries out the directives about tool calls. Each ends in a fact, whatever the tool does."""
 
+from collections.abc import Awaitable
 from contextvars import ContextVar
 from typing import Any
 
@@ -86,8 +87,12 @@ async def _invoke(tool: Tool, call: ToolCall, node: Node) -> str:
     context = ToolContext(deps=deps, scope=scope, agent_path=node.path, call_id=call.id)
     request = ToolRequest(tool=tool.name, arguments=tool.parse(call.arguments), context=context)
     layers = [middleware.around_tool for middleware in services.middleware]
+
+    def call_it(final: ToolRequest) -> Awaitable[str]:
+        return tool.call(dict(final.arguments), final.context)
+
     try:
-        return await wrap(lambda r: tool.call(dict(r.arguments), r.context), layers)(request)
+        return await wrap(call_it, layers)(request)
     except BaseException:
         context.cancelled.set()
         raise

@@ -77,8 +77,8 @@ class Conversation(Agent[ConversationState, facts.ConversationFact]):
         if isinstance(directive, AdmitTool | CallTool):
             call = directive.call
             return state, [Record(facts.failed_call(call.id, call.name, f"it raised {why}."))]
-        if isinstance(error, StoreError):
-            failure = RunError("store", str(error), retryable=True)
+        if isinstance(error, StoreError):  # Not of the kind "store", which says that it goes on.
+            failure = RunError("unavailable", str(error), retryable=True)
         else:
             failure = RunError("internal", f"{type(directive).__name__} raised {why}; see the log")
         return state, [Record(facts.ConversationFinished("failed", error=failure))]

@@ -1,9 +1,12 @@
 """Keeping a history valid for any provider, and small enough for the model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import cache
 
-from greenroom.base.errors import InvalidInput
+from pydantic import TypeAdapter, ValidationError
+
+from greenroom.base.errors import InvalidInput, explain
 from greenroom.base.text import cut
 from greenroom.llm.facts import HistoryCompacted
 from greenroom.llm.messages import Message
@@ -20,6 +23,10 @@ def check_history(history: Sequence[Message]) -> None:
                 f"history[{index}] must be a Message, such as Message.user('Hello'), "
                 f"not {message!r:.60}"
             )
+        try:  # Or a store would take what it cannot read back.
+            _message_type().validate_python(asdict(message))
+        except ValidationError as error:
+            raise InvalidInput(f"history[{index}] is not valid: {explain(error)}") from None
         if message.role == "tool":
             if message.call_id not in unanswered:
                 raise InvalidInput(f"history[{index}] answers no open call: {message.call_id!r}")
@@ -63,6 +70,11 @@ def compacted(
     if (limit := plan.max_result_length) is not None:
         kept = [replace(m, content=cut(m.text, limit)) if m.role == "tool" else m for m in kept]
     return kept, max(prompt_index - plan.dropped, 0)
+
+
+@cache
+def _message_type() -> TypeAdapter[Message]:
+    return TypeAdapter(Message)
 
 
 def _size(message: Message) -> int:

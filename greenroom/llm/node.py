@@ -62,6 +62,17 @@ class Node:
             return outfit
         return outfit.limited_to(self._granted)
 
+    @property
+    def has_unrepeatable_work(self) -> bool:
+        """Whether stopping now would leave a call's outcome unknown."""
+        return self._server is not None and any(
+            each.phase == "started" and not self.may_repeat(each.call.name)
+            for each in self.state.calls
+        )
+
+    def may_repeat(self, tool: str) -> bool:
+        return tool not in self.outfit.tools or self.outfit.tools[tool].idempotent
+
     async def converse(self) -> facts.ConversationFinished | None:
         """Work until the conversation ends, or return `None` when it has to wait for a person."""
         if self.state.finished is None:
@@ -84,14 +95,11 @@ class Node:
         """Give each open call below and here its result, and each conversation its end."""
         if self.tree.is_suspended:
             return
-        for child in self.children.values():
-            child.close(CANCELLED)
-        if self.state.finished is None:
-            for each in self.state.open_calls:
-                why = "cancelled before it finished." if each.phase == "started" else "cancelled."
-                self.record(facts.failed_call(each.call.id, each.call.name, why, "cancelled"))
-            status: Any = "cancelled" if reason.kind == "cancelled" else "failed"
-            self.record(facts.ConversationFinished(status, error=reason))
+        unfinished = [self] if self.state.finished is None else []
+        for node in unfinished:  # Not by recursion, which a deep tree would exhaust.
+            unfinished += (each for each in node.children.values() if each.state.finished is None)
+        for node in reversed(unfinished):
+            node._finish(reason if node is self else CANCELLED)
 
     def record(self, fact: facts.ConversationFact) -> None:
         """Take a step while the actor is not running."""
@@ -117,10 +125,19 @@ class Node:
                 self.announce("complete", output=fact.output)
             else:
                 self.announce("error", error=fact.error)
+        if self.tree.on_winding_down is not None and isinstance(fact, facts.ToolFinished):
+            self.tree.on_winding_down()
         # Facts are committed in order, so only a step that acts on the world has to wait.
         if any(isinstance(directive, AskModel | CallTool) for directive in step.directives):
             return self.tree.recorder.saved()
         return None
+
+    def _finish(self, reason: RunError) -> None:
+        for each in self.state.open_calls:
+            why = "cancelled before it finished." if each.phase == "started" else "cancelled."
+            self.record(facts.failed_call(each.call.id, each.call.name, why, "cancelled"))
+        status: Any = "cancelled" if reason.kind == "cancelled" else "failed"
+        self.record(facts.ConversationFinished(status, error=reason))
 
     async def _work_in_a_seat(self) -> None:
         if (pool := self.tree.pool) is None:

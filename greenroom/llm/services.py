@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Protocol
 
+from greenroom.base.errors import StoreError
 from greenroom.base.limiter import Limiter
 from greenroom.base.log import logger
 from greenroom.base.runner import Seating
@@ -56,9 +57,12 @@ class Recorder(Protocol):
     ) -> None:
         """Signal what is not recorded, in order with what is."""
 
+    def delta(self, agent_path: str, text: str) -> None:
+        """Signal a piece of a reply."""
+
+    def fail(self, error: StoreError) -> None:
+        """Record nothing more, and leave the run to be continued when the store is back."""
+
 
 def _log_missing(path: str, tools: tuple[str, ...]) -> None:
     logger().warning("an agent works without tools that it names", path=path, tools=tools)
-
-    def delta(self, agent_path: str, text: str) -> None:
-        """Signal a piece of a reply."""

@@ -1,10 +1,11 @@
 """A run: the tree of conversations that answers one request."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from greenroom.base.errors import StoreError
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import Pause, RunError, RunResult
 from greenroom.base.runner import Seating
@@ -13,7 +14,7 @@ from greenroom.llm import facts
 from greenroom.llm.catalogue import Catalogue
 from greenroom.llm.messages import Message
 from greenroom.llm.meter import Meter, budget_error
-from greenroom.llm.node import Node
+from greenroom.llm.node import CANCELLED, Node
 from greenroom.llm.output import OutputType
 from greenroom.llm.services import Recorder, Services
 from greenroom.llm.state import ConversationState, fold
@@ -33,6 +34,8 @@ class Tree:
     session_history: Sequence[Message] = ()
     is_suspended: bool = False
     """Set when the run is left for another process, so stopping it must record nothing."""
+    on_winding_down: Callable[[], object] | None = None
+    """Once this is set no request or tool starts, and it is called whenever a call ends."""
     root: Node | None = None
     nodes: dict[str, Node] = field(default_factory=dict)
     _namesakes: Counter[str] = field(default_factory=Counter)
@@ -41,6 +44,18 @@ class Tree:
     @property
     def seconds_worked(self) -> float:
         return 0.0 if self.root is None else self.root.seconds_worked
+
+    @property
+    def has_unrepeatable_work(self) -> bool:
+        return any(node.has_unrepeatable_work for node in self.nodes.values())
+
+    async def spend(self, spending: Awaitable[None]) -> None:
+        """A tenant's budget is counted in the store, whose failure must not end the run."""
+        try:
+            await spending
+        except StoreError as error:
+            self.recorder.fail(error)
+            raise
 
     async def work(self) -> None:
         """Go on until there is an answer, a failure, or nothing to do but wait for a person."""
@@ -66,7 +81,7 @@ class Tree:
             tenant = self.scope.tenant
             if (deepest := limiter.max_depth(tenant)) is not None and depth > deepest:
                 raise OverBudget(f"tenant {tenant!r}", "depth", deepest)
-            await limiter.take(tenant, "agents")
+            await self.spend(limiter.take(tenant, "agents"))
             meter.check_agent(depth)  # A sibling may have taken the last place meanwhile.
         outfit = self.catalogue.outfit(definition, is_child=parent is not None)
         tools = tuple(spec.name for spec in outfit.specs)
@@ -86,6 +101,11 @@ class Tree:
         for answer in answers:
             if answer.pause_id in paths:
                 self.nodes[paths[answer.pause_id]].record(answer)
+
+    def abort(self, reason: RunError) -> None:
+        """Stop every conversation now, or a deep one could start a tool before it heard."""
+        for node in self.nodes.values():
+            node.abort(reason if node is self.root else CANCELLED)
 
     def close(self, reason: RunError) -> None:
         if self.root is None:

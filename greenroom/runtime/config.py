@@ -1,8 +1,9 @@
 """What a runtime can be given."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from greenroom.base.budget import Budget
 from greenroom.base.clock import Clock
@@ -24,6 +25,9 @@ from greenroom.supervision.policy import RestartPolicy
 from greenroom.tools.mcp.startup import McpSource
 from greenroom.tools.tool import Tool
 from greenroom.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from greenroom.store.database import Database
 
 PathLike = str | os.PathLike[str]
 
@@ -61,10 +65,12 @@ class RuntimeOptions(TypedDict, total=False):
     tenant_budget: TenantBudget | None
     tenant_window: float
 
-    store: PathLike | Store | None
-    """A SQLite path or a database URL. Without one, everything is kept in memory."""
+    store: "PathLike | Database | Store | None"
+    """A SQLite path, a URL or a `Database`. Without one, everything is kept in memory."""
     resume: bool
-    """Whether to pick up interrupted runs unasked."""
+    """Whether to continue interrupted and answered runs without a call to `Run.resume`."""
+    shutdown_grace: float
+    """Seconds that closing waits for tools that could not be repeated, if there is a store."""
     lease: float
     session_ttl: float
     retention: float | None
@@ -82,7 +88,11 @@ _TYPES: Mapping[str, Any] = {
     "retry": Retry,
     "settings": ModelSettings,
     "workspace": Workspace,
+    "base_url": str,
+    "api_key": str,
 }
+_FLAGS = ("resume", "watch_agents")
+_LISTS = ("definitions", "tools", "middleware", "output_types", "durable")
 
 
 def check_runtime_options(options: RuntimeOptions) -> None:
@@ -91,10 +101,14 @@ def check_runtime_options(options: RuntimeOptions) -> None:
         if name not in RuntimeOptions.__optional_keys__:
             known = ", ".join(RuntimeOptions.__annotations__)
             raise InvalidInput(f"{name!r} is not an option of a runtime; the options are {known}")
-        if name in _TYPES and not isinstance(value, _TYPES[name] | None):
-            raise InvalidInput(f"{name} must be a {_TYPES[name].__name__}, not {value!r:.60}")
+        if (expected := _expected_instead(name, value)) is not None:
+            # Only the type, since a value in the wrong place may be a key or a password.
+            raise InvalidInput(f"{name} must be {expected}, not a {type(value).__name__}")
     if not isinstance(options.get("model"), str | Model | None):
         raise InvalidInput(f"model must be a name or a Model, not {options['model']!r:.60}")
+    grace = options.get("shutdown_grace", 0)
+    if type(grace) not in (int, float) or not 0 <= grace < math.inf:
+        raise InvalidInput(f"shutdown_grace must be 0 seconds or more, not {grace!r:.60}")
     for each in options.get("middleware", ()):
         if not isinstance(each, Middleware):
             raise InvalidInput(f"middleware must hold instances of Middleware, not {each!r:.60}")
@@ -102,13 +116,35 @@ def check_runtime_options(options: RuntimeOptions) -> None:
         raise InvalidInput(f"max_result_length must be 1 or more, not {length!r}")
 
 
-def make_store(given: PathLike | Store | None) -> Store:
+def _expected_instead(name: str, value: object) -> str | None:
+    if name in _TYPES and not isinstance(value, _TYPES[name] | None):
+        return f"a {_TYPES[name].__name__}"
+    if name in _FLAGS and not isinstance(value, bool):
+        return "True or False"
+    if name == "middleware" and not isinstance(value, Sequence):  # Checking uses up an iterator.
+        return "a list"
+    if name in _LISTS and (isinstance(value, str) or not isinstance(value, Iterable)):
+        return "a list"
+    if name == "agents" and not isinstance(value, os.PathLike | Iterable | None):
+        return "a path or a list of paths"
+    if name == "model_aliases" and not isinstance(value, Mapping):
+        return "a mapping"
+    return None
+
+
+def make_store(given: object) -> Store:
     if given is None:
         return MemoryStore()
-    if not isinstance(given, str | os.PathLike):
+    if isinstance(given, Store):
         return given
     with needs_extra("store"):
+        from greenroom.store.database import Database
         from greenroom.store.sql import SqlStore
+    if not isinstance(given, str | os.PathLike | Database):
+        raise InvalidInput(
+            "store must be a SQLite file's path, a URL as text, a Database or a SqlStore, "
+            f"not a {type(given).__name__}"
+        )
     store: Store = SqlStore(given)
     return store
 

@@ -28,9 +28,12 @@ class Driver:
         plan: Plan,
         lease: Lease,
         feed: Feed,
+        *,
+        may_step_aside: bool,
     ) -> None:
         self.lease = lease
         self.feed = feed
+        self.has_stepped_aside = False
         self.tree = Tree(
             services=services,
             recorder=feed,
@@ -41,6 +44,7 @@ class Driver:
             output_type=plan.output_type,
             pool=services.pools.get(plan.request.pool or ""),
         )
+        self._may_step_aside = may_step_aside
         self._store = store
         self._changes = changes
         self._session = None if plan.info.session is None else (lease.tenant, plan.info.session)
@@ -56,7 +60,7 @@ class Driver:
             self.feed.fail(error)
             return None
         finally:
-            self.feed.on_error = None
+            self.feed.on_error = self.tree.on_winding_down = None
             self._changes.notify(self._session)
 
     def stop(self, reason: RunError = CANCELLED) -> None:
@@ -64,8 +68,7 @@ class Driver:
         if self._stop_reason is None:
             self._stop_reason = reason
             self._changes.notify(self._session)
-            if self.tree.root is not None:
-                self.tree.root.abort(reason)
+            self.tree.abort(reason)
             if self._work is not None:
                 self._work.cancel()
 
@@ -74,9 +77,24 @@ class Driver:
         self.tree.is_suspended = True
         self.stop()
 
+    def hand_back(self) -> None:
+        """Suspend as soon as that leaves no call's outcome unknown, and start nothing meanwhile."""
+        if self.tree.has_unrepeatable_work:
+            loop = asyncio.get_running_loop()
+            self.tree.on_winding_down = lambda: loop.call_soon(self.hand_back)
+        else:
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        """Suspend now, unless it is ending already: a cancel must not be undone by a restart."""
+        if self._stop_reason is None:
+            self.suspend()
+
     async def _drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
         tree = self.tree
         await self._wait_for_the_session()
+        if tree.is_suspended:
+            return None
         tree.restore(past)
         tree.meter.parent = group  # Only now, for the group has counted the past already.
         has_news = bool(past)
@@ -98,9 +116,21 @@ class Driver:
             if (history := await self._store.take_turn(self.lease)) is not None:
                 self.tree.session_history = history if self.tree.request.remember else ()
                 return
+            if self._may_step_aside:
+                await self._step_aside_if_held_up()
             if self._stop_reason is not None:
                 return
             await self._changes.wait(change, self._store.poll_interval)
+
+    async def _step_aside_if_held_up(self) -> None:
+        """A run ahead may wait days for a person. This one then keeps its place in the store."""
+        store, scope = self._store, self.tree.scope
+        if not await store.list_runs(scope.tenant, statuses=["waiting"], session=scope.session):
+            return
+        if (await store.news(self.lease)).cancelled:
+            self.stop()
+        self.has_stepped_aside = self._stop_reason is None
+        self.interrupt()
 
     async def _work_until_stopped(self) -> None:
         tree, services = self.tree, self.tree.services
@@ -119,9 +149,17 @@ class Driver:
                 self.stop(RunError("internal", f"{type(error).__name__} was raised; see the log"))
         if self._stop_reason is not None:
             tree.close(self._stop_reason)
-        if services.limiter is not None and not tree.is_suspended:
-            seconds = tree.seconds_worked - worked
-            await services.limiter.charge(self.lease.tenant, "seconds", seconds)
+        if not tree.is_suspended:
+            await self._charge_tenant(tree.seconds_worked - worked)
+
+    async def _charge_tenant(self, seconds: float) -> None:
+        try:
+            if (limiter := self.tree.services.limiter) is not None:
+                await limiter.charge(self.lease.tenant, "seconds", seconds)
+        except StoreError:
+            raise
+        except Exception as error:  # From the host's function. The run must end all the same.
+            log_error("time not charged", error, tenant=self.lease.tenant, run=self.lease.run_id)
 
     async def _settle(self, result: RunResult[Any]) -> bool:
         is_waiting = result.status == "waiting"

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from greenroom.base.budget import Budget
 from greenroom.base.clock import Timer
-from greenroom.base.errors import Refused
+from greenroom.base.errors import InvalidInput, Refused
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError, Usage
 from greenroom.llm.meter import Meter, budget_error
@@ -24,6 +24,8 @@ class RunGroup(Starter):
     """
 
     def __init__(self, runs: Runs, budget: Budget | None) -> None:
+        if not isinstance(budget, Budget | None):
+            raise InvalidInput(f"budget must be a Budget, not {budget!r:.60}")
         self._runs = runs
         self._meter = Meter("the group", budget, None)
         self._members: list[Run[Any]] = []

@@ -12,13 +12,13 @@ _SECONDS_AFTER_A_FAILURE = 1.0
 _SECONDS_BETWEEN_ATTEMPTS = 10.0
 
 
-async def keep(runs: Runs, *, resume: bool) -> None:
+async def keep(runs: Runs) -> None:
     failed_at: dict[str, float] = {}
     while True:
         poked = runs.changes.watch(KEEPER)
         delay: float | None = _SECONDS_AFTER_A_FAILURE
         try:
-            delay = await _do_chores(runs, resume, failed_at)
+            delay = await _do_chores(runs, failed_at)
         except StoreError as error:
             logger().warning("the store is failing", error=str(error))
         except Exception as error:
@@ -26,7 +26,7 @@ async def keep(runs: Runs, *, resume: bool) -> None:
         await runs.changes.wait(poked, delay)
 
 
-async def _do_chores(runs: Runs, resume: bool, failed_at: dict[str, float]) -> float | None:
+async def _do_chores(runs: Runs, failed_at: dict[str, float]) -> float | None:
     chores = await runs.store.poll()
     for lease in chores.lost:
         if (driver := runs.drivers.get(lease.run_id)) and driver.lease == lease:
@@ -38,7 +38,7 @@ async def _do_chores(runs: Runs, resume: bool, failed_at: dict[str, float]) -> f
         with suppress(LeaseLost, NotFound):
             await runs.store.release(runs.to_release[0])
         del runs.to_release[0]
-    wanted = [info for info in chores.unowned if resume and not runs.planner.lacks(info)]
+    wanted = [info for info in chores.unowned if runs.resumes and not runs.planner.lacks(info)]
     claimed, now = 0, runs.system.clock.now()
     for run_id in [id for id, at in failed_at.items() if now - at >= _SECONDS_BETWEEN_ATTEMPTS]:
         del failed_at[run_id]

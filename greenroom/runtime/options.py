@@ -73,4 +73,10 @@ def check_options(options: RunOptions) -> None:
     for definition in options.get("definitions") or ():
         if not isinstance(definition, Definition):
             raise InvalidInput(f"definitions must hold Definitions, not {definition!r:.60}")
+    for name, kinds in (("endpoints", str), ("tools", str | Tool)):
+        for each in given.get(name) or ():
+            if not isinstance(each, kinds):
+                raise InvalidInput(f"{name} must hold names, not a {type(each).__name__}")
+    if not isinstance(getattr(pool := options.get("pool"), "name", pool), str | None):
+        raise InvalidInput(f"pool must be a Pool or its name, not a {type(pool).__name__}")
     check_history(options.get("history") or ())

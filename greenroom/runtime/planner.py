@@ -15,12 +15,15 @@ from greenroom.base.scope import DEFAULT_TENANT, Scope
 from greenroom.llm.answers import ASK_USER
 from greenroom.llm.catalogue import Catalogue
 from greenroom.llm.facts import RunStarted
+from greenroom.llm.gateway import Gateway
+from greenroom.llm.gateway.directory import DEFAULT
 from greenroom.llm.messages import Message, Prompt
 from greenroom.llm.output import OutputType
 from greenroom.llm.services import Services
 from greenroom.llm.toolbox import Toolbox
 from greenroom.registry.definition import Definition
 from greenroom.registry.lookup import unknown_agent
+from greenroom.registry.models import resolve_model
 from greenroom.registry.registry import Registry
 from greenroom.registry.tool_names import WORKSPACE_TOOLS
 from greenroom.runtime.options import RunOptions, check_options
@@ -109,7 +112,7 @@ class Planner:
             session=scope.session,
             metadata=scope.metadata,
             idempotency_key=options.get("idempotency_key"),
-            requires=_requirements(request, used),
+            requires=(*_requirements(request, used), *self._endpoints_needed(request)),
         )
         return Plan(info, request, catalogue, typed)
 
@@ -154,7 +157,21 @@ class Planner:
     def _has(self, kind: str, name: str) -> bool:
         if kind == "output":
             return self.find_output_type(name) is not None
+        if kind in ("endpoint", "model"):
+            model, own = self._services.model, kind == "model"
+            return not isinstance(model, Gateway) or model.may_serve(name, with_own_model=own)
         return name in (self._services.pools if kind == "pool" else self._toolbox.shelf.tools)
+
+    def _endpoints_needed(self, request: RunStarted) -> list[str]:
+        """A process that took the run on without them would fail it for good."""
+        aliases = self._services.model_aliases
+        is_named = request.model or all(resolve_model(d, aliases) for d in request.definitions)
+        return [
+            f"{kind}:{name}"
+            for name in request.endpoints or (DEFAULT,)
+            for kind in (("endpoint",) if is_named else ("endpoint", "model"))
+            if self._has(kind, name)
+        ]
 
     def _pool_name(self, pool: Any) -> str | None:
         name: str | None = getattr(pool, "name", pool)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeGuard, TypeVar
 
 from pydantic_core import to_json
 
@@ -60,7 +60,10 @@ class Run(Generic[T]):
     async def answer(
         self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
     ) -> None:
-        """Give a question its text, or an approval `Approve()`. `Deny(reason)` suits both."""
+        """Give a question its text, or an approval `Approve()`. `Deny(reason)` suits both.
+
+        A runtime with `resume=False`, or that lacks what the run needs, only records it.
+        """
         await self._home.run(self._answer(pause_id, answer, by, message_id))
 
     async def resume(self) -> RunResult[T]:
@@ -107,14 +110,14 @@ class Run(Generic[T]):
         runs = self._runs
         if (driver := runs.drivers.get(self.id)) is not None:
             driver.stop()
-        result = await self._own_result()
-        while result is None or result.status == "waiting":
+        if _has_ended(result := await self._own_result()):
+            return self._typed(result)
+        while True:
             runs.check_open()
             await runs.store.request_cancel(self.tenant, self.id)
             result = await self._result(claim=True)  # Ending a run takes none of its tools.
             if result.status != "waiting":
                 return result
-        return self._typed(result)
 
     async def _answer(
         self, pause_id: str, answer: Answer, by: str | None, message_id: str | None
@@ -134,7 +137,7 @@ class Run(Generic[T]):
         if (stint := runs.stints.get(self.id)) is not None:
             # It may be about to wait, having last looked for answers just before this one.
             stint.ended.add_done_callback(lambda _: runs.wake_keeper())
-        elif not runs.planner.lacks(self._info):
+        elif runs.resumes and not runs.planner.lacks(self._info):
             self._stint = await runs.claim(self._info) or self._stint
 
     async def _check_arguments(self, pause: Pause, arguments: str) -> None:
@@ -154,6 +157,13 @@ class Run(Generic[T]):
         ):
             return replace(result, output=typed.convert(result.output))
         return result
+
+
+def _has_ended(result: RunResult[Any] | None) -> TypeGuard[RunResult[Any]]:
+    """Not if it waits, or if this process only stopped working on it."""
+    if result is None or result.status == "waiting":
+        return False
+    return result.error is None or result.error.kind not in ("store", "interrupted")
 
 
 def refuse_to_wait_on_itself(runs: Runs, awaited: RunInfo, *, by_session: bool) -> None:

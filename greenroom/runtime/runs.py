@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ from greenroom.store.records import Lease, LeaseLost, RunInfo
 KEEPER = "keeper"
 """The key that `Changes` wakes the keeper by."""
 
+SHUTDOWN_GRACE = 5.0
+
 _STARTS_PER_TURN = 8
 
 
@@ -34,7 +37,15 @@ class Stint:
 
 
 class Runs:
-    def __init__(self, services: Services, store: Store, planner: Planner) -> None:
+    def __init__(
+        self,
+        services: Services,
+        store: Store,
+        planner: Planner,
+        *,
+        resume: bool,
+        shutdown_grace: float,
+    ) -> None:
         self.system = services.supervisor.system
         self.store = store
         self.planner = planner
@@ -45,6 +56,11 @@ class Runs:
         self.to_release: list[Lease] = []
         """Leases that could not be handed back while the store was failing."""
         self.is_closed = False
+        self.is_shared = store.poll_interval is not None
+        """Whether the store outlives this process."""
+        self.resumes = resume or not self.is_shared
+        """Whether it continues runs unasked. In memory, nobody else could."""
+        self._shutdown_grace = shutdown_grace
         self._services = services
         self._starts = asyncio.Semaphore(_STARTS_PER_TURN)
 
@@ -90,11 +106,23 @@ class Runs:
     async def close(self) -> None:
         """Hand runs back to a store that outlives this process, and cancel them otherwise."""
         self.is_closed = True
-        while self.stints:
+        for driver in self.drivers.values():
+            self._stop_for_shutdown(driver)
+        grace = self._shutdown_grace
+        try:
+            with suppress(TimeoutError):
+                # In real time too, or a test that fails would hang here on its stopped clock.
+                async with self.system.clock.timeout(grace), asyncio.timeout(grace):
+                    await self._all_ended()
+        finally:
             for driver in self.drivers.values():
-                self._stop_for_shutdown(driver)
-            await asyncio.wait([stint.ended for stint in self.stints.values()])
+                driver.interrupt()
+        await self._all_ended()
         self.changes.notify_all()
+
+    async def _all_ended(self) -> None:
+        while self.stints:
+            await asyncio.wait([stint.ended for stint in self.stints.values()])
 
     async def _claim(self, info: RunInfo) -> Stint | None:
         if (lease := await self.store.claim(info.tenant, info.id)) is None:
@@ -112,7 +140,8 @@ class Runs:
         return self._launch(plan, lease, feed, past)
 
     def _launch(self, plan: Plan, lease: Lease, feed: Feed, past: Sequence[Entry]) -> Stint:
-        driver = Driver(self._services, self.store, self.changes, plan, lease, feed)
+        services, aside = self._services, self.is_shared and self.resumes
+        driver = Driver(services, self.store, self.changes, plan, lease, feed, may_step_aside=aside)
         stint = Stint(feed, self.system.home.loop.create_future())
         self.drivers[lease.run_id], self.stints[lease.run_id] = driver, stint
         if self.is_closed:
@@ -143,6 +172,8 @@ class Runs:
         if isinstance(error, LeaseLost):
             return None
         self._give_back(lease)
+        if driver.has_stepped_aside:
+            return None
         if isinstance(error, StoreError):
             logger(tenant=lease.tenant, run=lease.run_id).error("run suspended", error=str(error))
             why = RunError("store", f"{error}; the run continues when the store is back", True)
@@ -160,7 +191,7 @@ class Runs:
         self.wake_keeper()
 
     def _stop_for_shutdown(self, driver: Driver) -> None:
-        if self.store.poll_interval is None:
-            driver.stop(RunError("cancelled", "the runtime shut down"))
+        if self.is_shared:
+            driver.hand_back()
         else:
-            driver.suspend()
+            driver.stop(RunError("cancelled", "the runtime shut down"))

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar, Unpack, overload
 
+from greenroom.base.errors import Refused, StoreError
 from greenroom.base.results import RunResult
 from greenroom.llm.messages import Prompt
 from greenroom.registry.definition import Definition
@@ -88,7 +90,8 @@ class Starter:
         except asyncio.CancelledError:
             # Whoever has its idempotency key may come back for it.
             if plan.info.idempotency_key is None and not self._runs.is_closed:
-                await run.cancel()
+                with suppress(StoreError, Refused):  # Neither may take the place of a cancellation.
+                    await run.cancel()
             raise
 
     async def _begin(self, plan: Plan, options: RunOptions, *, buffered: bool) -> Run[Any]:

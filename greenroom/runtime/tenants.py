@@ -41,7 +41,13 @@ class TenantLimiter:
             await self._spend(tenant, resource, amount, {})
 
     def _budget_of(self, tenant: str) -> Budget:
-        return (self._budget(tenant) if callable(self._budget) else self._budget) or Budget()
+        budget = self._budget(tenant) if callable(self._budget) else self._budget
+        if not isinstance(budget, Budget | None):
+            raise InvalidInput(
+                "tenant_budget must be a plain function that returns a Budget or None, "
+                f"not a {type(budget).__name__}"
+            )
+        return budget or Budget()
 
     async def _spend(
         self, tenant: str, resource: Resource, amount: float, limits: dict[Resource, float]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from greenroom.base.clock import Clock
 from greenroom.base.limiter import Resource
@@ -20,6 +20,7 @@ from greenroom.store.records import (
 )
 
 
+@runtime_checkable
 class Store(Protocol):
     """Each method is atomic, and raises `StoreError` if it could not be done.
 
@@ -41,7 +42,7 @@ class Store(Protocol):
         """Add a run, held at epoch 0, or return the earlier one that has its idempotency key."""
 
     async def claim(self, tenant: str, run_id: str) -> Lease | None:
-        """Take an active run, unless a live owner has it."""
+        """Take an active run, unless a live owner has it or it is queued behind a waiting one."""
 
     async def take_turn(self, lease: Lease) -> Sequence[Message] | None:
         """Mark a run as running and return its session's history; `None` if another is ahead.

@@ -13,6 +13,7 @@ from greenroom.llm.messages import Message
 RunStatus = Literal["queued", "running"] | Status
 ACTIVE: tuple[RunStatus, ...] = ("queued", "running")
 FINAL: tuple[RunStatus, ...] = ("completed", "failed", "cancelled")
+STATUSES: tuple[RunStatus, ...] = (*ACTIVE, "waiting", *FINAL)
 
 MAX_QUEUED_PER_SESSION = 100
 DAY = 86_400.0
@@ -31,7 +32,9 @@ class RunInfo:
     metadata: Mapping[str, Any] = EMPTY
     idempotency_key: str | None = None
     requires: tuple[str, ...] = ()
-    """What a process must have to continue it: `tool:NAME`, `pool:NAME` or `output:TYPE`."""
+    """What a process must have to continue it: a `tool:`, `pool:`, `output:`, `endpoint:` or an
+    endpoint's own `model:`, each with a name.
+    """
     result: RunResult[Any] | None = None
     """Set while it waits and once it has ended. A typed output is kept as its JSON value."""
 
@@ -91,6 +94,6 @@ class StorePolicy:
     def __post_init__(self) -> None:
         for name in ("lease", "session_ttl", "retention"):
             value = getattr(self, name)
-            is_positive = isinstance(value, int | float) and value > 0
+            is_positive = type(value) in (int, float) and value > 0
             if not is_positive and (name, value) != ("retention", None):
                 raise InvalidInput(f"{name} must be more than 0 seconds, not {value!r}")

@@ -19,6 +19,7 @@ async def process(location):  # noqa: F811
         async def start(scripts=(), *, frozen=False, **options):
             if frozen:
                 options["clock"] = VirtualClock(time.time() - 3600)
+                options.setdefault("shutdown_grace", 0)
             runtime = Runtime(model=(model := ScriptedModel(scripts)), store=location, **options)
             await stack.enter_async_context(runtime)
             runtime.store.poll_interval = 0.01

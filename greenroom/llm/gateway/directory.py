@@ -36,6 +36,12 @@ class Directory:
                     f"endpoint {name!r} must be an Endpoint(...), not a {type(endpoint).__name__}"
                 )
 
+    def may_have(self, name: str, *, with_model: bool) -> bool:
+        """What a factory has is known only by asking it."""
+        if (endpoint := self._named.get(name)) is None:
+            return self._factory is not None
+        return not with_model or bool(endpoint.model)
+
     def check(self, names: tuple[str, ...]) -> None:
         """Catch a mistyped fallback now, rather than on the day it is needed."""
         if self._factory is None:

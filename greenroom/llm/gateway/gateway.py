@@ -64,6 +64,9 @@ class Gateway:
         """Requests that wait for a permit, for their endpoint or for a back-off to end."""
         return self._unanswered - self._permits.held
 
+    def may_serve(self, endpoint: str, *, with_own_model: bool = False) -> bool:
+        return self._directory.may_have(endpoint, with_model=with_own_model and not self._model)
+
     async def close(self) -> None:
         self._closed = True
         async with self._loading:

@@ -60,6 +60,10 @@ def claim(tenant: str, run_id: str, heartbeat: Heartbeat, batch: Batch) -> RunRo
         return None
     if run.owner not in (None, batch.owner) and heartbeat.is_alive(batch.connection, run.owner):
         return None
+    if run.status == "queued" and run.session is not None and not run.is_cancelled:
+        batch.flush_runs()
+        if sessions.queue(batch.connection, tenant, run.session)[0][1] == "waiting":
+            return None
     batch.change(run, owner=batch.owner, epoch=run.epoch + 1)
     return run
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, false, insert, select, update
 
 from greenroom.llm.messages import Message
 from greenroom.store.records import RunStatus, SessionChange
@@ -17,6 +17,18 @@ IS_EXPIRED = (sessions.c.used_at <= bindparam("stale")) & ~exists().where(
     runs.c.tenant == sessions.c.tenant,
     runs.c.ended_at.is_(None),
 )
+_other = runs.alias()
+IS_HELD_UP = (
+    (runs.c.status == "queued")
+    & (runs.c.is_cancelled == false())
+    & exists().where(
+        _other.c.session == runs.c.session,
+        _other.c.tenant == runs.c.tenant,
+        _other.c.ended_at.is_(None),
+        _other.c.status == "waiting",
+    )
+)
+"""Of a run that is queued behind one that waits for a person. Nobody need hold it meanwhile."""
 _QUEUE = (
     select(runs.c.id, runs.c.status, runs.c.number)
     .where(runs.c.session == bindparam("session"), runs.c.tenant == bindparam("owner"))

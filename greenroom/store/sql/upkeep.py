@@ -10,7 +10,7 @@ from greenroom.store.sql import reading
 from greenroom.store.sql.batch import Batch
 from greenroom.store.sql.leases import Heartbeat
 from greenroom.store.sql.pauses import IS_OPEN
-from greenroom.store.sql.sessions import IS_EXPIRED
+from greenroom.store.sql.sessions import IS_EXPIRED, IS_HELD_UP
 from greenroom.store.sql.tables import owners, pauses, runs, sessions
 
 PRUNED_AT_ONCE = 200
@@ -23,6 +23,7 @@ _UNOWNED = reading.RUNS.where(
     _IS_ACTIVE,
     runs.c.owner.is_distinct_from(bindparam("me")),
     ~exists().where(owners.c.id == runs.c.owner, owners.c.alive_until > bindparam("now")),
+    ~IS_HELD_UP,
 )
 _EXPIRED = (
     select(runs.c.id, pauses.c.id)
