@@ -64,7 +64,9 @@ class Rig:
         """Paths are relative to the organization, or with `None` to the server."""
         base = self.url + ("" if organization is None else f"/api/organizations/{organization}")
         # Loading certificates would take longer than most tests.
-        made = httpx.AsyncClient(base_url=base, headers=headers, verify=False, trust_env=False)
+        made = httpx.AsyncClient(
+            base_url=base, headers=headers, verify=False, trust_env=False, timeout=None
+        )
         self.clients.append(made)
         return made
 

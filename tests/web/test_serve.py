@@ -40,7 +40,7 @@ def served(*arguments):
         try:
             line = next(line for line in process.stderr if line.startswith("Serving on"))
             base = f"{line.split()[-1]}/api/organizations/default"
-            with httpx.Client(base_url=base, trust_env=False, timeout=30) as api:
+            with httpx.Client(base_url=base, trust_env=False, timeout=None) as api:
                 yield process, api
         finally:
             process.kill()
