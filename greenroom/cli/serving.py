@@ -67,10 +67,11 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
             for problem in runtime.registry.discover().errors:
                 note(f"not loaded: {problem}")
         team.install(runtime)
-        sizes: dict[str, Any] = {}
+        fitted: dict[str, Any] = {}
         if is_local(options):
-            sizes["context_tokens"] = _LOCAL_CONTEXT_TOKENS
-        orchestrator = Orchestrator(runtime, artifacts=artifacts, **sizes)
+            fitted["context_tokens"] = _LOCAL_CONTEXT_TOKENS
+            fitted["query_tools"] = options.model != LOCAL  # The default one misuses them.
+        orchestrator = Orchestrator(runtime, artifacts=artifacts, **fitted)
         app = _app(orchestrator, artifacts, server, is_private=is_private)
         asyncio.run(_serve(app, orchestrator, server, listener))
 
