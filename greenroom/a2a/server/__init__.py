@@ -1,0 +1,1 @@
+"""A defined agent as an A2A server."""

@@ -1,0 +1,131 @@
+"""Takes in a message: it starts a run, or answers one that waits."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from a2a.types import Message, Part, Role, SendMessageRequest
+from a2a.utils import errors
+from a2a.utils.task import validate_history_length
+
+from greenroom import Approve, Image, InvalidInput, Run, Scope, check_name, facts
+from greenroom.a2a.parts import digest, text_of
+from greenroom.a2a.server.answers import Unclear, read_answers
+from greenroom.a2a.server.views import asking
+from greenroom.a2a.server.visit import CONTEXT_ID, MESSAGE_ID, Visit
+from greenroom.web.errors import ApiError
+from greenroom.web.ownership import run_metadata
+
+TEXT_TYPES = ("text/plain", "text/markdown", "text/csv", "application/json")
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+WORKBOOK_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    run: Run[Any]
+    asks_again: Message | None = None
+
+
+def input_types(*, has_files: bool) -> list[str]:
+    return [*TEXT_TYPES, *IMAGE_TYPES, *([WORKBOOK_TYPE] if has_files else [])]
+
+
+async def receive(visit: Visit, request: SendMessageRequest) -> Received:
+    message = request.message
+    validate_history_length(request.configuration)
+    if request.configuration.HasField("task_push_notification_config"):
+        raise errors.PushNotificationNotSupportedError
+    check_name("messageId", message.message_id)
+    if message.role != Role.ROLE_USER:
+        raise InvalidInput("a message's role must be ROLE_USER")
+    accepted = input_types(has_files=visit.served.artifacts is not None)
+    for part in message.parts:
+        if part.WhichOneof("content") is None:
+            raise InvalidInput("a part must have text, raw, url or data")
+        if (part.media_type or part.HasField("raw")) and _type(part) not in accepted:
+            raise errors.ContentTypeNotSupportedError(
+                f"the mediaType {part.media_type!r:.80} is not one of {', '.join(accepted)}"
+            )
+    if message.task_id:
+        return await _answer(visit, message)
+    return Received(await _start(visit, message))
+
+
+async def _start(visit: Visit, message: Message) -> Run[Any]:
+    served, caller = visit.served, visit.caller
+    if message.context_id:
+        check_name("contextId", message.context_id)
+    # With its content, so that an id used again for another question never gets the old answer.
+    content = (part.SerializeToString(deterministic=True).hex() for part in message.parts)
+    nonce = "" if served.deduplicate else secrets.token_hex()
+    key = visit.own(message.message_id, message.context_id, nonce, *content)
+    context = message.context_id or f"ctx_{digest(caller.organization, key)}"
+    metadata = {**run_metadata(caller), CONTEXT_ID: context, MESSAGE_ID: message.message_id}
+    scope = Scope(caller.organization, visit.own(context), metadata=metadata)
+    if served.agent not in served.runtime.registry.offered(scope):
+        raise ApiError(403, "this agent is not open to the caller")
+    served.runs.take(caller.organization)
+    prompt = [await _prompt_part(visit, scope, part) for part in message.parts]
+    texts = [each for each in prompt if isinstance(each, str)]
+    if len(texts) == len(prompt) and not "".join(texts).strip():
+        raise InvalidInput("the message is empty")
+    return await served.runtime.start(
+        served.agent,
+        "\n".join(texts) if len(texts) == len(prompt) else prompt,
+        tenant=scope.tenant,
+        session=scope.session,
+        idempotency_key=key,
+        metadata=metadata,
+        pool=served.pool,
+    )
+
+
+async def _prompt_part(visit: Visit, scope: Scope, part: Part) -> str | Image:
+    if not part.HasField("raw"):
+        return text_of([part]).removesuffix("\n")
+    if (kind := _type(part)) in IMAGE_TYPES:
+        return Image.from_bytes(part.raw, kind)
+    if kind in (WORKBOOK_TYPE, "text/csv") and (store := visit.served.files(scope)) is not None:
+        name = part.filename or ("table.csv" if kind == "text/csv" else "workbook.xlsx")
+        return f"[Attached: {(await asyncio.to_thread(store.save, scope, name, part.raw)).name}]"
+    try:
+        return part.raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInput(f"the file {part.filename!r:.60} is not UTF-8 text") from None
+
+
+async def _answer(visit: Visit, message: Message) -> Received:
+    run, info = await visit.find(message.task_id)
+    if message.context_id not in ("", info.metadata[CONTEXT_ID]):
+        raise InvalidInput("that task belongs to another contextId")
+    user = visit.caller.user
+    earlier = _answers_in(await run.entries())
+    is_repeat = any((each.message_id, each.by) == (message.message_id, user) for each in earlier)
+    if is_repeat and visit.served.deduplicate:
+        return Received(run)
+    if info.status != "waiting" or info.result is None:
+        raise errors.UnsupportedOperationError(
+            f"the task is {info.status}, and takes a message only when it needs input; "
+            "to go on in its context, send the contextId alone"
+        )
+    has_moved = any(each.message_id is None or each.by != user for each in earlier)
+    try:
+        answers = read_answers(message, info.result.pauses, has_moved=has_moved)
+    except Unclear as problem:
+        return Received(run, asking(info, info.result.pauses, str(problem)))
+    if not visit.caller.is_admin and any(isinstance(each, Approve) for each in answers.values()):
+        raise ApiError(403, "only an admin may approve a tool call")
+    for pause_id, answer in answers.items():
+        await run.answer(pause_id, answer, by=user, message_id=message.message_id)
+    return Received(run)
+
+
+def _answers_in(entries: Sequence[facts.Entry]) -> list[facts.PauseAnswered]:
+    return [entry.fact for entry in entries if isinstance(entry.fact, facts.PauseAnswered)]
+
+
+def _type(part: Part) -> str:
+    return part.media_type.partition(";")[0].strip().lower()

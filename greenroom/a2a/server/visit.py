@@ -1,0 +1,98 @@
+"""One request's caller, and the tasks that are theirs to see."""
+
+import math
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from a2a.utils import errors
+
+from greenroom import InvalidInput, NotFound, Run, RunInfo, Runtime, Scope
+from greenroom.a2a.parts import digest
+from greenroom.teams.bi import ArtifactStore
+from greenroom.teams.org.files import ArtifactSource
+from greenroom.web import Caller
+from greenroom.web.errors import ApiError, describe
+from greenroom.web.limits import OpenStreams, Rate
+from greenroom.web.ownership import owner_of
+from greenroom.web.streams import RECHECK_SECONDS
+
+CONTEXT_ID, MESSAGE_ID = "a2a_context_id", "a2a_message_id"
+"""The keys of a run's metadata that make it a task."""
+
+_ERRORS = {400: errors.InvalidParamsError, 409: errors.UnsupportedOperationError}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Served:
+    """One router's."""
+
+    runtime: Runtime
+    agent: str
+    artifacts: ArtifactSource
+    pool: str | None
+    deduplicate: bool
+    requests: Rate
+    runs: Rate
+    streams: OpenStreams
+
+    def files(self, scope: Scope) -> ArtifactStore | None:
+        return self.artifacts(scope) if callable(self.artifacts) else self.artifacts
+
+
+@dataclass(slots=True)
+class Visit:
+    served: Served
+    caller: Caller
+    base_url: str
+    until_answered: AsyncExitStack
+    refusal: ApiError | None = None
+    """An error that A2A has no code for, and that goes out as an HTTP status instead."""
+    _checked_at: float = -math.inf
+
+    def count_stream(self) -> None:
+        self.until_answered.enter_context(self.served.streams.one_more(self.caller.organization))
+
+    async def is_still_valid(self) -> bool:
+        """Whether a stream may go on. The credentials are checked every few seconds."""
+        now, check = self.served.runtime.clock.now(), self.caller.is_still_valid
+        if check is not None and now - self._checked_at >= RECHECK_SECONDS:
+            if not await check():
+                return False
+            self._checked_at = now
+        return True
+
+    def own(self, *names: str) -> str:
+        """A session or idempotency key that no other user, role or part of the host can share."""
+        return f"a2a:{digest(self.caller.user, self.caller.role, self.served.agent, *names)}"
+
+    def may_see(self, info: RunInfo) -> bool:
+        is_task = info.agent == self.served.agent and CONTEXT_ID in info.metadata
+        return is_task and (self.caller.is_admin or owner_of(info) == self.caller.user)
+
+    async def find(self, task_id: str) -> tuple[Run[Any], RunInfo]:
+        with suppress(NotFound, InvalidInput):
+            run = await self.served.runtime.get_run(task_id, tenant=self.caller.organization)
+            if self.may_see(info := await run.info()):
+                return run, info
+        raise errors.TaskNotFoundError(f"there is no task {task_id!r:.60}")
+
+    @contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        """The SDK would send the text of an unknown exception to the caller."""
+        try:
+            yield
+        except errors.A2AError:
+            raise
+        except Exception as error:
+            status, view = describe(error)
+            if status not in (*_ERRORS, 500):
+                given = error if isinstance(error, ApiError) else None
+                self.refusal = given or ApiError(status, view.message)
+            kind = _ERRORS.get(status, errors.InternalError if status >= 500 else _ERRORS[409])
+            raise kind(view.message) from None
+
+
+def scope_of(info: RunInfo) -> Scope:
+    return Scope(info.tenant, info.session, info.id, info.metadata)
