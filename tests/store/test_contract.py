@@ -262,3 +262,13 @@ async def test_erasing_takes_all_of_one_tenant_and_nothing_of_another(store):
     assert spent == [None, "tokens"]
     with pytest.raises(LeaseLost):
         await append(store, Lease("acme2", "acme"), 5, facts.OutputRejected("late"))
+
+
+async def test_pauses_are_listed_oldest_first_across_runs(store):
+    one, two = await begin(store, "1"), await begin(store, "2")
+    opened = [
+        await pause(store, one),
+        await pause(store, two, "p2"),
+        await pause(store, one, "p3", 3),
+    ]
+    assert list(await store.list_pauses("acme")) == opened

@@ -1,6 +1,7 @@
-"""The store of a runtime that was given none. See `Store` for what each method promises."""
+"""Runs and their journals, in memory. See `Store` for what each method promises."""
 
-from collections import Counter, OrderedDict, deque
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile, islice
@@ -11,9 +12,10 @@ from greenroom.base.results import Pause
 from greenroom.llm.facts import Entry, PauseAnswered, PauseOpened, RunFinished, RunWaiting
 from greenroom.llm.messages import Message
 from greenroom.store import refusals
+from greenroom.store.memory.pauses import OpenPauses
+from greenroom.store.memory.sessions import Key, Sessions
+from greenroom.store.memory.spending import Spending
 from greenroom.store.records import (
-    ACTIVE,
-    FINAL,
     Chores,
     Lease,
     LeaseLost,
@@ -27,8 +29,6 @@ from greenroom.store.records import (
 MAX_FINISHED_RUNS = 1_000
 MAX_FINISHED_RUNS_WITH_KEYS = 10_000
 
-_Key = tuple[str, str]
-
 
 @dataclass(slots=True, eq=False)
 class _Run:
@@ -38,22 +38,11 @@ class _Run:
     is_owned: bool = True
     is_cancelled: bool = False
     pauses: dict[str, Pause] = field(default_factory=dict)
-    answers: dict[str, PauseAnswered | None] = field(default_factory=dict)
-    """`None` once the journal has it."""
+    answers: dict[str, PauseAnswered] = field(default_factory=dict)
+    """Until the journal has them."""
 
     def news(self) -> News:
-        return News([each for each in self.answers.values() if each], self.is_cancelled)
-
-    def unanswered(self) -> list[Pause]:
-        if self.is_cancelled or self.info.status in FINAL:
-            return []
-        return [pause for pause in self.pauses.values() if pause.id not in self.answers]
-
-
-@dataclass(slots=True)
-class _Spending:
-    totals: Counter[Resource] = field(default_factory=Counter)
-    buckets: deque[tuple[float, Counter[Resource]]] = field(default_factory=deque)
+        return News(list(self.answers.values()), self.is_cancelled)
 
 
 class MemoryStore:
@@ -63,13 +52,14 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._runs: dict[str, _Run] = {}
-        self._paused: dict[str, _Run] = {}
-        self._by_key: dict[_Key, _Run] = {}
+        self._unowned: dict[str, _Run] = {}
+        """Those that are active, and that nobody holds."""
+        self._by_key: dict[Key, _Run] = {}
         self._finished: deque[str] = deque()
         self._finished_with_key: deque[str] = deque()
-        self._queues: dict[_Key, list[_Run]] = {}
-        self._sessions: OrderedDict[_Key, tuple[float, list[Message]]] = OrderedDict()
-        self._spending: dict[str, _Spending] = {}
+        self._pauses = OpenPauses()
+        self._sessions = Sessions()
+        self._spending = Spending()
 
     async def open(self, clock: Clock, policy: StorePolicy) -> None:
         self._clock, self._policy = clock, policy
@@ -84,11 +74,10 @@ class MemoryStore:
             return self._by_key[key].info
         kept = _Run(run, [first])
         if run.session is not None:
-            ahead = self._queues.get((run.tenant, run.session), [])
-            refusals.check_session(
-                run.session, [(each.info.id, each.info.status) for each in ahead], queue=queue
-            )
-            self._queues[run.tenant, run.session] = [*ahead, kept]
+            session = (run.tenant, run.session)
+            ahead = [(id, self._runs[id].info.status) for id in self._sessions.queue(session)]
+            refusals.check_session(run.session, ahead, queue=queue)
+            self._sessions.enter(session, run.id)
         if run.idempotency_key is not None:
             self._by_key[key] = kept
         self._runs[run.id] = kept
@@ -96,7 +85,7 @@ class MemoryStore:
 
     async def claim(self, tenant: str, run_id: str) -> Lease | None:
         run = self._find(tenant, run_id)
-        if run.is_owned or run.info.status not in ACTIVE:
+        if self._unowned.pop(run_id, None) is None:
             return None
         run.is_owned, run.epoch = True, run.epoch + 1
         return Lease(run_id, tenant, run.epoch)
@@ -106,7 +95,7 @@ class MemoryStore:
         if run.info.session is None:
             return ()
         key = (lease.tenant, run.info.session)
-        if self._queues[key][0] is not run:
+        if self._sessions.queue(key)[0] != lease.run_id:
             return None
         self._update(run, status="running")
         return await self.history(*key)
@@ -116,9 +105,11 @@ class MemoryStore:
         run.entries.append(entry)
         if isinstance(fact, PauseOpened):
             run.pauses[fact.pause.id] = fact.pause
-            self._paused[lease.run_id] = run
+            if not run.is_cancelled:
+                self._pauses.open(lease.tenant, fact.pause)
         elif isinstance(fact, PauseAnswered):
-            run.answers[fact.pause_id] = None
+            self._pauses.close(lease.tenant, fact.pause_id)
+            run.answers.pop(fact.pause_id, None)
 
     async def settle(self, lease: Lease, last: Entry, session: SessionChange | None) -> bool:
         run, fact = self._held(lease), last.fact
@@ -129,32 +120,28 @@ class MemoryStore:
         run.is_owned = False
         self._update(run, status=fact.result.status, result=fact.result)
         if isinstance(fact, RunFinished):
-            self._paused.pop(lease.run_id, None)
+            self._close_pauses(run)
             has_key = run.info.idempotency_key is not None
             (self._finished_with_key if has_key else self._finished).append(lease.run_id)
             if run.info.session is not None:
-                self._leave_session((lease.tenant, run.info.session), run, session)
+                key = (lease.tenant, run.info.session)
+                self._sessions.leave(key, lease.run_id, session, self._clock.now())
         return True
 
     async def release(self, lease: Lease) -> None:
-        self._held(lease).is_owned = False
+        run = self._unowned[lease.run_id] = self._held(lease)
+        run.is_owned = False
 
     async def news(self, lease: Lease) -> News:
         return self._held(lease).news()
 
     async def poll(self) -> Chores:
-        now, due = self._clock.now(), []
-        for run in self._paused.values():
-            for pause in run.unanswered():
-                if pause.expires_at is not None and pause.expires_at <= now:
-                    run.answers[pause.id] = PauseAnswered(pause.id, "expired")
-                    self._wake(run)
-                elif pause.expires_at is not None:
-                    due.append(pause.expires_at - now)
-        woken = [
-            r.info for r in self._paused.values() if r.info.status in ACTIVE and not r.is_owned
-        ]
-        return Chores(woken, next_poll=min(due, default=None))
+        now = self._clock.now()
+        while (due := self._pauses.next_to_expire()) is not None and due[0] <= now:
+            _, tenant, pause = due
+            self._take_answer(self._find(tenant, pause.run_id), PauseAnswered(pause.id, "expired"))
+        unowned = [run.info for run in self._unowned.values()]
+        return Chores(unowned, next_poll=None if due is None else due[0] - now)
 
     async def get(self, tenant: str, run_id: str) -> RunInfo:
         return self._find(tenant, run_id).info
@@ -177,11 +164,11 @@ class MemoryStore:
         return list(islice((run for run in runs if session in (None, run.session)), limit))
 
     async def entries(self, tenant: str, run_id: str, after: int = 0) -> Sequence[Entry]:
-        return [entry for entry in self._find(tenant, run_id).entries if entry.sequence > after]
+        entries = self._find(tenant, run_id).entries
+        return entries[bisect_right(entries, after, key=lambda entry: entry.sequence) :]
 
     async def list_pauses(self, tenant: str, run_id: str | None = None) -> Sequence[Pause]:
-        runs = (run for run in self._paused.values() if run.info.tenant == tenant)
-        return [p for run in runs if run_id in (None, run.info.id) for p in run.unanswered()]
+        return [pause for pause in self._pauses.of(tenant) if run_id in (None, pause.run_id)]
 
     async def get_pause(self, tenant: str, run_id: str, pause_id: str) -> Pause:
         if (pause := self._find(tenant, run_id).pauses.get(pause_id)) is None:
@@ -189,24 +176,20 @@ class MemoryStore:
         return pause
 
     async def answer(self, tenant: str, run_id: str, answer: PauseAnswered) -> None:
-        run, pause = (
-            self._find(tenant, run_id),
-            await self.get_pause(tenant, run_id, answer.pause_id),
-        )
+        pause = await self.get_pause(tenant, run_id, answer.pause_id)
         has_expired = pause.expires_at is not None and pause.expires_at <= self._clock.now()
-        if has_expired or pause not in run.unanswered():
+        if has_expired or not self._take_answer(self._runs[run_id], answer):
             raise refusals.pause_closed(pause.id)
-        run.answers[pause.id] = answer
-        self._wake(run)
 
     async def request_cancel(self, tenant: str, run_id: str) -> None:
         run = self._find(tenant, run_id)
         run.is_cancelled = True
+        self._close_pauses(run)
         self._wake(run)
 
     async def history(self, tenant: str, session: str) -> Sequence[Message]:
         self._prune()
-        return tuple(self._sessions.get((tenant, session), (0, ()))[1])
+        return self._sessions.history((tenant, session))
 
     async def spend(
         self,
@@ -218,18 +201,7 @@ class MemoryStore:
         since: float,
         limits: Mapping[Resource, float],
     ) -> Resource | None:
-        spending = self._spending.setdefault(tenant, _Spending())
-        totals, buckets = spending.totals, spending.buckets
-        while buckets and buckets[0][0] <= since:
-            totals.subtract(buckets.popleft()[1])
-        for name, limit in limits.items():
-            if totals[name] >= limit:
-                return name
-        if not buckets or buckets[-1][0] != at:
-            buckets.append((at, Counter()))
-        for counter in (totals, buckets[-1][1]):
-            counter.update({resource: amount})
-        return None
+        return self._spending.spend(tenant, resource, amount, at, since, limits)
 
     async def prune(self) -> None:
         self._prune()
@@ -237,10 +209,8 @@ class MemoryStore:
     async def erase_tenant(self, tenant: str) -> None:
         for run in [run for run in self._runs.values() if run.info.tenant == tenant]:
             self._forget(run.info.id)
-        for by_session in (self._queues, self._sessions):
-            for key in [key for key in by_session if key[0] == tenant]:
-                del by_session[key]
-        self._spending.pop(tenant, None)
+        self._sessions.erase(tenant)
+        self._spending.erase(tenant)
 
     def _find(self, tenant: str, run_id: str) -> _Run:
         run = self._runs.get(run_id)
@@ -260,25 +230,21 @@ class MemoryStore:
     def _wake(self, run: _Run) -> None:
         if run.info.status == "waiting":
             self._update(run, status="running", result=None)
+            self._unowned[run.info.id] = run
 
-    def _leave_session(self, key: _Key, run: _Run, change: SessionChange | None) -> None:
-        self._queues[key].remove(run)
-        if not self._queues[key]:
-            del self._queues[key]
-        _, messages = self._sessions.pop(key, (0, []))
-        if change is not None:
-            messages[0 if change.replaces else len(messages) :] = change.messages
-        self._sessions[key] = (self._clock.now(), messages)
+    def _take_answer(self, run: _Run, answer: PauseAnswered) -> bool:
+        if was_open := self._pauses.close(run.info.tenant, answer.pause_id):
+            run.answers[answer.pause_id] = answer
+            self._wake(run)
+        return was_open
+
+    def _close_pauses(self, run: _Run) -> None:
+        for pause_id in run.pauses:
+            self._pauses.close(run.info.tenant, pause_id)
 
     def _prune(self) -> None:
         now, retention = self._clock.now(), self._policy.retention
-        while self._sessions:
-            key, (used_at, messages) = next(iter(self._sessions.items()))
-            if now - used_at < self._policy.session_ttl:
-                break
-            del self._sessions[key]
-            if key in self._queues:  # A run that holds it, even while waiting, keeps it alive.
-                self._sessions[key] = (now, messages)
+        self._sessions.prune(now, self._policy.session_ttl)
         limits = (
             (self._finished, MAX_FINISHED_RUNS),
             (self._finished_with_key, MAX_FINISHED_RUNS_WITH_KEYS),
@@ -293,5 +259,6 @@ class MemoryStore:
 
     def _forget(self, run_id: str) -> None:
         if (run := self._runs.pop(run_id, None)) is not None:
-            self._paused.pop(run_id, None)
+            self._close_pauses(run)
+            self._unowned.pop(run_id, None)
             self._by_key.pop((run.info.tenant, run.info.idempotency_key or ""), None)

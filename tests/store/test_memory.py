@@ -1,0 +1,23 @@
+"""The memory store keeps nothing that it no longer needs."""
+
+from greenroom.base.results import Pause
+from greenroom.store.memory.pauses import OpenPauses
+from greenroom.store.memory.spending import Spending
+
+
+def test_a_tenant_that_has_spent_nothing_in_the_window_is_forgotten():
+    spending = Spending()
+    for now in range(100):
+        spending.spend(f"tenant {now}", "requests", 1, now, now - 10, {})
+    assert len(spending._accounts) == 10
+    assert spending.spend("tenant 90", "requests", 1, 99, 89, {"requests": 1}) == "requests"
+
+
+def test_answered_pauses_are_not_kept_until_they_would_have_expired():
+    pauses = OpenPauses()
+    for number in range(100):
+        pauses.open("acme", Pause(str(number), "approval", "pay", {}, "a", "run", 1000 - number))
+    for number in range(2, 100):
+        assert pauses.close("acme", str(number))
+    assert len(pauses._expiries) <= 4
+    assert pauses.next_to_expire()[0] == 999
