@@ -1,5 +1,6 @@
 """Taking up runs that are in a store. Ctrl-C hands them back, since they may be another's."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -17,7 +18,7 @@ from greenroom import (
     RunError,
     RunResult,
 )
-from greenroom.cli.endpoint import require_endpoint
+from greenroom.cli.endpoint import is_configured, require_endpoint
 from greenroom.cli.following import Follower, conclude, exit_status, report
 from greenroom.cli.host import DEFAULT_TENANT, Host, hosting
 from greenroom.cli.options import HostOptions
@@ -29,12 +30,12 @@ Answer = str | Approve | Deny
 
 
 @contextmanager
-def stored_host(options: HostOptions) -> Iterator[Host]:
+def stored_host(options: HostOptions, *, needs_model: bool = True) -> Iterator[Host]:
     existing_store(options.store)
-    require_endpoint(options)
-    if not options.model:  # Found out any later, it would fail the run for good.
+    if needs_model and not _has_model(options):
+        require_endpoint(options)
         raise InvalidInput("no model is named: set GREENROOM_MODEL, or pass --model")
-    with hosting(options) as host:
+    with hosting(options, needs_model=needs_model) as host:
         try:
             yield host
         except KeyboardInterrupt:
@@ -100,7 +101,25 @@ def answer_one(
             put_to_the_user(host, run, _only(pauses, pause_id or pauses[0].id))
         except EOFError:
             raise InvalidInput("no answer was given") from None
+    if not _has_model(host.options):
+        _leave_to_another(host, run, as_json=as_json)
     conclude(host, run, _finish(run, follower), as_json=as_json)
+
+
+def _has_model(options: HostOptions) -> bool:
+    return is_configured(options) and bool(options.model)
+
+
+def _leave_to_another(host: Host, run: Run[Any], *, as_json: bool) -> NoReturn:
+    tenant = [] if run.tenant == DEFAULT_TENANT else ["--tenant", run.tenant]
+    note(
+        "The answer is recorded, but no model is set here. A runtime on this store will continue "
+        "the run. Or set OPENAI_BASE_URL or OPENAI_API_KEY, and GREENROOM_MODEL, and with the "
+        f"run's options: {shlex.join(['greenroom', 'resume', run.id, *tenant])}"
+    )
+    if as_json:
+        write_json({"run_id": run.id, "status": host.blocking.wait(run.info()).status})
+    raise typer.Exit
 
 
 def _find(host: Host, run_id: str, tenant: str | None) -> Run[Any]:
@@ -109,7 +128,12 @@ def _find(host: Host, run_id: str, tenant: str | None) -> Run[Any]:
 
 
 def _continue(host: Host, run: Run[Any]) -> RunResult[Any]:
-    host.adopt(run)
+    info = host.adopt(run)
+    if info.status == "queued":
+        for ahead in host.blocking.list_runs(
+            tenant=run.tenant, session=info.session, status="waiting"
+        ):
+            return _left(run, f"run {run.id} is queued behind {ahead.id}, which waits for a person")
     past = host.blocking.wait(run.entries())
     return _finish(run, Follower(host, run, asks=is_interactive(), past=past))
 
@@ -118,8 +142,12 @@ def _finish(run: Run[Any], follower: Follower) -> RunResult[Any]:
     try:
         return follower.finish()
     except Refused as lack:
-        advice = f"{lack}. It stays in the store: resume it with the options it was started with"
-        return RunResult(run.id, "failed", error=RunError("interrupted", advice, retryable=True))
+        advice = "It stays in the store: resume it with the options it was started with"
+        return _left(run, f"{lack}. {advice}")
+
+
+def _left(run: Run[Any], why: str) -> RunResult[Any]:
+    return RunResult(run.id, "failed", error=RunError("interrupted", why, retryable=True))
 
 
 def _only(pauses: Sequence[Pause], wanted: str | None) -> Pause:

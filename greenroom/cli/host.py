@@ -145,10 +145,11 @@ class Host:
 
 
 @contextmanager
-def hosting(options: HostOptions) -> Iterator[Host]:
+def hosting(options: HostOptions, *, needs_model: bool = True) -> Iterator[Host]:
     """Leaving hands unfinished runs back to the store, and so does SIGTERM."""
     configure_logging(verbose=options.verbose)
-    require_endpoint(options)
+    if needs_model:
+        require_endpoint(options)
     with ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _leave))
         yield Host(options, stack)

@@ -66,9 +66,9 @@ def answer(
     request: RequestOptions,
     as_json: AsJson = False,
 ) -> None:
-    """Answer a waiting run, and continue it. With no answer given, it asks."""
+    """Answer a waiting run, and continue it if a model is set. With no answer given, it asks."""
     from greenroom.cli.continuing import answer_one, chosen_answer, stored_host
 
     given = chosen_answer(text, approve=approve, arguments=arguments, deny=deny)
-    with stored_host(options) as host:
+    with stored_host(options, needs_model=False) as host:
         answer_one(host, run_id, request.tenant, given, pause_id=pause, by=by, as_json=as_json)

@@ -6,6 +6,7 @@ import pytest
 from greenroom import BlockingRuntime, Definition, tool
 from greenroom.cli.folders import lasting_artifacts
 from greenroom.testing import ScriptedModel, call, stall
+from tests.store.conftest import location  # noqa: F401
 
 ASK = call("ask_user_question", question="Which year?")
 
@@ -15,9 +16,9 @@ def repeat(request):
 
 
 @pytest.fixture(autouse=True)
-def store(project, monkeypatch):
-    monkeypatch.setenv("GREENROOM_STORE", path := str(project / "runs.db"))
-    return path
+def store(project, location, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("GREENROOM_STORE", location)
+    return location
 
 
 @pytest.fixture
@@ -84,13 +85,38 @@ def test_with_no_model_a_waiting_run_can_be_cancelled_but_not_spoilt(
     run_id = waiting("boss", "Hi", "--tenant", "acme")["run_id"]
     for variable in ("GREENROOM_MODEL", "OPENAI_BASE_URL"):
         monkeypatch.delenv(variable)
-        assert "GREENROOM_MODEL" in greenroom("answer", run_id, "2031", "--tenant", "acme").err
+        assert "GREENROOM_MODEL" in greenroom("resume", run_id, "--tenant", "acme").err
     assert greenroom("runs", "list").out == ""
     assert f"{run_id}  waiting" in greenroom("runs", "list", "--tenant", "acme").out
     assert greenroom("cancel", run_id).status == 2
     assert greenroom("cancel", run_id, "--tenant", "acme").status == 0
     (listed,) = json.loads(greenroom("runs", "list", "--tenant", "acme", "--json").out)
     assert listed["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("unset", [["GREENROOM_MODEL"], ["OPENAI_BASE_URL", "OPENAI_API_KEY"]])
+def test_with_no_model_an_answer_is_recorded_for_a_later_resume(
+    greenroom, endpoint, waiting, monkeypatch, unset
+):
+    endpoint([ASK, repeat])
+    run_id = waiting("boss", "Hi", "--tenant", "a b")["run_id"]
+    with monkeypatch.context() as bare:
+        for variable in unset:
+            bare.delenv(variable, raising=False)
+        ended = greenroom("answer", run_id, "2031", "--tenant", "a b", "--json")
+    assert (ended.status, json.loads(ended.out)) == (0, {"run_id": run_id, "status": "running"})
+    assert f"greenroom resume {run_id} --tenant 'a b'" in ended.err
+    assert greenroom("resume", run_id, "--tenant", "a b").out == "2031\n"
+
+
+def test_resume_does_not_wait_behind_a_run_that_waits_for_a_person(greenroom, endpoint, store):
+    asker = Definition(name="asker", tools=["ask_user_question"])
+    with BlockingRuntime(model=ScriptedModel([stall("Hm")]), store=store) as rt:
+        first, second = (rt.start(asker, "Hi", session="s").id for _ in range(2))
+    endpoint([ASK, "One.", "Two."])
+    assert f"{second} is queued behind {first}" in greenroom("resume").err
+    assert greenroom("answer", first, "2031").out == "One.\n"
+    assert greenroom("resume").out == "Two.\n"
 
 
 def test_only_resume_picks_up_interrupted_runs(greenroom, endpoint, store):
@@ -136,7 +162,8 @@ def test_a_mistyped_store_is_not_created(greenroom):
     assert (ended.status, Path("rnus.db").exists()) == (2, False)
 
 
-def test_every_spelling_of_a_store_has_the_same_artifacts(store):
+def test_every_spelling_of_a_store_has_the_same_artifacts(project):
+    store = str(project / "runs.db")
     assert len({*map(lasting_artifacts, (store, "runs.db", f"sqlite:///{store}"))}) == 1
     folder = lasting_artifacts("postgresql://me:secret@db/runs")
     assert folder == lasting_artifacts("postgresql://you@db/runs?password=secret")
