@@ -1,11 +1,12 @@
 """The background work: renewing leases, passing on cancels, and picking up orphaned runs."""
 
+import asyncio
 from contextlib import suppress
 
 from greenroom.base.errors import NotFound, StoreError
 from greenroom.base.log import log_error, logger
 from greenroom.runtime.runs import KEEPER, Runs
-from greenroom.store.records import LeaseLost
+from greenroom.store.records import LeaseLost, RunInfo
 
 _CLAIMS_PER_POLL = 50  # So that a backlog neither delays renewal nor all lands on one process.
 _SECONDS_AFTER_A_FAILURE = 1.0
@@ -42,12 +43,20 @@ async def _do_chores(runs: Runs, failed_at: dict[str, float]) -> float | None:
     claimed, now = 0, runs.system.clock.now()
     for run_id in [id for id, at in failed_at.items() if now - at >= _SECONDS_BETWEEN_ATTEMPTS]:
         del failed_at[run_id]
-    for info in [info for info in wanted if info.id not in failed_at]:
-        try:
-            claimed += await runs.claim(info) is not None
-        except (StoreError, NotFound) as error:  # One unreadable run must not hold up the rest.
-            logger(tenant=info.tenant, run=info.id).warning("not resumed", error=str(error))
-            failed_at[info.id] = now
+    wanted = [info for info in wanted if info.id not in failed_at]
+    while wanted:
+        # Together, or each would queue anew behind the reads of all who wait for these runs.
+        some, wanted = wanted[: _CLAIMS_PER_POLL - claimed], wanted[_CLAIMS_PER_POLL - claimed :]
+        claimed += sum(await asyncio.gather(*(_claim(runs, info, failed_at) for info in some)))
         if claimed == _CLAIMS_PER_POLL:
             return runs.store.poll_interval or 0.0
     return chores.next_poll
+
+
+async def _claim(runs: Runs, info: RunInfo, failed_at: dict[str, float]) -> bool:
+    try:
+        return await runs.claim(info) is not None
+    except (StoreError, NotFound) as error:  # One unreadable run must not hold up the rest.
+        logger(tenant=info.tenant, run=info.id).warning("not resumed", error=str(error))
+        failed_at[info.id] = runs.system.clock.now()
+        return False
