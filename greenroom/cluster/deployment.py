@@ -76,8 +76,9 @@ class Deployment:
 
     async def hand_back(self, fleet: Fleet, clock: Clock) -> None:
         """Close the shards' runtimes. What they hold after the deadline is freed by its lease."""
+        seconds = _SECONDS_TO_HAND_BACK + self.options.get("shutdown_grace", 0)
         with suppress(TimeoutError):
-            async with clock.timeout(_SECONDS_TO_HAND_BACK):
+            async with clock.timeout(seconds):
                 await fleet.on_each("close")
 
     def kill(self) -> None:

@@ -3,19 +3,24 @@
 import asyncio
 import os
 import signal
+import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import httpx
 import psycopg
 import pytest
 from pydantic import BaseModel
 
 from greenroom import Conflict, InvalidInput, Refused, facts
 from greenroom.cluster import ClusterRuntime
+from greenroom.testing import ScriptedModel
 from tests.cluster.nodes import NODE, ray_cluster
 from tests.cluster.team import TEAM, Adder, until_alive
 from tests.postgres import free_port
+
+pytestmark = pytest.mark.timeout(300)
 
 KEY = "sk-a-key-that-must-stay-out-of-logs"
 
@@ -129,6 +134,45 @@ async def test_mistakes_are_named(connect, postgres_url):
         await connect(actor_options={"cpus": 1}).open()
     with pytest.raises(Refused, match="there is no Ray cluster"):
         await ClusterRuntime(f"127.0.0.1:{free_port()}", store=postgres_url).open()
+
+
+async def test_serve_does_its_runs_and_turns_on_the_cluster(
+    cluster, postgres_url, server, tmp_path
+):
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/talker.md").write_text(
+        "---\nname: talker\ndescription: Talks.\n---\nYou talk."
+    )
+    server.model = ScriptedModel(lambda _: "Hello there.")
+    options = ["--ray", cluster.address, "--store", postgres_url, "--agents", "agents", "--demo"]
+    environment = {**os.environ, **server.environment, "OPENAI_API_KEY": KEY}
+    process = await asyncio.create_subprocess_exec(
+        *[sys.executable, "-m", "greenroom", "serve", "--port", "0", *options],
+        cwd=tmp_path,
+        env=environment,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    try:
+        said = ""
+        while "Serving on" not in (line := (await process.stderr.readline()).decode()):
+            assert line, said
+            said += line
+        base = f"{line.split()[-1]}/api/organizations/default"
+        async with httpx.AsyncClient(base_url=base, trust_env=False, timeout=60) as api:
+            run = (await api.post("runs", json={"agent": "talker", "prompt": "Hi"})).json()
+            events = (await api.get(f"runs/{run['id']}/events")).text
+            assert "run.finished" in events
+            assert "Hello there." in events
+            answer = await api.post("ai/orchestrate", json={"message": "Who is overloaded?"})
+            assert "Hello there." in answer.text
+            assert (await api.get("pool")).json()["total"] == 20
+        with psycopg.connect(postgres_url) as database:
+            first = database.execute("SELECT idempotency_key FROM greenroom_runs ORDER BY number")
+            assert first.fetchone()[0].startswith("cluster_")
+    finally:
+        process.terminate()
+        await process.communicate()
+    assert process.returncode == 0
 
 
 def test_no_key_reaches_rays_logs(cluster, postgres_cluster):
