@@ -20,6 +20,9 @@ class ServeOptions:
     a2a: Annotated[
         str | None, Option("--a2a", metavar="AGENT", help="Also serve this agent over A2A.")
     ] = None
+    a2a_deduplicate: Annotated[
+        bool, Option("--a2a-deduplicate", help="Give a retried A2A message its earlier task.")
+    ] = False
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Do the runs on this Ray cluster, as HOST:PORT.")
     ] = None

@@ -126,7 +126,8 @@ def _app(
         from greenroom.a2a import create_a2a_router
 
         runtime, access = orchestrator.runtime, app.state.access
-        app.include_router(create_a2a_router(runtime, server.a2a, auth=access, **shared))
+        options = {**shared, "auth": access, "deduplicate": server.a2a_deduplicate}
+        app.include_router(create_a2a_router(runtime, server.a2a, **options))
     return app
 
 

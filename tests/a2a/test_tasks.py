@@ -184,14 +184,14 @@ async def test_a_context_is_a_session_that_nobody_else_shares(peer):
 
 
 async def test_a_repeated_message_gives_one_run(peer):
-    async with runtime(echo) as rt, ours(rt) as url, peer(url) as client:
+    async with runtime(echo) as rt, ours(rt, deduplicate=True) as url, peer(url) as client:
         tasks = await asyncio.gather(*(client.send("Where?", id="m1") for _ in range(3)))
         assert len({each.id for each in tasks}) == len(await rt.list_runs(tenant="acme")) == 1
         assert text((await client.send("When?", id="m1")).artifacts[0]) == "When?"
 
 
 async def test_without_deduplication_every_message_is_a_task():
-    async with runtime(echo) as rt, ours(rt, deduplicate=False) as url, support.peer(url) as client:
+    async with runtime(echo) as rt, ours(rt) as url, support.peer(url) as client:
         assert (await client.send("Hi", id="m1")).id != (await client.send("Hi", id="m1")).id
 
 

@@ -54,7 +54,7 @@ def create_a2a_router(
     limits: Limits | None = None,
     public_url: str | None = None,
     security_schemes: Mapping[str, SecurityScheme] | None = None,
-    deduplicate: bool = True,
+    deduplicate: bool = False,
 ) -> APIRouter:
     """Serve a registered agent at `/a2a`, with its card at `/.well-known/agent-card.json`.
 
