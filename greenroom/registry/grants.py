@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from greenroom.registry.definition import Definition
-from greenroom.registry.tool_lists import Permission, tool_list, words
-from greenroom.registry.tool_names import TASK, matching, our_names
+from greenroom.registry.tool_lists import Permission, tool_list, without_exceptions, words
+from greenroom.registry.tool_names import TASK, matching, mentioned, our_names
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,18 +33,20 @@ def grant(definition: Definition, available: Collection[str], *, is_child: bool)
     # The more particular rule wins, wherever it was written.
     rules = sorted(definition.permissions, key=lambda rule: (rule.tool != "*", rule.is_scoped))
     task_rules = tuple(rule for rule in rules if _is_task(rule.tool) or rule.tool == "*")
-    chosen, missing, delegates = _chosen(definition, available)
+    wanted, unwanted = without_exceptions(definition.tools or ())
+    chosen, missing, delegates = _chosen(definition, wanted, available)
     if definition.tools is None and any(r.tool != "*" and r.effect == "allow" for r in task_rules):
         delegates.append("*")
     if is_child and not delegates:
         chosen.discard(TASK)
 
     barred: list[str] = []
-    for name, scope in _parts(definition.disallowed_tools):
+    for name, scope in _parts([*definition.disallowed_tools, *unwanted]):
         if scope and _is_task(name):
             barred += tool_list(scope)
         else:
-            chosen.difference_update(matching(name, available, denying=True))
+            for each in (name, *mentioned(name)):
+                chosen.difference_update(matching(each, available, denying=True))
     if rules:
         chosen -= _denied(rules, available) - {TASK}
         general = [rule.effect for rule in task_rules if not rule.is_scoped]
@@ -57,7 +59,7 @@ def grant(definition: Definition, available: Collection[str], *, is_child: bool)
 
 
 def _chosen(
-    definition: Definition, available: Collection[str]
+    definition: Definition, wanted: Iterable[str], available: Collection[str]
 ) -> tuple[set[str], list[str], list[str]]:
     """The tools asked for, the entries that gave none, and the agents named as delegates."""
     if definition.tools is None:
@@ -65,7 +67,7 @@ def _chosen(
     chosen = {name for name in definition.implied_tools if name in available}
     missing: list[str] = []
     delegates: list[str] = []
-    for entry in definition.tools:
+    for entry in wanted:
         found: list[str] = []
         for name, scope in _granting_parts(entry):
             if _is_task(name):
@@ -81,7 +83,7 @@ def _chosen(
 
 
 def _granting_parts(entry: str) -> list[tuple[str, str | None]]:
-    if entry.lower() in ("all", "all tools"):
+    if entry.lower() in ("all", "all tools", "everything", "inherit"):
         return [("*", None)]
     parts = list(_parts([entry]))
     # `Read Grep` is a list, but `no Bash` is prose, and must grant nothing.

@@ -11,6 +11,11 @@ _MEANINGS: Mapping[str, str] = FrozenDict(
     tools="tools",
     allowedtools="allowed_tools",
     disallowedtools="disallowed_tools",
+    disallowedtool="disallowed_tools",
+    deniedtools="disallowed_tools",
+    blockedtools="disallowed_tools",
+    excludetools="disallowed_tools",
+    readonly="read_only",
     permission="permissions",
     permissions="permissions",
     permissionmode="permission_mode",
@@ -30,6 +35,8 @@ TOOL_LISTS = frozenset({"tools", "allowed_tools", "disallowed_tools", "agents"})
 STRUCTURED = frozenset({"permissions", "block"})
 RESTRICTING = frozenset({"tools", "allowed_tools", "disallowed_tools", "permissions"})
 """Overlooking one of these would give an agent more than its author meant to."""
+MODES = frozenset({"permission_mode", "read_only"})
+"""Single words that may withhold tools."""
 
 
 def known_key(key: str) -> str | None:

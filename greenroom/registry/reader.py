@@ -26,6 +26,7 @@ _NEVER_AN_AGENT = re.compile(
 _SUFFIX = re.compile(r"(\.agent|\.chatmode)?\.(md|markdown)$", re.IGNORECASE)
 _BLOCK_KEYS = ("schema", "channels", "signals", "agent_module", "budget", "settings")
 _YES = ("true", "yes", "on", "allow", "1")
+_READ_ONLY = (("permission_mode", "plan"), *(("read_only", word) for word in _YES))
 _NO = ("false", "no", "off", "deny", "0")
 
 
@@ -135,6 +136,8 @@ class _Draft:
             self._fields[meaning] = _flattened(value)
         elif meaning == "max_turns" and isinstance(value, list | dict):
             return False  # `steps` may also be an outline of the work.
+        elif meaning == "model" and isinstance(value, dict):
+            raise InvalidInput("expected a name such as sonnet, or a list of names")
         elif meaning in ("name", "description", "model", "max_turns", "temperature"):
             if value not in (None, ""):
                 self._fields[meaning] = value.strip() if isinstance(value, str) else value
@@ -156,7 +159,7 @@ class _Draft:
         elif meaning == "agents" and isinstance(value, str | list):
             self._rules.append(Permission("task", "deny"))
             self._rules += [Permission("task", "allow", name) for name in _names(value)]
-        elif meaning == "permission_mode" and value == "plan":
+        elif (meaning, str(value).lower()) in _READ_ONLY:
             self._denied += ["Write", "Edit", "Bash"]
         else:
             return False
@@ -166,7 +169,9 @@ class _Draft:
         on = [name for name, value in switches.items() if str(value).lower() in _YES]
         off = [name for name in switches if name not in on]
         # `"*": false` is the default that the true keys override, and `edit` leaves `write` be.
-        off = [name for name in off if not any(fnmatchcase(each, name) for each in on)]
+        if not any("*" in name for name in on):
+            off = [name for name in off if not any(fnmatchcase(each, name) for each in on)]
+        off = [name for name in off if name != "*" or not on]
         self._denied += ["Edit" if name == "edit" and "write" in on else name for name in off]
         self._fields["tools"] = on
         if switches and all(str(value).lower() in _NO for value in switches.values()):
@@ -190,8 +195,21 @@ def _names(value: Any) -> tuple[str, ...]:
     if value is None or isinstance(value, bool):
         return ("*",) if value else ()
     if isinstance(value, list):
-        return tool_list([_flattened(entry) for entry in value if entry is not None])
+        return tool_list([_listed_tool(entry) for entry in value if entry is not None])
     return tool_list(value)
+
+
+def _listed_tool(entry: Any) -> str:
+    """What follows `- Read:` is about that tool, and must not be taken for more names."""
+    if not isinstance(entry, dict) or not entry or "(" in next(iter(entry)):
+        return _flattened(entry)
+    if isinstance(entry.get("name"), str) and entry.keys() <= {"name", "description", "type"}:
+        return str(entry["name"])
+    name, remark = next(iter(entry.items()))
+    word = str(remark).lower()
+    if word in _YES + _NO:
+        return f"{'!' * (word in _NO)}{name}"
+    return f"{name}({re.sub(r'[()]', '', _flattened(remark))})"
 
 
 def _flattened(value: Any) -> str:

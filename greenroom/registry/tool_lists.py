@@ -1,14 +1,17 @@
 """Lists of tools as people write them, and OpenCode's permission rules."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from greenroom.base.errors import InvalidInput
 
 # A scope in brackets may hold commas. One that is never closed runs to the end, and stays a scope.
-_ENTRY = re.compile(r"(?:[^,;\n()]|\((?:[^()]|\([^()]*+\))*+\)|\(.*+|\))++", re.DOTALL)
+_ENTRY = re.compile(r"(?:[^,;|\uff0c\u3001\n()]|\((?:[^()]|\([^()]*+\))*+\)|\(.*+|\))++", re.DOTALL)
+_EXCEPTION = re.compile(
+    r"^[!-]|(?:^|\s)(?:except|excluding|but|without|never|not?)\s", re.IGNORECASE
+)
 _WORD = re.compile(r"(?:[^\s(]|\s*+\(.*?\)(?=\s|$))++", re.DOTALL)
 _QUOTES = " \t\r\n\"'`“”‘’"  # noqa: RUF001
 _EVERYTHING = ("*", "**", "**/*")
@@ -44,6 +47,23 @@ def tool_list(written: Any) -> tuple[str, ...]:
     return tool_list(", ".join(entry for entry in written))
 
 
+def without_exceptions(entries: Iterable[str]) -> tuple[list[str], list[str]]:
+    """What a list asks for, and what it takes back, as in `*, !Bash` or `all but Edit, Write`."""
+    wanted: list[str] = []
+    unwanted: list[str] = []
+    is_past_a_word = False
+    for entry in entries:
+        if is_past_a_word:
+            unwanted.append(entry)
+        elif found := _EXCEPTION.search(entry.partition("(")[0]):
+            wanted += [entry[: found.start()]] if found.start() else []
+            unwanted.append(entry[found.end() :])
+            is_past_a_word = found[0] not in "!-"
+        else:
+            wanted.append(entry)
+    return wanted, unwanted
+
+
 def words(entry: str) -> list[str]:
     """Split an entry such as `Read Bash(git log)`, where spaces stand for commas."""
     return _WORD.findall(entry) if " " in entry and len(entry) < 1000 else [entry]
@@ -75,6 +95,8 @@ def _listed_rule(rule: Any) -> Any:
     if isinstance(rule, Mapping) and "action" in rule:
         scope = str(rule.get("resource", "*"))
         return Permission(str(rule["action"]), _effect(rule.get("effect")), scope)
+    if isinstance(rule, str):
+        raise InvalidInput(f"expected a map such as {{bash: deny}}, not a list with {rule!r:.60}")
     return rule
 
 

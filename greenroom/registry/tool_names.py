@@ -43,6 +43,7 @@ _STAND_INS = _table(
     }
 )
 _VS_CODE_SETS = frozenset({"agent", "edit", "execute", "read", "runcommands", "search", "vscode"})
+_MENTION = re.compile(rf"\b(?:{'|'.join(WORKSPACE_TOOLS)}|Task|Agent)\b")
 _NOT_IN_A_NAME = re.compile(r"[^a-z0-9_*?/-]")
 
 
@@ -55,6 +56,11 @@ def our_names(written: str, *, denying: bool = False) -> tuple[str, ...]:
     if slash and group in _VS_CODE_SETS:
         key = group if member == "*" else member
     return _SYNONYMS.get(key) or (() if denying else _STAND_INS.get(key, ()))
+
+
+def mentioned(text: str) -> list[str]:
+    """The built-in tools among punctuation, as in `Write/Edit` or `"Bash".`"""
+    return _MENTION.findall(text)
 
 
 def matching(written: str, available: Collection[str], *, denying: bool = False) -> list[str]:

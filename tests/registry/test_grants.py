@@ -33,6 +33,24 @@ def test_a_definition_gets_what_it_names_less_what_it_forbids(front_matter, tool
     assert granted(front_matter).tools == tuple(tools.split())
 
 
+@pytest.mark.parametrize(
+    "front_matter",
+    [
+        "tools: All tools except Bash, Write",
+        "tools: all, but not Write or Bash",
+        "tools: ['*', '!Bash', -Write]",
+        "tools:\n- '*'\n- bash: false\n- write: false",
+        "tools: {'*': true, 'Ba*': false, Basket: true, write: false}",
+        "disallowedTools: Write/Bash.",
+        "disallowedTools: Write\uff0cbash",
+        'disallowedTools: "Write" "Bash"',
+        "disallowedTools:\n  -Write\n  -Bash",
+    ],
+)
+def test_a_tool_that_is_taken_back_in_any_words_is_withheld(front_matter):
+    assert set(AVAILABLE) - set(granted(front_matter).tools) == {"Write", "Bash"}
+
+
 def test_tools_that_are_lacking_are_reported_and_the_rest_given():
     given = granted("tools: Read, WebFetch, Bash(ls)")
 

@@ -81,6 +81,12 @@ def test_a_definition_comes_back_from_json_unchanged(front_matter):
         ("E.g.\n<example>\nname: tug\n</example>", "E.g.\n<example>\nname: tug\n</example>"),
         ("Say:\nuser: hi\nagent: ok", "Say:\nuser: hi\nagent: ok"),
         ("2024", "2024"),
+        ("\n  Handles berth #4: only", "Handles berth #4: only"),
+        ("#1 in the harbour", "#1 in the harbour"),
+        ("[What it does]", "[What it does]"),
+        ("Say:\nSteps: board, then steer", "Say:\nSteps: board, then steer"),
+        ("Say:\nuser: hi\nreason: dusk\nThen stop", "Say:\nuser: hi\nreason: dusk\nThen stop"),
+        ("<example>\nmodel: a ship\n</example>", "<example>\nmodel: a ship\n</example>"),
     ],
 )  # fmt: skip
 def test_a_description_is_read_whole_and_the_keys_after_it_survive(written, description):
@@ -141,6 +147,15 @@ def test_omitted_tools_are_told_from_none():
         "description: Helps\ntools: 7",
         "description: Helps\nallowed-tools: Read",
         "description: Helps\ndisallowedTools: [Bash",
+        "description: Helps\ntool: Read",
+        "description: Helps\ntools Read",
+        "description: Helps\nallowed tools: Read",
+        "description: Helps\ntools: Read, Bash\ndisallowed tools: Bash",
+        "description: Helps\ntools: Read, Bash\ndeniedTools: Bash",
+        "description: Helps\ntools:\n- Read: to look, Write, never",
+        "description: Helps\ntools:\n- name: Read\n  description: unlike Edit, Bash, it looks",
+        "description: Helps\n permissionMode: Plan\ntools: Read, Write",
+        "description: Helps\nreadonly: true\ntools: Read, Write",
     ],
 )
 def test_a_parse_problem_never_widens_the_tools(front_matter):
