@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -29,3 +30,27 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     threading.Thread(target=copy_context().run, args=(run,), name="greenroom", daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+@contextmanager
+def interrupting(
+    cancelled: threading.Event | None, interrupt: Callable[[], object]
+) -> Iterator[None]:
+    """Once `cancelled` is set, call `interrupt` until the block ends.
+
+    Once would not do: an engine forgets an interrupt that comes between two statements.
+    """
+    ended = threading.Event()
+
+    def watch() -> None:
+        while cancelled is not None and not ended.wait(0.05):
+            if cancelled.is_set():
+                interrupt()
+
+    watcher = threading.Thread(target=watch, name="greenroom-watcher", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()

@@ -76,3 +76,21 @@ def test_a_stored_result_is_whole_although_the_model_sees_its_start(store):
     assert text.endswith("rows are shown.")
     assert len(text) < 9_000
     assert Rows.load(store, ACME, "result-1").rows == rows
+
+
+@pytest.mark.parametrize(("retention", "expired"), [(10_000, True), (None, False)])
+async def test_a_session_expires_when_unused_and_the_hosts_files_never_do(
+    tmp_path, clock, retention, expired
+):
+    store = ArtifactStore(tmp_path, retention=retention, clock=clock)
+    (tmp_path / "mine/old").mkdir(parents=True)
+    idle = store.save(Scope("acme", "idle"), "a.csv", b"1")
+    used = store.save(Scope("acme", "used"), "a.csv", b"1")
+    await clock.advance(9_000)
+    store.get(Scope("acme", "used"), "a.csv")
+    await clock.advance(1_000)
+
+    store.save(Scope("globex", "new"), "a.csv", b"1")
+
+    assert (idle.path.exists(), used.path.exists()) == (not expired, True)
+    assert (tmp_path / "mine/old").exists()

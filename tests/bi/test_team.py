@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
@@ -196,6 +197,72 @@ async def test_the_deadline_and_cancel_end_the_query_itself(url, clock, ending):
         result = await running.result()
     assert result.status == ("completed" if ending == "deadline" else "cancelled")
     assert await asyncio.to_thread(ended.wait, 60)
+
+
+@pytest.mark.parametrize("ending", ["deadline", "cancel"])
+async def test_a_spreadsheet_query_ends_as_a_database_query_does(ending, store, clock, monkeypatch):
+    started, ended, query = threading.Event(), threading.Event(), Database.query
+
+    def watched(*arguments):
+        started.set()
+        try:
+            return query(*arguments)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(Database, "query", watched)
+    store.save(SCOPE, "sales.csv", b"a,b\nx,1\n")
+    model = ScriptedModel([call("artifact_reader", sql=ENDLESS), repeat])
+    async with Runtime(model=model, clock=clock) as rt:
+        BiTeam(artifacts=store, query_timeout=5).install(rt)
+        running = await rt.start("excel-analyst", "Count for ever", tenant="acme", session="s1")
+        assert await asyncio.to_thread(started.wait, 60)
+        await (clock.advance(5) if ending == "deadline" else running.cancel())
+        result = await running.result()
+    assert "limit of 5 s" in result.output if ending == "deadline" else result.status == "cancelled"
+    assert await asyncio.to_thread(ended.wait, 60)
+
+
+async def test_the_teams_work_does_not_wait_for_the_loops_thread_pool(shop, store):
+    store.save(SCOPE, "sales.csv", b"a,b\nx,1\n")
+    asyncio.get_running_loop().set_default_executor(pool := ThreadPoolExecutor())
+    pool.shutdown()
+    team = BiTeam(database=shop, artifacts=store)
+    for agent, name in [("sql-analyst", "sql_execute"), ("excel-analyst", "artifact_reader")]:
+        model = ScriptedModel([call(name, sql="SELECT 6 * 7"), repeat])
+        assert "[42]" in (await run(team, model, agent)).output
+
+
+async def test_erasing_a_tenant_deletes_its_artifacts_and_caches_and_no_others(store):
+    store.save(SCOPE, "sales.csv", b"a,b\nx,1\n")
+    store.save(Scope("globex", "s1"), "other.csv", b"a,b\nx,1\n")
+    model = ScriptedModel([call("artifact_reader", sql="FROM sales"), "Done"])
+    async with Runtime(model=model) as rt:
+        BiTeam(artifacts=lambda scope: store).install(rt)
+        await rt.run("excel-analyst", "Read", tenant="acme", session="s1")
+        assert any(store.folder.rglob("*.duckdb"))
+        await rt.erase_tenant("acme")
+    left = {path.name for path in store.folder.rglob("*") if path.is_file()}
+    assert left == {"other.csv", "record.json", ".swept"}
+
+
+async def test_a_query_that_ends_after_its_tenant_was_erased_saves_nothing(shop, store):
+    started, threads = threading.Event(), []
+
+    class Late(Database):
+        def query(self, sql, cancelled=None):
+            threads.append(threading.current_thread())
+            started.set()
+            assert cancelled.wait(60)
+            return super().query(sql)
+
+    async with Runtime(model=ScriptedModel([call("sql_execute", sql="SELECT 1")])) as rt:
+        BiTeam(database=Late(shop), artifacts=store).install(rt)
+        await rt.start("sql-analyst", "Count", tenant="acme", session="s1")
+        assert await asyncio.to_thread(started.wait, 60)
+        await rt.erase_tenant("acme")
+        await asyncio.to_thread(threads[0].join)
+    assert store.of_session(SCOPE) == []
 
 
 def test_a_wrong_setting_fails_when_the_team_is_made(tmp_path):

@@ -18,7 +18,8 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
-from greenroom import InvalidInput, LimitReached, NotFound, Scope
+from greenroom import Clock, InvalidInput, LimitReached, NotFound, Scope
+from greenroom.teams.bi import expiry
 
 ArtifactKind = Literal["attachment", "result", "chart", "export"]
 
@@ -52,7 +53,10 @@ class Artifact:
 
 
 class ArtifactStore:
-    """Keeps artifacts in a folder, which several processes may share. Its methods block."""
+    """Keeps artifacts in a folder, which several processes may share. Its methods block.
+
+    A session's files expire together, `retention` seconds after one was last saved or fetched.
+    """
 
     def __init__(
         self,
@@ -61,11 +65,17 @@ class ArtifactStore:
         max_file_bytes: int = 256 << 20,
         max_session_bytes: int = 1 << 30,
         max_session_files: int = 1000,
+        retention: float | None = 30 * 24 * 3600,
+        clock: Clock | None = None,
     ) -> None:
+        if retention is not None and not retention > 0:
+            raise InvalidInput(f"retention is seconds above 0, or None, not {retention}")
         self.folder = Path(folder).expanduser().absolute()
         self.max_file_bytes = max_file_bytes
         self.max_session_bytes = max_session_bytes
         self.max_session_files = max_session_files
+        self.retention = retention
+        self._clock = clock or Clock()
 
     def attach(self, scope: Scope, path: str | os.PathLike[str]) -> Artifact:
         """Copy a file of the host's into the session."""
@@ -92,14 +102,20 @@ class ArtifactStore:
             position = self._check_room(session)
             record = {"kind": kind, "run_id": scope.run_id, "position": position}
             (draft / _RECORD).write_text(json.dumps(record))
-            return _publish(draft, file, kind)
+            artifact = _publish(draft, file, kind)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+            expiry.mark_used(session, self._clock.now())
+        if expiry.claim_sweep(self.folder, self._clock.now()):
+            self.prune()
+        return artifact
 
     def get(self, scope: Scope, name: str) -> Artifact:
         """Find an artifact of this session by its name, in any letter case."""
+        session = self._session(scope)
+        expiry.mark_used(session, self._clock.now())
         try:
-            return _read(self._session(scope) / _key(_clean(name)))[1]
+            return _read(session / _key(_clean(name)))[1]
         except FileNotFoundError:
             names = ", ".join(artifact.name for artifact in self.of_session(scope)[-20:])
             raise NotFound(
@@ -108,7 +124,10 @@ class ArtifactStore:
 
     def of_session(self, scope: Scope) -> list[Artifact]:
         """The session's artifacts, oldest first."""
-        found = map(_read, self._session(scope).glob("[!.]*"))
+        found = []
+        for folder in self._session(scope).glob("[!.]*"):
+            with suppress(FileNotFoundError):  # The session has just been erased.
+                found.append(_read(folder))
         return [artifact for _, artifact in sorted(found, key=lambda pair: pair[0])]
 
     def of_run(self, scope: Scope) -> list[Artifact]:
@@ -118,8 +137,14 @@ class ArtifactStore:
     def erase(self, tenant: str, session: str | None = None) -> None:
         """Delete everything of a tenant's, or of one of its sessions."""
         whole = self.folder / _digest(tenant)
-        with suppress(FileNotFoundError):
-            shutil.rmtree(whole if session is None else self._session(Scope(tenant, session)))
+        expiry.remove(
+            whole if session is None else self._session(Scope(tenant, session)), self.folder
+        )
+
+    def prune(self) -> None:
+        """Delete the sessions that have expired. A save does so too, at most once an hour."""
+        if self.retention is not None:
+            expiry.sweep(self.folder, self._clock.now() - self.retention)
 
     def _session(self, scope: Scope) -> Path:
         if scope.session is None and scope.run_id is None:

@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from greenroom import InvalidInput, LimitReached, NotFound
-from greenroom.base.extras import needs_extra
+from greenroom import InvalidInput, LimitReached, NotFound, needs_extra
 from greenroom.teams.bi.engines.reader import Reader
 from greenroom.teams.bi.rows import MAX_BYTES, MAX_ROWS, Rows
+from greenroom.tools import interrupting
 
 MAX_SQL_CHARACTERS = 100_000
 
@@ -54,30 +54,6 @@ class Database:
     def connect(self, cancelled: threading.Event | None = None) -> Iterator[Reader]:
         with self._open(self.tables) as reader, interrupting(cancelled, reader.interrupt):
             yield reader
-
-
-@contextmanager
-def interrupting(
-    cancelled: threading.Event | None, interrupt: Callable[[], None]
-) -> Iterator[None]:
-    """Once `cancelled` is set, call `interrupt` until the block ends.
-
-    Once would not do: an engine forgets an interrupt that comes between two statements.
-    """
-    ended = threading.Event()
-
-    def watch() -> None:
-        while cancelled is not None and not ended.wait(0.05):
-            if cancelled.is_set():
-                interrupt()
-
-    watcher = threading.Thread(target=watch, name="greenroom-query-watcher", daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        watcher.join()
 
 
 def _opener(url: str) -> _Opener:

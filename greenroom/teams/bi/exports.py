@@ -8,8 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from greenroom import LimitReached
-from greenroom.base.extras import needs_extra
+from greenroom import LimitReached, needs_extra
 from greenroom.teams.bi.rows import Cell, Rows, number_text
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767

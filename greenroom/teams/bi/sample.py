@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from greenroom.base.extras import needs_extra
+from greenroom import needs_extra
 
 _PLACES = ("Amberwick", "Brindlemoor", "Corvane", "Dúnmarrow", "Elderquay", "Fennhollow")
 _TRADES = ("Bakery", "Café", "Grocers", "Hotel")

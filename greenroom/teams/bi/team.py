@@ -3,16 +3,18 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from greenroom import InvalidInput, Registry, Runtime, Scope, Tool
 from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.knowledge import KnowledgeFolder
 from greenroom.teams.bi.sheets import sheet_tools
-from greenroom.teams.bi.tools import Lookup, knowledge_tools, result_tools, sql_tools
+from greenroom.teams.bi.tools import knowledge_tools, result_tools, sql_tools
+from greenroom.tools import in_thread
 
 T = TypeVar("T")
 PerScope: TypeAlias = T | Callable[[Scope], T | None] | None
@@ -45,13 +47,14 @@ class BiTeam:
         self.artifacts = _lookup(artifacts, ArtifactStore, ArtifactStore)
         indexed = lru_cache(_INDEXES_KEPT)(KnowledgeFolder)
         self._delegates = [delegates] if isinstance(delegates, str) else list(delegates)
+        self._query_timeout = query_timeout
         self._tools: list[Tool] = []
         self._agents: dict[str, Callable[[Scope], bool] | None] = {"bi-lead": None}
         if database is not None:
             self._tools += sql_tools(self.database, self.artifacts, query_timeout)
             self._agents["sql-analyst"] = lambda scope: self.database(scope) is not None
         if artifacts is not None:
-            self._tools += [*result_tools(self.artifacts), *sheet_tools(self.artifacts)]
+            self._tools += result_tools(self.artifacts)
             self._agents["excel-analyst"] = lambda scope: self.artifacts(scope) is not None
         if knowledge is not None:
             self._tools += knowledge_tools(_lookup(knowledge, KnowledgeFolder, indexed))
@@ -59,6 +62,10 @@ class BiTeam:
     def install(self, runtime: Runtime) -> None:
         """Add the tools and the agents. An agent that the host has already defined is kept."""
         runtime.add_tools(self._tools, inherited=False)
+        if "excel-analyst" in self._agents:
+            reader = sheet_tools(self.artifacts, self._query_timeout, runtime.clock)
+            runtime.add_tools(reader, inherited=False)
+            runtime.add_eraser(self._erase)
         shipped = Registry()
         shipped.load(_AGENTS)
         absent = {"kb_search", "draw_chart", "export"} - {tool.name for tool in self._tools}
@@ -71,6 +78,10 @@ class BiTeam:
                 tools += [f"task({delegate})" for delegate in self._delegates]
                 definition = replace(definition, tools=tuple(tools))
             runtime.registry.register(definition, when=when)
+
+    async def _erase(self, tenant: str) -> None:
+        if (store := self.artifacts(Scope(tenant))) is not None:
+            await in_thread(partial(store.erase, tenant))
 
 
 def _lookup(source: Any, kind: type[T], make: Callable[[Any], T]) -> Lookup[T]:

@@ -1,34 +1,26 @@
 """The tools of the SQL analyst and of the lead. They block, so each call runs in a thread."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from greenroom import (
-    InvalidInput,
-    LimitReached,
-    MissingExtra,
-    NotFound,
     Scope,
     Tool,
     ToolContext,
     ToolError,
+    needs_extra,
     tool,
 )
-from greenroom.base.extras import needs_extra
 from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.calls import Lookup, required, still_wanted, told_to_the_model
 from greenroom.teams.bi.charts.plan import ChartKind, plan_chart
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.exports import to_csv, to_xlsx
 from greenroom.teams.bi.knowledge import KnowledgeFolder
 from greenroom.teams.bi.rows import Rows
 from greenroom.teams.bi.schema import describe_table, list_tables
-
-T = TypeVar("T")
-Lookup = Callable[[Scope], T | None]
 
 _Handle = Annotated[str, Field(description="From an analyst's answer, such as result-1.")]
 
@@ -39,23 +31,23 @@ def sql_tools(
     @tool(idempotent=True, timeout=timeout)
     def schema_list(context: ToolContext[Any]) -> str:
         """List the database's tables and views."""
-        database = _required(databases(context.scope), "database")
-        with _told_to_the_model(), database.connect(context.cancelled) as reader:
+        database = required(databases(context.scope), "database")
+        with told_to_the_model(), database.connect(context.cancelled) as reader:
             return list_tables(reader)
 
     @tool(idempotent=True, timeout=timeout)
     def schema_describe(table: str, context: ToolContext[Any]) -> str:
         """Show a table's columns, keys and first rows."""
-        database = _required(databases(context.scope), "database")
-        with _told_to_the_model(), database.connect(context.cancelled) as reader:
+        database = required(databases(context.scope), "database")
+        with told_to_the_model(), database.connect(context.cancelled) as reader:
             return describe_table(reader, table)
 
     @tool(idempotent=True, timeout=timeout)
     def sql_execute(sql: str, context: ToolContext[Any]) -> str:
         """Run one SELECT statement and return its rows."""
-        database, store = _required(databases(context.scope), "database"), stores(context.scope)
-        with _told_to_the_model():
-            return database.query(sql, context.cancelled).publish(store, context.scope)
+        database, store = required(databases(context.scope), "database"), stores(context.scope)
+        with told_to_the_model():
+            return database.query(sql, context.cancelled).publish(store, still_wanted(context))
 
     return [schema_list, schema_describe, sql_execute]
 
@@ -74,16 +66,17 @@ def result_tools(stores: Lookup[ArtifactStore]) -> list[Tool]:
         ] = None,
     ) -> str:
         """Draw all the rows of a query's result as a chart for the user."""
-        store = _required(stores(context.scope), "storage for charts")
+        store = required(stores(context.scope), "storage for charts")
         columns = [y] if isinstance(y, str) else y
-        with _told_to_the_model():
+        with told_to_the_model():
             with needs_extra("bi"):
                 from greenroom.teams.bi.charts.drawing import draw
 
             plan = plan_chart(_whole(store, context.scope, handle), kind, x, columns, split_by)
             title = title.strip() or f"{', '.join(columns)} by {x}"
+            stem = _stem(title, "chart")
             names = [
-                store.save(context.scope, f"{_stem(title, 'chart')}.{suffix}", image, "chart").name
+                store.save(still_wanted(context), f"{stem}.{suffix}", image, "chart").name
                 for suffix, image in draw(plan, title).items()
             ]
         return " ".join((f"Saved {' and '.join(names)}.", *plan.notes))
@@ -96,12 +89,12 @@ def result_tools(stores: Lookup[ArtifactStore]) -> list[Tool]:
         name: Annotated[str, Field(description="A name for the file.")] = "",
     ) -> str:
         """Save all the rows of a query's result as a file for the user."""
-        store = _required(stores(context.scope), "storage for exports")
+        store = required(stores(context.scope), "storage for exports")
         stem = _stem(re.sub(r"(?i)\.(csv|xlsx)$", "", name), "export")
-        with _told_to_the_model():
+        with told_to_the_model():
             result = _whole(store, context.scope, handle)
             content = to_csv(result) if format == "csv" else to_xlsx(result)
-            saved = store.save(context.scope, f"{stem}.{format}", content, "export")
+            saved = store.save(still_wanted(context), f"{stem}.{format}", content, "export")
         return f"Saved {saved.name}. Rows: {len(result.rows):,}."
 
     return [draw_chart, export]
@@ -111,28 +104,13 @@ def knowledge_tools(folders: Lookup[KnowledgeFolder]) -> list[Tool]:
     @tool(idempotent=True)
     def kb_search(query: str, context: ToolContext[Any]) -> str:
         """Search the company's notes by keywords, for what its terms and metrics mean."""
-        folder = _required(folders(context.scope), "knowledge folder")
-        with _told_to_the_model():
+        folder = required(folders(context.scope), "knowledge folder")
+        with told_to_the_model():
             found = folder.search(query)
         passages = (f"[{each.file}] {each.heading}".strip() + f"\n{each.text}" for each in found)
         return "\n\n".join(passages) or "Nothing matches those words."
 
     return [kb_search]
-
-
-@contextmanager
-def _told_to_the_model() -> Iterator[None]:
-    """What the model can correct or pass on. Other errors may name the host's addresses."""
-    try:
-        yield
-    except (InvalidInput, NotFound, LimitReached, MissingExtra) as error:
-        raise ToolError(f"{error!s:.2000}") from error
-
-
-def _required(resource: T | None, what: str) -> T:
-    if resource is None:
-        raise ToolError(f"There is no {what} here.")
-    return resource
 
 
 def _whole(store: ArtifactStore, scope: Scope, handle: str) -> Rows:

@@ -1,13 +1,14 @@
 """DuckDB, as the reader uses it. Only SQL that the reader wrote runs on these connections."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from greenroom.base.errors import LimitReached, Refused
 from greenroom.base.extras import needs_extra
+from greenroom.base.threads import interrupting
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -42,32 +43,13 @@ def connect(
             USE book
         """)
         try:
-            with stopping(cancelled, connection.interrupt):
+            with interrupting(cancelled, connection.interrupt):
                 yield connection
         except duckdb.InterruptException:
             check(cancelled)
             raise
         except duckdb.OutOfMemoryException:
             raise LimitReached(f"the file needs more than {_MEMORY} of memory; split it") from None
-
-
-@contextmanager
-def stopping(cancelled: threading.Event | None, stop: Callable[[], object]) -> Iterator[None]:
-    """Once `cancelled` is set, keep calling `stop`, since one between statements is forgotten."""
-    ended = threading.Event()
-
-    def watch() -> None:
-        while cancelled is not None and not ended.wait(0.05):
-            if cancelled.is_set():
-                stop()
-
-    watcher = threading.Thread(target=watch, name="greenroom-sheet-watcher", daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        watcher.join()
 
 
 def check(cancelled: threading.Event | None) -> None:

@@ -16,8 +16,9 @@ from typing import Any
 
 from greenroom.base.errors import InvalidInput, LimitReached
 from greenroom.base.extras import needs_extra
+from greenroom.base.threads import interrupting
 from greenroom.tools.spreadsheet import limits
-from greenroom.tools.spreadsheet.engine import check, stopping
+from greenroom.tools.spreadsheet.engine import check
 from greenroom.tools.spreadsheet.grid import NATIVE, Source
 
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -64,7 +65,7 @@ def open_workbook(path: Path, cancelled: threading.Event | None) -> Iterator[Ite
             return message
 
         try:
-            with stopping(cancelled, worker.kill):
+            with interrupting(cancelled, worker.kill):
                 yield (
                     Source(sheet["name"], iter(receive, None), sheet["hidden"])
                     for sheet in iter(receive, None)

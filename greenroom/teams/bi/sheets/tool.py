@@ -1,27 +1,28 @@
 """One tool lists, profiles, pages and queries a session's attachments."""
 
 import threading
-from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from greenroom import (
+    Clock,
     InvalidInput,
-    LimitReached,
-    MissingExtra,
-    NotFound,
-    Scope,
     Tool,
     ToolContext,
     ToolError,
     tool,
 )
 from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.calls import Lookup, required, still_wanted, told_to_the_model
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.sheets import report
 from greenroom.teams.bi.sheets.attachments import Attachments, replace_text
+from greenroom.tools import in_thread
 from greenroom.tools.spreadsheet import Spreadsheet
+
+READ_TIMEOUT = 120.0
 
 _Sql = Annotated[
     str, Field(description="One DuckDB SELECT over the whole file, whose sheets are its tables.")
@@ -29,13 +30,12 @@ _Sql = Annotated[
 
 
 def sheet_tools(
-    stores: Callable[[Scope], ArtifactStore | None], timeout: float = 120.0
+    stores: Lookup[ArtifactStore], query_timeout: float = 30.0, clock: Clock | None = None
 ) -> list[Tool]:
-    """`timeout` covers a call's query, and the reading of the file if it is the first."""
-    attachments = Attachments()
+    attachments, timer = Attachments(), clock or Clock()
 
-    @tool(idempotent=True, timeout=timeout)
-    def artifact_reader(
+    @tool(idempotent=True, timeout=READ_TIMEOUT + query_timeout)
+    async def artifact_reader(
         context: ToolContext[Any],
         name: str | None = None,
         sheet: str | None = None,
@@ -53,9 +53,7 @@ def sheet_tools(
         """Read an attached spreadsheet: its sheets, columns, data quality and a page of rows.
         With sql, compute over all its rows. With no name, list the attachments.
         The arguments after sql correct how the file is read, and are remembered."""
-        store = stores(context.scope)
-        if store is None:
-            raise ToolError("There is no storage for attachments here.")
+        store, sheet = required(stores(context.scope), "storage for attachments"), sheet or None
         answers = {
             "decimal_mark": decimal_mark,
             "date_order": date_order,
@@ -64,22 +62,40 @@ def sheet_tools(
             "delimiter": delimiter or None,
             "encoding": encoding or None,
         }
-        try:
+        with told_to_the_model():
             if not name:
-                files = [a for a in store.of_session(context.scope) if a.kind == "attachment"]
+                held = await in_thread(partial(store.of_session, context.scope))
+                files = [artifact for artifact in held if artifact.kind == "attachment"]
                 if len(files) != 1:
                     return report.attachments(files)
                 name = files[0].name
-            artifact, sheet = store.get(context.scope, name), sheet or None
-            book = attachments.read(artifact, answers, sheet, header_line, context.cancelled)
+            artifact = await in_thread(partial(store.get, context.scope, name))
+            book = await in_thread(
+                partial(attachments.read, artifact, answers, sheet, header_line, context.cancelled)
+            )
             if sql.strip():
-                return _query(book, sql, store, context)
-            page = report.page(book, book.sheet(sheet), offset, limit)
-            return page if offset else f"{_overview(book, sheet, context.cancelled)}\n\n{page}"
-        except (InvalidInput, NotFound, LimitReached, MissingExtra) as error:
-            raise ToolError(f"{error!s:.4000}") from error
+                return await query(book, sql, store, context)
+            return await in_thread(partial(_page, book, sheet, offset, limit, context.cancelled))
+
+    async def query(
+        book: Spreadsheet, sql: str, store: ArtifactStore, context: ToolContext[Any]
+    ) -> str:
+        """Its deadline is its own, since the first call must also read the file."""
+        try:
+            async with timer.timeout(query_timeout):
+                return await in_thread(partial(_query, book, sql, store, context))
+        except TimeoutError:
+            context.cancelled.set()
+            raise ToolError(f"The query was stopped at its limit of {query_timeout:g} s.") from None
 
     return [artifact_reader]
+
+
+def _page(
+    book: Spreadsheet, sheet: str | None, offset: int, limit: int, cancelled: threading.Event
+) -> str:
+    page = report.page(book, book.sheet(sheet), offset, limit)
+    return page if offset else f"{_overview(book, sheet, cancelled)}\n\n{page}"
 
 
 def _overview(book: Spreadsheet, name: str | None, cancelled: threading.Event) -> str:
@@ -100,4 +116,4 @@ def _query(book: Spreadsheet, sql: str, store: ArtifactStore, context: ToolConte
     except InvalidInput as error:
         lines = [f"{error!s:.1500}", report.tables(book), *cautions]
         raise InvalidInput("\n".join(lines)) from None
-    return "\n".join([result.publish(store, context.scope), *cautions])
+    return "\n".join([result.publish(store, still_wanted(context)), *cautions])
