@@ -26,7 +26,10 @@ class Column:
     """Why its values are ambiguous, and the option that settles it. Until then it is text."""
     notes: tuple[str, ...] = ()
     stray: bool = False
-    """Whether it lies past the header's end, as when a delimiter was left unquoted."""
+    """Whether it lies past the header's end, as when a delimiter was left unquoted.
+
+    Its first note then gives the line.
+    """
 
 
 @dataclass(frozen=True, slots=True)

@@ -137,8 +137,7 @@ def _unknown(column: Column, table: FileTable, missing: Sequence[str]) -> str | 
     """Other columns are welcome, but not one that looks like a slip."""
     if hint := suggest(column.name, missing):
         return f"there is no such column{hint}"
-    slipped = [note for note in column.notes if "slipped" in note]
-    return slipped[0] if slipped and column is table.columns[-1] else None
+    return column.notes[0] if column.stray and column is table.columns[-1] else None
 
 
 def _doubt(column: Column, cell: CellFormat) -> str | None:
