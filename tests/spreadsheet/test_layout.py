@@ -91,3 +91,34 @@ def test_other_encodings_are_asked_for_and_not_guessed(read):
     with pytest.raises(InvalidInput, match="give its encoding"):
         read(CLEAN.encode("cp1252"))
     assert table(read(CLEAN.encode("utf-16"), encoding="utf-16"))[1][0] == "José"
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["Smith, Ann", "Doe, Jo"], None),
+        (["Fine", "Late; but fine", "Slow; 3 days"], None),
+        (["1 High St, Leeds, UK", "2 Low Rd, York", "Box 5"], None),
+        (["Fine"] * 300 + ["Late,but fine"], None),
+        (['"Smith, Ann"', "Doe, Jo"], ["Smith, Ann", "Doe, Jo"]),
+        (["1,234.50", "80.25"], [Decimal("1234.50"), Decimal("80.25")]),
+        (["€ 1,50", "€ 8,00"], [Decimal("1.50"), Decimal("8.00")]),
+    ],
+)
+def test_a_single_column_keeps_the_commas_that_nobody_quoted(read, cells, values):
+    book = read("\n".join(["Entry", *cells]))
+    assert (names(book), table(book)) == (["Entry"], [[value] for value in values or cells])
+
+
+@pytest.mark.parametrize("rows", ["name, n\nAnn, 5", "name,n\nAnn,five", "\nname, n\nAnn, five"])
+def test_a_title_over_a_table_is_not_taken_for_a_single_column(read, rows):
+    assert names(read(f"Staff\n{rows}\n")) == ["name", "n"]
+
+
+@pytest.mark.parametrize("label", ["", "All regions", "Total Sales"])
+def test_a_last_row_that_sums_the_rest_is_pointed_out_whatever_its_label(read, label):
+    rows = "region,n\nN,1.1\nS,2.2\nW,4\n"
+    assert (
+        "Line 5 counts as data, but may be a total" in read(f"{rows}{label},7.3").sheet().notes[0]
+    )
+    assert read(f"{rows}{label},7.4").sheet().notes == ()

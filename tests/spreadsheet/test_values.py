@@ -150,3 +150,21 @@ def test_a_profile_counts_blanks_duplicates_and_outliers(read):
     assert (name.distinct, name.commonest) == (8, (("a", 2), ("g", 2)))
     assert (amount.blanks, amount.minimum, amount.total) == (3, 9, 9066)
     assert (amount.outliers, amount.farthest) == (1, ((7, 9000),))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("OrderDate", ["45322", "45323"], [date(2024, 1, 31), date(2024, 2, 1)]),
+        ("created_at", ["45322.5", "45323"], [datetime(2024, 1, 31, 12), datetime(2024, 2, 1)]),
+        ("Date", ["20240131", "20240201"], [date(2024, 1, 31), date(2024, 2, 1)]),
+        ("Due", ["2024-01-31", "2024-01-31", "45322"], [date(2024, 1, 31)] * 3),
+        ("Due", ["Wednesday, January 31, 2024", "Wed 31 Jan 2024"], [date(2024, 1, 31)] * 2),
+        ("Sales to date", ["45322", "45323"], [45322, 45323]),
+        ("candidate", ["45322", "45323"], [45322, 45323]),
+        ("Date", ["2023", "45323"], [2023, 45323]),
+    ],
+)
+def test_numbers_are_dates_only_where_the_column_says_so(read, name, cells, values):
+    book = read(f"who;{name}\n" + "".join(f"Ann;{cell}\n" for cell in cells))
+    assert [row.values[name] for row in book.rows()] == values

@@ -15,14 +15,14 @@ from pydantic import TypeAdapter
 
 from greenroom.base.errors import InvalidInput, LimitReached, NotFound
 from greenroom.tools.spreadsheet import limits
-from greenroom.tools.spreadsheet.engine import connect, quote
+from greenroom.tools.spreadsheet.engine import LINE, connect, quote
 from greenroom.tools.spreadsheet.loading import load
 from greenroom.tools.spreadsheet.options import ReadOptions
 from greenroom.tools.spreadsheet.profile import Profile, profile
 from greenroom.tools.spreadsheet.sheet import Ambiguous, Row, Sheet, Value
 from greenroom.tools.spreadsheet.spellings import MISSING
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise this when a file would be read differently, so that older caches are passed over."""
 _READINGS_KEPT = 2
 _BATCH = 10_000
@@ -93,7 +93,10 @@ class Spreadsheet:
             )
             with connect(self.database) as connection:
                 typed = connection.execute(f"FROM book.main.{page}").fetchall()
-                written = connection.execute(f"FROM book.written.{page}").fetchall()
+                lines = f"{LINE} BETWEEN {typed[0][-1]} AND {typed[-1][-1]}"
+                written = connection.execute(
+                    f"FROM book.written.{quote(sheet.name)} WHERE {lines}"
+                ).fetchall()
             for (*values, line), (*texts, _) in zip(typed, written, strict=True):
                 yield Row(
                     line,

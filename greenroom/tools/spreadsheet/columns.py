@@ -1,10 +1,10 @@
 """A column's type, and the SQL that turns its text into values of that type."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from greenroom.tools.spreadsheet.engine import literal
+from greenroom.tools.spreadsheet.serials import serial_readings
 from greenroom.tools.spreadsheet.sheet import Column, ColumnType
 from greenroom.tools.spreadsheet.spellings import (
     CURRENCY_CODES,
@@ -16,7 +16,7 @@ from greenroom.tools.spreadsheet.spellings import (
 from greenroom.tools.spreadsheet.survey import Survey, by_form
 
 _DRESSED = ("whole", "point", "comma", EITHER_MARK)
-_NAMED_AS_DATE = re.compile(r"date|datum|(?<![a-z])day(?![a-z])|_at$|_on$", re.IGNORECASE)
+_SIMPLE = frozenset({"plain", "plain point", "iso", "boolean"})
 _MAX_DIGITS = 38
 _ROUNDED_DIGITS = 30
 """Leaves room for a sum, where formulas have left dust such as 5.55111512312578e-17."""
@@ -45,12 +45,15 @@ class Typing:
         survey = self.survey
         filled = survey.count(survey.forms) - survey.count(["missing"])
         numbers, dates = [*NUMBER_READINGS, EITHER_MARK], [*DATE_READINGS, EITHER_ORDER]
+        if serials := serial_readings(self.name, survey):
+            self.notes.append(f"numbers are read as dates ({survey.first(serials)})")
+            return self._dates(given.order or _settled(survey.orders, usual.order), serials)
         if 2 * survey.count([*numbers, "code"]) > filled:
             if survey.count(["code"]) > survey.count(set(numbers) - {"plain", "whole"}):
                 return self.text()  # Leading zeros, and a phone number's plus, mean something.
             return self._numbers(given.mark or _settled(survey.marks, usual.mark))
         if 2 * survey.count(dates) > filled:
-            return self._dates(given.order or _settled(survey.orders, usual.order))
+            return self._dates(given.order or _settled(survey.orders, usual.order), {})
         if 2 * survey.count(["boolean"]) > filled:
             self._note_misfits("true or false", ["boolean"])
             return self._typed("boolean", self._read({"boolean": "{0}"}, "BOOLEAN"))
@@ -89,6 +92,8 @@ class Typing:
             self.notes.append(f"rounded to {scale} decimal places")
         if "%" in units:
             self.notes.append("percentages are read as fractions: 15% is 0.15")
+            if "" in units:
+                self.notes.append("only some cells have a % sign; the others are read as written")
         if padded := survey.forms.get("code"):
             self.notes.append(f"leading zeros are dropped from {padded.cells} ({padded})")
         self._note_misfits("numbers", readings)
@@ -96,7 +101,6 @@ class Typing:
         # Casting text to the narrow decimal is far faster, and the wide one has room for products.
         exact = f"DECIMAL({18 if whole + scale <= 18 else 38}, {scale})"
         if scale <= 1 and not fractional and whole <= 18:
-            self._note_serial_dates(whole)
             return self._typed("integer", self._read(readings, f"{exact}::BIGINT"), unit)
         wide = f"::DECIMAL(38, {scale})" if whole + scale > 9 else ""
         return self._typed("decimal", self._read(readings, exact + wide), unit)
@@ -136,14 +140,8 @@ class Typing:
         """)
         return max(whole, 1), max(scale, 0), fractional
 
-    def _note_serial_dates(self, digits: int) -> None:
-        if digits == 5 and _NAMED_AS_DATE.search(self.name):
-            self.notes.append(
-                "these may be dates saved as serial numbers: DATE '1899-12-30' + value::INTEGER"
-            )
-
-    def _dates(self, order: str | None) -> tuple[Column, str]:
-        survey, readings = self.survey, self._present(DATE_READINGS)
+    def _dates(self, order: str | None, serials: Mapping[str, str]) -> tuple[Column, str]:
+        survey, readings = self.survey, self._present({**DATE_READINGS, **serials})
         if unsure := survey.forms.get(EITHER_ORDER):
             if order is None:
                 return self.text(
@@ -164,7 +162,7 @@ class Typing:
                 return self.text()  # Codes that only look like dates.
             self.notes.append(f"no such date, so no value, in {impossible.cells} ({impossible})")
         self._note_misfits("dates", readings)
-        if survey.where(f"contains(v, ':') AND ({moment})::TIME <> '00:00'"):
+        if survey.where(f"regexp_matches(v, '[:.,]') AND ({moment})::TIME <> '00:00'"):
             return self._typed("datetime", self._read(readings, "TIMESTAMP"))
         return self._typed("date", self._read(readings, "DATE"))
 
@@ -174,9 +172,9 @@ class Typing:
     def _read(self, readings: Mapping[str, str], cast: str) -> str:
         """Cells that need more than a cast are worked out once for each text, and looked up."""
         survey = self.survey
-        if set(survey.forms) <= {"plain", "plain point", "iso", "boolean"} & set(readings):
-            [by_cast] = set(readings.values())
-            return f"({by_cast.format(survey.cell)})::{cast}"
+        ways = set(readings.values())
+        if len(ways) == 1 and set(survey.forms) <= _SIMPLE & set(readings):
+            return f"({ways.pop().format(survey.cell)})::{cast}"
         self.lookup = f"typed_{survey.cell}"
         survey.ask(f"""
             CREATE OR REPLACE TEMP TABLE {self.lookup} AS

@@ -20,7 +20,9 @@ from greenroom.tools.spreadsheet.options import ReadOptions
 _DELIMITERS = "\t;,|"
 _SAMPLE_CHARACTERS = 1 << 16
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[\r\n]', re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(r"-?[\d.]+(,\d+)?")
+_UNSPLIT = "\x1f"
+_ONE_NUMBER = re.compile(r"[^\w,;]*(\d{1,3}(,\d{3})+(\.\d+)?|[\d. ]+(,\d+)?)[^\w,;]*")
+_PUNCTUATION = re.compile(r"[,;] (?=[^,;]*[^\W\d])")
 _OTHER_FORMAT = re.compile(r"\s*(%PDF|<(!doctype|html|table|\?xml)|\[\s*\{|\{\s*\")", re.IGNORECASE)
 
 
@@ -34,12 +36,15 @@ def open_delimited(path: Path, options: ReadOptions) -> Iterator[list[Source]]:
             if "\0" in sample[:2]:
                 raise UnicodeError
             declared = _DECLARATION.match(sample)
-            delimiter = options.delimiter or (declared[1] if declared else _delimiter(sample))
+            given = options.delimiter or (declared[1] if declared else None)
+            delimiter, notes = (given, []) if given else _delimiter(sample)
             file.seek(0)
             lines = _records(file, delimiter)
             if declared:
                 next(lines)
-            yield [Source(path.stem, lines, comma_separated=delimiter == ",")]
+            yield [
+                Source(path.stem, lines, comma_separated=delimiter in f",{_UNSPLIT}", notes=notes)
+            ]
     except UnicodeError:
         raise InvalidInput(
             f"it is neither a workbook nor {options.encoding.removesuffix('-sig')} text. Save it "
@@ -48,11 +53,9 @@ def open_delimited(path: Path, options: ReadOptions) -> Iterator[list[Source]]:
         ) from None
 
 
-def _delimiter(sample: str) -> str:
-    """The one that splits the most lines into the same number of cells."""
+def _delimiter(sample: str) -> tuple[str, list[str]]:
+    """The one that splits the most lines into the same number of cells, with any doubt."""
     lines = [line for line in re.findall(r"[^\r\n]+", sample)[:200] if line.strip()]
-    if len(lines) > 1 and "," not in lines[0] and all(map(_DECIMAL_COMMA.fullmatch, lines[1:])):
-        return ";"
 
     def agreement(delimiter: str) -> tuple[int, int]:
         widths: list[int] = []
@@ -64,7 +67,26 @@ def _delimiter(sample: str) -> str:
         return split.total(), max(split.values(), default=0)
 
     best = max(_DELIMITERS, key=agreement)
-    return best if any(agreement(best)) else ","
+    if not any(agreement(best)):
+        return _UNSPLIT, []
+    if best in ",;" and _is_one_column(lines, best, sample):
+        return _UNSPLIT, [f"Read as one column, {best!r} included (delimiter={best!r} splits it)."]
+    return best, []
+
+
+def _is_one_column(lines: list[str], mark: str, sample: str) -> bool:
+    """Whether one name heads cells such as `Smith, Ann` or `1,234.50`, and is not a title."""
+    if mark in lines[0]:
+        return False
+    marked = [line for line in lines if mark in line and not re.fullmatch(r'"[^"]*"', line)]
+    if all(map(_ONE_NUMBER.fullmatch, marked)):
+        return True
+    counts = {line.count(mark) for line in lines[1:]}
+    is_table = len(counts) == 1 and min(counts) > 1 and len(lines) > 2
+    is_set_apart = sample.lstrip().splitlines()[1:2] == [""]
+    return not (is_table or is_set_apart) and all(
+        mark not in _PUNCTUATION.sub("", line) and not line.startswith('"') for line in marked
+    )
 
 
 def _records(file: IO[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -39,6 +39,7 @@ class Source:
     lines: Iterable[tuple[int, Sequence[str]]]
     hidden: bool = False
     comma_separated: bool = False
+    notes: Sequence[str] = ()
 
 
 @dataclass(slots=True)

@@ -10,7 +10,10 @@ from greenroom.tools.spreadsheet.engine import LINE
 from greenroom.tools.spreadsheet.grid import Grid, Line
 from greenroom.tools.spreadsheet.spellings import MISSING
 
-TOTAL = r"(?i)((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|итого|合计|合計) ?:?"
+TOTAL = (
+    r"(?i)((grand|sub)[ -]?)?"
+    r"(totals?|totale|totaal|sum|summe|gesamt|gesamtsumme|gesamtergebnis|итого|合计|合計) ?:?"
+)
 
 _FIGURE = re.compile(r"[-+\u2212($€£¥ ]*\d[\d.,:/' TZ+eE-]*[%)$€£ ]*")
 _PERIOD = re.compile(r"(19|20)\d\d([-/]\d\d?){0,2}|\d\d?[-/.]\d\d?[-/.]\d{2,4}")

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -15,7 +16,7 @@ from greenroom.tools.spreadsheet.engine import LINE, Connection, check, connect,
 from greenroom.tools.spreadsheet.grid import Allowance, Grid, Source, write_grid
 from greenroom.tools.spreadsheet.layout import TOTAL, Layout, distinct, find_layout
 from greenroom.tools.spreadsheet.options import ReadOptions
-from greenroom.tools.spreadsheet.sheet import Sheet
+from greenroom.tools.spreadsheet.sheet import Column, Sheet
 from greenroom.tools.spreadsheet.spellings import EITHER_MARK, MACROS
 from greenroom.tools.spreadsheet.survey import Survey
 from greenroom.tools.spreadsheet.workbook import is_workbook, open_workbook
@@ -42,7 +43,9 @@ def load(
     with connect(database, cancelled, write=True) as connection:
         # Compressing would take a third of the whole time, for a file that is only a cache.
         connection.execute("SET force_compression = 'uncompressed'")
-        connection.execute(f"{MACROS} CREATE SCHEMA written; CREATE SCHEMA about")
+        connection.execute(
+            f"{MACROS} CREATE SCHEMA written; CREATE SCHEMA about; CREATE SCHEMA grids"
+        )
         sheets = []
         for name, (source, grid) in zip(names, grids, strict=True):
             check(cancelled)
@@ -58,7 +61,7 @@ def _load_sheet(connection: Connection, source: Source, grid: Grid, options: Rea
         return Sheet(source.name, (), 0, hidden=source.hidden)
     header_lines = {name.casefold(): line for name, line in options.header_lines.items()}
     layout = find_layout(grid, header_lines.get(source.name.casefold()), options.keep_totals)
-    notes = [*layout.notes, *_load_cells(connection, grid, layout)]
+    notes = [*source.notes, *layout.notes, *_load_cells(connection, source.name, grid, layout)]
 
     counts = connection.execute("SELECT count(COLUMNS(*)) FROM cells").fetchall()[0]
     used = [index for index, name in enumerate(layout.names) if name or counts[index + 1]]
@@ -80,14 +83,32 @@ def _load_sheet(connection: Connection, source: Source, grid: Grid, options: Rea
         typed.append(f"{sql} AS {quote(name)}")
         written.append(f"{survey.text} AS {quote(name)}")
 
-    for schema, values, sources in (("main", typed, tables), ("written", written, tables[:1])):
-        connection.execute(
-            f"CREATE TABLE book.{schema}.{quote(source.name)} AS "
-            f"SELECT {', '.join([*values, f'line AS {LINE}'])} "
-            f"FROM {_side_by_side(connection, sources)}"
-        )
+    table, line = quote(source.name), f"line AS {LINE}"
+    connection.execute(f"""
+        CREATE TABLE book.main.{table} AS
+        SELECT {", ".join([*typed, line])} FROM {_side_by_side(connection, tables)};
+        CREATE VIEW book.written.{table} AS SELECT {", ".join([*written, line])} FROM grids.{table}
+    """)
+    if not options.keep_totals:
+        notes += _unlabelled_total(connection, table, columns)
     header_line = layout.header.number if layout.header else None
     return Sheet(source.name, tuple(columns), counts[0], header_line, source.hidden, tuple(notes))
+
+
+def _unlabelled_total(connection: Connection, table: str, columns: list[Column]) -> list[str]:
+    """Totals go by too many names to know them all, but each is the sum of the rows above."""
+    numeric = [column.name for column in columns if column.type in ("integer", "decimal")]
+    checks = "".join(
+        f", count_if({v} > 0) > 3 AND "
+        f"abs(sum({v}::DOUBLE) - 2 * arg_max_null({v}::DOUBLE, {LINE})) < 1e-9 * sum({v}::DOUBLE)"
+        for v in map(quote, numeric)
+    )
+    [(last, *sums)] = connection.execute(
+        f"SELECT max({LINE}){checks} FROM book.main.{table}"
+    ).fetchall()
+    name = next(compress(numeric, sums), None)
+    found = f"Line {last} counts as data, but may be a total: its {name!r} is the sum of the rest."
+    return [found] if name else []
 
 
 def _side_by_side(connection: Connection, tables: list[str]) -> str:
@@ -102,17 +123,19 @@ def _side_by_side(connection: Connection, tables: list[str]) -> str:
     return _side_by_side(connection, groups)
 
 
-def _load_cells(connection: Connection, grid: Grid, layout: Layout) -> list[str]:
-    """Fill the table `cells` with the rows of the table proper."""
+def _load_cells(connection: Connection, name: str, grid: Grid, layout: Layout) -> list[str]:
+    """Store the rows of the table proper, and point the view `cells` at them."""
     end = "" if layout.before is None else f"AND line < {layout.before}"
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE cells AS FROM {grid.scan} WHERE line > {layout.after} {end}"
-    )
+    table = f"book.grids.{quote(name)}"
+    connection.execute(f"""
+        CREATE TABLE {table} AS FROM {grid.scan} WHERE line > {layout.after} {end};
+        CREATE OR REPLACE TEMP VIEW cells AS FROM {table}
+    """)
     grid.path.unlink()
     if layout.header is None or len(layout.header.filled) < 2:
         return []
     same = [f"c{i} = {literal(cell)}" for i, cell in enumerate(layout.header.cells) if cell]
-    [(repeats,)] = connection.execute(f"DELETE FROM cells WHERE {' AND '.join(same)}").fetchall()
+    [(repeats,)] = connection.execute(f"DELETE FROM {table} WHERE {' AND '.join(same)}").fetchall()
     return [f"Rows left out because they repeat the header: {repeats:,}."] if repeats else []
 
 

@@ -20,6 +20,7 @@ _SPACED = r"[1-9]\d{0,2}(?:[ ']\d{3})+"
 _TIME = r"(?:,? |T)(\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AaPp][Mm])?)"
 _ZONE = r"(?:Z| ?UTC| ?[-+]\d\d(?::?\d\d)?)"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]{0,6},? "
 _YEAR = r"(?:\d\d|\d{4})"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 
@@ -54,8 +55,10 @@ _ZONED = literal(rf"\d{{4}}-\d\d-\d\d{_TIME}{_ZONE}")
 _YEAR_FIRST = _date(r"\d{4}[-/.]\d\d?[-/.]\d\d?")
 _DOTTED = _date(r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d")
 _YEAR_LAST = _date(rf"\d\d?/\d\d?/{_YEAR}|\d\d?-\d\d?-\d{{4}}|\d\d-\d\d-\d\d")
-_NAMED = _date(rf"{_DAY}\.?[- /]{_MONTH},?[- /]{_YEAR}|{_MONTH} {_DAY},? \d{{4}}")
-_WORDS = literal(rf"^(?:{_CURRENCY}|{_MONTH} )|^[^{_LETTERS}]")
+_NAMED = _date(
+    rf"(?:{_WEEKDAY})?(?:{_DAY}\.?[- /]{_MONTH},?[- /]{_YEAR}|{_MONTH} {_DAY},? \d{{4}})"
+)
+_WORDS = literal(rf"^(?:{_CURRENCY}|{_MONTH} |{_WEEKDAY})|^[^{_LETTERS}]")
 _DIGITS = literal(rf"[.,]?\d(?:[\d.,' ]*\d)?(?:{_EXPONENT})?")
 _WIDE = "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e\uff0c\uff0d\uff05\u2212\u2013\u2019"
 
@@ -81,7 +84,8 @@ CREATE TEMP MACRO number_text(v, mark) AS
 CREATE TEMP MACRO unit(v) AS trim(regexp_replace(v, {_DIGITS}, ''), '-+() {NATIVE}');
 
 CREATE TEMP MACRO day_words(v) AS trim(regexp_replace(regexp_replace(regexp_replace(
-    v, {literal(_TIME + "$")}, ''), '(\d)(?:st|nd|rd|th)|([a-zA-Z]{{3}})[a-zA-Z]*', '\1\2', 'g'),
+    v, {literal(f"^{_WEEKDAY}|{_TIME}$")}, '', 'g'),
+    '(\d)(?:st|nd|rd|th)|([a-zA-Z]{{3}})[a-zA-Z]*', '\1\2', 'g'),
     '[-/., ]+', ' ', 'g'));
 
 CREATE TEMP MACRO moment(v, formats) AS CASE
