@@ -68,7 +68,7 @@ async def call_tool(directive: CallTool, node: Node) -> facts.ConversationFact:
             text = await _invoke(tool, call, node)
     except ChildWaiting:
         return facts.ToolWaiting(call.id, call.name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # As from argparse, which would end the whole loop.
         if deadline.expired:
             why = f"{call.name} did not finish within {tool.timeout:g} s."
             return facts.failed_call(call.id, call.name, why, "timed_out")
@@ -115,7 +115,7 @@ def _decided(call: ToolCall, answer: facts.PauseAnswered) -> facts.ToolFinished:
     return facts.failed_call(call.id, call.name, f"{why} {answer.text}".strip(), "denied")
 
 
-def _failure(call: ToolCall, error: Exception, node: Node) -> facts.ToolFinished:
+def _failure(call: ToolCall, error: BaseException, node: Node) -> facts.ToolFinished:
     if isinstance(error, ToolError):
         why = cut(well_formed(str(error)), node.tree.services.max_result_length)
     else:

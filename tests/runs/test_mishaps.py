@@ -146,3 +146,12 @@ async def test_a_tool_can_erase_its_own_tenant(stage):
     await wait_until_idle()
     with pytest.raises(NotFound):
         await rt.get_run(result.run_id, tenant="acme")
+
+
+async def test_a_tool_that_exits_fails_only_its_own_call(stage):
+    @tool
+    async def parse() -> str:
+        sys.exit(2)
+
+    rt, _ = await stage([call("parse"), echo], tools=[parse])
+    assert (await rt.run("clerk", "go")).output == "Error: parse raised SystemExit."
