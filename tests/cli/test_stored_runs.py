@@ -6,7 +6,6 @@ import pytest
 from greenroom import BlockingRuntime, Definition, tool
 from greenroom.cli.folders import lasting_artifacts
 from greenroom.testing import ScriptedModel, call, stall
-from tests.store.conftest import location  # noqa: F401
 
 ASK = call("ask_user_question", question="Which year?")
 
@@ -15,8 +14,15 @@ def repeat(request):
     return request.messages[-1].text
 
 
+@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def is_postgres(request):
+    """Starts the server before a test has moved the temporary folder out of its reach."""
+    return request.param == "postgres" and bool(request.getfixturevalue("postgres_cluster"))
+
+
 @pytest.fixture(autouse=True)
-def store(project, location, monkeypatch):  # noqa: F811
+def store(is_postgres, project, monkeypatch, request):
+    location = request.getfixturevalue("postgres_url") if is_postgres else str(project / "runs.db")
     monkeypatch.setenv("GREENROOM_STORE", location)
     return location
 
