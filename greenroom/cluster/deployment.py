@@ -88,4 +88,5 @@ class Deployment:
     async def _check_hub(self, fleet: Fleet) -> None:
         await fleet.wait_for([fleet.hub], "the hub needs Greenroom on the head node")
         if (count := await fleet.hub.keep("shard_count").result()) != self.shards:
+            self.remotes.clear()  # Ending the hub alone would strand its shards.
             raise Conflict(f"the cluster {self.name!r} was started with shards={count}")

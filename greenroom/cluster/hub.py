@@ -34,6 +34,7 @@ class Hub:
         self._stopped: set[str] = set()
         self._starting = asyncio.Lock()
         self._members: set[Caller] = set()
+        self._unseated: dict[str | None, asyncio.Event] = {}
         self._benches: dict[tuple[str, str], tuple[Session, str]] = {}
         """By pool and worker: who last put it on a bench, and with which ticket."""
 
@@ -111,11 +112,25 @@ class Hub:
         """Emit a worker's name, and return if it is taken back."""
         ticket = request.claim.ticket
         try:
-            caller.emit(await self._ask(pool, request))
+            caller.emit(await self._allocate_after_parent(pool, request))
             await self._ask(pool, actions.Watch(ticket=ticket))
         except asyncio.CancelledError:
             await self._withdraw(pool, ticket)
             raise
+
+    async def _allocate_after_parent(self, pool: str, request: actions.Allocate) -> Any:
+        """After a lost link both ask again. A child that came first could borrow nothing, and
+        parents that then filled the pool would wait for their children for ever."""
+        ticket, parent = request.claim.ticket, self._unseated.get(request.claim.parent)
+        seated = self._unseated[ticket] = asyncio.Event()
+        try:
+            if parent is not None:
+                await parent.wait()
+            return await self._ask(pool, request)
+        finally:
+            seated.set()
+            if self._unseated.get(ticket) is seated:
+                del self._unseated[ticket]
 
     async def _start(self, spec: PoolSpec) -> None:
         pool = await self._runtime.start_pool(spec.size, **spec.options)

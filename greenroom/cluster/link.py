@@ -133,9 +133,9 @@ class Link:
                     log().error(f"{self._label} could not start", error=str(self.failure))
                     self._on_change()
                     await self._clock.sleep(_SECONDS_AFTER_A_FAILED_START)
-            except* LinkLost:
+            except* Exception as group:
                 if self.is_up:
-                    log().warning(f"lost {self._label}")
+                    log().warning(f"lost {self._label}", cause=repr(group.exceptions[0]))
                     self._go_down(LinkLost(f"{self._label} was lost"))
                 await self._clock.sleep(_SECONDS_AFTER_A_LOSS)
 

@@ -31,6 +31,13 @@ async def runs_by_shard(rt):
     return [each.runs for each in (await rt.shard_statistics()).values()]
 
 
+async def until(pool, *, waiting):
+    while (summary := await pool.summary()).waiting < waiting:
+        pass
+    assert summary.waiting == waiting
+    return summary
+
+
 @pytest.mark.parametrize("address", ["local", "auto", "", None, "host", "ray://a:1", "a:99999"])
 def test_only_a_host_and_port_is_an_address_so_ray_is_never_started(address):
     with pytest.raises(InvalidInput, match="host and port"):
@@ -245,8 +252,7 @@ async def test_a_pool_bounds_all_shards_and_is_there_after_a_restart_of_the_hub(
         runs = await asyncio.gather(*(rt.start("lead", f"{n}", pool=pool) for n in range(10)))
         await script.holding(3)
         for _ in range(2):
-            while (summary := await pool.summary()).waiting < 7:
-                pass
+            summary = await until(pool, waiting=7)
             assert (summary.total, summary.busy) == (3, 3)
             if len(rt.hub_process.servers) == 1:
                 rt.hub_process.restart()
@@ -299,3 +305,20 @@ async def test_shards_use_the_endpoint_that_the_callers_environment_names(
     async with rt:
         assert (await rt.run("talker", "x")).status == "completed"
     assert server.headers[0]["authorization"] == "Bearer sk-from-here"
+
+
+async def test_parents_that_lose_their_workers_with_a_link_still_finish(build, script):
+    async with build(shards=1) as rt:
+        pool = await rt.start_pool(2, cooldown=0)
+        script.gate.clear()
+        runs = [await rt.start("lead", f"{n}", pool=pool) for n in range(2)]
+        await script.holding(2)
+        bench = asyncio.create_task(pool.allocate("s", "w", 2, wait=True))
+        await until(pool, waiting=1)
+        rt.hub_process.server._drop(rt.processes[0].server._service._hub._peer)
+        names = await bench
+        await until(pool, waiting=2)  # The parents, and not their children ahead of their turn.
+        await pool.release(names)
+        script.gate.set()
+        assert {(await run.result()).status for run in runs} == {"completed"}
+        assert (await pool.summary()).available == 2
