@@ -16,17 +16,17 @@ class Assets:
 
     def __init__(self, folder: Path) -> None:
         self._files = {
-            file.relative_to(folder).as_posix(): (file.read_bytes(), _MEDIA_TYPES[file.suffix])
-            for file in folder.rglob("*")
+            file.relative_to(folder).as_posix(): file.read_bytes()
+            for file in sorted(folder.rglob("*"))
             if file.suffix in _MEDIA_TYPES
         }
+        self.version = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:12]
+        """Part of each file's address, so that browsers keep them until any of them changes."""
 
-    def response(self, name: str, cached_tag: str | None) -> Response:
+    def response(self, version: str, name: str) -> Response:
         if name not in self._files:
             raise NotFound(f"the console has no file {name!r:.80}")
-        content, media_type = self._files[name]
-        tag = f'"{hashlib.sha256(content).hexdigest()[:24]}"'
-        headers = {"ETag": tag, "Cache-Control": "no-cache"}  # So an upgrade shows at once.
-        if cached_tag == tag:
-            return Response(status_code=304, headers=headers)
-        return Response(content, headers=headers, media_type=media_type)
+        # A page that was open during an upgrade still gets an answer, but not one to keep.
+        caching = "max-age=31536000, immutable" if version == self.version else "no-store"
+        media_type = _MEDIA_TYPES[Path(name).suffix]
+        return Response(self._files[name], 200, {"Cache-Control": caching}, media_type)

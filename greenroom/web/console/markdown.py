@@ -9,6 +9,7 @@ Node = str | dict[str, Any]
 """Text, or `{"tag", "children"}` with perhaps `href`, `start` or `align`."""
 
 MAX_DEPTH = 40
+MAX_CELLS_PER_CHARACTER = 2
 
 _LINK_SCHEMES = ("http", "https", "mailto")
 
@@ -16,10 +17,16 @@ _LINK_SCHEMES = ("http", "https", "mailto")
 class Markdown:
     def __init__(self) -> None:
         options = {"html": False, "breaks": True, "maxNesting": MAX_DEPTH}
-        self._parser = MarkdownIt("js-default", options)
+        # Each use of a reference repeats its address, so a short text could make a vast tree.
+        self._parser = MarkdownIt("js-default", options).disable("reference")
+        self._without_tables = MarkdownIt("js-default", options).disable(["reference", "table"])
 
     def tree(self, text: str) -> list[Node]:
-        return _nest(self._parser.parse(text))
+        # So could a wide table, whose short rows are all filled out with empty cells.
+        lines = text.splitlines()
+        most_cells = len(lines) * max((line.count("|") for line in lines), default=0)
+        is_modest = most_cells <= MAX_CELLS_PER_CHARACTER * len(text)
+        return _nest((self._parser if is_modest else self._without_tables).parse(text))
 
 
 def _nest(tokens: list[Token]) -> list[Node]:

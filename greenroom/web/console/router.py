@@ -1,11 +1,13 @@
 """The console's routes. Everything else that it shows comes from the REST API."""
 
+import asyncio
+import json
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, Header, Request, Response
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import RedirectResponse
 from pydantic import Field
 
 from greenroom import InvalidInput
@@ -35,27 +37,29 @@ def create_console(
         raise InvalidInput(f"api_prefix is a path such as '/greenroom', not {api_prefix!r:.60}")
     limits, providers = limits or Limits(), orchestrator.providers
     router = guarded_router(limits, include_in_schema=False)
+    assets, markdown = Assets(Path(__file__).with_name("static")), Markdown()
     pages = Pages(
+        static=f"static/{assets.version}",
         api=f"{api_prefix.rstrip('/') if api_prefix else '.'}/api/",
         providers=None if providers is None else [(name, name) for name in providers],
     )
-    assets, markdown = Assets(Path(__file__).with_name("static")), Markdown()
     rate = Rate(orchestrator.runtime.clock, limits.requests_per_minute, "requests")
 
     @router.get("/")
     async def console() -> Response:
         return RedirectResponse(PAGES[0])
 
-    @router.api_route("/static/{name:path}", methods=["GET", "HEAD"])
-    async def asset(name: str, if_none_match: Annotated[str | None, Header()] = None) -> Response:
-        return assets.response(name, if_none_match)
+    @router.api_route("/static/{version}/{name:path}", methods=["GET", "HEAD"])
+    async def asset(version: str, name: str) -> Response:
+        return assets.response(version, name)
 
     @router.post("/markdown")
-    def parse_markdown(body: Texts, caller: Annotated[Caller, Depends(auth)]) -> Response:
+    async def parse_markdown(body: Texts, caller: Annotated[Caller, Depends(auth)]) -> Response:
         rate.take((caller.organization, caller.user))
         if sum(map(len, body.texts)) > MAX_CHARACTERS:
             raise ApiError(413, f"the texts are over the limit of {MAX_CHARACTERS:,} characters")
-        return JSONResponse([markdown.tree(text) for text in body.texts])
+        trees = await asyncio.to_thread(lambda: json.dumps(list(map(markdown.tree, body.texts))))
+        return Response(trees, media_type="application/json")
 
     for page in PAGES:
         if isinstance(auth, KeyAccess):

@@ -17,9 +17,15 @@ export function editAgent(agent, reload) {
     control.disabled = !session.isAdmin;
   }
   if (agent?.agentType === "BuiltIn") {
-    fill($("[data-scopes]"), agent.contextScopes.map((scope) => badge("good", icon("data"), label(scope))));
+    fill(
+      $("[data-scopes]"),
+      agent.contextScopes.map((scope) => badge("good", icon("data"), label(scope))),
+    );
   }
-  Object.assign($("[type=submit]", form), { hidden: !session.isAdmin, textContent: agent ? "Save changes" : "Create agent" });
+  Object.assign($("[type=submit]", form), {
+    hidden: !session.isAdmin,
+    textContent: agent ? "Save changes" : "Create agent",
+  });
 
   const before = new Map(controls.map((control) => [control, read(control)]));
   openForm(dialog, agent?.name ?? "New agent", async () => {
@@ -27,7 +33,9 @@ export function editAgent(agent, reload) {
     const edited = controls.filter((control) => !agent || read(control) !== before.get(control));
     const fields = Object.fromEntries(edited.map((control) => [control.name, read(control)]));
     if ("modelId" in fields) fields.modelDisplayName = null;
-    const saved = await (agent ? api.put(path`ai-agents/${agent.id}`, fields) : api.post("ai-agents", fields));
+    const saved = await (agent
+      ? api.put(path`ai-agents/${agent.id}`, fields)
+      : api.post("ai-agents", fields));
     await reload();
     toast("good", `Saved ${saved.name}.`);
     return $(`[data-key="Edit${CSS.escape(saved.id)}"]`);
@@ -42,9 +50,11 @@ function read(control) {
 
 function write(control, value) {
   if (control.type === "checkbox") control.checked = value;
-  else if (control.type === "color") control.value = value?.replace(/^#(.)(.)(.)$/, "#$1$1$2$2$3$3") ?? control.value;
+  else if (control.type === "color")
+    control.value = value?.replace(/^#(.)(.)(.)$/, "#$1$1$2$2$3$3") ?? control.value;
   else {
-    const isUnlisted = control.options && ![...control.options].some((option) => option.value === value);
+    const isUnlisted =
+      control.options && ![...control.options].some((option) => option.value === value);
     if (isUnlisted) control.append(el("option", value));
     control.value = value ?? "";
   }

@@ -26,34 +26,65 @@ function show(agents) {
   const cards = (type) => agents.filter((agent) => agent.agentType === type).map(card);
   const custom = cards("Custom");
   refill($("#built-in"), cards("BuiltIn"));
-  refill($("#custom"), custom.length ? [custom, addButton("button.card.add-card", "Add another")] : noCustomAgents());
+  refill(
+    $("#custom"),
+    custom.length ? [custom, addButton("button.card.add-card", "Add another")] : noCustomAgents(),
+  );
   $("#custom").parentElement.hidden = false;
 }
 
 function addButton(selector, text) {
-  return session.isAdmin && el(selector, { type: "button", "data-key": "add", onclick: add }, icon("plus"), text);
+  return (
+    session.isAdmin &&
+    el(selector, { type: "button", "data-key": "add", onclick: add }, icon("plus"), text)
+  );
 }
 
 function noCustomAgents() {
   const text = "Give a point of view its own voice, such as a cautious CFO or a devil's advocate.";
-  return el("div.card.whole-row", emptyState("pen", "No custom agents yet", text, addButton("button.button", "Create one")));
+  return el(
+    "div.card.whole-row",
+    emptyState("pen", "No custom agents yet", text, addButton("button.button", "Create one")),
+  );
 }
 
 function card(agent) {
   const isCustom = agent.agentType === "Custom";
   const action = (selector, verb, onclick, content = verb) =>
-    el(selector, { type: "button", "aria-label": `${verb} ${agent.name}`, "data-key": verb + agent.id, onclick }, content);
+    el(
+      selector,
+      {
+        type: "button",
+        "aria-label": `${verb} ${agent.name}`,
+        "data-key": verb + agent.id,
+        onclick,
+      },
+      content,
+    );
   return el(
     agent.isActive ? "article.card.agent" : "article.card.agent.inactive",
     { "aria-label": agent.name },
     el("header.row", avatar(agent), kindBadge(agent.agentType)),
     el("div", el("h3", agent.name), el("p.muted.small", agent.roleTitle)),
-    el("div.chips", (isCustom ? traits(agent) : scopes(agent)).map((text) => el("span.chip", el("span.clip", text)))),
+    el(
+      "div.chips",
+      (isCustom ? traits(agent) : scopes(agent)).map((text) =>
+        el("span.chip", el("span.clip", text)),
+      ),
+    ),
     el(
       "footer.row",
-      el("span.grow.row.small.muted", el("span.dot", { "data-tone": agent.isActive ? "good" : "plain" }), agent.isActive ? "Active" : "Inactive"),
-      isCustom && session.isAdmin && action("button.button.quiet.square.small", "Delete", () => remove(agent), icon("trash")),
-      action("button.button.small", session.isAdmin ? "Edit" : "View", () => editAgent(agent, reload)),
+      el(
+        "span.grow.row.small.muted",
+        el("span.dot", { "data-tone": agent.isActive ? "good" : "plain" }),
+        agent.isActive ? "Active" : "Inactive",
+      ),
+      isCustom &&
+        session.isAdmin &&
+        action("button.button.quiet.square.small", "Delete", () => remove(agent), icon("trash")),
+      action("button.button.small", session.isAdmin ? "Edit" : "View", () =>
+        editAgent(agent, reload),
+      ),
     ),
   );
 }
@@ -61,16 +92,23 @@ function card(agent) {
 function scopes({ contextScopes, customInstructions }) {
   const more = contextScopes.length - SHOWN_SCOPES;
   const shown = contextScopes.slice(0, SHOWN_SCOPES).map(label);
-  return [...shown, more > 0 && `${more} more`, customInstructions && "Has instructions"].filter(Boolean);
+  return [...shown, more > 0 && `${more} more`, customInstructions && "Has instructions"].filter(
+    Boolean,
+  );
 }
 
 function traits(agent) {
   const model = agent.modelDisplayName ?? agent.modelId;
-  return [agent.communicationStyle, model, agent.canCallBuiltInAgents && "Consults built-ins"].filter(Boolean);
+  return [
+    agent.communicationStyle,
+    model,
+    agent.canCallBuiltInAgents && "Consults built-ins",
+  ].filter(Boolean);
 }
 
 function remove(agent) {
-  const text = "It leaves every conversation, and what it has said stays there. This cannot be undone.";
+  const text =
+    "It leaves every conversation, and what it has said stays there. This cannot be undone.";
   confirmThen({ title: `Delete ${agent.name}?`, text, action: "Delete" }, async () => {
     await api.delete(path`ai-agents/${agent.id}`);
     await reload();

@@ -15,17 +15,29 @@ export function artifacts({ conversationId, artifacts: files }) {
   return [
     charts.map((file) => chart(file, address(file))),
     results.map((file) => result(file, address(file))),
-    el("div.chips", downloads.map((file) => download(file, address(file)))),
+    el(
+      "div.chips",
+      downloads.map((file) => download(file, address(file))),
+    ),
   ];
 }
 
 function chart(file, src) {
-  return el("figure.chart", el("img", { src, alt: `Chart: ${file.name.replace(/\.png$/, "").replaceAll("-", " ")}` }));
+  return el(
+    "figure.chart",
+    el("img", { src, alt: `Chart: ${file.name.replace(/\.png$/, "").replaceAll("-", " ")}` }),
+  );
 }
 
 function download(file, href) {
   const name = el("span.clip", file.name);
-  return el("a.chip", { href, download: file.name }, icon("file"), name, el("span.muted", fileSize(file.size)));
+  return el(
+    "a.chip",
+    { href, download: file.name },
+    icon("file"),
+    name,
+    el("span.muted", fileSize(file.size)),
+  );
 }
 
 /** A result may have 16 MB, so it is fetched only when it scrolls into view. */
@@ -54,16 +66,30 @@ function keepDigits(_key, value, context) {
 
 function resultTable(file, { columns, rows, cut }) {
   const shown = rows.slice(0, SHOWN_ROWS);
-  const style = columns.map((_, index) => (shown.some((row) => row[index]?.digits) ? ".number" : ""));
+  const style = columns.map((_, index) =>
+    shown.some((row) => row[index]?.digits) ? ".number" : "",
+  );
   const headings = columns.map((name, index) => el(`th${style[index]}`, name));
-  const cell = (value, index) => el(`td${style[index]}`, value === null ? el("span.muted", "null") : (value.digits ?? String(value)));
+  const cell = (value, index) =>
+    el(
+      `td${style[index]}`,
+      value === null ? el("span.muted", "null") : (value.digits ?? String(value)),
+    );
   const notes = [
     counted(rows.length, "row"),
     rows.length > shown.length && `the first ${number(shown.length)} are shown`,
     cut && `incomplete: cut at ${cut}`,
   ];
   return [
-    el("div.scroll.framed", { tabindex: 0 }, table(file.name, headings, shown.map((row) => el("tr", row.map(cell))))),
+    el(
+      "div.scroll.framed",
+      { tabindex: 0 },
+      table(
+        file.name,
+        headings,
+        shown.map((row) => el("tr", row.map(cell))),
+      ),
+    ),
     el("figcaption.hint", notes.filter(Boolean).join(" · ")),
   ];
 }

@@ -10,7 +10,12 @@ const panel = $("#assistant");
 const button = $("#assistant-button");
 
 const thread = new Thread($("#assistant-thread"), {
-  empty: () => emptyState("spark", "Ask about your organization", "The assistant consults the specialists, and combines what they say."),
+  empty: () =>
+    emptyState(
+      "spark",
+      "Ask about your organization",
+      "The assistant consults the specialists, and combines what they say.",
+    ),
   async create() {
     const { id } = await api.post("conversations", {});
     sessionStorage.setItem(KEY, id);
@@ -41,5 +46,8 @@ panel.addEventListener("close", () => {
   thread.close();
   button.focus();
 });
-panel.addEventListener("keydown", ({ key, defaultPrevented }) => key === "Escape" && !defaultPrevented && panel.close());
+panel.addEventListener(
+  "keydown",
+  ({ key, defaultPrevented }) => key === "Escape" && !defaultPrevented && panel.close(),
+);
 $("[data-new]", panel).addEventListener("click", startOver);

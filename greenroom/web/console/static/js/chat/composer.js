@@ -19,7 +19,8 @@ export class Composer {
 
     this.input.addEventListener("input", () => (this.#key = newKey()));
     this.input.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.defaultPrevented) return;
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.defaultPrevented)
+        return;
       event.preventDefault();
       form.requestSubmit();
     });
@@ -86,7 +87,12 @@ export class Composer {
         this.#setFiles(files.filter((other) => other !== file));
         this.input.focus();
       };
-      return el("li.chip", icon("file"), el("span.clip", file.name), iconButton("close", `Remove ${file.name}`, remove));
+      return el(
+        "li.chip",
+        icon("file"),
+        el("span.clip", file.name),
+        iconButton("close", `Remove ${file.name}`, remove),
+      );
     };
     fill($("[data-files]", this.#form), files.map(chip));
   }

@@ -3,7 +3,8 @@
 import { el, fill } from "../lib/dom.js";
 import { avatar, kindBadge } from "../lib/parts.js";
 
-export const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("’", "'").toLowerCase();
+export const folded = (text) =>
+  text.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("’", "'").toLowerCase();
 
 export function completeMentions(input, list, candidates) {
   let matches = [];
@@ -12,7 +13,9 @@ export function completeMentions(input, list, candidates) {
 
   function search() {
     // An @ that follows a letter is part of an address.
-    const typed = input.value.slice(0, input.selectionStart).match(/(?<![\p{L}\p{N}])@([^@\n]{0,100})$/u);
+    const typed = input.value
+      .slice(0, input.selectionStart)
+      .match(/(?<![\p{L}\p{N}])@([^@\n]{0,100})$/u);
     const begins = (agent) => ` ${folded(agent.name)}`.includes(` ${folded(typed[1])}`);
     start = typed?.index;
     show(typed ? candidates().filter(begins) : [], 0);
@@ -28,7 +31,11 @@ export function completeMentions(input, list, candidates) {
   }
 
   function option(agent, index) {
-    const attributes = { role: "option", id: `${list.id}-${index}`, "aria-selected": String(index === chosen) };
+    const attributes = {
+      role: "option",
+      id: `${list.id}-${index}`,
+      "aria-selected": String(index === chosen),
+    };
     return el(
       "li.row",
       { ...attributes, onclick: () => accept(agent) },
@@ -46,7 +53,10 @@ export function completeMentions(input, list, candidates) {
   input.addEventListener("input", search);
   input.addEventListener("click", search);
   input.addEventListener("blur", () => show([], 0));
-  input.addEventListener("keyup", ({ key }) => ["ArrowLeft", "ArrowRight", "Home", "End"].includes(key) && search());
+  input.addEventListener(
+    "keyup",
+    ({ key }) => ["ArrowLeft", "ArrowRight", "Home", "End"].includes(key) && search(),
+  );
   list.addEventListener("mousedown", (event) => event.preventDefault()); // The text area keeps the focus.
   input.addEventListener("keydown", (event) => {
     if (!matches.length || event.isComposing || event.shiftKey) return;

@@ -1,6 +1,6 @@
 // One message of a conversation. A reply shows its text as that is written.
 
-import { api, path } from "../lib/api.js";
+import { api, path, session } from "../lib/api.js";
 import { arrange, el, fill, icon } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { setMarkdown } from "../lib/markdown.js";
@@ -11,7 +11,11 @@ import { artifacts } from "./artifacts.js";
 export class PersonMessage {
   constructor(message, agents) {
     const mentioned = agents.filter((agent) => message.mentions.includes(agent.id));
-    const by = el("p.row.hint", message.senderName, when(message.createdAt));
+    const by = el(
+      "p.row.hint",
+      message.senderName === session.user ? "You" : message.senderName,
+      when(message.createdAt),
+    );
     const bubble = el("p.bubble.verbatim", withMentions(message.message, mentioned));
     this.element = el("article.message.mine", el("div.stack", bubble, artifacts(message), by));
   }
@@ -24,8 +28,11 @@ function withMentions(text, agents) {
   const byText = new Map(agents.map((agent) => [`@${agent.name}`, agent]));
   const longestFirst = [...byText.keys()].sort((a, b) => b.length - a.length);
   const pattern = longestFirst.map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|");
-  const mark = (part) => el(byText.get(part).agentType === "Custom" ? "span.mention.custom" : "span.mention", part);
-  return text.split(new RegExp(`(${pattern})`)).map((part) => (byText.has(part) ? mark(part) : part));
+  const mark = (part) =>
+    el(byText.get(part).agentType === "Custom" ? "span.mention.custom" : "span.mention", part);
+  return text
+    .split(new RegExp(`(${pattern})`))
+    .map((part) => (byText.has(part) ? mark(part) : part));
 }
 
 export class Reply {
@@ -44,9 +51,17 @@ export class Reply {
 
   constructor(message, agents) {
     this.#agents = agents;
-    const speaker = agents.find((agent) => agent.id === message.agentId) ?? { ...message, name: message.senderName };
+    const speaker = agents.find((agent) => agent.id === message.agentId) ?? {
+      ...message,
+      name: message.senderName,
+    };
     const parts = [this.#head, this.#consulted, this.#text, this.#files, this.#pauses, this.#notes];
-    this.element = el("article.message", { "aria-label": message.senderName }, avatar(speaker, "medium"), el("div.stack", parts));
+    this.element = el(
+      "article.message",
+      { "aria-label": message.senderName },
+      avatar(speaker, "medium"),
+      el("div.stack", parts),
+    );
   }
 
   update(message) {
@@ -63,10 +78,12 @@ export class Reply {
     );
     fill(
       this.#notes,
-      status === "writing" && el("p.row.hint", el("span.dot.pulse", { "data-tone": "good" }), "Working"),
+      status === "writing" &&
+        el("p.row.hint", el("span.dot.pulse", { "data-tone": "good" }), "Working"),
       status === "cancelled" && el("p", badge("plain", icon("stop"), "Stopped")),
       status === "failed" && notice("danger", `No answer: ${error?.message ?? "the run failed"}`),
-      status === "partial" && failures.map((each) => notice("warn", `${each.agent}: ${each.message}`)),
+      status === "partial" &&
+        failures.map((each) => notice("warn", `${each.agent}: ${each.message}`)),
     );
     const files = JSON.stringify(message.artifacts);
     if (files !== this.#shown.files) fill(this.#files, artifacts(message));
@@ -78,7 +95,7 @@ export class Reply {
 
   hear({ type, text }) {
     if (type === "consulting") {
-      this.#consulting.add(this.#nameOf(text));
+      this.#consulting.add(text);
       this.#showConsulted();
     } else {
       this.#draft = type === "delta" ? this.#draft + text : "";
@@ -99,25 +116,33 @@ export class Reply {
       this.element.closest(".thread")?.querySelector("textarea").focus();
     };
     // A form that is already there keeps what was typed in it.
-    this.#forms = new Map(pauses.map((each) => [each.id, this.#forms.get(each.id) ?? pauseForm(each, each.agent, post)]));
+    this.#forms = new Map(
+      pauses.map((each) => [
+        each.id,
+        this.#forms.get(each.id) ?? pauseForm(each, each.agent, post),
+      ]),
+    );
     arrange(this.#pauses, [...this.#forms.values()]);
   }
 
   #showConsulted() {
     const { status, agentsConsulted, failures } = this.#message;
     const isLive = status === "writing";
-    const chips = [...new Set([...agentsConsulted, ...(isLive ? this.#consulting : [])])].map((name) => {
-      const agent = this.#agents.find((each) => each.name === name) ?? { name };
-      const hasFailed = failures.some((each) => each.agent === name);
-      return el(hasFailed ? "span.chip.failed" : "span.chip", avatar(agent, "tiny"), el("span.clip", name), hasFailed && "(failed)");
-    });
-    fill(this.#consulted, chips.length > 0 && [el("span.hint", isLive ? "Consulting" : "Consulted"), chips]);
-  }
-
-  /** In a run, an agent goes by a handle such as `people-expert`. */
-  #nameOf(handle) {
-    const letters = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
-    const isIt = (agent) => `${agent.specialistKey}-expert` === handle || letters(agent.name) === letters(handle);
-    return this.#agents.find(isIt)?.name ?? handle;
+    const chips = [...new Set([...agentsConsulted, ...(isLive ? this.#consulting : [])])].map(
+      (name) => {
+        const agent = this.#agents.find((each) => each.name === name) ?? { name };
+        const hasFailed = failures.some((each) => each.agent === name);
+        return el(
+          hasFailed ? "span.chip.failed" : "span.chip",
+          avatar(agent, "tiny"),
+          el("span.clip", name),
+          hasFailed && "(failed)",
+        );
+      },
+    );
+    fill(
+      this.#consulted,
+      chips.length > 0 && [el("span.hint", isLive ? "Consulting" : "Consulted"), chips],
+    );
   }
 }

@@ -14,9 +14,15 @@ let rooms = null;
 
 const openId = () => new URLSearchParams(location.search).get("id");
 const titleOf = (conversation) => conversation.title ?? "New conversation";
-const namesOf = ({ participants }) => participants.map((each) => each.name).join(", ") || "Assistant";
+const namesOf = ({ participants }) =>
+  participants.map((each) => each.name).join(", ") || "Assistant";
 
-const reloadRooms = keepLoaded($("#rooms"), () => api.list("conversations", { wanted }), showRooms, { every: 10_000 });
+const reloadRooms = keepLoaded(
+  $("#rooms"),
+  () => api.list("conversations", { wanted }),
+  showRooms,
+  { every: 10_000 },
+);
 const thread = new Thread($("#room-thread"), { empty: noMessages, onChange: threadChanged });
 
 $("#new").addEventListener("click", create);
@@ -54,10 +60,20 @@ function showRooms(found) {
   refill(
     $("#rooms"),
     found.items.length ? found.items.map(roomLink) : none,
-    found.nextCursor && el("button.button.small.more", { type: "button", "data-key": "more", onclick: more }, "Show more"),
+    found.nextCursor &&
+      el(
+        "button.button.small.more",
+        { type: "button", "data-key": "more", onclick: more },
+        "Show more",
+      ),
   );
-  const start = el("button.button.primary", { type: "button", onclick: create }, "Start a conversation");
-  const text = "Bring specialists and your own agents into one room, or leave the choice to the assistant.";
+  const start = el(
+    "button.button.primary",
+    { type: "button", onclick: create },
+    "Start a conversation",
+  );
+  const text =
+    "Bring specialists and your own agents into one room, or leave the choice to the assistant.";
   fill($("#no-room"), emptyState("people", "Talk it through", text, start));
 
   // The first message gives a conversation its title, and another tab may change who is in it.
@@ -76,9 +92,18 @@ function roomLink(room) {
   };
   return el(
     "a.room-link",
-    { href: path`chat?id=${room.id}`, "aria-current": room.id === openId() && "true", "data-key": room.id, onclick },
+    {
+      href: path`chat?id=${room.id}`,
+      "aria-current": room.id === openId() && "true",
+      "data-key": room.id,
+      onclick,
+    },
     el("span.label.clip", titleOf(room)),
-    el("span.row.hint", el("span.grow.clip", namesOf(room)), room.status === "idle" ? when(room.updatedAt) : statusBadge(room.status)),
+    el(
+      "span.row.hint",
+      el("span.grow.clip", namesOf(room)),
+      room.status === "idle" ? when(room.updatedAt) : statusBadge(room.status),
+    ),
   );
 }
 
@@ -86,21 +111,38 @@ function showHead() {
   const room = thread.conversation;
   const back = iconButton("back", "All conversations", () => go(null).focus());
   back.classList.add("to-rooms");
-  const people = { type: "button", "aria-label": "Participants", "data-key": "people", onclick: () => edit(room) };
+  const people = {
+    type: "button",
+    "aria-label": "Participants",
+    "data-key": "people",
+    onclick: () => edit(room),
+  };
   const remover = iconButton("trash", "Delete conversation", () => remove(room));
   remover.dataset.key = "delete";
-  refill($("#room-head"), back, room && [
-    el("div.grow", el("h2.clip", titleOf(room)), el("p.hint.clip", namesOf(room))),
-    el("button.button.quiet.small", people, icon("people"), el("span.wide-only", "Participants")),
-    session.isAdmin && remover,
-  ]);
+  refill(
+    $("#room-head"),
+    back,
+    room && [
+      el("div.grow", el("h2.clip", titleOf(room)), el("p.hint.clip", namesOf(room))),
+      el("button.button.quiet.small", people, icon("people"), el("span.wide-only", "Participants")),
+      session.isAdmin && remover,
+    ],
+  );
 }
 
 function noMessages(room) {
   if (!room?.participants.length) {
-    return emptyState("spark", "Ask the assistant", "It consults the specialists, and combines what they say.");
+    return emptyState(
+      "spark",
+      "Ask the assistant",
+      "It consults the specialists, and combines what they say.",
+    );
   }
-  return emptyState("chat", "Say something", "Type @ to ask somebody in particular. Otherwise those who know the subject answer.");
+  return emptyState(
+    "chat",
+    "Say something",
+    "Type @ to ask somebody in particular. Otherwise those who know the subject answer.",
+  );
 }
 
 function create() {

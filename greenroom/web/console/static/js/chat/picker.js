@@ -47,9 +47,16 @@ function draw() {
   });
   const group = (name, type) => {
     const members = found.filter((agent) => agent.agentType === type);
-    return members.length > 0 && el("fieldset", el("legend.label", name), el("div.card", members.map(choice)));
+    return (
+      members.length > 0 &&
+      el("fieldset", el("legend.label", name), el("div.card", members.map(choice)))
+    );
   };
-  const nobody = emptyState("search", "No agent matches", "Try a name, a role or an area of expertise.");
+  const nobody = emptyState(
+    "search",
+    "No agent matches",
+    "Try a name, a role or an area of expertise.",
+  );
   fill(choices, found.length ? [group("Built-in", "BuiltIn"), group("Custom", "Custom")] : nobody);
 }
 
@@ -71,7 +78,9 @@ function choice(agent) {
 
 function count() {
   const none = "With nobody chosen, the assistant answers and consults the specialists for you.";
-  $("[data-count]", dialog).textContent = chosen.size ? `${counted(chosen.size, "agent")} chosen.` : none;
+  $("[data-count]", dialog).textContent = chosen.size
+    ? `${counted(chosen.size, "agent")} chosen.`
+    : none;
 }
 
 search.addEventListener("input", draw);

@@ -59,12 +59,18 @@ export class Thread {
     const fail = (error) => {
       if (signal.aborted) return;
       this.#hasFailed = true;
-      fill(this.#list, errorState(error, () => this.open(id)));
+      fill(
+        this.#list,
+        errorState(error, () => this.open(id)),
+      );
       this.#options.onChange?.(error);
     };
     try {
       // The revision is read before the messages, so the stream repeats a change rather than miss one.
-      const [conversation, agents] = await Promise.all([api.get(path`conversations/${id}`), api.list("ai-agents")]);
+      const [conversation, agents] = await Promise.all([
+        api.get(path`conversations/${id}`),
+        api.list("ai-agents"),
+      ]);
       const latest = await api.page(path`conversations/${id}/messages`);
       signal.throwIfAborted();
       this.conversation = conversation;
@@ -74,7 +80,11 @@ export class Thread {
       this.#toEnd();
       this.#options.onChange?.();
       const onEvent = (event) => this.#hear(event);
-      follow(path`conversations/${id}/events?forever=true`, { after: conversation.revision, signal, onEvent }).catch(fail);
+      follow(path`conversations/${id}/events?forever=true`, {
+        after: conversation.revision,
+        signal,
+        onEvent,
+      }).catch(fail);
     } catch (error) {
       fail(error);
     }
@@ -85,7 +95,9 @@ export class Thread {
       this.#put([event.message]);
       this.#options.onChange?.();
     } else {
-      [...this.#entries.values()].find(({ message }) => message.id === event.messageId)?.view.hear(event);
+      [...this.#entries.values()]
+        .find(({ message }) => message.id === event.messageId)
+        ?.view.hear(event);
     }
   }
 
@@ -98,10 +110,16 @@ export class Thread {
   async #send({ text, files, key }) {
     if (!this.#id) await this.#load(await this.#options.create());
     const id = this.#id;
-    const stored = files.length ? (await api.upload(path`conversations/${id}/attachments`, files)).items : [];
+    const stored = files.length
+      ? (await api.upload(path`conversations/${id}/attachments`, files)).items
+      : [];
     const attachments = [...new Set(stored.map((file) => file.name))];
-    const turn = await api.post(path`conversations/${id}/messages`, { message: text, attachments, idempotencyKey: key });
-    this.#drafts.delete(id);
+    const turn = await api.post(path`conversations/${id}/messages`, {
+      message: text,
+      attachments,
+      idempotencyKey: key,
+    });
+    for (const sent of [id, null]) this.#drafts.delete(sent);
     if (id !== this.conversation?.id) return;
     this.#put(turn.messages);
     this.#toEnd();
@@ -120,12 +138,19 @@ export class Thread {
   }
 
   #draw() {
-    const entries = [...this.#entries.values()].sort((a, b) => a.message.position - b.message.position);
+    const entries = [...this.#entries.values()].sort(
+      (a, b) => a.message.position - b.message.position,
+    );
     const elements = entries.map(({ view }) => view.element);
     const onclick = reporting(() => this.#showEarlier());
-    if (this.#earlier) elements.unshift(el("button.button.small.more", { type: "button", onclick }, "Show earlier messages"));
+    if (this.#earlier)
+      elements.unshift(
+        el("button.button.small.more", { type: "button", onclick }, "Show earlier messages"),
+      );
     arrange(this.#list, elements.length ? elements : [this.#options.empty(this.conversation)]);
-    this.composer.busy = entries.some(({ message }) => ["writing", "waiting"].includes(message.status));
+    this.composer.busy = entries.some(({ message }) =>
+      ["writing", "waiting"].includes(message.status),
+    );
   }
 
   async #showEarlier() {

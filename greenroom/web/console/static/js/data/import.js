@@ -9,13 +9,19 @@ const form = $("#import");
 const COUNTS = ["records", "added", "changed", "removed"];
 
 export function offerScopes(scopes) {
-  const options = scopes.map((scope) => el("option", { value: scope }, `Contents: ${label(scope).toLowerCase()}`));
+  const options = scopes.map((scope) =>
+    el("option", { value: scope }, `Contents: ${label(scope).toLowerCase()}`),
+  );
   fill(form.elements.scope, el("option", { value: "" }, "Contents: by name"), options);
 }
 
 export function offerImport(onImported) {
   const { files: chooser } = form.elements;
-  const [outcome, controls, prompt] = [$("#outcome"), $("#import-controls"), $("#chosen").textContent];
+  const [outcome, controls, prompt] = [
+    $("#outcome"),
+    $("#import-controls"),
+    $("#chosen").textContent,
+  ];
   let files = [];
   let isSending = false;
 
@@ -40,14 +46,21 @@ export function offerImport(onImported) {
     fill(outcome, el("p.row.muted", el("span.dot.pulse"), "Reading the files…")).hidden = false;
     try {
       await Promise.all(files.map(checkUnchanged));
-      const report = await api.upload(`data/import?${new URLSearchParams([...options, ["dryRun", dryRun]])}`, files);
+      const report = await api.upload(
+        `data/import?${new URLSearchParams([...options, ["dryRun", dryRun]])}`,
+        files,
+      );
       fill(outcome, changes(report, dryRun));
       if (dryRun) return;
       choose([]);
+      form.reset();
       chooser.focus();
       await onImported();
     } catch (error) {
-      fill(outcome, error.problems?.[0]?.file ? problems(error.problems) : notice("danger", error.message));
+      fill(
+        outcome,
+        error.problems?.[0]?.file ? problems(error.problems) : notice("danger", error.message),
+      );
     } finally {
       isSending = false;
     }
@@ -56,27 +69,60 @@ export function offerImport(onImported) {
 
 /** A browser will not send a file that was saved again after it was chosen. */
 function checkUnchanged(file) {
-  return file.slice(0, 1).arrayBuffer().catch(() => {
-    throw new Error(`${file.name} has changed since you chose it. Choose it again.`);
-  });
+  return file
+    .slice(0, 1)
+    .arrayBuffer()
+    .catch(() => {
+      throw new Error(`${file.name} has changed since you chose it. Choose it again.`);
+    });
 }
 
 function changes(report, dryRun) {
-  const rows = report.changes.map((each) => el("tr", el("td", label(each.scope)), COUNTS.map((name) => el("td.number", number(each[name])))));
-  const total = counted(report.changes.reduce((sum, each) => sum + each.records, 0), "record");
+  const rows = report.changes.map((each) =>
+    el(
+      "tr",
+      el("td", label(each.scope)),
+      COUNTS.map((name) => el("td.number", number(each[name]))),
+    ),
+  );
+  const total = counted(
+    report.changes.reduce((sum, each) => sum + each.records, 0),
+    "record",
+  );
   return [
-    notice("good", dryRun ? `The files are in order, with ${total}. Nothing has been changed yet.` : `Imported ${total}.`),
-    el("div.scroll.framed", table("Changes", ["Kind", ...COUNTS.map((name) => el("th.number", label(name)))], rows)),
+    notice(
+      "good",
+      dryRun
+        ? `The files are in order, with ${total}. Nothing has been changed yet.`
+        : `Imported ${total}.`,
+    ),
+    el(
+      "div.scroll.framed",
+      table("Changes", ["Kind", ...COUNTS.map((name) => el("th.number", label(name)))], rows),
+    ),
     report.notes.length > 0 && notice("warn", report.notes.join("\n")),
   ];
 }
 
 function problems(found) {
   const rows = found.map(({ file, sheet, line, column, message }) =>
-    el("tr", el("td", file), el("td", sheet), el("td.number", line), el("td", column), el("td.problem-text", message)),
+    el(
+      "tr",
+      el("td.unbroken", file),
+      el("td.unbroken", sheet),
+      el("td.number", line),
+      el("td", column),
+      el("td.problem-text", message),
+    ),
   );
   return [
-    notice("danger", `Nothing was imported. Mend ${counted(found.length, "problem")}, and choose the files again.`),
-    el("div.scroll.framed", table("Problems", ["File", "Sheet", el("th.number", "Line"), "Column", "Problem"], rows)),
+    notice(
+      "danger",
+      `Nothing was imported. Mend ${counted(found.length, "problem")}, and choose the files again.`,
+    ),
+    el(
+      "div.scroll.framed",
+      table("Problems", ["File", "Sheet", el("th.number", "Line"), "Column", "Problem"], rows),
+    ),
   ];
 }

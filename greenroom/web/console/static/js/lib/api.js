@@ -7,8 +7,10 @@ const GATEWAY_FAILURES = [502, 503, 504];
 
 export const session = {
   access: page.access,
+  user: page.user,
   isAdmin: page.role === "admin",
-  organization: (page.access === "open" && localStorage.getItem("greenroom.organization")) || page.organization,
+  organization:
+    (page.access === "open" && localStorage.getItem("greenroom.organization")) || page.organization,
 };
 
 export class ApiError extends Error {
@@ -25,7 +27,9 @@ export const path = (parts, ...values) => String.raw(parts, ...values.map(encode
 export const apiUrl = (rest) => new URL(page.api + rest, location.href);
 
 export function url(address) {
-  return address instanceof URL ? address : apiUrl(path`organizations/${session.organization}/` + address);
+  return address instanceof URL
+    ? address
+    : apiUrl(path`organizations/${session.organization}/` + address);
 }
 
 export async function request(method, address, { body, headers = {}, signal } = {}) {
@@ -42,8 +46,12 @@ export async function request(method, address, { body, headers = {}, signal } = 
   const error = (await response.json().catch(() => null))?.error;
   if (!error && GATEWAY_FAILURES.includes(response.status)) throw unanswered();
   if (response.status === 401 && page.access !== "host") location.reload(); // Which leads to the sign-in page.
-  if (error?.code === "csrf") error.message = "You signed in again in another tab. Reload this page.";
-  throw new ApiError(response.status, error ?? { message: `The server answered ${response.status}.` });
+  if (error?.code === "csrf")
+    error.message = "You signed in again in another tab. Reload this page.";
+  throw new ApiError(
+    response.status,
+    error ?? { message: `The server answered ${response.status}.` },
+  );
 }
 
 function unanswered() {
@@ -70,7 +78,8 @@ export const api = {
 
   page(address, cursor, query = {}) {
     const target = url(address);
-    for (const [name, value] of Object.entries({ ...query, cursor })) if (value) target.searchParams.set(name, value);
+    for (const [name, value] of Object.entries({ ...query, cursor }))
+      if (value) target.searchParams.set(name, value);
     return api.get(target);
   },
 

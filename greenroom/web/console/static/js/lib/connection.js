@@ -28,5 +28,8 @@ async function recover() {
 
 async function answers() {
   const options = { method: "HEAD", cache: "no-store", signal: AbortSignal.timeout(5000) };
-  return fetch("static/logo.svg", options).then((response) => response.status < 500, () => false);
+  return fetch(import.meta.url, options).then(
+    (response) => response.status < 500,
+    () => false,
+  );
 }

@@ -4,7 +4,8 @@ import { el } from "./dom.js";
 
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 20 });
 
-export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
+export const counted = (count, one, many = `${one}s`) =>
+  `${number(count)} ${count === 1 ? one : many}`;
 
 export function label(key) {
   const words = key.replace(/[_-]/g, " ");
@@ -34,4 +35,5 @@ export function when(moment) {
   return el("time", { datetime: date.toISOString(), title: date.toLocaleString() }, text);
 }
 
-export const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+export const pretty = (value) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);

@@ -4,7 +4,9 @@ import { api } from "./api.js";
 import { delay, onReconnect } from "./connection.js";
 import { el, fill } from "./dom.js";
 
-const ALLOWED = new Set("p br hr em strong s code blockquote ul ol li thead tbody tr th td".split(" "));
+const ALLOWED = new Set(
+  "p br hr em strong s code blockquote ul ol li thead tbody tr th td".split(" "),
+);
 const ENDPOINT = new URL("markdown", location.href);
 const BATCH_TEXTS = 100;
 const BATCH_CHARACTERS = 100_000;
@@ -45,8 +47,9 @@ async function render(batch) {
   const texts = batch.map(([, text]) => text.toWellFormed());
   const trees = await api.post(ENDPOINT, { texts }).catch(() => null);
   batch.forEach(([element, text], index) => {
+    if (!waiting.has(element)) return; // It has grown too long meanwhile.
     element.classList.toggle("unrendered", !trees);
-    fill(element, trees ? trees[index].map(build) : (waiting.get(element) ?? text));
+    fill(element, trees ? trees[index].map(build) : waiting.get(element));
     if (trees && waiting.get(element) === text) waiting.delete(element);
   });
   return Boolean(trees);
@@ -56,7 +59,8 @@ function build(node) {
   if (typeof node === "string") return node;
   const { tag, href, start, align } = node;
   const children = node.children.map(build);
-  if (tag === "a") return el("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, children);
+  if (tag === "a")
+    return el("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, children);
   if (tag === "pre") return el("pre.code", children);
   if (tag === "table") return el("div.scroll.framed", el("table", children));
   if (/^h[1-6]$/.test(tag)) return el(`h${Math.min(6, Number(tag[1]) + 2)}`, children);

@@ -13,7 +13,8 @@ const TONES = {
 
 export const badge = (tone, ...children) => el("span.badge", { "data-tone": tone }, children);
 
-export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
+export const toneOf = (status) =>
+  Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
 
 export function statusBadge(status) {
   const tone = toneOf(status);
@@ -21,7 +22,9 @@ export function statusBadge(status) {
 }
 
 export function kindBadge(agentType) {
-  return agentType === "BuiltIn" ? badge("good", icon("shield"), "Built-in") : badge("custom", icon("pen"), "Custom");
+  return agentType === "BuiltIn"
+    ? badge("good", icon("shield"), "Built-in")
+    : badge("custom", icon("pen"), "Custom");
 }
 
 /** `avatarUrl` is never shown, since the console loads nothing from other sites. */
@@ -29,16 +32,30 @@ export function avatar(agent, size = "large") {
   const element = el(`span.avatar.${size}`, { "aria-hidden": "true" });
   if (agent.avatarColor) element.style.setProperty("--colour", agent.avatarColor);
   if (agent.agentType !== "Custom") {
-    return fill(element, icon(SPECIALIST_ICONS.includes(agent.specialistKey) ? agent.specialistKey : "spark"));
+    return fill(
+      element,
+      icon(SPECIALIST_ICONS.includes(agent.specialistKey) ? agent.specialistKey : "spark"),
+    );
   }
   element.classList.add("custom");
   const initials = agent.name.match(/(?<=^|\s)[\p{L}\p{N}]/gu) ?? [...agent.name];
-  return fill(element, initials.slice(0, size === "tiny" ? 1 : 2).join("").toUpperCase());
+  return fill(
+    element,
+    initials
+      .slice(0, size === "tiny" ? 1 : 2)
+      .join("")
+      .toUpperCase(),
+  );
 }
 
 export function notice(tone, ...children) {
   const attributes = { "data-tone": tone, role: tone === "danger" ? "alert" : null };
-  return el("div.notice", attributes, icon(tone === "good" ? "check" : "alert"), el("div.grow", children));
+  return el(
+    "div.notice",
+    attributes,
+    icon(tone === "good" ? "check" : "alert"),
+    el("div.grow", children),
+  );
 }
 
 export function toast(tone, text) {
@@ -48,10 +65,18 @@ export function toast(tone, text) {
 }
 
 /** A handler that reports its failure, for a control with no place of its own to do so. */
-export const reporting = (action) => (event) => action(event).catch((error) => toast("danger", error.message));
+export const reporting = (action) => (event) =>
+  action(event).catch((error) => toast("danger", error.message));
 
 export function loadingState() {
-  return el("div.skeleton", { role: "status" }, el("span.unseen", "Loading"), el("i"), el("i"), el("i"));
+  return el(
+    "div.skeleton",
+    { role: "status" },
+    el("span.unseen", "Loading"),
+    el("i"),
+    el("i"),
+    el("i"),
+  );
 }
 
 export function emptyState(picture, title, text, action = null, tone = "good") {
@@ -63,14 +88,26 @@ export function errorState(error, retry) {
   const isFinal = [403, 404].includes(error.status);
   const again = !isFinal && el("button.button", { type: "button", onclick: retry }, "Try again");
   const title = { 403: "You do not have access to this", 404: "Not found" }[error.status];
-  const state = emptyState("alert", title ?? "This could not be loaded", error.message, again, "danger");
+  const state = emptyState(
+    "alert",
+    title ?? "This could not be loaded",
+    error.message,
+    again,
+    "danger",
+  );
   state.role = "alert";
   return state;
 }
 
 export function table(name, headings, rows) {
   const cell = (heading) => (heading instanceof Node ? heading : el("th", heading));
-  return el("table", { "aria-label": name }, el("thead", el("tr", headings.map(cell))), el("tbody", rows));
+  return el(
+    "table",
+    { "aria-label": name },
+    el("thead", el("tr", headings.map(cell))),
+    el("tbody", rows),
+  );
 }
 
-export const figures = (pairs) => pairs.map(([name, value]) => el("div", el("dt", name), el("dd", value)));
+export const figures = (pairs) =>
+  pairs.map(([name, value]) => el("div", el("dt", name), el("dd", value)));

@@ -9,7 +9,12 @@ import { notice } from "./parts.js";
 export function pauseForm(pause, asker, post) {
   const isQuestion = pause.kind === "question";
   const name = isQuestion ? "Your answer" : "Reason, if you deny it";
-  const input = el("input.input", { "aria-label": name, placeholder: name, required: isQuestion, autocomplete: "off" });
+  const input = el("input.input", {
+    "aria-label": name,
+    placeholder: name,
+    required: isQuestion,
+    autocomplete: "off",
+  });
   const problem = el("div", { hidden: true });
 
   async function send(answer) {
@@ -22,15 +27,22 @@ export function pauseForm(pause, asker, post) {
     }
   }
 
-  const button = (style, text, answer) => el(style, { type: "button", onclick: () => send(answer()) }, text);
+  const button = (style, text, answer) =>
+    el(style, { type: "button", onclick: () => send(answer()) }, text);
   // An approval has no submit button, so that Enter in the reason never approves.
   const buttons = isQuestion
-    ? [el("button.button.primary", "Answer"), button("button.button", "Skip", () => ({ approve: false }))]
+    ? [
+        el("button.button.primary", "Answer"),
+        button("button.button", "Skip", () => ({ approve: false })),
+      ]
     : [
         session.isAdmin && button("button.button.primary", "Approve", () => ({ approve: true })),
-        button("button.button", "Deny", () => ({ approve: false, text: input.value.trim() || null })),
+        button("button.button", "Deny", () => ({
+          approve: false,
+          text: input.value.trim() || null,
+        })),
       ];
-  const controls = el("fieldset.row.wrap", input, buttons);
+  const controls = el("fieldset.row.wrap", input, el("div.row", buttons));
   const title = isQuestion ? `${asker} asks` : `${asker} wants to run ${pause.tool}`;
   const onsubmit = (event) => {
     event.preventDefault();
@@ -40,7 +52,9 @@ export function pauseForm(pause, asker, post) {
     "form.pause.stack",
     { "aria-label": title, onsubmit },
     el("p.row.label", icon(isQuestion ? "question" : "shield"), el("span.grow", title)),
-    isQuestion ? el("p.verbatim", pause.arguments.question) : el("pre.code", pretty(pause.arguments)),
+    isQuestion
+      ? el("p.verbatim", pause.arguments.question)
+      : el("pre.code", pretty(pause.arguments)),
     controls,
     !isQuestion && !session.isAdmin && el("p.hint", "Only an admin can approve it."),
     problem,

@@ -18,9 +18,10 @@ export async function follow(address, { after, signal, onEvent, onOpen, isOver }
       onOpen?.();
       for await (const event of events(response.body)) {
         either.throwIfAborted();
-        const data = JSON.parse(event.data);
-        if (data.type === "error" && data.error) break; // The next request finds out whether it lasts.
         after = event.id ?? after;
+        const data = JSON.parse(event.data ?? "null");
+        // After an error the stream ends, and the next request finds out whether the fault lasts.
+        if (!data || (data.type === "error" && data.error)) continue;
         wait = 250;
         onEvent(data);
       }
@@ -40,7 +41,9 @@ export async function follow(address, { after, signal, onEvent, onOpen, isOver }
 /** A browser has six connections for all of a site's tabs, so hidden ones give theirs up. */
 async function whileVisible() {
   while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
+    );
   }
   const hidden = new AbortController();
   document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
@@ -57,8 +60,7 @@ async function* events(body) {
     for (const block of blocks) {
       // The API writes each event's JSON on one line.
       const fields = block.split("\n").map((line) => line.match(/^(\w+): ?(.*)$/s)?.slice(1) ?? []);
-      const event = Object.fromEntries(fields);
-      if (event.data) yield event;
+      yield Object.fromEntries(fields);
     }
   }
 }

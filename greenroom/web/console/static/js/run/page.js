@@ -39,7 +39,14 @@ async function load() {
   try {
     const run = await api.get(address);
     $("#name").textContent = run.agent;
-    fill($("#about"), "Started ", when(run.createdAt), run.startedBy && ` by ${run.startedBy}`, " · ", el("code", run.id));
+    fill(
+      $("#about"),
+      "Started ",
+      when(run.createdAt),
+      run.startedBy && ` by ${run.startedBy}`,
+      " · ",
+      el("code", run.id),
+    );
     trace = new Trace(run.status);
     listen();
   } catch (error) {
@@ -63,7 +70,12 @@ function listen() {
     clockOffset = Math.max(clockOffset, Date.parse(signal.time) - Date.now());
     redraw();
   };
-  const options = { after: trace.sequence, signal: following.signal, onEvent, isOver: () => trace.endedAt };
+  const options = {
+    after: trace.sequence,
+    signal: following.signal,
+    onEvent,
+    isOver: () => trace.endedAt,
+  };
   follow(`${address}/events`, options).catch(fail);
 }
 
@@ -85,10 +97,18 @@ function draw() {
   ]);
   fill($("#figures"), tiles);
 
-  const forms = [...trace.pauses.values()].map((pause) => viewOf(pause, () => pauseForm(pause, pause.agentPath, answer)));
-  const failure = status === "failed" ? [viewOf(error, () => notice("danger", `${error.message} (${error.kind})`))] : [];
+  const forms = [...trace.pauses.values()].map((pause) =>
+    viewOf(pause, () => pauseForm(pause, pause.agentPath, answer)),
+  );
+  const failure =
+    status === "failed"
+      ? [viewOf(error, () => notice("danger", `${error.message} (${error.kind})`))]
+      : [];
   arrange($("#attention"), [...failure, ...forms]);
-  arrange($("#tree"), [...trace.tree()].map((lane) => showLane(lane, elapsed)));
+  arrange(
+    $("#tree"),
+    [...trace.tree()].map((lane) => showLane(lane, elapsed)),
+  );
   const steps = trace.steps.filter((step) => !chosenPath || step.path === chosenPath);
   const rows = steps.map((step) => viewOf(step, () => new StepView()).show(step, startedAt));
   arrange($("#timeline"), rows.length ? rows : [notStarted]);
@@ -106,7 +126,10 @@ function showStatus(element, status) {
 
 function showLane(lane, elapsed) {
   const item = viewOf(lane, () => laneItem(lane));
-  const [button, length] = [item.firstChild, (lane.endedAt ?? trace.startedAt + elapsed) - lane.startedAt];
+  const [button, length] = [
+    item.firstChild,
+    (lane.endedAt ?? trace.startedAt + elapsed) - lane.startedAt,
+  ];
   const [, status, track, cost] = button.children;
   button.ariaPressed = lane.path === chosenPath;
   button.style.setProperty("--from", (lane.startedAt - trace.startedAt) / (elapsed || 1));
@@ -123,7 +146,14 @@ function laneItem({ path: own, name, depth }) {
     draw();
   };
   const title = el("span.row", depth > 0 && icon("branch"), el("span.label.clip", name));
-  const button = el("button.lane", { type: "button", onclick }, title, el("span.row"), el("span.track", el("i")), el("span.number.hint"));
+  const button = el(
+    "button.lane",
+    { type: "button", onclick },
+    title,
+    el("span.row"),
+    el("span.track", el("i")),
+    el("span.number.hint"),
+  );
   button.style.setProperty("--depth", depth);
   return el("li", { "aria-level": depth + 1 }, button);
 }

@@ -9,26 +9,63 @@ const words = (text) => text && el("p.verbatim", text);
 
 /** By kind of step: its icon, tone, what follows the agent's name, and what goes below. */
 const LOOKS = {
-  prompt: ({ text, from }) => ["branch", "plain", from ? `was asked by ${from}` : "was asked", words(text)],
+  prompt: ({ text, from }) => [
+    "branch",
+    "plain",
+    from ? `was asked by ${from}` : "was asked",
+    words(text),
+  ],
   reply: ({ text, model, usage }) => [
     "chat",
     usage ? "good" : "info",
-    usage ? [text ? "replied" : "chose tools", el("span.hint", `${model} · ${counted(usage.totalTokens, "token")}`)] : "is writing",
+    usage
+      ? [
+          text ? "replied" : "chose tools",
+          el("span.hint", `${model} · ${counted(usage.totalTokens, "token")}`),
+        ]
+      : "is writing",
   ],
   tool: ({ tool, arguments: given, outcome = "running", text, at, endedAt }) => [
     "tool",
     toneOf(outcome),
-    ["called", el("code", tool), outcome !== "ok" && statusBadge(outcome), endedAt && el("span.hint", duration(endedAt - at))],
-    el("details", el("summary", "Arguments and result"), given && el("pre.code", pretty(given)), text && el("pre.code", text)),
+    [
+      "called",
+      el("code", tool),
+      outcome !== "ok" && statusBadge(outcome),
+      endedAt && el("span.hint", duration(endedAt - at)),
+    ],
+    el(
+      "details",
+      el("summary", "Arguments and result"),
+      given && el("pre.code", pretty(given)),
+      text && el("pre.code", text),
+    ),
   ],
   opened: ({ pause }) =>
     pause.kind === "question"
       ? ["question", "warn", "asked a question", words(pause.arguments.question)]
       : ["shield", "warn", ["asked for approval of", el("code", pause.tool)]],
-  answered: ({ decision, by, text }) => ["people", toneOf(decision), decision === "expired" ? "got no answer in time" : `was ${decision}${by ? ` by ${by}` : ""}`, words(text)],
-  ended: ({ status, error }) => (status === "failed" ? ["alert", "danger", "failed", words(error?.message)] : ["stop", "plain", "was cancelled"]),
-  compacted: ({ dropped }) => ["restart", "plain", `dropped ${counted(dropped, "old message")} to fit the context`],
-  output_rejected: ({ feedback }) => ["alert", "warn", "was asked to mend its answer", words(feedback)],
+  answered: ({ decision, by, text }) => [
+    "people",
+    toneOf(decision),
+    decision === "expired" ? "got no answer in time" : `was ${decision}${by ? ` by ${by}` : ""}`,
+    words(text),
+  ],
+  ended: ({ status, error }) =>
+    status === "failed"
+      ? ["alert", "danger", "failed", words(error?.message)]
+      : ["stop", "plain", "was cancelled"],
+  compacted: ({ dropped }) => [
+    "restart",
+    "plain",
+    `dropped ${counted(dropped, "old message")} to fit the context`,
+  ],
+  output_rejected: ({ feedback }) => [
+    "alert",
+    "warn",
+    "was asked to mend its answer",
+    words(feedback),
+  ],
   crashed: () => ["alert", "danger", "crashed"],
   restarted: () => ["restart", "warn", "was restarted by its supervisor"],
   resumed: () => ["restart", "warn", "The run was interrupted, and continued from its journal"],
@@ -42,7 +79,11 @@ export class StepView {
   show(step, startedAt) {
     if (step.version === this.#version) return this.element;
     this.#version = step.version;
-    const [picture, tone, action, detail] = LOOKS[step.kind]?.(step) ?? ["pulse", "plain", step.kind];
+    const [picture, tone, action, detail] = LOOKS[step.kind]?.(step) ?? [
+      "pulse",
+      "plain",
+      step.kind,
+    ];
     if ($("details[open]", this.element)) detail.open = true;
     const hasText = step.kind === "reply" && step.text !== "";
     return fill(

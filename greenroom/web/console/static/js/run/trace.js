@@ -30,12 +30,20 @@ export class Trace {
     };
     this.startedAt ??= at;
     const hasMoved = Math.floor(sequence / CLAIM_SPAN) > Math.floor(this.sequence / CLAIM_SPAN);
-    if (hasMoved && this.lanes.size && this.status === "running") this.#restart(step("resumed", { path: null }));
+    if (hasMoved && this.lanes.size && this.status === "running")
+      this.#restart(step("resumed", { path: null }));
     if (this.status === "waiting" || path) this.status = "running";
     this.sequence = sequence ?? this.sequence;
 
     const [area, event] = type.split(".");
-    const handle = { run: this.#run, conversation: this.#conversation, model: this.#model, tool: this.#tool, pause: this.#pause, agent: this.#agent }[area];
+    const handle = {
+      run: this.#run,
+      conversation: this.#conversation,
+      model: this.#model,
+      tool: this.#tool,
+      pause: this.#pause,
+      agent: this.#agent,
+    }[area];
     handle?.call(this, event, data, { at, path, step, lane: this.lanes.get(path) });
   }
 
@@ -49,11 +57,16 @@ export class Trace {
 
   #run(event, data, { at }) {
     if (event !== "waiting" && event !== "finished") return;
-    Object.assign(this, { status: data.status, error: data.error, endedAt: event === "finished" ? at : null });
+    Object.assign(this, {
+      status: data.status,
+      error: data.error,
+      endedAt: event === "finished" ? at : null,
+    });
     if (event === "waiting") return;
     this.pauses.clear();
     this.#dropDrafts();
-    for (const lane of this.lanes.values()) if (!lane.endedAt) Object.assign(lane, { status: data.status, endedAt: at });
+    for (const lane of this.lanes.values())
+      if (!lane.endedAt) Object.assign(lane, { status: data.status, endedAt: at });
   }
 
   #conversation(event, data, { at, path, step, lane }) {
@@ -61,7 +74,16 @@ export class Trace {
       const parent = this.lanes.get(data.parent);
       const name = path.split("/").at(-1);
       const depth = parent ? parent.depth + 1 : 0;
-      this.lanes.set(path, { path, name, depth, children: [], status: "running", startedAt: at, endedAt: null, tokens: 0 });
+      this.lanes.set(path, {
+        path,
+        name,
+        depth,
+        children: [],
+        status: "running",
+        startedAt: at,
+        endedAt: null,
+        tokens: 0,
+      });
       parent?.children.push(this.lanes.get(path));
       step("prompt", { text: data.prompt, from: parent?.name });
     } else if (event === "finished") {

@@ -1,8 +1,9 @@
 import { api, path } from "../lib/api.js";
-import { $, el, refill } from "../lib/dom.js";
+import { openForm } from "../lib/dialog.js";
+import { $, el, fill, refill } from "../lib/dom.js";
 import { duration, number, when } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
-import { emptyState, statusBadge, table } from "../lib/parts.js";
+import { emptyState, reporting, statusBadge, table } from "../lib/parts.js";
 
 const PAGE_SIZE = 50;
 const ENDED = ["completed", "failed", "cancelled"];
@@ -10,7 +11,10 @@ const ENDED = ["completed", "failed", "cancelled"];
 const filter = $("#status");
 let wanted = PAGE_SIZE;
 
-const read = async () => ({ status: filter.value, ...(await api.list("runs", { wanted, status: filter.value })) });
+const read = async () => ({
+  status: filter.value,
+  ...(await api.list("runs", { wanted, status: filter.value })),
+});
 const reload = keepLoaded($("#runs"), read, show, { every: 2000 });
 
 filter.addEventListener("change", () => {
@@ -18,29 +22,76 @@ filter.addEventListener("change", () => {
   reload();
 });
 
+$("#start").addEventListener("click", reporting(startRun));
+
+async function startRun() {
+  const { items } = await api.list("definitions");
+  if (!items.length)
+    throw new Error("This server offers no agents to run directly. Use the chat instead.");
+  const { agent, prompt } = $("#starter form").elements;
+  fill(
+    agent,
+    items.map(({ name }) => el("option", name)),
+  );
+  agent.onchange = () =>
+    ($("#starter-agent-hint").textContent = items[agent.selectedIndex].description);
+  agent.onchange();
+  openForm($("#starter"), "New run", async () => {
+    const { id } = await api.post("runs", { agent: agent.value, prompt: prompt.value });
+    location.assign(path`run?id=${id}`);
+  });
+}
+
 function show({ status, items, nextCursor }) {
-  if (!items.length) return refill($("#runs"), status ? emptyState("search", `No ${status} runs`, "Try another status.") : noRuns());
-  const headings = ["Agent", "Status", "Started", el("th.number.wide-only", "Duration"), el("th.number.wide-only", "Tokens")];
+  if (!items.length)
+    return refill(
+      $("#runs"),
+      status ? emptyState("search", `No ${status} runs`, "Try another status.") : noRuns(),
+    );
+  const headings = [
+    "Agent",
+    "Status",
+    "Started",
+    el("th.number.wide-only", "Duration"),
+    el("th.number.wide-only", "Tokens"),
+  ];
   const onclick = () => {
     wanted += PAGE_SIZE;
     reload();
   };
-  const more = nextCursor && el("button.button.small.more", { type: "button", "data-key": "more", onclick }, "Show more");
+  const more =
+    nextCursor &&
+    el("button.button.small.more", { type: "button", "data-key": "more", onclick }, "Show more");
   refill($("#runs"), el("div.run-list", table("Runs", headings, items.map(row))), more);
 }
 
 function noRuns() {
-  return emptyState("runs", "No runs yet", "Each reply in a chat is a run.", el("a.button", { href: "chat" }, "Start a conversation"));
+  return emptyState(
+    "runs",
+    "No runs yet",
+    "Each reply in a chat is a run.",
+    el("a.button", { href: "chat" }, "Start a conversation"),
+  );
 }
 
 function row({ id, agent, status, output, error, usage, createdAt, updatedAt }) {
-  const gist = typeof output === "string" ? output.slice(0, 200).replace(/[*`#|]/g, "") : status === "failed" && error.message;
+  const gist =
+    typeof output === "string"
+      ? output.trim().split("\n", 1)[0].slice(0, 200).replace(/[*`#]/g, "")
+      : status === "failed" && error.message;
   return el(
     "tr",
-    el("td", el("a", { href: path`run?id=${id}`, "data-key": id }, agent), gist && el("p.hint.clip", gist)),
+    el(
+      "td",
+      el("a", { href: path`run?id=${id}`, "data-key": id }, agent),
+      gist && el("p.hint.clip", gist),
+    ),
     el("td", statusBadge(status)),
     el("td.muted", when(createdAt)),
-    el("td.number.wide-only", ENDED.includes(status) && duration(Date.parse(updatedAt) - Date.parse(createdAt))),
+    el(
+      "td.number.wide-only",
+      ENDED.includes(status) && duration(Date.parse(updatedAt) - Date.parse(createdAt)),
+    ),
     el("td.number.wide-only", usage && number(usage.totalTokens)),
   );
 }

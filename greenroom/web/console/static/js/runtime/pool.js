@@ -26,14 +26,32 @@ export function watchPool(element) {
   function show(pool) {
     const waiting = pool?.waiting ? `, and ${counted(pool.waiting, "request")} waiting` : "";
     $("#pool-about").textContent = pool ? `${counted(pool.total, "worker")}${waiting}.` : "";
-    if (!pool) return fill(element, el("div.card.whole-row", emptyState("people", "No pool is running", "The host starts one with start_pool().")));
+    if (!pool)
+      return fill(
+        element,
+        el(
+          "div.card.whole-row",
+          emptyState("people", "No pool is running", "The host starts one with start_pool()."),
+        ),
+      );
     for (const [state, { count, list }] of columns) {
       const names = pool[state];
-      const more = names.length > SHOWN_WORKERS && el("li.hint", `and ${number(names.length - SHOWN_WORKERS)} more`);
+      const more =
+        names.length > SHOWN_WORKERS &&
+        el("li.hint", `and ${number(names.length - SHOWN_WORKERS)} more`);
       count.textContent = number(names.length);
-      fill(list, names.slice(0, SHOWN_WORKERS).map((name) => worker(pool.workers[name])), more, !names.length && el("li.hint", "Nobody"));
+      fill(
+        list,
+        names.slice(0, SHOWN_WORKERS).map((name) => worker(pool.workers[name])),
+        more,
+        !names.length && el("li.hint", "Nobody"),
+      );
     }
-    if (!$(".column", element)) fill(element, [...columns.values()].map((each) => each.element));
+    if (!$(".column", element))
+      fill(
+        element,
+        [...columns.values()].map((each) => each.element),
+      );
     tick();
   }
 
@@ -50,15 +68,29 @@ export function watchPool(element) {
 function column(state) {
   const [count, list] = [el("span.muted"), el("ul.workers.plain.scroll")];
   const head = el("h3.row", el("span.dot"), el("span.grow", label(state)), count);
-  return { count, list, element: el("section.card.column", { "data-tone": TONES[state], "aria-label": label(state) }, head, list) };
+  return {
+    count,
+    list,
+    element: el(
+      "section.card.column",
+      { "data-tone": TONES[state], "aria-label": label(state) },
+      head,
+      list,
+    ),
+  };
 }
 
 function worker({ name, state, role, task, restLeft }) {
   if (state === "available") return el("li.worker", name);
   if (state === "resting") {
-    const countdown = el("span.number.hint", { role: "timer", "data-until": performance.now() + restLeft * 1000 });
+    const countdown = el("span.number.hint", {
+      role: "timer",
+      "data-until": performance.now() + restLeft * 1000,
+    });
     return el("li.worker.wide.row", el("span.grow.clip", name), countdown);
   }
-  const about = role ? [role, task !== role && task].filter(Boolean).join(" · ") : "Another organization";
+  const about = role
+    ? [role, task !== role && task].filter(Boolean).join(" · ")
+    : "Another organization";
   return el("li.worker.wide", el("p.clip", name), el("p.hint.clip", { title: about }, about));
 }

@@ -29,12 +29,19 @@ export function tailSignals() {
     fill(state, loadingState());
     const pattern = form.elements.pattern.value.trim() || "**";
     const address = url(`signals?${new URLSearchParams({ pattern })}`);
-    const onOpen = () => list.firstChild || fill(state, emptyState("pulse", "Listening", `Signals that match ${pattern} will appear here.`));
+    const onOpen = () =>
+      list.firstChild ||
+      fill(
+        state,
+        emptyState("pulse", "Listening", `Signals that match ${pattern} will appear here.`),
+      );
     const onEvent = (signal) => {
       if (unshown.push(signal) > KEPT) unshown.shift();
       flush();
     };
-    follow(address, { signal: following.signal, onOpen, onEvent }).catch((error) => fill(state, errorState(error, start)));
+    follow(address, { signal: following.signal, onOpen, onEvent }).catch((error) =>
+      fill(state, errorState(error, start)),
+    );
   }
 
   form.addEventListener("submit", (event) => {
@@ -51,8 +58,16 @@ export function tailSignals() {
 
 function row(signal) {
   const { type, time, agentPath, data } = signal;
-  const about = type === "tail.gap" ? "some signals were missed" : (agentPath ?? data.name ?? data.agent ?? data.agentId ?? data.id);
+  const about =
+    type === "tail.gap"
+      ? "some signals were missed"
+      : (agentPath ?? data.name ?? data.agent ?? data.agentId ?? data.id);
   const clock = new Date(time).toLocaleTimeString([], { hour12: false });
-  const summary = el("summary", el("span.muted", clock), el("span", type), el("span.muted.clip", about));
+  const summary = el(
+    "summary",
+    el("span.muted", clock),
+    el("span", type),
+    el("span.muted.clip", about),
+  );
   return el("li", el("details", summary, el("pre.code", pretty(signal))));
 }

@@ -1,0 +1,165 @@
+"""The pages of runs, of the runtime and of data."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from greenroom import Agent, AgentDied, State
+from greenroom.testing import call, fail, stall
+from tests.console.server import ORG
+from tests.console.steps import REFUSED, button, csv
+
+pytestmark = pytest.mark.slow
+
+
+def figure(page, name):
+    return page.locator("dl > div").filter(has=page.get_by_text(name, exact=True)).locator("dd")
+
+
+def test_a_run_is_watched_as_it_delegates_asks_and_finishes(page, site):
+    site.script("bi-lead", call("task", subagent_type="excel-analyst", prompt="Look"), "*None*.")
+    analyst = site.gate("excel-analyst", call("ask_user_question", question="Which file?"))
+    site.script("excel-analyst", call("artifact_reader"), "There is no file.")
+    page.goto("/runs")
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    button(page, "New run").click()
+    page.get_by_role("dialog").get_by_label("Agent").select_option("bi-lead")
+    page.get_by_label("Prompt").fill("Any files?")
+    button(page, "Start").click()
+
+    lanes, timeline = page.locator("#tree li"), page.locator("#timeline")
+    expect(lanes).to_contain_text(["bi-leadRunning", "excel-analystRunning"])
+    expect(lanes.last).to_have_attribute("aria-level", "2")
+    analyst.open()
+    expect(page.locator("#status")).to_have_text("Waiting")
+    page.get_by_label("Your answer").fill("Any")
+    button(page, "Answer").click()
+
+    expect(page.locator("#status")).to_have_text("Completed")
+    expect(timeline.locator("em")).to_have_text("None")
+    [run] = site.do(site.runtime.list_runs())
+    expect(figure(page, "Tokens out")).to_have_text(str(run.result.usage.output_tokens))
+    expect(figure(page, "Tool calls")).to_have_text("3")
+    expect(figure(page, "Restarts")).to_have_text("0")
+    task = timeline.get_by_role("listitem").filter(has_text="calledtask")
+    task.get_by_text("Arguments and result").click()
+    expect(task.get_by_text("There is no file.")).to_be_visible()
+
+    lanes.last.get_by_role("button").click()
+    expect(timeline).not_to_contain_text("Any files?")
+    expect(timeline).to_contain_text("was answered by local")
+
+
+def test_the_list_is_live_and_filtered_and_a_run_can_be_cancelled(page, site, expected_errors):
+    expected_errors.append(REFUSED.format(404))
+    site.script("bi-lead", fail(401), stall("Thinking"))
+    site.do(site.runtime.run("bi-lead", "One"))
+    page.goto("/runs")
+    rows = page.locator("tbody tr")
+    expect(rows).to_contain_text(["Failed"])
+    run = site.do(site.runtime.start("bi-lead", "Two"))
+    expect(rows).to_contain_text(["Running", "Failed"])
+    page.get_by_label("Status").select_option("Running")
+    expect(rows).to_have_count(1)
+
+    rows.get_by_role("link").click()
+    expect(page.locator("#timeline")).to_contain_text("is writingThinking")
+    button(page, "Cancel run").click()
+    button(page, "Stop the run").click()
+    expect(page.locator("#status")).to_have_text("Cancelled")
+    expect(button(page, "Cancel run")).to_be_hidden()
+    assert site.do(run.info()).status == "cancelled"
+
+    page.goto("/run?id=run_missing")
+    expect(page.get_by_role("alert")).to_contain_text("Not found")
+
+
+class Fragile(Agent[State, int]):
+    def cmd(self, state, action):
+        raise ValueError
+
+
+async def crash_an_agent(runtime):
+    agent = await runtime.spawn(Fragile, id="vase")
+    with suppress(AgentDied):
+        await agent.ask(1)
+
+
+def test_the_runtime_shows_its_pool_its_agents_and_the_signals_asked_for(page, site):
+    page.goto("/runtime")
+    expect(page.get_by_text("No agents are alive")).to_be_visible()
+    page.get_by_label("Pattern").fill("agent.*")
+    button(page, "Filter").click()
+    expect(page.get_by_text("Signals that match agent.*")).to_be_visible()
+
+    alex, betty, cleo = site.do(site.pool.allocate("s", "checkout", 3, "engineer"))
+    site.do(site.pool.promote(betty, "checkout", "Fix the totals"))
+    site.do(site.pool.release([cleo]))
+    site.do(site.pool.allocate("s", "secret", 1, "planner", tenant="other"))
+    column = {n: page.get_by_role("region", name=n) for n in ("Available", "Allocated", "Busy")}
+    expect(column["Available"].get_by_role("listitem")).to_have_count(8)
+    expect(column["Allocated"].get_by_role("listitem")).to_contain_text([alex, "Another org"])
+    expect(column["Busy"]).to_contain_text(f"{betty}engineer · Fix the totals")
+    countdown = page.get_by_role("region", name="Resting").get_by_role("timer")
+    first = countdown.inner_text()
+    expect(countdown).not_to_have_text(first)
+    assert 0 < int(countdown.inner_text().split()[0]) < int(first.split()[0]) <= 60
+
+    site.script("bi-lead", call("task", subagent_type="excel-analyst", prompt="Look"))
+    site.script("excel-analyst", stall("Hm"))
+    site.do(site.runtime.start("bi-lead", "Go"))
+    tree, signals = page.locator("#supervision"), page.get_by_role("list", name="Signals")
+    expect(tree.locator("li li li")).to_contain_text("excel-analyst")
+    site.do(crash_an_agent(site.runtime))
+    expect(tree).to_contain_text("vase1 restart")
+    expect(signals).to_contain_text("agent.restarted")
+    expect(signals).not_to_contain_text("model.requested")
+
+
+def test_a_bad_pattern_says_why(page, expected_errors):
+    expected_errors.append(REFUSED.format(400))
+    page.goto("/runtime")
+    page.get_by_label("Pattern").fill("tool..x")
+    page.get_by_label("Pattern").press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("tool..x")
+
+
+def test_an_import_names_its_bad_rows_and_once_mended_gives_health_signals(
+    page, site, expected_errors
+):
+    expected_errors.append(REFUSED.format(400))
+    people = "Name,Manager,Capacity hours,Allocated hours\nAnn,,40,40\nBo,Anne,40,60\n"
+    page.goto("/data")
+    expect(page.get_by_text("No records yet")).to_be_visible()
+    chooser = page.get_by_label("Files to import")
+    chooser.set_input_files(csv("people.csv", people))
+    button(page, "Import").click()
+    expect(page.get_by_role("table", name="Problems").get_by_role("cell")).to_contain_text(
+        ["people.csv", "people", "3", "reports_to", "did you mean 'Ann'?"]
+    )
+
+    chooser.set_input_files(csv("export.csv", people.replace("Anne", "Ann")))
+    page.get_by_label("What the files hold").select_option("resources")
+    button(page, "Check only").click()
+    expect(page.get_by_text("Nothing has been changed yet")).to_be_visible()
+    assert not site.do(site.orchestrator.context.health_signals(ORG))
+    button(page, "Import").click()
+    expect(figure(page, "Resources")).to_have_text("2")
+    expect(page.locator("#health li").first).to_contain_text("CriticalBo is overloaded: 60 hours")
+
+
+def test_the_sample_company_can_be_imported_and_then_replaced_whole(page, tmp_path):
+    page.goto("/data")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download a sample company").click()
+    download.value.save_as(workbook := Path(tmp_path, "org.xlsx"))
+    page.get_by_label("Files to import").set_input_files(workbook)
+    button(page, "Import").click()
+    expect(page.locator("#health")).to_contain_text("Priya Raman is overloaded", timeout=60_000)
+
+    page.get_by_label("Files to import").set_input_files(csv("people.csv", "Name\nAnn\n"))
+    page.get_by_role("switch", name="Replace everything").check()
+    button(page, "Import").click()
+    expect(figure(page, "Goals")).to_have_text("0")
