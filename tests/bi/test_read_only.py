@@ -1,5 +1,6 @@
 """Each known way around a read-only connection, tried on a database of the test's own."""
 
+import sys
 from contextlib import suppress
 
 import psycopg
@@ -72,6 +73,21 @@ def test_duckdb_cannot_reach_files_extensions_settings_or_python(request, tmp_pa
         "SELECT * FROM self",
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["private.csv", "shop.duckdb"]
+
+
+def test_duckdb_does_not_describe_a_hidden_table_in_a_plan(request):
+    database = Database(create("duckdb", request), tables=["orders"])
+    refuses(database, "SELECT json_serialize_plan('FROM staff')")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's memory")
+def test_duckdb_cannot_fill_the_hosts_memory_with_one_value(request):
+    with pytest.raises(InvalidInput, match=r"(?i)out of memory"):
+        Database(create("duckdb", request)).query("SELECT length(repeat('x', 3000000000))")
+
+
+def test_a_query_may_end_in_a_semicolon_and_a_comment(url):
+    assert Database(url).query("SELECT 'é;'; -- The total").rows == [("é;",)]
 
 
 def test_duckdb_is_locked_down(request):

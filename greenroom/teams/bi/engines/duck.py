@@ -1,15 +1,20 @@
 """DuckDB: one file attached read-only to an instance that can reach nothing else."""
 
 import json
+import pickle
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 import duckdb
 
 from greenroom import InvalidInput
+from greenroom.teams.bi.engines import duck_worker
 from greenroom.teams.bi.engines.reader import (
     ONLY_SELECT,
     Column,
@@ -22,19 +27,11 @@ from greenroom.teams.bi.engines.reader import (
     quote,
 )
 
-_CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-    "memory_limit": "1GB",
-    "temp_directory": "",
-}
-
 # The others take pointers, run SQL given as text, or switch logging on despite the lock.
 _TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "unnest")
 
-# Python's types would lose months from an interval, nanoseconds, and infinite dates.
-_FETCHED_AS_VALUES = ("blob", "boolean", "decimal", "double", "integer", "uinteger")
+# One binds SQL given as text, which would describe hidden tables. The other shows the host's paths.
+_REVEALING_FUNCTIONS = ("json_serialize_plan", "current_setting")
 
 _TABLES = """
     SELECT schema_name, table_name, false, comment FROM duckdb_tables()
@@ -49,20 +46,13 @@ _OF_TABLE = "WHERE database_name = current_database() AND schema_name = ? AND ta
 
 @contextmanager
 def open_duckdb(path: Path, allowed: Sequence[str] | None) -> Iterator[Reader]:
-    # A private instance: connections opened on a path share their settings within a process.
-    with closing(duckdb.connect(":memory:", config=_CONFIG)) as connection:
+    try:
+        connection = duck_worker.locked_instance(str(path))
+    except duckdb.Error as error:
+        raise DatabaseUnreachable(str(error)) from None
+    with closing(connection):
         try:
-            literal = str(path).replace("'", "''")
-            connection.execute(f"ATTACH '{literal}' (READ_ONLY, TYPE duckdb)")
-        except duckdb.Error as error:
-            raise DatabaseUnreachable(str(error)) from None
-        attached = "SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL"
-        [(catalog,)] = connection.execute(attached).fetchall()
-        connection.execute(f"USE {quote(catalog)}")
-        connection.execute("SET enable_external_access = false")
-        connection.execute("SET lock_configuration = true")
-        try:
-            yield DuckReader(connection, catalog, allowed)
+            yield DuckReader(connection, path, allowed)
         except duckdb.Error as error:
             raise InvalidInput(str(error)) from None
 
@@ -71,11 +61,13 @@ class DuckReader(Reader):
     dialect = "DuckDB"
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, catalog: str, allowed: Sequence[str] | None
+        self, connection: duckdb.DuckDBPyConnection, path: Path, allowed: Sequence[str] | None
     ) -> None:
         super().__init__(allowed)
         self._connection = connection
-        self._catalog = catalog.lower()
+        self._path = path
+        self._interrupted = False
+        self._worker: subprocess.Popen[bytes] | None = None
 
     def spell(self, name: str) -> str:
         return name if name.isidentifier() and name.lower() not in self._keywords else quote(name)
@@ -105,14 +97,35 @@ class DuckReader(Reader):
     def stream(self, sql: str) -> Iterator[Stream]:
         try:
             self._check(sql)
-            query = self._connection.sql(sql)
-            exact = query.project(", ".join(map(_exact, range(len(query.types)), query.types)))
-            yield query.columns, iter(self._connection.execute(exact.sql_query()).fetchone, None)
         except duckdb.Error as error:
             raise InvalidInput(str(error)) from None
+        command = [sys.executable, "-P", duck_worker.__file__]
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as worker:
+            assert worker.stdin is not None
+            try:
+                worker.stdin.write(json.dumps([str(self._path), sql]).encode() + b"\n")
+                worker.stdin.flush()
+                self._worker = worker
+                yield self._receive(worker), iter(partial(self._receive, worker), None)
+            finally:
+                worker.kill()
 
     def interrupt(self) -> None:
+        self._interrupted = True
         self._connection.interrupt()
+        if self._worker is not None:
+            self._worker.kill()
+
+    def _receive(self, worker: "subprocess.Popen[bytes]") -> Any:
+        assert worker.stdout is not None
+        try:
+            message = pickle.load(worker.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            ending = "was interrupted" if self._interrupted else "ran out of memory, or crashed"
+            message = f"the query {ending}"
+        if isinstance(message, str):
+            raise InvalidInput(message)
+        return message
 
     def _check(self, sql: str) -> None:
         """Judge the query by DuckDB's own parse of it, before anything is bound or run."""
@@ -142,15 +155,17 @@ class DuckReader(Reader):
         )
         clauses = {node["key"].lower() for node in nodes if "query_node" in _value(node)}
         paths: set[tuple[str, ...]] = {(name,) for name in clauses - self._names(catalog)}
+        [database] = self._names("SELECT current_database()")
         for table in self.tables:
             schema, name = table.schema.lower(), table.name.lower()
-            paths |= {(schema, name), (self._catalog, schema, name)}
+            paths |= {(schema, name), (database, schema, name)}
             if schema == self.default_schema:
                 paths.add((name,))
         macros = self._names("""
             SELECT function_name FROM duckdb_functions() WHERE function_type = 'macro'
             AND (NOT internal OR regexp_matches(macro_definition, 'duckdb_|pragma_'))
         """)
+        barred = macros.union(_REVEALING_FUNCTIONS)
         for node in nodes:
             if node.get("type") == "BASE_TABLE":
                 path = node["qualified_name"]["path"]
@@ -158,8 +173,10 @@ class DuckReader(Reader):
                     raise no_such_table(".".join(path))
             elif node.get("type") == "SHOW_REF" and not node.get("query"):
                 raise InvalidInput(ONLY_SELECT)
-            elif node.get("function_name", "").lower() in macros:
-                raise InvalidInput(f"{node['function_name']} is a macro that queries may not use")
+            elif node.get("function_name", "").lower() in barred:
+                raise InvalidInput(
+                    f"{node['function_name']} is a function that queries may not use"
+                )
 
     @cached_property
     def _keywords(self) -> set[str]:
@@ -178,10 +195,3 @@ class DuckReader(Reader):
 def _value(node: dict[str, Any]) -> dict[str, Any]:
     value = node.get("value")
     return value if isinstance(value, dict) else {}
-
-
-def _exact(index: int, kind: Any) -> str:
-    column = f"#{index + 1}"
-    if kind.id in _FETCHED_AS_VALUES or kind.id.endswith("int"):
-        return column
-    return f"{column}::VARCHAR::DOUBLE" if kind.id == "float" else f"{column}::VARCHAR"
