@@ -189,6 +189,8 @@ async def test_glob_pages_and_refuses_exploding_braces(use, root):
         ({"type": "rust"}, ["sub/b.rs"]),
         ({"glob": "*.rs"}, ["sub/b.rs"]),
         ({"glob": "!*.rs"}, ["a.py"]),
+        ({"glob": "*.py, *.rs"}, ["a.py", "sub/b.rs"]),
+        ({"glob": "*.{py,rs} !a.*"}, ["sub/b.rs"]),
         ({"output_mode": "count", "-i": True}, ["a.py:2", "sub/b.rs:1"]),
         ({"output_mode": "content", "-n": False, "path": "sub"}, ["sub/b.rs:two"]),
         ({"output_mode": "content", "-B": 1, "path": "a.py"}, ["a.py-1-one", "a.py:2:two"]),

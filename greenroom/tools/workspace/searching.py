@@ -1,5 +1,6 @@
 """The Glob and Grep tools."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -23,6 +24,9 @@ from greenroom.tools.workspace.text import lines_of, open_text, page, shorten
 
 MAX_GLOB_RESULTS = 200
 MAX_MULTILINE_BYTES = 1_000_000
+
+# As in `*.py,*.md` or `*.py !test_*`. A comma in braces, or a space in a name, is no such place.
+_BETWEEN_GLOBS = re.compile(r"(?:, *| +(?=[*!]))(?![^{]*\})")
 
 _SUFFIXES_OF_TYPE = freeze(
     {
@@ -119,10 +123,11 @@ def _files_to_search(call: ToolContext[Site], folder: Path, glob: str, type: str
         anywhere = pattern if "/" in pattern else f"**/{pattern}"
         return find_files(call.deps, folder, anywhere, call.cancelled)
 
-    if glob.startswith("!"):
-        files = sorted(set(matching("*")) - set(matching(glob[1:])))
-    else:
-        files = matching(glob or "*")
+    patterns = _BETWEEN_GLOBS.split(glob)
+    wanted = [pattern for pattern in patterns if pattern and not pattern.startswith("!")]
+    found = {file for pattern in wanted or ["*"] for file in matching(pattern)}
+    unwanted = (matching(pattern[1:]) for pattern in patterns if pattern.startswith("!"))
+    files = sorted(found.difference(*unwanted))
     suffixes = _SUFFIXES_OF_TYPE.get(type, type).split()
     return [file for file in files if not suffixes or file.suffix[1:] in suffixes]
 
