@@ -1,10 +1,10 @@
 """From the markdown of a Claude Code, OpenCode or Copilot agent to a `Definition`."""
 
+import fnmatch
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -167,10 +167,10 @@ class _Draft:
 
     def _take_switches(self, switches: Mapping[str, Any]) -> None:
         on = [name for name, value in switches.items() if str(value).lower() in _YES]
-        off = [name for name in switches if name not in on]
+        off = [name for name, value in switches.items() if str(value).lower() not in _YES]
         # `"*": false` is the default that the true keys override, and `edit` leaves `write` be.
         if not any("*" in name for name in on):
-            off = [name for name in off if not any(fnmatchcase(each, name) for each in on)]
+            off = [name for name in off if "*" not in name or not fnmatch.filter(on, name)]
         off = [name for name in off if name != "*" or not on]
         self._denied += ["Edit" if name == "edit" and "write" in on else name for name in off]
         self._fields["tools"] = on

@@ -79,7 +79,7 @@ def _is_one_column(lines: list[str], mark: str, sample: str) -> bool:
     if mark in lines[0]:
         return False
     marked = [line for line in lines if mark in line and not re.fullmatch(r'"[^"]*"', line)]
-    if all(map(_ONE_NUMBER.fullmatch, marked)):
+    if all(len(line) < 60 and _ONE_NUMBER.fullmatch(line) for line in marked):
         return True
     counts = {line.count(mark) for line in lines[1:]}
     is_table = len(counts) == 1 and min(counts) > 1 and len(lines) > 2
