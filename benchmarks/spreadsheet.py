@@ -56,14 +56,17 @@ def measure(path: Path, rows: int) -> str:
         assert expected in text, text
         return time.perf_counter() - started
 
+    cpu = time.process_time()
     first = seconds('"amount": decimal')
+    cpu = time.process_time() - cpu
     page = seconds(f"to {rows:,} of {rows:,}", offset=rows - 20)
     query = seconds("4 rows", sql="SELECT region, sum(amount) FROM sales GROUP BY ALL")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
     return (
-        f"{path.stat().st_size / 1e6:.0f} MB: read and profile {first:.1f} s, last page "
-        f"{page * 1000:.0f} ms, total by region {query * 1000:.0f} ms, peak {megabytes:.0f} MB"
+        f"{path.stat().st_size / 1e6:.0f} MB: read and profile {first:.1f} s "
+        f"({cpu:.1f} s of CPU), last page {page * 1000:.0f} ms, "
+        f"total by region {query * 1000:.0f} ms, peak {megabytes:.0f} MB"
     )
 
 
