@@ -86,8 +86,11 @@ async def measure(label, make, store, endpoint, options):
             began = time.perf_counter()
             await work(20)
             alone = (time.perf_counter() - began) / 20 * 1000
+            lone_commits = (sql.execute(JOURNAL).fetchone()[1] - after[1] - 1) / 20
     rows, commits, wal, size = ((b - a) / runs for a, b in zip(journal, after, strict=True))
-    print(f"{label}: {rate:.0f} runs/s; one at a time, {alone:.0f} ms a run")
+    print(
+        f"{label}: {rate:.0f} runs/s; a run alone takes {alone:.0f} ms, {lone_commits:.0f} commits"
+    )
     print("  CPU ms a run:", ", ".join(f"{r} {cpu[r] / runs * 1000:.1f}" for r in ROLES if cpu[r]))
     print(f"  journal a run: {rows:.0f} entries, {commits:.2f} commits,", end=" ")
     print(f"{wal:,.0f} bytes of WAL, {size:,.0f} bytes kept", flush=True)

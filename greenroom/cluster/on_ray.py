@@ -29,7 +29,7 @@ _USE_SETUP = "make such things inside setup(runtime), in a module that the shard
 
 
 def dumps(value: Any) -> bytes:
-    dumped: bytes = cloudpickle.dumps(value)  # type: ignore[no-untyped-call]
+    dumped: bytes = cloudpickle.dumps(value)
     return dumped
 
 
