@@ -91,6 +91,13 @@ async def test_a_repeated_answer_does_not_answer_the_next_pause():
     assert (again.status.state, ids(again)) == (WAITING, ids(second))
 
 
+async def test_a_client_that_reuses_its_message_id_can_answer_each_question():
+    async with waiting(ask("Who?"), ask("When?")) as (client, task):
+        await client.send("Ann", id="m2", task=task.id)
+        done = await client.send("Monday", id="m2", task=task.id)
+    assert text(done.artifacts[0]) == "Ann | Monday"
+
+
 async def test_an_answer_meant_for_a_pause_that_another_closed_does_not_reach_the_next():
     async with waiting(call("refund", amount=5), call("refund", amount=500)) as (client, task):
         run = await client.rt.get_run(task.id, tenant="acme")

@@ -112,6 +112,8 @@ async def _answer(visit: Visit, message: Message) -> Received:
             "to go on in its context, send the contextId alone"
         )
     has_moved = any(each.message_id is None or each.by != user for each in earlier)
+    # It may be a retry, whose "approve" was meant for the call before.
+    has_moved |= is_repeat and any(pause.kind == "approval" for pause in info.result.pauses)
     try:
         answers = read_answers(message, info.result.pauses, has_moved=has_moved)
     except Unclear as problem:
