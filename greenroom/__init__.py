@@ -20,6 +20,7 @@ from greenroom.base.errors import (
     WouldDeadlock,
 )
 from greenroom.base.extras import needs_extra
+from greenroom.base.log import log_error
 from greenroom.base.results import Pause, RunError, RunFailed, RunResult, Usage
 from greenroom.base.scope import Scope, check_name
 from greenroom.base.settings import ModelSettings
@@ -146,6 +147,7 @@ __all__ = [
     "WouldDeadlock",
     "check_name",
     "facts",
+    "log_error",
     "needs_extra",
     "tool",
 ]

@@ -4,14 +4,22 @@ from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-import structlog
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from greenroom import Conflict, InvalidInput, LimitReached, NotFound, Refused, StoreError, TimedOut
+from greenroom import (
+    Conflict,
+    InvalidInput,
+    LimitReached,
+    NotFound,
+    Refused,
+    StoreError,
+    TimedOut,
+    log_error,
+)
 from greenroom.teams.org import LockedFields
 from greenroom.teams.org.data import ImportRefused
 from greenroom.web.schema import View
@@ -101,7 +109,7 @@ def describe(error: Exception) -> tuple[int, ErrorView]:
         if isinstance(error, kind):
             return _plain(status, str(error))
     # What is left may name the host's files or database, so only the log gets its text.
-    structlog.get_logger("greenroom").error("a request failed", exc_info=error)
+    log_error("a request failed", error)
     if isinstance(error, StoreError):
         return _plain(503, "the store is not available; try again")
     return _plain(500, "the server failed; its log has the cause")

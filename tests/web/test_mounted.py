@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import pytest
+import structlog
 from fastapi import FastAPI, Header, HTTPException
 
 from greenroom import InvalidInput, StoreError
@@ -60,7 +61,11 @@ async def test_every_error_has_one_shape_and_tells_nothing_of_the_host(mount, mo
             raise error("/srv/secret.db")
 
         monkeypatch.setattr(rig.orchestrator.agents, "list", fail)
-        assert "secret" not in str(refused(await api.get("ai-agents"), status))
+        with structlog.testing.capture_logs() as logs:
+            assert "secret" not in str(refused(await api.get("ai-agents"), status))
+        # As text: a renderer given the exception prints local variables, such as a request's key.
+        assert "/srv/secret.db" in logs[0]["exception"]
+        assert "exc_info" not in logs[0]
 
 
 async def test_a_body_is_limited_whether_or_not_it_declares_its_length(mount):

@@ -6,10 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, count
 from typing import Any
 
-from greenroom import Definition, InvalidInput, ModelSettings, Runtime, ToolContext
+from greenroom import Definition, InvalidInput, ModelSettings, Runtime, ToolContext, log_error
 from greenroom.teams.org import prompts
 from greenroom.teams.org.context import TOOL_NAMES, Briefing, ContextLoader
-from greenroom.teams.org.log import log_error
 from greenroom.teams.org.models import DEFAULT_PROVIDER, OrgAgent
 from greenroom.teams.org.routing import ASSISTANT, METADATA_KEY
 from greenroom.teams.org.speakers import experts, folded
@@ -155,5 +154,5 @@ class Casting:
                 organization, scopes, max_tokens=self._context_tokens
             )
         except Exception as error:  # It fails only the agents that need it, if they are asked.
-            log_error("could not load an agent's context", error, organization)
+            log_error("could not load an agent's context", error, tenant=organization)
             return None

@@ -11,13 +11,22 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from greenroom import Conflict, InvalidInput, LimitReached, NotFound, Refused, Run, Runtime, Scope
+from greenroom import (
+    Conflict,
+    InvalidInput,
+    LimitReached,
+    NotFound,
+    Refused,
+    Run,
+    Runtime,
+    Scope,
+    log_error,
+)
 from greenroom.teams.org.agents import Agents
 from greenroom.teams.org.casting import Casting
 from greenroom.teams.org.chat_models import AgentFailure, ChatMessage, NewMessage, Report, Turn
 from greenroom.teams.org.chat_store import ChatStore
 from greenroom.teams.org.files import Files, describe
-from greenroom.teams.org.log import log_error
 from greenroom.teams.org.memory import REMEMBERED_MESSAGES, recall
 from greenroom.teams.org.reports import read_report
 from greenroom.teams.org.room import Address, Room
@@ -127,7 +136,7 @@ class Turns:
         error = None if task.cancelled() else task.exception()
         # A refusal means that the conversation is gone, or that this process is shutting down.
         if isinstance(error, Exception) and not isinstance(error, Refused):
-            log_error("a turn is delayed", error, organization)
+            log_error("a turn is delayed", error, tenant=organization)
 
     async def _follow(self, at: Address, run: Run[Any]) -> None:
         try:

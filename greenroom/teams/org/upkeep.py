@@ -3,10 +3,9 @@
 from contextlib import ExitStack
 from itertools import count
 
-from greenroom import Refused, Runtime, Signal
+from greenroom import Refused, Runtime, Signal, log_error
 from greenroom.teams.org.chat_models import TurnStatus
 from greenroom.teams.org.chat_store import ChatStore
-from greenroom.teams.org.log import log_error
 from greenroom.teams.org.room import Address
 from greenroom.teams.org.turns import Turns
 
@@ -57,4 +56,4 @@ class Upkeep:
         except Refused:
             pass  # It was deleted meanwhile, or this process is shutting down.
         except Exception as error:
-            log_error("a turn is delayed", error, at.organization)
+            log_error("a turn is delayed", error, tenant=at.organization)
