@@ -52,7 +52,7 @@ def test_a_run_is_watched_as_it_delegates_asks_and_finishes(page, site):
     expect(timeline).to_contain_text("was answered by local")
 
 
-def test_the_list_is_live_and_filtered_and_a_run_can_be_cancelled(page, site, expected_errors):
+def test_the_list_is_live_and_filtered_and_a_run_shows_restarts_until_cancelled(page, site, expected_errors):
     expected_errors.append(REFUSED.format(404))
     site.script("bi-lead", fail(401), stall("Thinking"))
     site.do(site.runtime.run("bi-lead", "One"))
@@ -66,6 +66,10 @@ def test_the_list_is_live_and_filtered_and_a_run_can_be_cancelled(page, site, ex
 
     rows.get_by_role("link").click()
     expect(page.locator("#timeline")).to_contain_text("is writingThinking")
+    conversation = site.runtime._system.agents[ORG, f"{run.id}/bi-lead"]
+    site.loop.call_soon_threadsafe(conversation.crash, RuntimeError("a bug"))
+    expect(page.locator("#timeline")).to_contain_text("was restarted by its supervisor")
+    expect(figure(page, "Restarts")).to_have_text("1")
     button(page, "Cancel run").click()
     button(page, "Stop the run").click()
     expect(page.locator("#status")).to_have_text("Cancelled")

@@ -9,7 +9,6 @@ export class Trace {
   pauses = new Map();
   usage = { requests: 0, inputTokens: 0, outputTokens: 0 };
   toolCalls = 0;
-  restarts = 0;
   /** The sequence of the last signal. */
   sequence = 0;
   startedAt = null;
@@ -30,8 +29,10 @@ export class Trace {
     };
     this.startedAt ??= at;
     const hasMoved = Math.floor(sequence / CLAIM_SPAN) > Math.floor(this.sequence / CLAIM_SPAN);
-    if (hasMoved && this.lanes.size && this.status === "running")
-      this.#restart(step("resumed", { path: null }));
+    if (hasMoved && this.lanes.size && this.status === "running") {
+      this.#dropDrafts();
+      step("resumed", { path: null });
+    }
     if (this.status === "waiting" || path) this.status = "running";
     this.sequence = sequence ?? this.sequence;
 
@@ -45,6 +46,10 @@ export class Trace {
       agent: this.#agent,
     }[area];
     handle?.call(this, event, data, { at, path, step, lane: this.lanes.get(path) });
+  }
+
+  get restarts() {
+    return this.steps.filter(({ kind }) => kind === "resumed" || kind === "restarted").length;
   }
 
   /** Each lane, followed by those that it delegated to. */
@@ -122,13 +127,7 @@ export class Trace {
   }
 
   #agent(event, _data, { step }) {
-    if (event === "crashed") step("crashed");
-    if (event === "restarted") this.#restart(step("restarted"));
-  }
-
-  #restart({ path }) {
-    this.restarts += 1;
-    this.#dropDrafts(path);
+    if (event === "crashed" || event === "restarted") step(event);
   }
 
   /** Text that was being written, by one agent or by all, and will never be finished. */
