@@ -28,6 +28,8 @@ class Casting:
         delegates: Sequence[str],
         context_tokens: int,
         query_tools: bool,
+        questions: bool,
+        pool: str | None,
     ) -> None:
         if isinstance(tools, str) or isinstance(delegates, str):
             raise InvalidInput("tools and delegates are lists of names")
@@ -37,7 +39,9 @@ class Casting:
         self._tools = tuple(tools)
         self._delegates = tuple(delegates)
         self._context_tokens = context_tokens
+        self._pool = pool
         self._query_tools = TOOL_NAMES if query_tools else ()
+        self._asking = (ASK_USER,) if questions else ()
         self._scopes = {
             each.handle: tuple(context.resolve(each.context_scopes))
             for each in specialists.values()
@@ -80,16 +84,17 @@ class Casting:
                 "has_context": briefing is not None,
                 "scopes": briefing.scopes_used if briefing and agent.is_system_provided else (),
             }
-        options: dict[str, Any] = {"tenant": organization}
+        options: dict[str, Any] = {"tenant": organization, "pool": self._pool}
         if lead is None:
-            tools = (*self._task([handles[agent.id] for agent in first]), *self._tools, ASK_USER)
+            routes = self._task([handles[agent.id] for agent in first])
+            tools = (*routes, *self._tools, *self._asking)
             root = Definition(name=ASSISTANT, prompt=prompts.ASSISTANT, tools=tools)
             roles[ASSISTANT] = {"name": prompts.ASSISTANT_NAME}
         else:
             root = definitions.pop(handles[lead.id])
             # Middleware does this too, but a process that continues the run may have none.
             options["endpoints"] = () if lead.provider == DEFAULT_PROVIDER else (lead.provider,)
-        matched = [] if lead else experts(question, first)[:MAX_FALLBACK_AGENTS]
+        matched = [] if lead else self._experts(question, first)
         notes = {"agents": roles, "fallback": [handles[agent.id] for agent in matched]}
         options.update(definitions=list(definitions.values()), metadata={METADATA_KEY: notes})
         return root, options
@@ -115,11 +120,20 @@ class Casting:
             description=": ".join(filter(None, (agent.role_title, agent.expertise_areas))),
             prompt=prompts.system_prompt(agent, context, others=others or ()),
             model=agent.model_id and f"exact:{agent.model_id}",
-            tools=tools if others is None else [*tools, ASK_USER],
+            tools=tools if others is None else [*tools, *self._asking],
             settings=ModelSettings(
                 temperature=agent.temperature, max_output_tokens=agent.max_tokens_per_response
             ),
         )
+
+    def _experts(self, question: str, agents: Sequence[OrgAgent]) -> list[OrgAgent]:
+        def with_keywords(agent: OrgAgent) -> OrgAgent:
+            if agent.specialist_key is None:
+                return agent
+            areas = f"{agent.expertise_areas},{self._specialists[agent.specialist_key].keywords}"
+            return agent.model_copy(update={"expertise_areas": areas})
+
+        return experts(question, list(map(with_keywords, agents)))[:MAX_FALLBACK_AGENTS]
 
     def _task(self, handles: Sequence[str]) -> list[str]:
         return [f"task({name})" for name in (*handles, *self._delegates)]

@@ -1,14 +1,14 @@
 """The object that a host builds over its runtime."""
 
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 from greenroom import Conflict, InvalidInput, NotFound, Runtime
 from greenroom.store import SqlStore
 from greenroom.teams.org.agents import Agents
 from greenroom.teams.org.casting import Casting
 from greenroom.teams.org.chat import Chat
-from greenroom.teams.org.chat_models import Answer, NewConversation, NewMessage, Report
+from greenroom.teams.org.chat_models import Answer, NewConversation, NewMessage, OpenPause, Report
 from greenroom.teams.org.chat_store import ChatStore
 from greenroom.teams.org.context import ContextLoader
 from greenroom.teams.org.data.sql import SqlOrgData
@@ -28,7 +28,8 @@ class Orchestrator:
 
     An organization is a tenant. `specialists` adds built-in agents, or replaces those of the same
     key. `tools` are for the assistant and custom agents, and `delegates` are registered agents
-    that they may consult, where the runtime offers them.
+    that they may consult, where the runtime offers them. Every run takes its workers from the
+    pool named `pool`.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Orchestrator:
         context: ContextLoader | None = None,
         specialists: Iterable[Specialist] = (),
         artifacts: ArtifactSource = None,
+        pool: str | None = None,
         tools: Sequence[str] = (),
         delegates: Sequence[str] = ("bi-lead",),
         context_tokens: int = 4000,
@@ -46,7 +48,11 @@ class Orchestrator:
     ) -> None:
         if not isinstance(runtime.store, SqlStore):
             raise InvalidInput('an Orchestrator needs a store, as in Runtime(store="greenroom.db")')
+        if not isinstance(pool, str | None):
+            raise InvalidInput(f"pool is the name of a pool, not a {type(pool).__name__}")
         self.runtime = runtime
+        self.artifacts = artifacts
+        self.pool = pool
         self.database = database = runtime.store.database
         self.context = context or ContextLoader(SqlOrgData(database), clock=runtime.clock)
         self.providers = runtime.endpoint_names
@@ -57,7 +63,7 @@ class Orchestrator:
 
         self._store = ChatStore(database, runtime.clock)
         self._casting = Casting(
-            runtime, self.context, by_key, tools, delegates, context_tokens, query_tools
+            runtime, self.context, by_key, tools, delegates, context_tokens, query_tools, pool
         )
         self.agents = Agents(database, runtime.clock, by_key, self.providers)
         self.files = Files(artifacts, self._store)
@@ -87,23 +93,38 @@ class Orchestrator:
         await self.close()
 
     async def orchestrate(
-        self, organization: str, message: str, *, conversation_id: str | None = None
+        self,
+        organization: str,
+        message: str,
+        *,
+        conversation_id: str | None = None,
+        sender_name: str | None = None,
     ) -> Answer:
         """Ask the assistant, which consults agents. An unknown id begins a conversation.
 
-        A run that fails is an answer whose `status` says so, not an exception.
+        A run that fails is an answer whose `status` says so, not an exception. One that waits has
+        its question as the answer's text, and the conversation's next message answers it.
         """
-        new = NewMessage.parse({"message": message})
+        new = NewMessage.parse({"message": message, "sender_name": sender_name})
         if conversation_id is None:
             conversation_id = (await self.chat.create(organization)).id
         else:
             await self._store.create(Address(organization, conversation_id), NewConversation())
         at = Address(organization, conversation_id)
-        turn = await self._turns.wait(at, await self._turns.begin(at, new, to_assistant=True))
-        report = {name: getattr(turn.messages[1], name) for name in Report.model_fields}
+        reply = (await self._turns.wait(at, await self._answer_or_begin(at, new))).messages[1]
+        report = {name: getattr(reply, name) for name in Report.model_fields}
+        if reply.status == "waiting":
+            report["message"] = _waited_for(reply.pauses)
         return Answer(**report, conversation_id=conversation_id)
 
-    async def consult(self, organization: str, specialist_key: str, query: str) -> Answer:
+    async def consult(
+        self,
+        organization: str,
+        specialist_key: str,
+        query: str,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Answer:
         """Ask one specialist directly, with no memory. Cancelling this cancels the run."""
         if not isinstance(query, str) or not query.strip() or len(query) > 32_000:
             raise InvalidInput("query must be text of 1 to 32,000 characters")
@@ -114,6 +135,25 @@ class Orchestrator:
         if not agent.is_active:
             raise Conflict(f"{agent.name} is disabled")
         lead, options = await self._casting.cast(organization, agent, [agent])
+        options["metadata"] = {**(metadata or {}), **options["metadata"]}
         result = await self.runtime.run(lead, query, **options)
         run = await self.runtime.get_run(result.run_id, tenant=organization)
         return Answer(**dict(await read_report(run, result)))
+
+    async def _answer_or_begin(self, at: Address, new: NewMessage) -> str:
+        """Returns the id of the turn that the message went to."""
+        await self._turns.advance(at)  # The question may have expired, or been answered elsewhere.
+        reply = (await self._store.room(at)).reply
+        if reply and reply.sender_type == "assistant" and (question := _question(reply.pauses)):
+            return (await self.chat.answer(*at, question.id, new.message, by=new.sender_name)).id
+        return await self._turns.begin(at, new, to_assistant=True)
+
+
+def _question(pauses: Sequence[OpenPause]) -> OpenPause | None:
+    return next((pause for pause in pauses if pause.kind == "question"), None)
+
+
+def _waited_for(pauses: Sequence[OpenPause]) -> str:
+    if question := _question(pauses):
+        return str(question.arguments["question"])
+    return " ".join(f"{each.agent} waits for approval to call {each.tool}." for each in pauses)
