@@ -70,7 +70,8 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         fitted: dict[str, Any] = {}
         if is_local(options):
             fitted["context_tokens"] = _LOCAL_CONTEXT_TOKENS
-            fitted["query_tools"] = options.model != LOCAL  # The default one misuses them.
+            # The default one misuses these tools.
+            fitted["query_tools"] = fitted["questions"] = options.model != LOCAL
         orchestrator = Orchestrator(runtime, artifacts=artifacts, **fitted)
         app = _app(orchestrator, artifacts, server, is_private=is_private)
         asyncio.run(_serve(app, orchestrator, server, listener))

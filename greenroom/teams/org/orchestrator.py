@@ -44,6 +44,7 @@ class Orchestrator:
         delegates: Sequence[str] = ("bi-lead",),
         context_tokens: int = 4000,
         query_tools: bool = True,
+        questions: bool = True,
         memory: float = 86_400.0,
     ) -> None:
         if not isinstance(runtime.store, SqlStore):
@@ -63,7 +64,15 @@ class Orchestrator:
 
         self._store = ChatStore(database, runtime.clock)
         self._casting = Casting(
-            runtime, self.context, by_key, tools, delegates, context_tokens, query_tools, pool
+            runtime,
+            self.context,
+            by_key,
+            tools,
+            delegates,
+            context_tokens,
+            query_tools,
+            questions,
+            pool,
         )
         self.agents = Agents(database, runtime.clock, by_key, self.providers)
         self.files = Files(artifacts, self._store)
