@@ -116,3 +116,16 @@ def test_every_field_of_an_agent_can_be_named_in_a_change():
 def test_an_orchestrator_needs_a_store():
     with pytest.raises(InvalidInput, match="store="):
         Orchestrator(Runtime())
+
+
+async def test_an_agent_is_taken_as_forms_and_other_languages_send_it(start):
+    office = await start()
+    empty = {"specialistKey": None, "contextScopesJson": None, "isSystemProvided": False}
+    agent = await hire(office, "Ann", agentType="custom", avatarUrl="", contextScopes=[], **empty)
+    assert (agent.agent_type, agent.avatar_url) == ("Custom", None)
+    changes = {"reactionTendency": "devilsAdvocate", "modelId": " "}
+    agent = await office.agents.update("acme", agent.id, changes)
+    assert (agent.reaction_tendency, agent.model_id) == ("DevilsAdvocate", None)
+    for field, value in (("agentType", "builtin"), ("contextScopes", ["resources"])):
+        with pytest.raises(InvalidInput, match=f"^{field}: only custom agents can be created"):
+            await hire(office, "Bo", **{field: value})

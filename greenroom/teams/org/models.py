@@ -2,9 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from greenroom import Clock, InvalidInput
@@ -32,7 +41,9 @@ class Model(BaseModel):
             return cls.model_validate(value)
         except ValidationError as error:
             problems = (
-                f"{'.'.join(map(str, each['loc'])):.80}: {each['msg']}".removeprefix(": ")
+                f"{'.'.join(map(str, each['loc'])):.80}: {each['msg']}".removeprefix(": ").replace(
+                    "Value error, ", "", 1
+                )
                 for each in error.errors()[:10]
             )
             raise InvalidInput("; ".join(problems)) from None
@@ -94,7 +105,41 @@ ReactionTendency = Literal[
 ]
 
 
-class _AgentFields(Model):
+_CHOICES = (*get_args(AgentType), *get_args(CommunicationStyle), *get_args(ReactionTendency))
+_ONLY_BUILT_IN = (
+    "specialist_key",
+    "context_scopes",
+    "context_scopes_json",
+    "base_prompt",
+    "is_system_provided",
+)
+
+
+class _AgentForm(Model):
+    """Takes values as forms and other languages send them."""
+
+    @field_validator(
+        "agent_type", "communication_style", "reaction_tendency", mode="before", check_fields=False
+    )
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        text = value.lower() if isinstance(value, str) else None
+        return next((choice for choice in _CHOICES if choice.lower() == text), value)
+
+    @field_validator(
+        "avatar_url",
+        "avatar_color",
+        "model_id",
+        "model_display_name",
+        mode="before",
+        check_fields=False,
+    )
+    @classmethod
+    def _blank_is_none(cls, value: Any) -> Any:
+        return None if isinstance(value, str) and not value.strip() else value
+
+
+class _AgentFields(_AgentForm):
     name: Name
     """Unique in the organization, in any letter case."""
     role_title: Line
@@ -130,6 +175,20 @@ class NewAgent(_AgentFields):
 
     agent_type: Literal["Custom"] = "Custom"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_built_in(cls, given: Any) -> Any:
+        """A built-in agent's fields may be sent empty, as by a client with one type for both."""
+        if not isinstance(given, Mapping):
+            return given
+        spellings = {*_ONLY_BUILT_IN, *map(to_camel, _ONLY_BUILT_IN)}
+        faults = [to_camel(name) for name in given if name in spellings and given[name]]
+        if str(given.get("agentType", given.get("agent_type"))).lower() == "builtin":
+            faults.insert(0, "agentType")
+        if faults:
+            raise ValueError(f"{', '.join(faults)}: only custom agents can be created")
+        return {name: value for name, value in given.items() if name not in spellings}
+
 
 class OrgAgent(_AgentFields):
     """A built-in specialist or a custom agent."""
@@ -145,7 +204,7 @@ class OrgAgent(_AgentFields):
     updated_at: datetime
 
 
-class AgentChanges(Model):
+class AgentChanges(_AgentForm):
     """Fields that are left out stay as they are. A locked one may be sent with its own value."""
 
     name: Name | None = None
