@@ -10,6 +10,8 @@ from greenroom.web.caller import Caller
 from greenroom.web.keys import digest
 from greenroom.web.visit import Visit
 
+MAX_OWN_NAME = 100
+
 _OWNER = "api_user"
 
 
@@ -26,6 +28,22 @@ def private_name(caller: Caller, name: str | None) -> str | None:
     """A session or idempotency key that no other user, role or part of the host can share."""
     owner = digest(json.dumps([caller.user, caller.role]))[:32]
     return None if name is None else f"api:{owner}:{name}"
+
+
+def given_name(info: RunInfo) -> str | None:
+    """A run's session as its owner named it, and so can name it again."""
+    if info.session and info.session.startswith("api:") and owner_of(info) is not None:
+        return info.session.split(":", 2)[-1]
+    return info.session
+
+
+async def session_for(visit: Visit, name: str | None) -> str | None:
+    """The caller's own session of this name, if there is one."""
+    if name is None or len(name) > MAX_OWN_NAME:
+        return name
+    own = private_name(visit.caller, name)
+    is_used = await visit.runtime.list_runs(tenant=visit.organization, session=own, limit=1)
+    return own if is_used else name
 
 
 async def conversation_for(visit: Visit, id: str) -> str:

@@ -8,12 +8,11 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from greenroom import RunInfo, Usage, facts
-from greenroom.web.ownership import owner_of
+from greenroom.teams.org.faults import shown_error, shown_result
+from greenroom.web.ownership import given_name, owner_of
 from greenroom.web.schema import View, moment
 
 RunStatus = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
-
-_HOST_FAULTS = ("crashed", "internal", "store")
 
 
 class UsageView(View):
@@ -32,8 +31,7 @@ class RunErrorView(View):
 
     @model_validator(mode="after")
     def _hide_the_host(self) -> "RunErrorView":
-        if self.kind in _HOST_FAULTS:
-            self.message = "the server failed; its log has the cause"
+        self.message = shown_error(self.kind, self.message)
         return self
 
 
@@ -59,7 +57,7 @@ class RunView(ResultView):
     agent: str
     status: RunStatus
     session: str | None
-    started_by: str | None = Field(description="Null unless `POST /runs` started it.")
+    started_by: str | None = Field(description="Null for the runs of conversations and the host.")
     created_at: datetime
     updated_at: datetime
 
@@ -111,7 +109,7 @@ def run_view(info: RunInfo) -> RunView:
         id=info.id,
         agent=info.agent,
         status=info.status,
-        session=info.session,
+        session=given_name(info),
         started_by=owner_of(info),
         created_at=moment(info.created_at),
         updated_at=moment(info.updated_at),
@@ -166,7 +164,8 @@ class _Branch:
             case facts.ToolWaiting() | facts.PauseOpened() if call := self._calls.get(fact.call_id):
                 call.outcome = "waiting"
             case facts.ToolFinished() if call := self._calls.get(fact.call_id):
-                call.outcome, call.result, call.finished_at = fact.outcome, fact.text, time
+                call.outcome, call.finished_at = fact.outcome, time
+                call.result = shown_result(fact.tool, fact.outcome, fact.text)
             case facts.ConversationFinished():
                 node.status, node.finished_at = fact.status, time
                 node.error = RunErrorView.model_validate(fact.error) if fact.error else None

@@ -9,6 +9,7 @@ from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from greenroom import Signal, facts
+from greenroom.teams.org.faults import shown_result
 from greenroom.web.run_views import PauseView, ResultView, RunErrorView, UsageView
 from greenroom.web.schema import View, moment
 
@@ -25,7 +26,7 @@ _FIELDS: Mapping[str, tuple[str, ...]] = MappingProxyType(
         "model.replied": ("model", "finish_reason"),
         "tool.started": ("call_id", "tool", "arguments"),
         "tool.waiting": ("call_id", "tool"),
-        "tool.finished": ("call_id", "tool", "outcome", "text"),
+        "tool.finished": ("call_id", "tool", "outcome"),
         "pause.opened": ("call_id",),
         "pause.answered": ("pause_id", "decision", "text", "arguments", "by"),
         "agent.started": ("agent_id", "name"),
@@ -76,6 +77,8 @@ def _parts(fact: object) -> dict[str, Any]:
             return {"error": error, "usage": UsageView.model_validate(fact.usage)}
         case facts.ModelReplied():
             return {"text": fact.message.text, "usage": UsageView.model_validate(fact.usage)}
+        case facts.ToolFinished():
+            return {"text": shown_result(fact.tool, fact.outcome, fact.text)}
         case facts.PauseOpened():
             return {"pause": PauseView.model_validate(fact.pause)}
     return {}

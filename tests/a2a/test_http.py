@@ -9,7 +9,7 @@ from a2a.utils.errors import TaskNotFoundError
 from a2a.utils.proto_utils import validate_proto_required_fields
 from fastapi import FastAPI
 
-from greenroom import Definition, NotFound, Runtime
+from greenroom import Definition, ModelError, NotFound, Runtime
 from greenroom.a2a import create_a2a_router
 from greenroom.testing import ScriptedModel, call
 from greenroom.web import Caller, Limits
@@ -193,4 +193,15 @@ async def test_the_cause_of_a_failure_stays_in_the_log(rt):
     async with ours(rt, artifacts=broken) as url, http(url) as client:
         response = await client.post("/a2a", json=sending())
     assert response.json()["error"]["code"] == -32603
+    assert "secret" not in response.text
+
+
+async def test_a_crashed_task_does_not_give_the_crashs_text():
+    def crash(_):
+        raise ModelError("crashed", "OSError: /srv/secret")
+
+    rt = Runtime(model=ScriptedModel(crash), definitions=[Definition(name="clerk")])
+    async with rt, ours(rt) as url, http(url) as client:
+        response = await client.post("/a2a", json=sending())
+    assert "its log has the cause" in response.text
     assert "secret" not in response.text

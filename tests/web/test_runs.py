@@ -101,12 +101,33 @@ async def test_a_member_sees_only_its_own_runs_and_those_of_conversations(serve)
         refused(await ada.post(f"runs/{id}/cancel"), 404)
 
 
+async def test_a_session_is_shown_and_found_by_the_name_that_its_owner_gave(serve):
+    rig = await serve()
+    ada, bo = await rig.as_user("ada"), await rig.as_user("bo")
+    first = await run(ada, session="a:b")
+    second = await run(ada, session=first["session"])
+    await run(bo, session="a:b")
+    assert first["session"] == "a:b"
+    assert ok(await ada.get("runs?session=a:b"))["items"] == [second, first]
+
+
+async def test_a_run_cannot_join_a_conversation_by_naming_it_as_its_session(serve):
+    rig = await serve()
+    ada, bo = await rig.as_user("ada"), await rig.as_user("bo")
+    chat = ok(await ada.post("ai/orchestrate", json={"message": "Hi"}))
+    id = chat["conversationId"]
+    private = await run(ada, session=id)
+    assert [i.id for i in await rig.runtime.list_runs(tenant="acme", session=id)] == [chat["runId"]]
+    refused(await bo.get(f"runs/{private['id']}"), 404)
+
+
 async def test_nobody_reaches_anothers_session_key_or_metadata(serve):
     rig = await serve()
     ada, root = await rig.as_user("ada"), await rig.as_user("root", "admin")
     hosts = await rig.runtime.run("clerk", "Salaries.", tenant="acme", session="s")
     theirs = await run(root, prompt="Salaries.", session="s", idempotencyKey="k")
-    for session in ("s", theirs["session"]):
+    stored = await (await rig.runtime.get_run(theirs["id"], tenant="acme")).info()
+    for session in ("s", stored.session):
         assert (await run(ada, session=session, idempotencyKey=session))["id"] != theirs["id"]
         ok(await ada.post("ai/orchestrate", json={"message": "Hi", "conversationId": session}))
     assert (await run(ada, idempotencyKey="k"))["id"] != theirs["id"]

@@ -14,6 +14,7 @@ from greenroom import Pause, RunInfo, RunResult, facts
 from greenroom.a2a.parts import digest
 from greenroom.a2a.server.visit import CONTEXT_ID, MESSAGE_ID, Visit, scope_of
 from greenroom.teams import bi
+from greenroom.teams.org.faults import shown_error
 
 ANSWER = "answer"
 INLINE_BYTES = 4 << 20
@@ -47,7 +48,8 @@ def status_of(
     if result is not None and result.pauses:
         status.message.CopyFrom(asking(info, result.pauses))
     elif result is not None and (error := result.error) is not None:
-        status.message.CopyFrom(_message(info, f"{info.id}-error", [Part(text=error.message)]))
+        why = Part(text=shown_error(error.kind, error.message))
+        status.message.CopyFrom(_message(info, f"{info.id}-error", [why]))
         status.message.metadata.update({"kind": error.kind, "retryable": error.retryable})
     return status
 

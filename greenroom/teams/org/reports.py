@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from greenroom import Pause, Run, RunError, RunResult, ToolCall, facts
 from greenroom.teams.org.chat_models import AgentFailure, OpenPause, Report, ToolUse
+from greenroom.teams.org.faults import shown_error
 from greenroom.teams.org.routing import BY_EXPERTISE, METADATA_KEY, TASK
 
 
@@ -122,7 +123,10 @@ class _Journal:
 
     def failure(self, path: str, error: RunError) -> AgentFailure:
         return AgentFailure(
-            agent=self.name(path), kind=error.kind, message=error.message, retryable=error.retryable
+            agent=self.name(path),
+            kind=error.kind,
+            message=shown_error(error.kind, error.message),
+            retryable=error.retryable,
         )
 
     def pause(self, pause: Pause) -> OpenPause:

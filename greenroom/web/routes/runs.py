@@ -8,7 +8,14 @@ from pydantic import Field
 
 from greenroom import NotFound, Run, RunInfo, Scope
 from greenroom.web.answers import PauseAnswer
-from greenroom.web.ownership import may_see, private_name, run_metadata, visible_run
+from greenroom.web.ownership import (
+    MAX_OWN_NAME,
+    may_see,
+    private_name,
+    run_metadata,
+    session_for,
+    visible_run,
+)
 from greenroom.web.routes.conversations import Wait
 from greenroom.web.run_views import PauseView, RunDetail, RunStatus, RunView, run_detail, run_view
 from greenroom.web.schema import (
@@ -28,7 +35,7 @@ from greenroom.web.streams import Events, LastEventId, event_stream, streaming
 from greenroom.web.visit import StreamVisit, Visit
 
 RunId = Annotated[str, Path(alias="runId")]
-OwnName = Annotated[str, Field(min_length=1, max_length=100)]
+OwnName = Annotated[str, Field(min_length=1, max_length=MAX_OWN_NAME)]
 
 _MOST_PAGES_SEARCHED = 10
 
@@ -68,13 +75,14 @@ async def list_definitions(
 async def list_runs(
     visit: Visit,
     status: RunStatus | None = None,
-    session: Annotated[str | None, Query(description="Such as a conversation's id.")] = None,
+    session: Annotated[str | None, Query(description="Yours, or a conversation's id.")] = None,
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
 ) -> Page[RunView]:
     """Newest first. A member's page may be short, or empty, and still have a next."""
     if cursor:
         await visit.runtime.get_run(cursor, tenant=visit.organization)
+    session = await session_for(visit, session)
     shown: list[RunView] = []
     for _ in range(_MOST_PAGES_SEARCHED):
         found = await visit.runtime.list_runs(
