@@ -30,7 +30,8 @@ def create_router(
     """Every route depends on `auth`, which returns the `Caller` or raises `HTTPException`.
 
     `agents` are the registered agents that callers may start runs of, and may hold `*`. Those runs
-    take workers from the pool named `pool`, and their files are served from `artifacts`.
+    take workers from the pool named `pool`, and their files are served from `artifacts`. Both
+    default to the orchestrator's.
     """
     if not callable(auth):
         raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
@@ -40,8 +41,8 @@ def create_router(
     services = Services(
         orchestrator=orchestrator,
         agents=tuple(agents),
-        artifacts=artifacts,
-        pool=pool,
+        artifacts=orchestrator.artifacts if artifacts is None else artifacts,
+        pool=pool or orchestrator.pool,
         requests=Rate(clock, limits.requests_per_minute, "requests"),
         runs=Rate(clock, limits.runs_per_minute, "runs"),
         streams=OpenStreams(limits.streams),

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from greenroom import Budget, Conflict, Endpoint, Message, ModelReply, NotFound, Usage
+from greenroom import Budget, Conflict, Endpoint, Message, ModelReply, NotFound, Usage, tool
 from greenroom.teams.org.context import ContextLoader
 from greenroom.teams.org.data import MemoryOrgData, sample_company
 from greenroom.testing import ScriptedServer, call, fail
@@ -209,3 +209,41 @@ async def test_a_small_model_can_be_spared_the_query_tools(start):
     [request] = office.model.requests
     assert request.tools == ()
     assert "Priya Raman is overloaded" in request.messages[0].text
+
+
+async def test_a_model_that_only_writes_text_still_gets_each_finding_to_its_specialist(start):
+    office = await start(lambda _: "Text.")
+    for question, expected in {
+        "Who is overloaded?": ("People Expert",),
+        "Any single points of failure?": ("People Expert",),
+        "What should we automate?": ("Process Expert",),
+        "What is off track?": ("Strategy Expert",),
+        "Can we afford to hire?": ("People Expert", "Finance Expert"),
+        "Good morning.": (),
+    }.items():
+        assert (await office.orchestrate("acme", question)).agents_consulted == expected
+
+
+async def test_every_kind_of_run_takes_a_worker_from_the_pool(start):
+    async def busy(_):
+        return str((await pool.summary()).busy)
+
+    office = await start(busy, pool="desk")
+    pool = await office.runtime.start_pool(2, name="desk", cooldown=0)
+    room = await gather(office, await hire(office, "Ann"))
+    assert (await office.orchestrate("acme", "Hi")).message == "1"
+    assert (await office.consult("acme", "people", "Hi")).message == "1"
+    assert (await office.chat.send(*room, "Hi")).messages[1].message == "1"
+
+
+async def test_a_message_never_approves_a_call(start):
+    @tool(approval=True)
+    async def pay() -> str:
+        """Pay."""
+        return "Paid."
+
+    office = await start([call("pay")], runtime={"tools": [pay]}, tools=["pay"])
+    answer = await office.orchestrate("acme", "Pay.", conversation_id="c")
+    assert answer.message == "Assistant waits for approval to call pay."
+    with pytest.raises(Conflict, match="waits"):
+        await office.orchestrate("acme", "approve", conversation_id="c")

@@ -106,9 +106,9 @@ async def running(folder, script, *, clock=None, store=None, build=None, **optio
         definitions=definitions,
         clock=clock,
     )
-    async with runtime, Orchestrator(runtime, artifacts=artifacts) as orchestrator:
+    async with runtime, Orchestrator(runtime, artifacts=artifacts, pool="desk") as orchestrator:
         await runtime.start_pool(4, name="desk", cooldown=0)
-        options = {"open_on_loopback": True, "artifacts": artifacts, "pool": "desk", **options}
+        options = {"open_on_loopback": True, **options}
         async with serving(
             build(orchestrator) if build else create_app(orchestrator, **options)
         ) as url:

@@ -1,3 +1,4 @@
+from greenroom import ModelError
 from greenroom.testing import call, fail
 from tests.web.rig import custom, ok, refused
 
@@ -96,3 +97,37 @@ async def test_a_model_that_fails_is_an_error_and_never_an_answer(serve):
     api = (await serve([fail(500)])).client()
     error = refused(await consult(api), 502)
     assert ok(await api.get(f"runs/{error['runId']}"))["status"] == "failed"
+
+
+async def test_a_client_that_knows_only_message_can_answer_the_assistants_questions(serve):
+    questions = [call("ask_user_question", question=text) for text in ("Which?", "When?")]
+    rig = await serve([questions, lambda request: str([m.text for m in request.messages[-2:]])])
+    api, said = await rig.as_user("ada"), []
+    for text in ("Help.", "Sales", "May"):
+        answer = ok(await api.post("ai/orchestrate", json={"message": text, "conversationId": "c"}))
+        said.append((answer["status"], answer["message"]))
+    assert said == [("waiting", "Which?"), ("waiting", "When?"), ("completed", "['Sales', 'May']")]
+    stored = ok(await api.get(f"conversations/{answer['conversationId']}/messages"))["items"]
+    assert [each["senderName"] for each in stored] == ["ada", "Assistant"]
+
+
+async def test_a_member_can_open_the_run_of_its_own_consultation_and_no_others(serve):
+    rig = await serve()
+    ada, bo = await rig.as_user("ada"), await rig.as_user("bo")
+    path = f"runs/{ok(await consult(ada))['runId']}"
+    assert ok(await ada.get(path))["startedBy"] == "ada"
+    refused(await bo.get(path), 404)
+
+
+async def test_no_view_of_a_crash_has_its_text(serve):
+    def crash(_):
+        raise ModelError("crashed", "OSError: /srv/secret")
+
+    rig = await serve({"assistant": [ask("people-expert"), "Sorry."], "people-expert": crash})
+    api = rig.client()
+    answer = ok(await api.post("ai/orchestrate", json={"message": "Well?"}))
+    run, chat = f"runs/{answer['runId']}", f"conversations/{answer['conversationId']}"
+    views = [(await api.get(path)).text for path in (run, f"{run}/events", f"{chat}/messages")]
+    for view in (str(answer), (await consult(api)).text, *views):
+        assert "its log has the cause" in view
+        assert "secret" not in view

@@ -27,6 +27,8 @@ class Specialist(Model):
     base_prompt: Text
     context_scopes: tuple[str, ...]
     expertise_areas: Areas
+    keywords: Areas = ""
+    """More words that send a message to it when the assistant's model does not route."""
     avatar_color: Color | None = None
     provider: Line = DEFAULT_PROVIDER
     model_id: Line | None = None
@@ -43,7 +45,7 @@ class Specialist(Model):
 
     def agent_fields(self) -> dict[str, Any]:
         return {
-            **self.model_dump(by_alias=False, exclude={"key", "tools"}),
+            **self.model_dump(by_alias=False, exclude={"key", "keywords", "tools"}),
             "specialist_key": self.key,
             "system_prompt": self.base_prompt,
             "agent_type": "BuiltIn",
@@ -61,6 +63,10 @@ BUILT_IN_SPECIALISTS = (
         avatar_color="#3B82F6",
         context_scopes=SPECIALIST_SCOPES["people"],
         expertise_areas="people,team,roles,functions,capacity,org chart,hiring,skills,capabilities",
+        keywords=(
+            "overloaded,overworked,workload,hire,staff,employee,manager,direct report,coverage gap,"
+            "span of control,single point of failure,single points of failure"
+        ),
         base_prompt=(
             "You advise on this organization's people: who has too much work, which skills rest "
             "on one person, which roles are short of staff, who manages too many, and whom to "
@@ -74,6 +80,7 @@ BUILT_IN_SPECIALISTS = (
         avatar_color="#10B981",
         context_scopes=SPECIALIST_SCOPES["process"],
         expertise_areas="processes,workflows,activities,automation,efficiency,bottlenecks,handoffs",
+        keywords="automate,critical path,manual work",
         base_prompt=(
             "You advise on how work flows here: where it waits, which steps fall on busy people, "
             "what depends on what, which processes are neglected, and what to automate. Answer "
@@ -89,6 +96,7 @@ BUILT_IN_SPECIALISTS = (
         expertise_areas=(
             "strategy,goals,OKRs,business model,canvas,partners,channels,value proposition,revenue"
         ),
+        keywords="objective,key result,off track,off-track,customer segment",
         base_prompt=(
             "You advise on this organization's direction: which goals are slipping, what its "
             "business model lacks, and how well its offers, partners, channels and income fit its "
@@ -102,6 +110,7 @@ BUILT_IN_SPECIALISTS = (
         avatar_color="#EC4899",
         context_scopes=SPECIALIST_SCOPES["finance"],
         expertise_areas="finance,budget,revenue,costs,spending,ROI,headcount,financial planning",
+        keywords="financial,afford,salary,payroll,income,profit,pricing",
         base_prompt=(
             "You advise on this organization's money: where income comes from, what staff cost, "
             "where to save, and whether targets and investments will pay off. Answer from the "

@@ -4,8 +4,7 @@ from fastapi import APIRouter
 
 from greenroom.teams.org import Answer
 from greenroom.web.errors import ApiError, documented
-from greenroom.web.ownership import conversation_for
-from greenroom.web.run_views import RunErrorView
+from greenroom.web.ownership import conversation_for, run_metadata
 from greenroom.web.schema import Body, Name, Text
 from greenroom.web.visit import Visit
 
@@ -26,26 +25,30 @@ def add_routes(router: APIRouter) -> None:
 
 
 async def orchestrate(visit: Visit, body: Question) -> Answer:
-    """Ask the assistant, which consults agents. Send the same `conversationId` to follow up."""
+    """Ask the assistant, which consults agents. Send the same `conversationId` to follow up.
+
+    When `status` is `waiting` for a question, `message` is the question, and the next answers it.
+    """
     visit.count_run()
     id = body.conversation_id and await conversation_for(visit, body.conversation_id)
-    return _unless_failed(
-        await visit.orchestrator.orchestrate(visit.organization, body.message, conversation_id=id)
+    answer = await visit.orchestrator.orchestrate(
+        visit.organization, body.message, conversation_id=id, sender_name=visit.caller.user
     )
+    return _unless_failed(answer)
 
 
 async def consult_specialist(visit: Visit, body: Consultation) -> Answer:
     """Ask one built-in agent, with no memory."""
     visit.count_run()
-    return _unless_failed(
-        await visit.orchestrator.consult(visit.organization, body.specialist_key, body.query)
+    answer = await visit.orchestrator.consult(
+        visit.organization, body.specialist_key, body.query, metadata=run_metadata(visit.caller)
     )
+    return _unless_failed(answer)
 
 
 def _unless_failed(answer: Answer) -> Answer:
-    if answer.status != "failed" or answer.error is None:
+    if answer.status != "failed" or (error := answer.error) is None:
         return answer
-    error = RunErrorView.model_validate(answer.error)
     status = 429 if error.kind == "budget" else 502
-    message = f"{answer.error.agent} gave no answer ({error.kind}): {error.message}"
+    message = f"{error.agent} gave no answer ({error.kind}): {error.message}"
     raise ApiError(status, message, code="run_failed", run_id=answer.run_id)
