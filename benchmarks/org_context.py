@@ -29,6 +29,7 @@ async def measure(data, people):
     company, name = large_company(people), f"org-{people}"
     dumped = {scope: [r.model_dump(mode="json") for r in rs] for scope, rs in company.items()}
     loader, scopes = ContextLoader(data), SPECIALIST_SCOPES["people"]
+    process = SPECIALIST_SCOPES["process"]
     query = loader.tools(lambda _: scopes)[0]
     arguments = query.parse('{"scope": "resources", "search": "department 7", "sort_by": "name"}')
     context = ToolContext(deps=None, scope=Scope(name))
@@ -37,9 +38,10 @@ async def measure(data, people):
     for label, repeats, work in (
         ("import, JSON", 1, lambda: import_files(data, name, as_json)),
         ("import, xlsx", 1, lambda: import_files(data, f"{name}-xlsx", as_xlsx)),
-        ("people briefing", 3, lambda: loader.briefing(name, scopes)),
-        ("process briefing", 3, lambda: loader.briefing(name, SPECIALIST_SCOPES["process"])),
-        ("summary", 3, lambda: loader.summary(name)),
+        ("people briefing", 3, lambda: ContextLoader(data).briefing(name, scopes)),
+        ("the same, kept", 3, lambda: loader.briefing(name, scopes)),
+        ("process briefing", 3, lambda: ContextLoader(data).briefing(name, process)),
+        ("summary", 3, lambda: ContextLoader(data).summary(name)),
         ("query", 3, lambda: query.call(arguments, context)),
     ):
         seconds, result = await timed(work, repeats)

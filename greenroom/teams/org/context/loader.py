@@ -1,18 +1,26 @@
 """The one door through which agents read organization data."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from types import MappingProxyType
+from typing import TypeVar
 
 from greenroom import Clock, InvalidInput, Tool
 from greenroom.teams.org.context.briefing import Briefing, brief, summarise
 from greenroom.teams.org.context.builtin import BUILT_IN_CHECKS
+from greenroom.teams.org.context.cache import Cache
 from greenroom.teams.org.context.findings import Check, Finding, Snapshot, Thresholds, urgency
 from greenroom.teams.org.context.text import CountTokens, estimate_tokens
 from greenroom.teams.org.context.tools import OrgTools, ScopesOf
 from greenroom.teams.org.data.record import day_of
 from greenroom.teams.org.data.scopes import DataScope, all_scopes
-from greenroom.teams.org.data.source import OrgData
+from greenroom.teams.org.data.source import OrgData, VersionedOrgData
+
+T = TypeVar("T")
+
+_KEPT_BRIEFINGS = 1000
+_KEPT_FINDINGS = 32  # Fewer, because no budget bounds their size.
 
 
 class ContextLoader:
@@ -34,6 +42,8 @@ class ContextLoader:
         self._checks = {check.kind: check for check in (*BUILT_IN_CHECKS, *extra_checks)}
         self._thresholds = thresholds or Thresholds()
         self._clock = clock or Clock()
+        self._briefings: Cache[Briefing] = Cache(_KEPT_BRIEFINGS)
+        self._findings: Cache[list[Finding]] = Cache(_KEPT_FINDINGS)
         for check in self._checks.values():
             self.resolve(check.scopes)
 
@@ -41,24 +51,18 @@ class ContextLoader:
         self, organization: str, scopes: Iterable[str], *, max_tokens: int = 4000
     ) -> Briefing:
         """A specialist's context: the health signals of its scopes, and the records that fit."""
-        org = await self.snapshot(organization, scopes)
-        return await asyncio.to_thread(
-            lambda: brief(org, self._find(org), max_tokens, self.count_tokens)
-        )
+        return await self._write(brief, organization, scopes, max_tokens)
 
     async def summary(self, organization: str, *, max_tokens: int = 500) -> Briefing:
         """A custom agent's context: how many records and findings there are, and no more."""
-        org = await self.snapshot(organization, self.scopes)
-        return await asyncio.to_thread(
-            lambda: summarise(org, self._find(org), max_tokens, self.count_tokens)
-        )
+        return await self._write(summarise, organization, self.scopes, max_tokens)
 
     async def health_signals(
         self, organization: str, scopes: Iterable[str] | None = None, *, kind: str | None = None
     ) -> list[Finding]:
         """The findings that these scopes (by default, all) allow, most severe first."""
-        org = await self.snapshot(organization, self.scopes if scopes is None else scopes)
-        return await asyncio.to_thread(self._find, org, kind)
+        scopes, find = self.scopes if scopes is None else scopes, partial(self._find, kind=kind)
+        return list(await self._compute(self._findings, kind, organization, scopes, find))
 
     def tools(self, scopes_of: ScopesOf, *, max_tokens: int = 2000) -> list[Tool]:
         """`org_query`, `org_totals` and `org_findings`, over the data of each call's tenant.
@@ -83,6 +87,33 @@ class ContextLoader:
         except KeyError as error:
             known = ", ".join(self.scopes)
             raise InvalidInput(f"there is no scope {error}; there are: {known}") from None
+
+    async def _write(
+        self, writer: Callable[..., Briefing], organization: str, scopes: Iterable[str], budget: int
+    ) -> Briefing:
+        def write(org: Snapshot) -> Briefing:
+            return writer(org, self._find(org), budget, self.count_tokens)
+
+        return await self._compute(self._briefings, (writer, budget), organization, scopes, write)
+
+    async def _compute(
+        self,
+        cache: Cache[T],
+        what: Hashable,
+        organization: str,
+        scopes: Iterable[str],
+        work: Callable[[Snapshot], T],
+    ) -> T:
+        """In a thread, and once for each version of the data and each day."""
+        names, data = tuple(self.resolve(scopes)), self.data
+
+        async def afresh() -> T:
+            return await asyncio.to_thread(work, await self.snapshot(organization, names))
+
+        version = await data.version(organization) if isinstance(data, VersionedOrgData) else None
+        if version is None:
+            return await afresh()
+        return await cache.get((organization, version, day_of(self._clock), names, what), afresh)
 
     def _find(self, org: Snapshot, kind: str | None = None) -> list[Finding]:
         checks = {k: c for k, c in self._checks.items() if org.scopes.keys() >= set(c.scopes)}

@@ -22,7 +22,13 @@ from greenroom.teams.org.data.problems import ImportProblem, ImportRefused
 from greenroom.teams.org.data.record import Record, Ref
 from greenroom.teams.org.data.sample import sample_company
 from greenroom.teams.org.data.scopes import BUILT_IN_SCOPES, DataScope
-from greenroom.teams.org.data.source import MemoryOrgData, OrgData, Records, WritableOrgData
+from greenroom.teams.org.data.source import (
+    MemoryOrgData,
+    OrgData,
+    Records,
+    VersionedOrgData,
+    WritableOrgData,
+)
 from greenroom.teams.org.data.template import template_workbook
 
 if TYPE_CHECKING:
@@ -53,6 +59,7 @@ __all__ = [
     "ScopeChange",
     "SqlOrgData",
     "ValueProposition",
+    "VersionedOrgData",
     "WritableOrgData",
     "import_files",
     "sample_company",

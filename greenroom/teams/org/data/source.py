@@ -1,7 +1,7 @@
 """Where organization data comes from. An organization is a tenant."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 from greenroom.teams.org.data.record import Record
@@ -16,6 +16,14 @@ class OrgData(Protocol):
 
     async def load(self, organization: str, scopes: Sequence[DataScope]) -> Records:
         """The organization's records in these scopes. A scope that has none may be left out."""
+
+
+@runtime_checkable
+class VersionedOrgData(OrgData, Protocol):
+    """What lets briefings and findings be kept between messages."""
+
+    async def version(self, organization: str) -> Hashable | None:
+        """A cheap value that is new after every change to the records. `None` keeps nothing."""
 
 
 @runtime_checkable

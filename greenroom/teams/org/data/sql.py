@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
@@ -26,6 +26,11 @@ class SqlOrgData:
     async def load(self, organization: str, scopes: Sequence[DataScope]) -> Records:
         return (await self._load(organization, scopes))[1]
 
+    async def version(self, organization: str) -> Hashable | None:
+        await self._prepare(organization)
+        revisions = await self._database.read(partial(_revisions, organization=organization))
+        return frozenset(revisions.items()) or None  # Having none can come round again.
+
     async def update(
         self, organization: str, scopes: Sequence[DataScope], change: Callable[[Records], Records]
     ) -> None:
@@ -38,11 +43,14 @@ class SqlOrgData:
             if not documents or await self._database.write(replace):
                 return
 
+    async def _prepare(self, organization: str) -> None:
+        check_name("an organization", organization)
+        await self._database.install(COMPONENT)
+
     async def _load(
         self, organization: str, scopes: Sequence[DataScope]
     ) -> tuple[dict[str, str], Records]:
-        check_name("an organization", organization)
-        await self._database.install(COMPONENT)
+        await self._prepare(organization)
         wanted = select(records.c.scope, records.c.json).where(
             records.c.tenant == organization, records.c.scope.in_([scope.name for scope in scopes])
         )
