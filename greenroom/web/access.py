@@ -2,7 +2,6 @@
 
 import hmac
 from collections.abc import Awaitable, Callable
-from functools import partial
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -12,10 +11,15 @@ from greenroom import Scope
 from greenroom.web.caller import Caller
 from greenroom.web.errors import ApiError
 from greenroom.web.keys import ApiKey, ApiKeys, digest
+from greenroom.web.limits import Limits, Rate
 
 COOKIE = "greenroom_session"
 CSRF_HEADER = "X-CSRF-Token"
 LOCAL_USER = "local"
+
+_REMEMBERED_SECRETS = 10_000
+
+Check = Callable[[str], Awaitable[ApiKey | None]]
 
 
 class KeyAccess:
@@ -25,9 +29,14 @@ class KeyAccess:
     first key is made. Revoking keys never opens it again.
     """
 
-    def __init__(self, keys: ApiKeys, *, open_on_loopback: bool = False) -> None:
+    def __init__(
+        self, keys: ApiKeys, *, open_on_loopback: bool = False, limits: Limits | None = None
+    ) -> None:
         self.keys = keys
         self._may_be_open = open_on_loopback
+        most = (limits or Limits()).bad_keys_per_minute
+        self._refusals = Rate(keys.clock, most, "requests with no valid key")
+        self._seen_valid: dict[str, None] = {}
 
     async def is_open(self) -> bool:
         if self._may_be_open and await self.keys.were_ever_made():
@@ -42,40 +51,70 @@ class KeyAccess:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         secret = bearer if scheme.lower() == "bearer" else request.headers.get("x-api-key")
         if secret is not None:
-            return await _caller(partial(self.keys.check, secret.strip()))
+            return await self._caller(request, self.keys.check, secret.strip())
         if (token := request.cookies.get(COOKIE)) is None:
-            raise unauthenticated("send an API key, as in Authorization: Bearer KEY")
-        caller = await self.signed_in(token)
+            self._refusals.take(_peer(request))
+            raise _unauthenticated("send an API key, as in Authorization: Bearer KEY")
+        caller = await self._signed_in(request, token)
         given = request.headers.get(CSRF_HEADER, "").encode()
         is_intended = hmac.compare_digest(given, str(caller.csrf_token).encode())
         if not (is_intended or request.method in ("GET", "HEAD")):
             raise ApiError(403, f"send the session's csrfToken as {CSRF_HEADER}", code="csrf")
         return caller
 
-    async def signed_in(self, token: str) -> Caller:
-        return await _caller(partial(self.keys.check_sign_in, token), digest(f"csrf {token}"))
+    async def sign_in(self, request: Request, secret: str) -> tuple[str, Caller]:
+        """Trade an API key for the cookie's token."""
+        token = await self.keys.sign_in(await self._find(request, self.keys.check, secret.strip()))
+        self._remember(digest(token))
+        return token, await self._signed_in(request, token)
+
+    async def _signed_in(self, request: Request, token: str) -> Caller:
+        return await self._caller(request, self.keys.check_sign_in, token, digest(f"csrf {token}"))
+
+    async def _caller(
+        self, request: Request, check: Check, secret: str, csrf: str | None = None
+    ) -> Caller:
+        async def is_still_valid() -> bool:
+            return await check(secret) is not None
+
+        key = await self._find(request, check, secret)
+        return Caller(
+            key.organization, key.role, key.user, csrf_token=csrf, is_still_valid=is_still_valid
+        )
+
+    async def _find(self, request: Request, check: Check, secret: str) -> ApiKey:
+        """Past its limit, an address costs the store nothing.
+
+        Secrets that have worked are exempt, so that one bad client behind a proxy locks nobody out.
+        """
+        if (mark := digest(secret)) not in self._seen_valid:
+            self._refusals.check(_peer(request))
+        if (key := await check(secret)) is None:
+            self._seen_valid.pop(mark, None)
+            self._refusals.take(_peer(request))
+            raise _unauthenticated("that key or sign-in is not valid")
+        self._remember(mark)
+        return key
+
+    def _remember(self, mark: str) -> None:
+        self._seen_valid.pop(mark, None)  # So that the one unused for longest goes first.
+        self._seen_valid[mark] = None
+        if len(self._seen_valid) > _REMEMBERED_SECRETS:
+            del self._seen_valid[next(iter(self._seen_valid))]
 
 
-async def _caller(find: Callable[[], Awaitable[ApiKey | None]], csrf: str | None = None) -> Caller:
-    async def is_still_valid() -> bool:
-        return await find() is not None
-
-    if (key := await find()) is None:
-        raise unauthenticated()
-    return Caller(
-        key.organization, key.role, key.user, csrf_token=csrf, is_still_valid=is_still_valid
-    )
+def _peer(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
-def unauthenticated(message: str = "that key or sign-in is not valid") -> ApiError:
+def _unauthenticated(message: str) -> ApiError:
     return ApiError(401, message, headers={"WWW-Authenticate": "Bearer"})
 
 
 def check_is_local(request: Request) -> None:
     """Keep out other machines, and the pages of other sites in this machine's browser."""
     headers, host = request.headers, request.headers.get("host", "")
-    peer = request.client.host if request.client else ""
-    if not (is_loopback(peer) and is_loopback(_host_name(host))):
+    if not (is_loopback(_peer(request)) and is_loopback(_host_name(host))):
         raise ApiError(403, "with no API keys, this server answers only as localhost")
     is_foreign = headers.get("origin") not in (None, f"http://{host}", f"https://{host}")
     # A link from another site may open a page. Nothing else from there may reach it.

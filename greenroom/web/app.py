@@ -40,8 +40,8 @@ def create_app(
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="Greenroom", version=version("greenroom"), docs_url=None, redoc_url=None)
     keys = ApiKeys(orchestrator.database, clock=orchestrator.runtime.clock)
-    app.state.access = access = KeyAccess(keys, open_on_loopback=open_on_loopback)
     app.state.limits = limits = limits or Limits()
+    app.state.access = access = KeyAccess(keys, open_on_loopback=open_on_loopback, limits=limits)
     app.add_middleware(_LocalWhileOpen, access=access)
     app.add_exception_handler(HTTPException, _answer_error)
     app.add_exception_handler(Exception, _answer_error)

@@ -38,7 +38,7 @@ class ApiKeys:
 
     def __init__(self, database: Database, *, clock: Clock | None = None) -> None:
         self._database = database
-        self._clock = clock or Clock()
+        self.clock = clock or Clock()
 
     async def create(
         self, organization: str, role: Role = "member", user: str | None = None
@@ -46,7 +46,7 @@ class ApiKeys:
         """Return the key and its secret, which cannot be had again. `user` defaults to its id."""
         id, secret = f"key_{secrets.token_hex(6)}", f"gr_{secrets.token_urlsafe(32)}"
         owner = Caller(organization, role, id if user is None else user)
-        key = ApiKey(id, organization, role, owner.user, self._clock.now())
+        key = ApiKey(id, organization, role, owner.user, self.clock.now())
         row = insert(keys).values(
             id=id,
             digest=digest(secret),
@@ -69,7 +69,7 @@ class ApiKeys:
             # Not quoted, since the usual mistake is to give the secret.
             raise NotFound("no key has that id; ids begin with key_, and `keys list` shows them")
         valid = update(keys).where(keys.c.id == id, keys.c.revoked_at.is_(None))
-        revocation = valid.values(revoked_at=self._clock.now())
+        revocation = valid.values(revoked_at=self.clock.now())
         await self._write(lambda connection: connection.execute(revocation))
 
     async def were_ever_made(self) -> bool:
@@ -81,7 +81,7 @@ class ApiKeys:
 
     async def sign_in(self, key: ApiKey) -> str:
         """Return a token that stands for the key for `SIGN_IN_SECONDS`."""
-        token, now = secrets.token_urlsafe(32), self._clock.now()
+        token, now = secrets.token_urlsafe(32), self.clock.now()
         row = insert(sign_ins).values(
             digest=digest(token),
             tenant=key.organization,
@@ -100,7 +100,7 @@ class ApiKeys:
         query = _VALID_KEYS.where(
             sign_ins.c.key_id == keys.c.id,
             sign_ins.c.digest == digest(token),
-            sign_ins.c.expires_at > self._clock.now(),
+            sign_ins.c.expires_at > self.clock.now(),
         )
         return next(iter(await self._find(query)), None)
 

@@ -4,12 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from weakref import WeakKeyDictionary
 
 from fastapi import Request
 from starlette.types import Message
 
-from greenroom import Clock, InvalidInput
+from greenroom import Clock, InvalidInput, Runtime
 from greenroom.web.errors import ApiError
 
 _MINUTE = 60
@@ -17,7 +18,7 @@ _MINUTE = 60
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Each process counts for itself."""
+    """Routers that are given the same object share its counts. Each runtime counts for itself."""
 
     body_bytes: int = 1 << 20
     upload_bytes: int = 32 << 20
@@ -27,11 +28,29 @@ class Limits:
     """Requests that put a model to work, for each organization."""
     streams: int = 200
     """Open event streams, for each organization."""
+    bad_keys_per_minute: int = 600
+    """Requests that `KeyAccess` refuses, for each client address."""
+    _counts: "WeakKeyDictionary[Runtime, Counts]" = field(
+        default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if type(value := getattr(self, field.name)) is not int or value < 1:
-                raise InvalidInput(f"{field.name} must be 1 or more, not {value!r:.60}")
+        for name in (each.name for each in fields(self) if each.init):
+            if type(value := getattr(self, name)) is not int or value < 1:
+                raise InvalidInput(f"{name} must be 1 or more, not {value!r:.60}")
+
+
+class Counts:
+    """What callers have used of their limits."""
+
+    def __init__(self, limits: Limits, clock: Clock) -> None:
+        self.requests = Rate(clock, limits.requests_per_minute, "requests")
+        self.runs = Rate(clock, limits.runs_per_minute, "runs")
+        self.streams = OpenStreams(limits.streams)
+
+
+def counts_of(limits: Limits, runtime: Runtime) -> Counts:
+    return limits._counts.setdefault(runtime, Counts(limits, runtime.clock))
 
 
 class Rate:
@@ -43,6 +62,10 @@ class Rate:
         self._counts: Counter[Hashable] = Counter()
 
     def take(self, key: Hashable) -> None:
+        self.check(key)
+        self._counts[key] += 1
+
+    def check(self, key: Hashable) -> None:
         minute, elapsed = divmod(self._clock.now(), _MINUTE)
         if minute != self._minute:
             self._minute, self._counts = minute, Counter()
@@ -50,7 +73,6 @@ class Rate:
             wait = math.ceil(_MINUTE - elapsed)
             message = f"the limit is {self._limit:,} {self._what} a minute; try again in {wait} s"
             raise ApiError(429, message, headers={"Retry-After": str(wait)})
-        self._counts[key] += 1
 
 
 class OpenStreams:

@@ -9,7 +9,7 @@ from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth
 from greenroom.web.guard import guarded_router
-from greenroom.web.limits import Limits, OpenStreams, Rate
+from greenroom.web.limits import Limits, counts_of
 from greenroom.web.routes import agents as agent_routes
 from greenroom.web.routes import assistant, conversations, data, files, runs, runtime, session
 from greenroom.web.tails import Tails
@@ -37,15 +37,13 @@ def create_router(
         raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
     if isinstance(agents, str):
         raise InvalidInput(f"agents is a list of names, as in [{agents!r}]")
-    limits, clock = limits or Limits(), orchestrator.runtime.clock
+    limits = limits or Limits()
     services = Services(
         orchestrator=orchestrator,
         agents=tuple(agents),
         artifacts=orchestrator.artifacts if artifacts is None else artifacts,
         pool=pool or orchestrator.pool,
-        requests=Rate(clock, limits.requests_per_minute, "requests"),
-        runs=Rate(clock, limits.runs_per_minute, "runs"),
-        streams=OpenStreams(limits.streams),
+        counts=counts_of(limits, orchestrator.runtime),
         tails=Tails(orchestrator.runtime),
     )
     admitted = [Depends(admission(auth, services))]

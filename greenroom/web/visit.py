@@ -11,7 +11,7 @@ from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth, Caller
 from greenroom.web.errors import ApiError
-from greenroom.web.limits import OpenStreams, Rate
+from greenroom.web.limits import Counts
 from greenroom.web.tails import Tails
 
 
@@ -23,9 +23,7 @@ class Services:
     agents: Sequence[str]
     artifacts: ArtifactSource
     pool: str | None
-    requests: Rate
-    runs: Rate
-    streams: OpenStreams
+    counts: Counts
     tails: Tails
 
 
@@ -51,7 +49,7 @@ class _Visit:
             raise ApiError(403, f"only an admin may {to}")
 
     def count_run(self) -> None:
-        self.services.runs.take(self.organization)
+        self.services.counts.runs.take(self.organization)
 
 
 def admission(auth: Auth, services: Services) -> Callable[..., Coroutine[Any, Any, None]]:
@@ -64,7 +62,7 @@ def admission(auth: Auth, services: Services) -> Callable[..., Coroutine[Any, An
     ) -> None:
         if not isinstance(caller, Caller):
             raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
-        services.requests.take((caller.organization, caller.user))
+        services.counts.requests.take((caller.organization, caller.user))
         if organization != caller.organization:
             raise ApiError(403, "the caller does not belong to that organization")
         request.state.greenroom_visit = _Visit(caller, services)
@@ -88,7 +86,7 @@ async def _admin_visit(visit: Visit) -> _Visit:
 
 
 async def _stream_visit(visit: Visit) -> AsyncIterator[_Visit]:
-    with visit.services.streams.one_more(visit.organization):
+    with visit.services.counts.streams.one_more(visit.organization):
         yield visit
 
 

@@ -11,9 +11,10 @@ from fastapi import FastAPI
 
 from greenroom import Definition, ModelError, NotFound, Runtime
 from greenroom.a2a import create_a2a_router
+from greenroom.teams.org import Orchestrator
 from greenroom.testing import ScriptedModel, call
-from greenroom.web import Caller, Limits
-from tests.a2a.support import by_name, http, ours, peer
+from greenroom.web import Caller, Limits, create_router
+from tests.a2a.support import by_name, http, ours, peer, serving
 
 CARD = "/.well-known/agent-card.json"
 MESSAGE = {"messageId": "m1", "role": "ROLE_USER", "parts": [{"text": "Hi"}]}
@@ -205,3 +206,20 @@ async def test_a_crashed_task_does_not_give_the_crashs_text():
         response = await client.post("/a2a", json=sending())
     assert "its log has the cause" in response.text
     assert "secret" not in response.text
+
+
+async def test_routers_that_are_given_the_same_limits_share_each_allowance(tmp_path, clock):
+    limits, app = Limits(requests_per_minute=3, runs_per_minute=1), FastAPI()
+    model, clerk = ScriptedModel(["Hello."]), Definition(name="clerk")
+    rt = Runtime(model=model, definitions=[clerk], store=tmp_path / "store.db", clock=clock)
+    app.include_router(create_router(Orchestrator(rt), auth=by_name, agents=["*"], limits=limits))
+    app.include_router(create_a2a_router(rt, "clerk", auth=by_name, limits=limits))
+    runs = "/api/organizations/acme/runs"
+    async with rt, serving(lambda _: app) as url, http(url) as client:
+        responses = [
+            await client.post("/a2a", json=sending()),
+            await client.post(runs, json={"agent": "clerk", "prompt": "Hi"}),
+            await client.get(runs),
+            await client.get("/a2a/tasks"),
+        ]
+    assert [each.status_code for each in responses] == [200, 429, 200, 429]

@@ -1,5 +1,6 @@
 import pytest
 
+from greenroom.web import ApiKeys, Limits
 from greenroom.web.keys import SIGN_IN_SECONDS
 from greenroom.web.streams import RECHECK_SECONDS
 from tests.web.rig import custom, listening, ok, refused
@@ -120,3 +121,24 @@ async def test_a_stream_ends_when_its_credentials_do(serve, clock):
         await rig.keys.revoke((await rig.keys.list())[0].id)
         await clock.advance(RECHECK_SECONDS)
         assert [event async for event in events] == []
+
+
+async def test_bad_keys_are_limited_and_lock_out_no_key_that_has_worked(serve, clock, monkeypatch):
+    rig = await serve(clock=clock, limits=Limits(bad_keys_per_minute=4))
+    ada, anybody = await rig.as_user("ada"), rig.client(None)
+    ok(await ada.get("providers"))
+    attempts = [
+        lambda: anybody.get("api/session"),
+        lambda: anybody.get("api/session", headers={"X-API-Key": "wrong"}),
+        lambda: anybody.get("api/session", headers={"Cookie": "greenroom_session=wrong"}),
+        lambda: anybody.post("api/session", json={"apiKey": "wrong"}),
+    ]
+    for attempt in attempts:
+        refused(await attempt(), 401)
+    with monkeypatch.context() as patch:
+        patch.setattr(ApiKeys, "_find", None)  # The store is not asked.
+        for attempt in attempts:
+            refused(over := await attempt(), 429)
+    ok(await ada.get("providers"))
+    await clock.advance(int(over.headers["retry-after"]))
+    refused(await attempts[0](), 401)

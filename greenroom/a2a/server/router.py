@@ -36,7 +36,7 @@ from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth, Caller
 from greenroom.web.errors import ApiError
 from greenroom.web.guard import guarded_router
-from greenroom.web.limits import Limits, OpenStreams, Rate
+from greenroom.web.limits import Limits, counts_of
 from greenroom.web.uploads import download
 
 PATH = "/a2a"
@@ -64,19 +64,17 @@ def create_a2a_router(
     if not callable(auth):
         raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
     runtime.registry.get(agent)
-    limits, clock = limits or Limits(), runtime.clock
+    limits = limits or Limits()
     served = Served(
         runtime=runtime,
         agent=agent,
         artifacts=artifacts,
         pool=pool,
         deduplicate=deduplicate,
-        requests=Rate(clock, limits.requests_per_minute, "requests"),
-        runs=Rate(clock, limits.runs_per_minute, "runs"),
-        streams=OpenStreams(limits.streams),
+        counts=counts_of(limits, runtime),
     )
     schemes = key_schemes() if security_schemes is None else security_schemes
-    started = formatdate(clock.now(), usegmt=True)
+    started = formatdate(runtime.clock.now(), usegmt=True)
     router = guarded_router(limits, include_in_schema=False)
 
     def base_url(request: Request, own_path: str) -> str:
@@ -97,7 +95,7 @@ def create_a2a_router(
         ) -> AsyncIterator[None]:
             if not isinstance(caller, Caller):
                 raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
-            served.requests.take((caller.organization, caller.user))
+            served.counts.requests.take((caller.organization, caller.user))
             async with AsyncExitStack() as stack:
                 url = base_url(request, PATH + path)
                 request.state.greenroom_a2a = Visit(served, caller, url, stack)

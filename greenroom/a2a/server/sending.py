@@ -67,7 +67,7 @@ async def _start(visit: Visit, message: Message) -> Run[Any]:
     scope = Scope(caller.organization, visit.own(context), metadata=metadata)
     if served.agent not in served.runtime.registry.offered(scope):
         raise ApiError(403, "this agent is not open to the caller")
-    served.runs.take(caller.organization)
+    served.counts.runs.take(caller.organization)
     prompt = [await _prompt_part(visit, scope, part) for part in message.parts]
     texts = [each for each in prompt if isinstance(each, str)]
     if len(texts) == len(prompt) and not "".join(texts).strip():

@@ -14,7 +14,7 @@ from greenroom.teams.bi import ArtifactStore
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web import Caller
 from greenroom.web.errors import ApiError, describe
-from greenroom.web.limits import OpenStreams, Rate
+from greenroom.web.limits import Counts
 from greenroom.web.ownership import owner_of
 from greenroom.web.streams import RECHECK_SECONDS
 
@@ -33,9 +33,7 @@ class Served:
     artifacts: ArtifactSource
     pool: str | None
     deduplicate: bool
-    requests: Rate
-    runs: Rate
-    streams: OpenStreams
+    counts: Counts
 
     def files(self, scope: Scope) -> ArtifactStore | None:
         return self.artifacts(scope) if callable(self.artifacts) else self.artifacts
@@ -52,7 +50,8 @@ class Visit:
     _checked_at: float = -math.inf
 
     def count_stream(self) -> None:
-        self.until_answered.enter_context(self.served.streams.one_more(self.caller.organization))
+        streams = self.served.counts.streams
+        self.until_answered.enter_context(streams.one_more(self.caller.organization))
 
     async def is_still_valid(self) -> bool:
         """Whether a stream may go on. The credentials are checked every few seconds."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 
-from greenroom.web.access import COOKIE, KeyAccess, unauthenticated
+from greenroom.web.access import COOKIE, KeyAccess
 from greenroom.web.caller import Auth, Caller, Role
 from greenroom.web.guard import guarded_router
 from greenroom.web.keys import SIGN_IN_SECONDS
@@ -46,14 +46,12 @@ def _add_sign_in(router: APIRouter, access: KeyAccess) -> None:
     @router.post("/api/session")
     async def sign_in(body: SignIn, request: Request, response: Response) -> Session:
         """Trade an API key for an HttpOnly cookie."""
-        if (key := await access.keys.check(body.api_key.strip())) is None:
-            raise unauthenticated()
-        token = await access.keys.sign_in(key)
+        token, caller = await access.sign_in(request, body.api_key)
         is_secure = request.url.scheme == "https"
         response.set_cookie(
             COOKIE, token, SIGN_IN_SECONDS, secure=is_secure, httponly=True, samesite="strict"
         )
-        return _session(await access.signed_in(token), "key")
+        return _session(caller, "key")
 
     @router.delete("/api/session", status_code=204, dependencies=[Depends(access)])
     async def sign_out(request: Request, response: Response) -> None:
