@@ -83,13 +83,13 @@ def test_questions_and_approvals_are_answered_in_place(page, site):
     question = page.get_by_role("form", name="Assistant asks")
     expect(question).to_contain_text("Which month?")
 
+    question.get_by_label("Your answer").fill("March")  # Which must outlast the other answers.
     button(approvals.filter(has_text="7"), "Approve").click()
     expect(approvals.filter(has_text="7")).to_have_count(0)
     approvals.get_by_label("Reason").fill("Too late.")
     approvals.get_by_label("Reason").press("Enter")  # Which must not approve.
     button(approvals, "Deny").click()
     expect(approvals).to_have_count(0)
-    question.get_by_label("Your answer").fill("March")
     question.get_by_label("Your answer").press("Enter")
 
     expect(reply_of(page, "Assistant")).to_contain_text("Settled.")

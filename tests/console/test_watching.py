@@ -52,7 +52,9 @@ def test_a_run_is_watched_as_it_delegates_asks_and_finishes(page, site):
     expect(timeline).to_contain_text("was answered by local")
 
 
-def test_the_list_is_live_and_filtered_and_a_run_shows_restarts_until_cancelled(page, site, expected_errors):
+def test_the_list_is_live_and_filtered_and_a_run_shows_restarts_until_cancelled(
+    page, site, expected_errors
+):
     expected_errors.append(REFUSED.format(404))
     site.script("bi-lead", fail(401), stall("Thinking"))
     site.do(site.runtime.run("bi-lead", "One"))

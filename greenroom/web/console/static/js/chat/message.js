@@ -42,6 +42,7 @@ export class Reply {
   #consulting = new Set();
   #shown = { text: "", files: "[]" };
   #forms = new Map();
+  #answered = new Set();
   #head = el("header.row");
   #consulted = el("div.chips");
   #text = el("div.markdown");
@@ -109,20 +110,28 @@ export class Reply {
     if (text !== this.#shown.text) setMarkdown(this.#text, (this.#shown.text = text));
   }
 
+  /** After one answer the reply is at work again and lists no pauses, but the other forms must stay. */
   #showPauses() {
-    const { conversationId, pauses } = this.#message;
-    const post = async (answer) => {
-      await api.post(path`conversations/${conversationId}/answer`, answer);
-      this.element.closest(".thread")?.querySelector("textarea").focus();
-    };
-    // A form that is already there keeps what was typed in it.
-    this.#forms = new Map(
-      pauses.map((each) => [
-        each.id,
-        this.#forms.get(each.id) ?? pauseForm(each, each.agent, post),
-      ]),
+    const { status, pauses } = this.#message;
+    if (status !== "writing") {
+      const form = (pause) =>
+        this.#forms.get(pause.id) ?? pauseForm(pause, pause.agent, (given) => this.#answer(given));
+      this.#forms = new Map(pauses.map((pause) => [pause.id, form(pause)]));
+    }
+    const unanswered = [...this.#forms].filter(([id]) => !this.#answered.has(id));
+    arrange(
+      this.#pauses,
+      unanswered.map(([, form]) => form),
     );
-    arrange(this.#pauses, [...this.#forms.values()]);
+  }
+
+  async #answer(given) {
+    await api.post(path`conversations/${this.#message.conversationId}/answer`, given);
+    this.#answered.add(given.pauseId);
+    this.#showPauses();
+    if (document.activeElement === document.body) {
+      this.element.closest(".thread")?.querySelector(".pause input, textarea").focus();
+    }
   }
 
   #showConsulted() {

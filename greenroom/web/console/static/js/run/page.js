@@ -116,7 +116,7 @@ function draw() {
 
 async function answer(fields) {
   await api.post(`${address}/answer`, fields);
-  $("#main").focus({ preventScroll: true });
+  if (document.activeElement === document.body) $("#main").focus({ preventScroll: true });
   listen();
 }
 
