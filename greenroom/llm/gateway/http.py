@@ -48,12 +48,12 @@ class AiohttpClient(httpx2.AsyncClient):
         await self._session.close()
         await super().aclose()
 
-    def build_request(self, method: str, url: Any, **given: Any) -> httpx2.Request:  # type: ignore[override]
+    def build_request(self, method: str, url: Any, **given: Any) -> httpx2.Request:
         route = self._route(url)
         parts = {"route": route, "headers": given["headers"], "body": given["content"]}
         return httpx2.Request(method, route.httpx_url, stream=self._no_body, extensions=parts)
 
-    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:  # type: ignore[override]
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         parts = request.extensions
         response = await self._session.request(
             request.method,

@@ -71,12 +71,11 @@ class Transport:
         watchdog = Watchdog(self._clock, endpoint.timeout)
         self._watchdogs.add(watchdog)
         try:
-            async with watchdog:
-                async with await self._post(endpoint, headers, body) as response:
-                    if _has_events(response, streamed):
-                        await _read_events(response, endpoint, builder, watchdog)
-                    else:
-                        builder.add(await _read_whole(response, endpoint.max_response_bytes))
+            async with watchdog, await self._post(endpoint, headers, body) as response:
+                if _has_events(response, streamed):
+                    await _read_events(response, endpoint, builder, watchdog)
+                else:
+                    builder.add(await _read_whole(response, endpoint.max_response_bytes))
         except _NETWORK_ERRORS as error:
             if not builder.is_whole:
                 raise Failure("connection_failed", summarise(error.__cause__ or error)) from None
