@@ -5,6 +5,7 @@ python -m benchmarks.runs [--only crowd history endurance journal imports]
 
 import argparse
 import asyncio
+import compileall
 import resource
 import sqlite3
 import subprocess
@@ -16,6 +17,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median, quantiles
 
+import greenroom
 from benchmarks.peers.contestants.ours import CLERK, LEAD, runtime
 from benchmarks.peers.endpoint import serving
 from benchmarks.peers.job import QUESTION, lookup
@@ -55,6 +57,7 @@ async def crowd(count=5_000):
             await asyncio.sleep(0.01)
             lags.append(1000 * (time.perf_counter() - began - 0.01))
             sizes.append(megabytes())
+            at_work.append(len(started) - len(finished))
 
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4 * count), hard))
@@ -63,12 +66,16 @@ async def crowd(count=5_000):
             async with runtime(url, max_model_requests=limit) as rt:
                 await rt.run("lead", QUESTION)
                 lags, sizes, began = [], [megabytes()], time.perf_counter()
+                at_work, started, finished = [], set(), set()
+                rt.bus.subscribe("run.started", lambda s, seen=started: seen.add(s.run_id))
+                rt.bus.subscribe("run.finished", lambda s, seen=finished: seen.add(s.run_id))
                 watcher = asyncio.create_task(watch_the_loop())
                 results = await asyncio.gather(*(rt.run("lead", QUESTION) for _ in range(count)))
                 watcher.cancel()
             print(
                 f"{limit} requests at once: {dict(Counter(each.status for each in results))} "
-                f"in {time.perf_counter() - began:.1f} s; {sizes[0]:.0f} to {max(sizes):.0f} MB; "
+                f"in {time.perf_counter() - began:.1f} s, at most {max(at_work)} at work; "
+                f"{sizes[0]:.0f} to {max(sizes):.0f} MB; "
                 f"loop lag in ms: median {median(lags):.1f}, "
                 f"p99 {quantiles(lags, n=100, method='inclusive')[98]:.0f}, worst {max(lags):.0f}"
             )
@@ -116,6 +123,7 @@ async def imports():
         "from greenroom import Runtime": ["-c", "from greenroom import Runtime"],
         "greenroom --help": ["-m", "greenroom", "--help"],
     }
+    compileall.compile_dir(Path(greenroom.__file__).parent, quiet=1)  # As installing it would.
     rounds = [{name: seconds_for(args) for name, args in commands.items()} for _ in range(9)]
     for name in commands:
         print(f"{name}: {median(each[name] for each in rounds):.2f} s")

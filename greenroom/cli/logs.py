@@ -8,7 +8,7 @@ from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any
 
-from greenroom import GreenroomError
+import greenroom
 from greenroom.cli.terminal import note, one_line
 
 REFUSED = 2
@@ -34,10 +34,11 @@ def configure_logging(*, verbose: bool = False, level: int = logging.WARNING) ->
 def errors_as_one_line() -> Iterator[None]:
     try:
         yield
-    except (GreenroomError, OSError, UnicodeError) as error:
-        note(_safe_line(f"error: {error}"))
-        raise SystemExit(REFUSED) from None
     except Exception as error:
+        # Not an `except` clause of its own, which would load the library on the way out of --help.
+        if isinstance(error, greenroom.GreenroomError | OSError | UnicodeError):
+            note(_safe_line(f"error: {error}"))
+            raise SystemExit(REFUSED) from None
         logging.getLogger("greenroom").info("the command failed", exc_info=error)
         note(_safe_line(f"error: unexpected {type(error).__name__}: {error} (try --verbose)"))
         raise SystemExit(1) from None

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from greenroom import BlockingRuntime, InvalidInput, NotFound
+import greenroom
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import AsJson, Store, Tenant
 from greenroom.cli.terminal import note, write, write_json
@@ -83,15 +83,15 @@ def existing_store(store: str | None) -> str:
     from greenroom.cli.folders import sqlite_file
 
     if store is None:
-        raise InvalidInput("name the store with --store, or in GREENROOM_STORE")
+        raise greenroom.InvalidInput("name the store with --store, or in GREENROOM_STORE")
     file: Path | None = sqlite_file(store)
     if file is not None and not file.exists() and "=" not in store:  # That may be a password.
-        raise NotFound(f"there is no store at {file}")
+        raise greenroom.NotFound(f"there is no store at {file}")
     return store
 
 
 @contextmanager
-def _opened(store: str | None) -> Iterator[BlockingRuntime]:
+def _opened(store: str | None) -> Iterator["greenroom.BlockingRuntime"]:
     configure_logging()
-    with BlockingRuntime(store=existing_store(store), resume=False) as rt:
+    with greenroom.BlockingRuntime(store=existing_store(store), resume=False) as rt:
         yield rt

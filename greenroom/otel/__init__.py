@@ -1,6 +1,6 @@
 """OpenTelemetry traces of runs, following the GenAI span conventions."""
 
-from greenroom.base.extras import needs_extra
+from greenroom import needs_extra
 
 with needs_extra("otel"):
     from greenroom.otel.tracing import Tracing, instrument

@@ -1,1 +1,5 @@
 """A bounded set of named workers, lent to workflows and runs."""
+
+from greenroom.pool import actions
+
+__all__ = ["actions"]

@@ -1,6 +1,7 @@
 """What an LLM agent is: its prompt, its tools, and how it takes part in signals."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import field
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, field_validator
@@ -18,7 +19,7 @@ from greenroom.registry.wiring import LIFECYCLE, Channels, Signals
 _Tools = Annotated[tuple[str, ...], BeforeValidator(tool_list)]
 
 
-@dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid"))
+@dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid", defer_build=True))
 class Definition:
     """An LLM agent, as names and data only, so that it can be recorded with each run."""
 
@@ -42,8 +43,8 @@ class Definition:
     schema: Annotated[
         Mapping[str, StateField], BeforeValidator(long_forms), AfterValidator(freeze)
     ] = EMPTY
-    channels: Channels = Channels()
-    signals: Signals = Signals()
+    channels: Channels = field(default_factory=Channels)
+    signals: Signals = field(default_factory=Signals)
     agent_module: str | None = None
     """The import path of an `Agent` class to spawn under this name."""
     path: str | None = None

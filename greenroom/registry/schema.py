@@ -23,7 +23,7 @@ _TYPE_NAMES = frozenset({*_PLAIN_TYPES, *_SYNONYMS, "list", "atom"})
 _CHOICES = re.compile(r"[\w-]+(?: ?/ ?[\w-]+)+")
 
 
-@dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid"))
+@dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid", defer_build=True))
 class StateField:
     """With no default, an enum starts at its first value, a collection empty, and the rest None."""
 

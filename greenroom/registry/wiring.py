@@ -16,7 +16,7 @@ LIFECYCLE: Mapping[str, str] = FrozenDict(
 )
 """The events that the runtime announces, each with the type it has on a channel by default."""
 
-_STRICT = ConfigDict(extra="forbid")
+_STRICT = ConfigDict(extra="forbid", defer_build=True)
 
 
 def _as_list(value: Any) -> Any:

@@ -1,0 +1,159 @@
+"""The names that `greenroom` exports."""
+
+from greenroom.actors.agent import Agent, ErrorPolicy, Outcome, Subscribe
+from greenroom.actors.exits import AgentDied, Exit
+from greenroom.actors.mailbox import MailboxFull
+from greenroom.actors.ref import AgentRef
+from greenroom.actors.state import Action, Request, State
+from greenroom.base.budget import Budget
+from greenroom.base.clock import Clock
+from greenroom.base.errors import (
+    Conflict,
+    GreenroomError,
+    InvalidInput,
+    LimitReached,
+    MissingExtra,
+    NotFound,
+    Refused,
+    StoreError,
+    TimedOut,
+    WouldDeadlock,
+)
+from greenroom.base.extras import needs_extra
+from greenroom.base.log import log_error
+from greenroom.base.results import Pause, RunError, RunFailed, RunResult, Usage
+from greenroom.base.scope import Scope, check_name
+from greenroom.base.settings import ModelSettings
+from greenroom.directives.builtin import (
+    CancelSchedule,
+    Emit,
+    Error,
+    Monitor,
+    Perform,
+    Reply,
+    RunAgent,
+    Schedule,
+    Spawn,
+    Stop,
+    StopChild,
+    Tell,
+)
+from greenroom.directives.directive import Directive
+from greenroom.llm import facts
+from greenroom.llm.answers import Approve, Deny
+from greenroom.llm.gateway import Endpoint, Retry
+from greenroom.llm.gateway.permits import Permits
+from greenroom.llm.messages import Image, Message, ToolCall
+from greenroom.llm.middleware import Middleware, ToolRequest
+from greenroom.llm.model import Model, ModelError, ModelReply, ModelRequest
+from greenroom.llm.model import Stream as ModelStream
+from greenroom.pool.lease import LeaseEnded, Worker
+from greenroom.pool.pool import Pool
+from greenroom.pool.status import PoolStatus, PoolSummary, WorkerStatus
+from greenroom.registry.definition import Definition
+from greenroom.registry.registry import Registry
+from greenroom.runtime.blocking import BlockingRuntime
+from greenroom.runtime.durable.receipts import DurableInfo, Receipt
+from greenroom.runtime.durable.unfinished import Interrupted, OutcomeUnknown
+from greenroom.runtime.run import Run
+from greenroom.runtime.runtime import Runtime
+from greenroom.runtime.statistics import Statistics
+from greenroom.signals.signal import Signal
+from greenroom.signals.subscription import Subscription
+from greenroom.store.records import RunInfo
+from greenroom.supervision.policy import RestartPolicy
+from greenroom.supervision.ref import SupervisorRef
+from greenroom.tools.context import ToolContext
+from greenroom.tools.tool import Tool, ToolError, tool
+from greenroom.tools.workspace import Workspace
+
+__all__ = [
+    "Action",
+    "Agent",
+    "AgentDied",
+    "AgentRef",
+    "Approve",
+    "BlockingRuntime",
+    "Budget",
+    "CancelSchedule",
+    "Clock",
+    "Conflict",
+    "Definition",
+    "Deny",
+    "Directive",
+    "DurableInfo",
+    "Emit",
+    "Endpoint",
+    "Error",
+    "ErrorPolicy",
+    "Exit",
+    "GreenroomError",
+    "Image",
+    "Interrupted",
+    "InvalidInput",
+    "LeaseEnded",
+    "LimitReached",
+    "MailboxFull",
+    "Message",
+    "Middleware",
+    "MissingExtra",
+    "Model",
+    "ModelError",
+    "ModelReply",
+    "ModelRequest",
+    "ModelSettings",
+    "ModelStream",
+    "Monitor",
+    "NotFound",
+    "Outcome",
+    "OutcomeUnknown",
+    "Pause",
+    "Perform",
+    "Permits",
+    "Pool",
+    "PoolStatus",
+    "PoolSummary",
+    "Receipt",
+    "Refused",
+    "Registry",
+    "Reply",
+    "Request",
+    "RestartPolicy",
+    "Retry",
+    "Run",
+    "RunAgent",
+    "RunError",
+    "RunFailed",
+    "RunInfo",
+    "RunResult",
+    "Runtime",
+    "Schedule",
+    "Scope",
+    "Signal",
+    "Spawn",
+    "State",
+    "Statistics",
+    "Stop",
+    "StopChild",
+    "StoreError",
+    "Subscribe",
+    "Subscription",
+    "SupervisorRef",
+    "Tell",
+    "TimedOut",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolRequest",
+    "Usage",
+    "Worker",
+    "WorkerStatus",
+    "Workspace",
+    "WouldDeadlock",
+    "check_name",
+    "facts",
+    "log_error",
+    "needs_extra",
+    "tool",
+]

@@ -1,0 +1,55 @@
+"""What importing Greenroom does, and which of its names its own upper folders use."""
+
+import ast
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import greenroom
+
+PACKAGE = Path(greenroom.__file__).parent
+UPPER = {"a2a", "cli", "cluster", "otel", "teams", "web"}
+
+
+def modules_loaded_by(code):
+    script = f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {code}"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    return set(done.stdout.split())
+
+
+def test_importing_the_runtime_loads_no_slow_or_optional_library():
+    slow = {"aiohttp", "duckdb", "fastapi", "mcp", "openai", "ray", "sqlalchemy", "structlog"}
+    assert not slow & modules_loaded_by("from greenroom import Runtime")
+
+
+def test_help_does_not_load_the_library():
+    assert "pydantic" not in modules_loaded_by("from greenroom.cli import main; main(['--help'])")
+
+
+def test_the_root_offers_its_exports_and_nothing_else():
+    assert dir(greenroom) == sorted(greenroom.__all__)
+    with pytest.raises(ImportError):
+        from greenroom import AgentServer  # noqa: F401
+
+
+@pytest.mark.parametrize("folder", sorted(UPPER))
+def test_a_user_could_have_written_the_upper_folders(folder):
+    private = [
+        f"{path.name}: {node.module}.{alias.name}"
+        for path in (PACKAGE / folder).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and is_below(node.module or "")
+        for alias in node.names
+        if alias.name not in getattr(import_module(node.module), "__all__", ())
+    ]
+    assert private == []
+
+
+def is_below(module):
+    package, folder, *_ = [*module.split("."), ""]
+    return package == "greenroom" and folder not in UPPER
