@@ -90,3 +90,13 @@ async def test_an_attachment_comes_back_only_as_a_download(serve):
     assert got.headers["x-content-type-options"] == "nosniff"
     message = {"message": "Read it.", "attachments": [file["name"]]}
     assert ok(await api.post(f"{path}/messages?wait=1", json=message))["messages"][0]["artifacts"]
+
+
+async def test_an_idempotency_key_repeats_a_senders_own_turn_and_swallows_nobody_elses(serve):
+    rig = await serve()
+    ada, bo = await rig.as_user("ada"), await rig.as_user("bo")
+    path = f"conversations/{ok(await ada.post('conversations'), 201)['id']}/messages"
+    for api in (ada, bo, ada):
+        ok(await api.post(f"{path}?wait=true", json={"message": "Hi", "idempotencyKey": "1"}))
+    senders = [each["senderName"] for each in ok(await ada.get(path))["items"]]
+    assert senders == ["ada", "Assistant", "bo", "Assistant"]

@@ -106,7 +106,7 @@ class NewMessage(Model):
     attachments: Annotated[tuple[Line, ...], Field(max_length=20)] = ()
     """Names of the conversation's artifacts."""
     idempotency_key: Line | None = None
-    """Sending again with the same key gives the same turn."""
+    """The same sender and key give the same turn."""
 
 
 class Turn(Model):

@@ -71,8 +71,9 @@ class Turns:
         except NotFound as error:
             raise InvalidInput(f"attachments: {error}") from None
         everyone = None if to_assistant else await self._agents.list(at.organization)
-        key = new.idempotency_key
-        turn_id = str(uuid.uuid5(uuid.NAMESPACE_OID, repr((*at, key))) if key else uuid.uuid4())
+        # With the sender, or one of two people who chose the same key would lose a message.
+        key = new.idempotency_key and repr((*at, new.sender_name, new.idempotency_key))
+        turn_id = str(uuid.uuid5(uuid.NAMESPACE_OID, key) if key else uuid.uuid4())
         await self._store.begin_turn(
             at, turn_id, lambda r: r.begin(turn_id, new, attached, everyone)
         )
