@@ -24,6 +24,7 @@ class Casting:
         runtime: Runtime,
         context: ContextLoader,
         specialists: Mapping[str, Specialist],
+        *,
         tools: Sequence[str],
         delegates: Sequence[str],
         context_tokens: int,

@@ -67,12 +67,12 @@ class Orchestrator:
             runtime,
             self.context,
             by_key,
-            tools,
-            delegates,
-            context_tokens,
-            query_tools,
-            questions,
-            pool,
+            tools=tools,
+            delegates=delegates,
+            context_tokens=context_tokens,
+            query_tools=query_tools,
+            questions=questions,
+            pool=pool,
         )
         self.agents = Agents(database, runtime.clock, by_key, self.providers)
         self.files = Files(artifacts, self._store)
@@ -121,10 +121,7 @@ class Orchestrator:
             await self._store.create(Address(organization, conversation_id), NewConversation())
         at = Address(organization, conversation_id)
         reply = (await self._turns.wait(at, await self._answer_or_begin(at, new))).messages[1]
-        report = {name: getattr(reply, name) for name in Report.model_fields}
-        if reply.status == "waiting":
-            report["message"] = _waited_for(reply.pauses)
-        return Answer(**report, conversation_id=conversation_id)
+        return _answer(reply, conversation_id)
 
     async def consult(
         self,
@@ -147,7 +144,7 @@ class Orchestrator:
         options["metadata"] = {**(metadata or {}), **options["metadata"]}
         result = await self.runtime.run(lead, query, **options)
         run = await self.runtime.get_run(result.run_id, tenant=organization)
-        return Answer(**dict(await read_report(run, result)))
+        return _answer(await read_report(run, result))
 
     async def _answer_or_begin(self, at: Address, new: NewMessage) -> str:
         """Returns the id of the turn that the message went to."""
@@ -156,6 +153,13 @@ class Orchestrator:
         if reply and reply.sender_type == "assistant" and (question := _question(reply.pauses)):
             return (await self.chat.answer(*at, question.id, new.message, by=new.sender_name)).id
         return await self._turns.begin(at, new, to_assistant=True)
+
+
+def _answer(report: Report, conversation_id: str | None = None) -> Answer:
+    fields = {name: getattr(report, name) for name in Report.model_fields}
+    if report.status == "waiting":
+        fields["message"] = _waited_for(report.pauses)
+    return Answer(**fields, conversation_id=conversation_id)
 
 
 def _question(pauses: Sequence[OpenPause]) -> OpenPause | None:
