@@ -1,12 +1,10 @@
 """Loopback servers: ours, and one that is built on the SDK alone."""
 
 import asyncio
-import socket
 import uuid
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 
 import httpx
-import uvicorn
 from a2a import types
 from a2a.client import ClientConfig, create_client
 from a2a.helpers import new_task_from_user_message
@@ -20,6 +18,7 @@ from starlette.applications import Starlette
 
 from greenroom.a2a import create_a2a_router
 from greenroom.web import Caller
+from tests.web.loopback import serving
 
 State = types.TaskState
 CALLERS = {
@@ -28,35 +27,6 @@ CALLERS = {
     "mia": Caller("acme", "member", "mia"),
     "zed": Caller("zeta", "admin", "ann"),
 }
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self):
-        yield
-
-    async def main_loop(self):
-        await self.stopping.wait()
-
-
-@asynccontextmanager
-async def serving(make_app):
-    """`make_app` is given the server's URL."""
-    with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
-        listener.bind(("127.0.0.1", 0))
-        listener.listen()
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        config = uvicorn.Config(
-            make_app(url), log_config=None, lifespan="off", timeout_graceful_shutdown=0.01
-        )
-        server = _Server(config)
-        server.stopping = asyncio.Event()
-        task = asyncio.create_task(server.serve([listener]))
-        try:
-            yield url
-        finally:
-            server.stopping.set()
-            await task
 
 
 async def by_name(request: Request) -> Caller:

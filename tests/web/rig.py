@@ -1,13 +1,10 @@
 """A real server on loopback, over a scripted model."""
 
-import asyncio
 import json
-import socket
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 import httpx
-import uvicorn
 
 from greenroom import Definition, Runtime, Scope, ToolContext, tool
 from greenroom.teams.bi import ArtifactStore
@@ -15,33 +12,9 @@ from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.data import BUILT_IN_SCOPES, sample_company
 from greenroom.testing import ScriptedModel
 from greenroom.web import ApiKeys, create_app
+from tests.web.loopback import serving
 
 HOST_SECRET = "the host's own prompt"
-
-
-class Server(uvicorn.Server):
-    def capture_signals(self):
-        return nullcontext()
-
-    async def main_loop(self):
-        self.is_up.set()
-        await self.stop.wait()
-
-
-@asynccontextmanager
-async def serving(app):
-    config = uvicorn.Config(app, log_config=None, lifespan="off", timeout_graceful_shutdown=1)
-    server = Server(config)
-    server.is_up, server.stop = asyncio.Event(), asyncio.Event()
-    with socket.socket(proto=socket.IPPROTO_TCP) as listener:
-        listener.bind(("127.0.0.1", 0))
-        task = asyncio.create_task(server.serve([listener]))
-        await server.is_up.wait()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.stop.set()
-            await task
 
 
 @dataclass
@@ -109,9 +82,8 @@ async def running(folder, script, *, clock=None, store=None, build=None, **optio
     async with runtime, Orchestrator(runtime, artifacts=artifacts, pool="desk") as orchestrator:
         await runtime.start_pool(4, name="desk", cooldown=0)
         options = {"open_on_loopback": True, **options}
-        async with serving(
-            build(orchestrator) if build else create_app(orchestrator, **options)
-        ) as url:
+        app = build(orchestrator) if build else create_app(orchestrator, **options)
+        async with serving(lambda _: app) as url:
             rig = Rig(url, orchestrator, model, artifacts)
             try:
                 yield rig
