@@ -27,6 +27,7 @@ _KINDS = {
     402: "quota_exceeded",
     403: "unauthorized",
     404: "model_not_found",
+    407: "bad_proxy",
     408: "model_timeout",
     409: "server_error",
     413: "context_overflow",

@@ -210,4 +210,8 @@ class Gateway:
 def _new_transport(clock: Clock) -> "Transport":
     from greenroom.llm.gateway.transport import Transport
 
-    return Transport(clock)
+    try:
+        return Transport(clock)
+    except OSError as error:
+        detail = f"the trusted certificates could not be read; check SSL_CERT_FILE: {error}"
+        raise Failure("connection_failed", detail) from None

@@ -5,7 +5,8 @@ authentication, redirects and decoders, which costs more CPU than all the rest o
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -14,16 +15,21 @@ import aiohttp
 import httpx2
 from yarl import URL
 
+from greenroom.llm.gateway.failures import Failure
+
 _NEVER_BY_PROXY = frozenset({"127.0.0.1", "localhost", "::1"})
 _CONNECT_TIMEOUT = 10.0
 _REMEMBERED_URLS = 1024
+_MAX_HEADER_BYTES = 64 * 1024  # A cookie or a policy from a CDN can pass aiohttp's own 8 KiB.
 
 
 @dataclass(frozen=True, slots=True)
 class _Route:
     url: URL
     httpx_url: httpx2.URL
-    proxy: dict[str, Any]
+    proxy: URL | None = None
+    headers: dict[str, str] | None = None
+    tunnel_headers: dict[str, str] | None = None
 
 
 class AiohttpClient(httpx2.AsyncClient):
@@ -42,6 +48,7 @@ class AiohttpClient(httpx2.AsyncClient):
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT),
+            max_field_size=_MAX_HEADER_BYTES,
         )
 
     async def aclose(self) -> None:
@@ -55,13 +62,15 @@ class AiohttpClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         parts = request.extensions
+        route, headers = parts["route"], parts["headers"]
         response = await self._session.request(
             request.method,
-            parts["route"].url,
-            headers=parts["headers"],
+            route.url,
+            headers=[*headers, *route.headers.items()] if route.headers else headers,
             data=parts["body"],
             allow_redirects=False,
-            **parts["route"].proxy,
+            proxy=route.proxy,
+            proxy_headers=route.tunnel_headers,
         )
         try:
             await self._check(response)
@@ -79,11 +88,28 @@ def body_of(response: httpx2.Response) -> aiohttp.ClientResponse:
 
 
 def _find_route(text: str) -> _Route:
-    url, proxies, options = URL(text), getproxies(), dict[str, Any]()
-    address = proxies.get(url.scheme) or proxies.get("all")
-    if address and url.host not in _NEVER_BY_PROXY and not proxy_bypass(f"{url.host}:{url.port}"):
-        # Credentials go apart from the URL, which errors repeat.
-        proxy = httpx2.Proxy(address if "://" in address else f"http://{address}")
-        credentials = proxy.auth and aiohttp.BasicAuth(*proxy.auth)
-        options = {"proxy": str(proxy.url), "proxy_auth": credentials}
-    return _Route(url, httpx2.URL(text), options)
+    url, proxies = URL(text), getproxies()
+    direct = _Route(url, httpx2.URL(text))
+    scheme = url.scheme if url.scheme in proxies else "all"
+    address = proxies.get(scheme, "").strip()
+    if not address or url.host in _NEVER_BY_PROXY or proxy_bypass(f"{url.host}:{url.port}"):
+        return direct
+    proxy, login = _read_proxy(address, variable=f"{scheme.upper()}_PROXY")
+    if url.scheme == "https":  # The request's own headers go through the tunnel, to the provider.
+        return replace(direct, proxy=proxy, tunnel_headers=login)
+    return replace(direct, proxy=proxy, headers=login)
+
+
+def _read_proxy(address: str, variable: str) -> tuple[URL, dict[str, str]]:
+    """Credentials go apart from the URL, which errors repeat."""
+    with suppress(ValueError):  # Its text may hold a piece of the password.
+        url = URL(address if "://" in address else f"http://{address}")
+        if url.scheme in ("http", "https") and url.host and "@" not in str(url.relative()):
+            if url.user is None and url.password is None:
+                return url.origin(), {}
+            login = aiohttp.encode_basic_auth(url.user or "", url.password or "")
+            return url.origin(), {"proxy-authorization": login}
+    raise Failure(
+        "bad_proxy",
+        f"{variable} must be an http or https URL, with any user and password percent-encoded",
+    )

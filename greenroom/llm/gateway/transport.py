@@ -1,5 +1,6 @@
 """One HTTP exchange through the openai client. Slow to import, so it is loaded on first use."""
 
+from codecs import BOM_UTF8
 from contextlib import suppress
 from typing import Any
 
@@ -76,6 +77,9 @@ class Transport:
                     await _read_events(response, endpoint, builder, watchdog)
                 else:
                     builder.add(await _read_whole(response, endpoint.max_response_bytes))
+        except aiohttp.ClientHttpProxyError as error:
+            kind = "bad_proxy" if error.status in (401, 403, 407) else "connection_failed"
+            raise Failure(kind, f"the proxy refused a tunnel with HTTP {error.status}") from None
         except _NETWORK_ERRORS as error:
             if not builder.is_whole:
                 raise Failure("connection_failed", summarise(error.__cause__ or error)) from None
@@ -135,7 +139,7 @@ async def _read_whole(response: aiohttp.ClientResponse, limit: int) -> bytes:
         body += chunk
         if len(body) > limit:
             raise _too_large(limit)
-    return bytes(body)
+    return bytes(body).removeprefix(BOM_UTF8)
 
 
 async def _read_events(
