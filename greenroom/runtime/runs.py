@@ -60,7 +60,7 @@ class Runs:
         """Whether the store outlives this process."""
         self.resumes = resume or not self.is_shared
         """Whether it continues runs unasked. In memory, nobody else could."""
-        self._shutdown_grace = shutdown_grace
+        self.shutdown_grace = shutdown_grace
         self._services = services
         self._starts = asyncio.Semaphore(_STARTS_PER_TURN)
 
@@ -108,7 +108,7 @@ class Runs:
         self.is_closed = True
         for driver in self.drivers.values():
             self._stop_for_shutdown(driver)
-        grace = self._shutdown_grace
+        grace = self.shutdown_grace
         try:
             with suppress(TimeoutError):
                 # In real time too, or a test that fails would hang here on its stopped clock.

@@ -16,6 +16,7 @@ from greenroom import (
     Perform,
     Receipt,
     RunAgent,
+    Schedule,
     State,
     StoreError,
     tool,
@@ -75,7 +76,7 @@ async def test_a_paused_owner_cannot_write_once_another_has_taken_over(shared):
 async def test_effects_that_were_cut_off_are_reported_once_and_not_repeated(shared):
     agent, rung = scripted({"go": [Ring(), Perform(charge, ("4242",))]}), []
     for text in ("go", "second", "third"):
-        rt = await shared.start(agent)
+        rt = await shared.start(agent, shutdown_grace=0)
         rt.add_executor(Ring, lambda ring, _: rung.append(ring))
         await shared.ask(rt, text)
         notes = await shared.notes(rt)
@@ -84,6 +85,41 @@ async def test_effects_that_were_cut_off_are_reported_once_and_not_repeated(shar
         "OutcomeUnknown: a Perform of charge was cut off, and may or may not have taken effect"
     )
     assert (notes, len(rung)) == ([cut_off, "second", "third"], 1)
+
+
+async def test_shutdown_lets_an_effect_finish_and_leaves_the_rest_to_the_next_owner(shared):
+    release = asyncio.Event()
+
+    async def pay():
+        await release.wait()
+        return Note(text="paid")
+
+    agent = scripted({"go": [Perform(pay)], "paid": [Schedule(0, Note(text="thanked"))]})
+    one = await shared.start(agent)
+    await shared.ask(one, Remind(text="ring", delay=1000))
+    await shared.ask(one, "go")
+    closing = asyncio.create_task(one.close())
+    two = await shared.start(agent, resume=False)
+    await two.send(agent, "d", Note(text="late"))
+    await two.close()
+    await shared.clock.advance(1)
+    assert not closing.done()
+    release.set()
+    await closing
+    assert await shared.notes(await shared.start(agent, resume=False)) == []
+    await shared.clock.advance(1000)
+    assert sorted(await shared.notes(await shared.start(agent), 3)) == ["late", "ring", "thanked"]
+
+
+async def test_shutdown_waits_no_longer_than_the_grace(shared):
+    agent = scripted({"go": [Perform(charge, ("4242",))]})
+    rt = await shared.start(agent, shutdown_grace=1000)
+    await shared.ask(rt, "go")
+    closing = asyncio.create_task(rt.close())
+    rt = await shared.start(agent)
+    await shared.clock.advance(1000)
+    await closing
+    assert "OutcomeUnknown" in (await shared.notes(rt, 1))[0]
 
 
 async def test_an_interrupted_run_is_joined_again_with_its_output_type(shared):

@@ -82,10 +82,22 @@ class Host:
         for address in list(self._alarms):
             self._set_alarm(address, None)
         for server in list(self.awake.values()):
-            server.stop()
+            server.hand_back()
+        grace = self.runs.shutdown_grace if self.runs.is_shared else 0
+        try:
+            with suppress(TimeoutError):
+                # In real time too, or a test that fails would hang here on its stopped clock.
+                async with self.system.clock.timeout(grace), asyncio.timeout(grace):
+                    await self._all_released()
+        finally:
+            for server in list(self.awake.values()):
+                server.stop()
+        await self._all_released()
+        self.changes.notify_all()
+
+    async def _all_released(self) -> None:
         if self.stays:
             await asyncio.wait(self.stays.values())
-        self.changes.notify_all()
 
     async def _stay(self, address: Address) -> None:
         try:

@@ -56,9 +56,12 @@ class Office:
         try:
             yield
         finally:
-            keeper.cancel()
+            try:
+                # Together, so that they share one grace. The keeper renews the holds meanwhile.
+                await asyncio.gather(host.close(), self.runs.close())
+            finally:
+                keeper.cancel()
             await asyncio.wait([keeper])
-            await host.close()
             await backend.close()
 
     async def send(

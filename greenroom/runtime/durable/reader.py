@@ -34,7 +34,7 @@ class Reader:
 
     def check(self) -> None:
         self._may_have_mail = True
-        if self._task is None and self._server.mailbox.closed is None:
+        if self._task is None and self._server.takes_mail:
             # A stored message is nobody's request by now, so it sees nobody's variables.
             self._task = Context().run(self._server.system.start_task, self._read())
 
@@ -46,7 +46,7 @@ class Reader:
     async def _read(self) -> None:
         server = self._server
         try:
-            while self._may_have_mail and server.mailbox.closed is None:
+            while self._may_have_mail and server.takes_mail:
                 self._may_have_mail = False
                 await self._read_some()
         except StoreError as error:
@@ -65,7 +65,7 @@ class Reader:
             self._retry = clock.call_later(retry_at - clock.now(), self.check)
             return
         for letter in letters:
-            if server.mailbox.closed is not None:
+            if not server.takes_mail:
                 return
             self._may_have_mail = True
             delivery = Delivery(letter, server.system.home.loop.create_future())

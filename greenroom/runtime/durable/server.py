@@ -30,6 +30,8 @@ from greenroom.store.agents.records import Change, Hold, Snapshot
 if TYPE_CHECKING:
     from greenroom.runtime.durable.host import Host
 
+_RESUMABLE = (RunAgent, Schedule)
+
 
 class DurableServer(AgentServer):
     """It is its own journal. Directives are issued once `append` has committed them."""
@@ -44,6 +46,7 @@ class DurableServer(AgentServer):
     """Whether the directive being issued has left something in flight."""
     _must_reload = False
     """Memory and the store may disagree, so a restart would be wrong: it must be woken anew."""
+    _is_leaving = False
 
     def __init__(
         self, host: "Host", kind: Kind, hold: Hold, snapshot: Snapshot | None, version: int
@@ -56,6 +59,10 @@ class DurableServer(AgentServer):
         self._is_new, self.active_at = snapshot is None, self.system.clock.now()
         if snapshot is not None:
             self._recorder.unfinished.load(snapshot.unfinished, self.active_at)
+
+    @property
+    def takes_mail(self) -> bool:
+        return self.mailbox.closed is None and not self._is_leaving
 
     @property
     def is_idle(self) -> bool:
@@ -83,6 +90,8 @@ class DurableServer(AgentServer):
             return super().receive(message, reply)
         if isinstance(message, Result) and not self.effects.settle(message.effect):
             return None
+        if isinstance(message, Delivery) and self._is_leaving:
+            return message.ended.set_result(False)
         self._in_hand = message
         try:
             step = self._step(message)
@@ -117,6 +126,8 @@ class DurableServer(AgentServer):
                     report_dead_letter(self, directive.id, directive.action, str(refusal))
                 raise refusal
             self.system.router.announce(directive, self)
+        elif self._is_leaving and isinstance(directive, _RESUMABLE):
+            self.system.router.announce(directive, self)
         elif isinstance(directive, RunAgent):
             self.system.router.announce(directive, self)
             if key is not None:  # Or the same step stops the agent.
@@ -140,6 +151,15 @@ class DurableServer(AgentServer):
             self.active_at = self.system.clock.now()
             self._host.committed(self.hold.address, change)
         super().take_mail_again()
+        self._leave_if_done()
+
+    def hand_back(self) -> None:
+        """Take no more mail, and stop once the work that no other process could take up is done."""
+        self._is_leaving = True
+        for effect in self.effects:
+            if isinstance(effect.directive, _RESUMABLE):
+                self.effects.cancel(effect.key)
+        self._leave_if_done()
 
     def crash(self, error: BaseException) -> Exit:
         in_hand, self._in_hand = self._in_hand, None
@@ -169,6 +189,10 @@ class DurableServer(AgentServer):
     def wind_down(self, exit: Exit) -> Awaitable[object] | None:
         self.reader.stop()
         return super().wind_down(exit)
+
+    def _leave_if_done(self) -> None:
+        if self._is_leaving and self.recording is None and not any(self.effects):
+            self.stop()
 
     def _step(self, message: Delivery | Result) -> Step:
         content, address, settles = message, None, None
