@@ -33,7 +33,7 @@ async def test_a_built_in_agent_is_locked_but_for_two_fields(serve):
     assert [problem["field"] for problem in error["problems"]] == ["basePrompt"]
     assert "isActive" in refused(await api.delete(path), 400)["message"]
     made = await api.post("ai-agents", json=custom(agentType="BuiltIn"))
-    assert "agentType" in refused(made, 400)["message"]
+    assert [problem["field"] for problem in refused(made, 400)["problems"]] == ["agentType"]
 
     ok(await api.put(path, json={"customInstructions": "No hiring.", "isActive": False}))
     refused(await consult(api), 409)

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from greenroom import Clock, InvalidInput
 
@@ -182,11 +183,12 @@ class NewAgent(_AgentFields):
         if not isinstance(given, Mapping):
             return given
         spellings = {*_ONLY_BUILT_IN, *map(to_camel, _ONLY_BUILT_IN)}
-        faults = [to_camel(name) for name in given if name in spellings and given[name]]
-        if str(given.get("agentType", given.get("agent_type"))).lower() == "builtin":
-            faults.insert(0, "agentType")
-        if faults:
-            raise ValueError(f"{', '.join(faults)}: only custom agents can be created")
+        faults = [name for name in given if name in spellings and given[name]]
+        faults += [n for n in ("agentType", "agent_type") if str(given.get(n)).lower() == "builtin"]
+        if faults:  # Not a `ValueError`, which would blame the whole body.
+            why = PydanticCustomError("built_in", "only custom agents can be created")
+            errors = [InitErrorDetails(type=why, loc=(name,), input=given[name]) for name in faults]
+            raise ValidationError.from_exception_data(cls.__name__, errors)
         return {name: value for name, value in given.items() if name not in spellings}
 
 
