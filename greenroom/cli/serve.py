@@ -28,6 +28,9 @@ class ServeOptions:
     ] = None
     shards: Annotated[int, Option(metavar="N", min=1, help="Processes to start on Ray.")] = 1
     pool_size: Annotated[int, Option(metavar="N", min=1, help="Workers in the pool.")] = 20
+    pool_cooldown: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="A worker's rest after each job.")
+    ] = 1.0
     requests_per_minute: Annotated[
         int | None, Option(metavar="N", min=1, help="For each user.  [default: 3000]")
     ] = None

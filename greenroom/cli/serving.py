@@ -72,7 +72,7 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
             fitted["context_tokens"] = _LOCAL_CONTEXT_TOKENS
             # The default one misuses these tools.
             fitted["query_tools"] = fitted["questions"] = options.model != LOCAL
-        orchestrator = Orchestrator(runtime, artifacts=artifacts, **fitted)
+        orchestrator = Orchestrator(runtime, artifacts=artifacts, pool=POOL, **fitted)
         app = _app(orchestrator, artifacts, server, is_private=is_private)
         asyncio.run(_serve(app, orchestrator, server, listener))
 
@@ -145,7 +145,7 @@ async def _serve(
     # of runs that follows.
     with _on_stop_signals(stop):
         async with orchestrator.runtime as runtime:
-            await runtime.start_pool(server.pool_size, name=POOL)
+            await runtime.start_pool(server.pool_size, cooldown=server.pool_cooldown, name=POOL)
             async with orchestrator:
                 listener.listen()
                 host, port = listener.getsockname()[:2]

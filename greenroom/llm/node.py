@@ -171,7 +171,8 @@ class Node:
             if deadline is not None:
                 deadline.cancel()
         if self._abort_reason is not None or not self.state.is_waiting:
-            self.close(self._abort_reason or RunError("crashed", str(exit), retryable=True))
+            why = f"its actor ended ({exit.reason}); see the log"  # The detail may hold a secret.
+            self.close(self._abort_reason or RunError("crashed", why, retryable=True))
         return None
 
     def _tightest_time_budget(self) -> Meter | None:
