@@ -1,8 +1,10 @@
+from functools import partial
+
 import pytest
 
-from greenroom import Definition, Monitor, Perform, RunAgent, Schedule, Spawn, Tell
+from greenroom import Definition, Monitor, Perform, RunAgent, Runtime, Schedule, Spawn, Tell
 from greenroom.testing import ScriptedModel, SignalRecorder, call
-from tests.durable_agents.cast import Consult, Diary, Note, Pass, Quit, Remind, scripted
+from tests.durable_agents.cast import Consult, Diary, Note, Pass, Quit, Remind, diary, scripted
 
 ADVISER = Definition(name="adviser", tools=["ask_user_question"])
 ASKING = [call("ask_user_question", question="Which?"), "green"]
@@ -101,6 +103,53 @@ async def test_a_run_that_waits_for_a_person_is_no_result_yet(world):
     await (await rt.get_run(pause.run_id)).answer(pause.id, "any")
     assert await world.notes(rt, 2) == ["meanwhile", "tea: green"]
     assert len(await rt.list_runs()) == 1
+
+
+async def hibernating_on_a_run(world):
+    rt = await world.start(diary(hibernate_after=1), **advised(ASKING))
+    await world.ask(rt, Remind(text="ring", delay=5000))
+    await world.ask(rt, Consult(topic="tea"))
+    [pause] = await world.eventually(rt.list_pauses)
+    await world.eventually(partial(is_asleep, rt))
+    return rt, pause
+
+
+async def is_asleep(rt):
+    return rt.lookup("d") is None and not rt._office.host.stays
+
+
+async def test_an_agent_hibernates_while_its_run_waits_and_wakes_for_whatever_comes(world):
+    rt, pause = await hibernating_on_a_run(world)
+    signals = SignalRecorder(rt.bus, "agent.started")
+    await world.until(world.clock.sleep(3))
+    assert not signals.signals
+    await world.ask(rt, "meanwhile")
+    await world.eventually(partial(is_asleep, rt))
+    await world.clock.advance(5000)
+    await world.notes(rt, 2)
+    await world.eventually(partial(is_asleep, rt))
+    await (await rt.get_run(pause.run_id)).answer(pause.id, "any")
+    assert await world.notes(rt, 3) == ["meanwhile", "ring", "tea: green"]
+    await world.eventually(partial(is_asleep, rt))
+    assert len(await rt.list_runs()) == 1
+
+
+async def test_a_run_that_ends_where_the_class_is_unknown_still_wakes_its_agent(shared):
+    rt, pause = await hibernating_on_a_run(shared)
+    await rt.close()
+    async with Runtime(store=shared.store, clock=shared.clock, **advised(["green"])) as other:
+        run = await other.get_run(pause.run_id)
+        await run.answer(pause.id, "any")
+        await run.result()
+    assert await shared.notes(await shared.start(**advised([])), 1) == ["tea: green"]
+
+
+@pytest.mark.parametrize("ending", ["stop", "delete"])
+async def test_ending_an_agent_cancels_the_run_that_it_hibernates_on(world, ending):
+    rt, pause = await hibernating_on_a_run(world)
+    await (world.ask(rt, Quit()) if ending == "stop" else rt.durable.delete("d"))
+    [run] = await world.eventually(lambda: rt.list_runs(status="cancelled"))
+    assert run.id == pause.run_id
 
 
 async def test_stop_cancels_timers_and_runs_and_keeps_the_state(world):

@@ -8,6 +8,7 @@ from greenroom.base.errors import StoreError
 from greenroom.base.results import RunResult
 from greenroom.directives.builtin import RunAgent
 from greenroom.runtime.options import RunOptions
+from greenroom.runtime.planner import Plan
 from greenroom.runtime.run import Run
 from greenroom.runtime.runs import Runs
 from greenroom.store.records import FINAL
@@ -16,40 +17,56 @@ SECONDS_BETWEEN_LOOKS = 5.0
 """At a run that waits for a person, who may answer in another process."""
 
 
-async def attach(
-    runs: Runs, directive: RunAgent, tenant: str, key: str, is_abandoned: Callable[[], bool]
-) -> Any:
-    options = RunOptions(
-        tenant=tenant,
-        session=directive.session,
-        budget=directive.budget,
-        metadata=directive.metadata,
-        idempotency_key=key,
-    )
-    while True:
-        # Made anew each time, since a plan that failed to be recorded has used up its run id.
-        plan = runs.planner.plan(directive.agent, directive.prompt, directive.output_type, options)
+class Attachment:
+    def __init__(self, runs: Runs, tenant: str, is_abandoned: Callable[[], bool]) -> None:
+        self._runs, self._tenant, self._is_abandoned = runs, tenant, is_abandoned
+        self.paused: dict[str, str] = {}
+        """By directive's key, the runs in flight that have had to wait for a person."""
+
+    async def join(self, directive: RunAgent, key: str) -> Any:
+        runs = self._runs
+        options = RunOptions(
+            tenant=self._tenant,
+            session=directive.session,
+            budget=directive.budget,
+            metadata=directive.metadata,
+            idempotency_key=key,
+        )
+        agent, prompt, output_type = directive.agent, directive.prompt, directive.output_type
+        while True:
+            # Made anew each time, since a plan that failed to be recorded has used up its run id.
+            plan = runs.planner.plan(agent, prompt, output_type, options)
+            try:
+                result = await self._see_through(plan, key)
+            except StoreError:  # The run may well exist, so this is no failure of the directive.
+                await runs.system.clock.sleep(SECONDS_BETWEEN_LOOKS)
+            else:
+                return result if directive.then is None else directive.then(result)
+
+    async def _see_through(self, plan: Plan, key: str) -> RunResult[Any]:
+        # Apart, because an agent that is woken only to stop must still find its run to cancel it.
+        finding = self._runs.system.start_task(self._find(plan))
         try:
-            run: Run[Any] = Run(runs, *await runs.begin(plan, buffered=False, queue=True))
-            result = await _final_result(runs, run, is_abandoned)
-        except StoreError:  # The run may well exist, so this is no failure of the directive.
-            await runs.system.clock.sleep(SECONDS_BETWEEN_LOOKS)
-        else:
-            return result if directive.then is None else directive.then(result)
+            return await self._final_result(await asyncio.shield(finding), key)
+        except asyncio.CancelledError:
+            if self._is_abandoned():
+                await (await finding).cancel()
+            raise
+        finally:
+            finding.cancel()
+            self.paused.pop(key, None)
 
+    async def _find(self, plan: Plan) -> Run[Any]:
+        return Run(self._runs, *await self._runs.begin(plan, buffered=False, queue=True))
 
-async def _final_result(
-    runs: Runs, run: Run[Any], is_abandoned: Callable[[], bool]
-) -> RunResult[Any]:
-    """Only the store says that a run has ended. `result` also returns if it waits or is cut off."""
-    try:
+    async def _final_result(self, run: Run[Any], key: str) -> RunResult[Any]:
+        """Only the store says that a run has ended. `result` also returns if it waits."""
+        runs = self._runs
         while True:
             await run.result()
             change = runs.changes.watch(run.id)
-            if (await run.info()).status in FINAL:
+            if (status := (await run.info()).status) in FINAL:
                 return await run.result()
+            if status == "waiting":
+                self.paused[key] = run.id
             await runs.changes.wait(change, runs.store.poll_interval and SECONDS_BETWEEN_LOOKS)
-    except asyncio.CancelledError:
-        if is_abandoned():
-            await run.cancel()
-        raise

@@ -9,12 +9,14 @@ from typing import Any
 from greenroom.actors.actor import FAILURES
 from greenroom.actors.exits import Exit
 from greenroom.base.clock import Timer
-from greenroom.base.errors import Conflict, LimitReached, StoreError, summarise
+from greenroom.base.errors import Conflict, LimitReached, NotFound, StoreError, summarise
 from greenroom.base.ids import new_id
 from greenroom.base.log import log_error, logger
 from greenroom.runtime.changes import Changes
+from greenroom.runtime.durable.alarms import Alarms
 from greenroom.runtime.durable.kinds import Kind, Kinds
 from greenroom.runtime.durable.server import DurableServer
+from greenroom.runtime.run import Run
 from greenroom.runtime.runs import Runs
 from greenroom.store.agents.ledger import Claim, Ledger
 from greenroom.store.agents.records import Address, Change, Letter, Parcel
@@ -37,7 +39,7 @@ class Host:
         self.is_closed = False
         self._supervisor = supervisor
         self._wanted: set[Address] = set()
-        self._alarms: dict[Address, Timer] = {}
+        self._alarms = Alarms(runs, ledger, self.wake)
 
     def is_plain(self, address: Address) -> bool:
         return address in self.system.agents and address not in self.awake
@@ -65,22 +67,24 @@ class Host:
 
     async def delete(self, tenant: str, id: str | None) -> None:
         """Delete one agent, or all of a tenant's. An owner elsewhere finds out by itself."""
-        await self.ledger.delete(tenant, id)
-        known = {*self.stays, *self._alarms} if id is None else {Address(tenant, id)}
+        run_ids = await self.ledger.delete(tenant, id)
+        known = {*self.stays, *self._alarms.addresses} if id is None else {Address(tenant, id)}
         doomed = [address for address in known if address.tenant == tenant]
         for address in doomed:
-            self._set_alarm(address, None)
+            self._alarms.clear(address)
             if (server := self.awake.get(address)) is not None:
                 server.abandons_runs = id is not None  # An erased tenant's runs go with it.
                 server.kill()
         for server in [self.awake[address] for address in doomed if address in self.awake]:
             await server.ended
         self.changes.notify_all()
+        for run_id in run_ids:
+            await self._cancel_run(tenant, run_id)
 
     async def close(self) -> None:
         self.is_closed = True
-        for address in list(self._alarms):
-            self._set_alarm(address, None)
+        for address in self._alarms.addresses:
+            self._alarms.clear(address)
         for server in list(self.awake.values()):
             server.hand_back()
         grace = self.runs.shutdown_grace if self.runs.is_shared else 0
@@ -103,13 +107,13 @@ class Host:
         try:
             while address in self._wanted and not self.is_closed:
                 self._wanted.discard(address)
-                self._set_alarm(address, None)
                 found = await self.ledger.claim(address, self.kinds.versions)
                 if isinstance(found, Claim):
+                    self._alarms.clear(address)
                     with suppress(LeaseLost):
-                        self._set_alarm(address, await self._serve(found))
+                        self._wake_at(address, await self._serve(found))
                 else:
-                    self._set_alarm(address, found)
+                    self._wake_at(address, found)
         except StoreError as error:  # The keeper tries again.
             logger(tenant=address.tenant, agent=address.id).warning("not woken", error=str(error))
         finally:
@@ -129,10 +133,12 @@ class Host:
             return await release(rest=_SECONDS_WHEN_BUSY)
         except FAILURES as error:
             log_error("agent could not wake", error, tenant=address.tenant, agent=address.id)
-            exit = Exit(address.id, "crashed", summarise(error))
+            exit, wait = Exit(address.id, "crashed", summarise(error)), None
         else:
-            exit = await self._watch(server)
-        wake_at = await release(exit.detail if exit.reason == "crashed" else None)
+            exit, wait = await self._watch(server), server.wait
+        wake_at = await release(exit.detail if exit.reason == "crashed" else None, wait=wait)
+        if wait is not None and not self.is_closed:
+            self._alarms.at_the_end_of(address, wait.run_ids)
         if exit.reason != "stopped":
             self.changes.notify_all()
         return wake_at
@@ -145,7 +151,7 @@ class Host:
             nonlocal timer
             left = server.active_at + patience - clock.now()
             if left <= 0 and server.is_idle:
-                server.terminate(Exit(server.id, "stopped", "hibernating"))
+                server.hibernate()
             else:
                 wait = left if left > 0 else _SECONDS_WHEN_BUSY
                 timer = clock.call_later(wait, hibernate_if_idle)
@@ -159,12 +165,14 @@ class Host:
             timer.cancel()
             del self.awake[server.hold.address]
 
-    def _set_alarm(self, address: Address, at: float | None) -> None:
-        if (alarm := self._alarms.pop(address, None)) is not None:
-            alarm.cancel()
+    def _wake_at(self, address: Address, at: float | None) -> None:
         if at is None or self.is_closed:
             return
         if (delay := at - self.system.clock.now()) <= 0:
             self._wanted.add(address)
-        elif self.runs.store.poll_interval is None:  # A database is surveyed instead.
-            self._alarms[address] = self.system.clock.call_later(delay, partial(self.wake, address))
+        else:
+            self._alarms.after(address, delay)
+
+    async def _cancel_run(self, tenant: str, run_id: str) -> None:
+        with suppress(NotFound):
+            await Run[Any](self.runs, await self.runs.store.get(tenant, run_id)).cancel()

@@ -1,5 +1,6 @@
 """The background work for durable agents: keeping holds, finding those due, and pruning."""
 
+import asyncio
 from contextlib import suppress
 from operator import methodcaller
 
@@ -9,14 +10,19 @@ from greenroom.runtime.durable.host import Host
 from greenroom.store.records import LeaseLost
 
 PRUNE_INTERVAL = 600.0
+ROUSE_INTERVAL = 1.0
+"""Between looks at the runs that agents hibernate on, each of which reads them all."""
 
 
 async def keep_agents(host: Host, *, resume: bool, retention: float | None) -> None:
     clock, backend = host.system.clock, host.ledger.backend
-    prune_at = clock.now() + PRUNE_INTERVAL
+    rouse_at, prune_at = clock.now(), clock.now() + PRUNE_INTERVAL
     while True:
         delay = host.runs.store.poll_interval or PRUNE_INTERVAL
         try:
+            if clock.now() >= rouse_at:
+                await asyncio.gather(*map(host.ledger.rouse, await backend.ended_waits()))
+                rouse_at = clock.now() + ROUSE_INTERVAL
             await _survey(host, resume)
             if retention is not None and (now := clock.now()) >= prune_at:
                 has_more = await backend.write(methodcaller("prune", now - retention), ())

@@ -19,13 +19,13 @@ from greenroom.base.journal import Step
 from greenroom.base.scope import Scope
 from greenroom.directives.builtin import RunAgent, Schedule, Stop, Tell
 from greenroom.directives.directive import Directive
-from greenroom.runtime.durable.attach import attach
+from greenroom.runtime.durable.attach import Attachment
 from greenroom.runtime.durable.kinds import Kind
 from greenroom.runtime.durable.outcomes import REPLY_PREFIX
 from greenroom.runtime.durable.reader import Delivery, Reader
 from greenroom.runtime.durable.recorder import Recorder
 from greenroom.runtime.durable.unfinished import Interrupted, OutcomeUnknown
-from greenroom.store.agents.records import Change, Hold, Snapshot
+from greenroom.store.agents.records import Change, Hold, Snapshot, Wait
 
 if TYPE_CHECKING:
     from greenroom.runtime.durable.host import Host
@@ -39,6 +39,7 @@ class DurableServer(AgentServer):
     aside: asyncio.Future[None] | None = None
     """The write that follows a crash, which must land before more mail is read."""
     abandons_runs = False
+    wait: Wait | None = None
     _in_hand: Delivery | Result | None = None
     _refusal: Refused | None = None
     _change: Change | None = None
@@ -57,6 +58,7 @@ class DurableServer(AgentServer):
         self.hold, self.journal, self.reader = hold, self, Reader(self, host.ledger)
         self._host, self._kind, self._recorder = host, kind, Recorder(host, kind, tenant)
         self._is_new, self.active_at = snapshot is None, self.system.clock.now()
+        self._attachment = Attachment(host.runs, tenant, lambda: self.abandons_runs)
         if snapshot is not None:
             self._recorder.unfinished.load(snapshot.unfinished, self.active_at)
 
@@ -66,10 +68,17 @@ class DurableServer(AgentServer):
 
     @property
     def is_idle(self) -> bool:
-        """Timers do not count, since the store keeps them."""
-        has_work = any(not isinstance(effect.directive, Schedule) for effect in self.effects)
-        is_busy = has_work or self.reader.is_busy or self.requests.futures
+        """Timers and runs that wait for a person do not count, since the store keeps them."""
+        at_work = sum(not isinstance(effect.directive, Schedule) for effect in self.effects)
+        is_busy = (
+            at_work > len(self._attachment.paused) or self.reader.is_busy or self.requests.futures
+        )
         return self.mailbox.is_idle and not is_busy
+
+    def hibernate(self) -> None:
+        if run_ids := list(self._attachment.paused.values()):
+            self.wait = Wait(run_ids, self._recorder.unfinished.first_timer_at)
+        self.terminate(Exit(self.id, "stopped", "hibernating"))
 
     def begin(self) -> None:
         if self._is_new:
@@ -131,8 +140,7 @@ class DurableServer(AgentServer):
         elif isinstance(directive, RunAgent):
             self.system.router.announce(directive, self)
             if key is not None:  # Or the same step stops the agent.
-                run = partial(attach, self._host.runs, directive, self.scope.tenant, key)
-                self.carry_out(directive, partial(run, lambda: self.abandons_runs))
+                self.carry_out(directive, partial(self._attachment.join, directive, key))
         else:
             self._will_report = isinstance(directive, Schedule)
             super().issue(directive)

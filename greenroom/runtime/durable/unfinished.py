@@ -53,6 +53,11 @@ class Unfinished:
         """Anything but a timer needs its agent awake at once."""
         return min((entry.stored.get("due", 0.0) for entry in self._entries.values()), default=None)
 
+    @property
+    def first_timer_at(self) -> float | None:
+        timers = (each.stored for each in self._entries.values() if "due" in each.stored)
+        return min((timer["due"] for timer in timers), default=None)
+
     def key_of(self, directive: Directive) -> str | None:
         return self._keys.get(id(directive))
 

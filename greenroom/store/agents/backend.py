@@ -23,6 +23,10 @@ class Rows(Protocol):
     def letter(self, address: Address, id: str) -> Letter | None: ...
     def letters(self, address: Address, first: int, last: int) -> Sequence[Letter]: ...
     def put_letter(self, address: Address, letter: Letter) -> None: ...
+    def put_waits(self, address: Address, run_ids: Sequence[str]) -> None: ...
+    def take_waits(self, address: Address) -> Sequence[str]:
+        """Forget the runs that it hibernates on, and return them."""
+
     def delete(self, tenant: str, id: str | None) -> None: ...
     def prune(self, before: float) -> bool:
         """Delete some of the letters that were handled before then. True if there may be more."""
@@ -44,6 +48,9 @@ class Backend(Protocol):
 
         `work` may raise only before it has changed anything.
         """
+
+    async def ended_waits(self) -> Sequence[Address]:
+        """The agents that hibernate on a run which has ended."""
 
     async def survey(self, versions: Mapping[str, int], now: float, has_holds: bool) -> Survey:
         """Renew the holds, and look for work on these kinds of agent, up to these versions."""

@@ -10,7 +10,16 @@ from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, NotFound, StoreError
 from greenroom.base.ids import new_id
 from greenroom.store.agents.backend import Backend, Rows
-from greenroom.store.agents.records import Address, Change, Hold, Letter, Parcel, Record, Snapshot
+from greenroom.store.agents.records import (
+    Address,
+    Change,
+    Hold,
+    Letter,
+    Parcel,
+    Record,
+    Snapshot,
+    Wait,
+)
 from greenroom.store.records import LeaseLost
 
 LETTERS_PER_READ = 64
@@ -53,9 +62,25 @@ class Ledger:
 
         return self.backend.write(discard, [address])
 
-    def delete(self, tenant: str, id: str | None) -> asyncio.Future[None]:
-        locks = [] if id is None else [Address(tenant, id)]
-        return self.backend.write(lambda rows: rows.delete(tenant, id), locks)
+    def delete(self, tenant: str, id: str | None) -> asyncio.Future[Sequence[str]]:
+        """For one agent, returns the runs that it was hibernating on."""
+
+        def delete(rows: Rows) -> Sequence[str]:
+            run_ids = () if id is None else rows.take_waits(Address(tenant, id))
+            rows.delete(tenant, id)
+            return run_ids
+
+        return self.backend.write(delete, [] if id is None else [Address(tenant, id)])
+
+    def rouse(self, address: Address) -> asyncio.Future[None]:
+        """Make an agent that hibernates on runs due, since one of them has ended."""
+
+        def rouse(rows: Rows) -> None:
+            record = rows.record(address)
+            if rows.take_waits(address) and record is not None:
+                rows.put_record(address, replace(record, due_at=0.0), None)
+
+        return self.backend.write(rouse, [address])
 
     # For an agent's owner.
 
@@ -73,6 +98,8 @@ class Ledger:
                 return record.wake_at
             if record.owner not in (None, me) and rows.is_alive(str(record.owner)):
                 return None
+            if rows.take_waits(address):  # Its owner looks after its runs from now on.
+                record = replace(record, due_at=0.0)
             hold = Hold(address, new_id("hold"))
             rows.put_record(address, replace(record, owner=me, token=hold.token), None)
             return Claim(hold, record, rows.snapshot(address))
@@ -123,7 +150,7 @@ class Ledger:
         return self.backend.write(fail, [hold.address])
 
     def release(
-        self, hold: Hold, error: str | None = None, rest: float = 0.0
+        self, hold: Hold, error: str | None = None, rest: float = 0.0, wait: Wait | None = None
     ) -> asyncio.Future[float | None]:
         """Returns when the agent should next wake, which is not for `rest` seconds."""
 
@@ -131,6 +158,9 @@ class Ledger:
             record, now = _held(rows, hold), self._clock.now()
             if error is not None and record.retry_at <= now:  # Or it has been counted already.
                 record = self._failed(record, error)
+            if wait is not None:
+                rows.put_waits(hold.address, wait.run_ids)
+                record = replace(record, due_at=wait.due_at)
             retry_at = max(record.retry_at, now + rest) if rest else record.retry_at
             record = replace(record, owner=None, token=None, retry_at=retry_at)
             rows.put_record(hold.address, record, None)

@@ -19,6 +19,7 @@ class _Kept:
     snapshot: Snapshot | None = None
     letters: dict[int, Letter] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
+    waits: Sequence[str] = ()
 
 
 class MemoryRows:
@@ -55,6 +56,15 @@ class MemoryRows:
     def put_letter(self, address: Address, letter: Letter) -> None:
         kept = self._agents[address]
         kept.letters[letter.number], kept.numbers[letter.id] = letter, letter.number
+
+    def put_waits(self, address: Address, run_ids: Sequence[str]) -> None:
+        self._agents[address].waits = run_ids
+
+    def take_waits(self, address: Address) -> Sequence[str]:
+        if (kept := self._agents.get(address)) is None:
+            return ()
+        waits, kept.waits = kept.waits, ()
+        return waits
 
     def delete(self, tenant: str, id: str | None) -> None:
         everyone = (at for at in self._agents if at.tenant == tenant)
@@ -94,6 +104,10 @@ class MemoryBackend:
         except GreenroomError as error:
             outcome.set_exception(error)
         return outcome
+
+    async def ended_waits(self) -> Sequence[Address]:
+        """No other process can end a run here."""
+        return ()
 
     async def survey(self, versions: Mapping[str, int], now: float, has_holds: bool) -> Survey:
         """No other process can leave work here."""

@@ -82,6 +82,14 @@ class Change:
     parcels: Sequence[Parcel]
 
 
+class Wait(NamedTuple):
+    """An agent that hibernates with runs in flight needs waking only for these."""
+
+    run_ids: Sequence[str]
+    due_at: float | None
+    """Of its first timer."""
+
+
 @dataclass(frozen=True, slots=True)
 class Survey:
     held: Mapping[Hold, bool]

@@ -9,9 +9,10 @@ from sqlalchemy import Connection, Table, bindparam, delete, exists, or_, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from greenroom.store.agents.records import Address, Hold, Letter, Record, Snapshot, Survey
-from greenroom.store.agents.tables import agents, letters
+from greenroom.store.agents.tables import agents, letters, waits
+from greenroom.store.records import FINAL
 from greenroom.store.sql.leases import Heartbeat
-from greenroom.store.sql.tables import owners
+from greenroom.store.sql.tables import owners, runs
 
 WOKEN_PER_SURVEY = 200
 PRUNED_AT_ONCE = 1000
@@ -36,6 +37,11 @@ _DUE = select(*agents.c["tenant", "id"]).where(
     agents.c.wake_at <= bindparam("now"),
     agents.c.owner.is_distinct_from(bindparam("me")),
     ~exists().where(owners.c.id == agents.c.owner, owners.c.alive_until > bindparam("agreed")),
+)
+_ITS_WAITS = (waits.c.tenant == bindparam("tenant")) & (waits.c.agent_id == bindparam("id"))
+_WAITS, _END_WAITS = select(waits.c.run_id).where(_ITS_WAITS), delete(waits).where(_ITS_WAITS)
+_ENDED_WAITS = select(*waits.c["tenant", "agent_id"]).where(
+    ~exists().where(runs.c.id == waits.c.run_id, runs.c.status.not_in(FINAL))
 )
 
 
@@ -80,8 +86,21 @@ class SqlRows:
         values = {name: getattr(letter, name) for name in _LETTER_FIELDS}
         self._put(letters, {"tenant": address.tenant, "agent_id": address.id, **values})
 
+    def put_waits(self, address: Address, run_ids: Sequence[str]) -> None:
+        rows = [{"tenant": address.tenant, "agent_id": address.id, "run_id": id} for id in run_ids]
+        self._connection.execute(waits.insert(), rows)
+
+    def take_waits(self, address: Address) -> Sequence[str]:
+        if run_ids := self._connection.scalars(_WAITS, address._asdict()).all():
+            self._connection.execute(_END_WAITS, address._asdict())
+        return run_ids
+
+    def ended_waits(self) -> Sequence[Address]:
+        return [Address(*row) for row in self._connection.execute(_ENDED_WAITS)]
+
     def delete(self, tenant: str, id: str | None) -> None:
-        for table, column in ((agents, agents.c.id), (letters, letters.c.agent_id)):
+        for column in (agents.c.id, letters.c.agent_id, waits.c.agent_id):
+            table = column.table
             doomed = delete(table).where(table.c.tenant == tenant)
             self._connection.execute(doomed if id is None else doomed.where(column == id))
 

@@ -63,6 +63,9 @@ class SqlBackend:
             self._writer = Context().run(asyncio.create_task, self._drain())
         return outcome
 
+    async def ended_waits(self) -> Sequence[Address]:
+        return await self._database.read(lambda on: SqlRows(on, self._heartbeat).ended_waits())
+
     async def survey(self, versions: Mapping[str, int], now: float, has_holds: bool) -> Survey:
         heartbeat = self._heartbeat
         heartbeat.need(has_holds)

@@ -44,4 +44,12 @@ letters = Table(
     Index("greenroom_agent_messages_by_age", "handled_at"),
 )
 
+waits = Table(
+    "greenroom_agent_waits",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("agent_id", String, primary_key=True),
+    Column("run_id", String, primary_key=True),
+)
+
 AGENTS = Component("agents", metadata, Path(__file__).with_name("migrations"))
