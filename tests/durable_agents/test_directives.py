@@ -144,6 +144,21 @@ async def test_a_run_that_ends_where_the_class_is_unknown_still_wakes_its_agent(
     assert await shared.notes(await shared.start(**advised([])), 1) == ["tea: green"]
 
 
+async def test_an_agent_gets_its_runs_result_though_the_definition_has_gone(shared):
+    rt, pause = await hibernating_on_a_run(shared)
+    await rt.close()
+    rt = await shared.start(model=ScriptedModel({"adviser": ["green"]}))
+    await shared.ask(rt, "meanwhile")
+    await (await rt.get_run(pause.run_id)).answer(pause.id, "any")
+    assert await shared.notes(rt, 2) == ["meanwhile", "tea: green"]
+
+
+async def test_a_run_of_an_unknown_agent_fails_its_directive(world):
+    rt = await world.start()
+    await world.ask(rt, Consult(topic="tea"))
+    assert (await world.notes(rt, 1))[0].startswith("NotFound: there is no agent named")
+
+
 @pytest.mark.parametrize("ending", ["stop", "delete"])
 async def test_ending_an_agent_cancels_the_run_that_it_hibernates_on(world, ending):
     rt, pause = await hibernating_on_a_run(world)

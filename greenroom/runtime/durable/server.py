@@ -87,6 +87,7 @@ class DurableServer(AgentServer):
             raise Conflict(f"an agent with the id {self.id!r} is already running")
         self._take_first_step("agent.started", self.state, (), is_fresh=False)
         for directive in self._recorder.unfinished:
+            self._attachment.inherited.add(self._recorder.unfinished.key_of(directive))
             try:
                 self.issue(directive)
             except Exception as error:
