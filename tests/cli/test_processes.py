@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +38,13 @@ class Terminal:
     def type(self, text):
         os.write(self._ours, text.encode())
 
+    def interrupt(self):
+        # Readline misses a signal that comes between showing its prompt and waiting for a key.
+        status = Path(f"/proc/{self.process.pid}/status")
+        while "(sleeping)" not in status.read_text():
+            os.sched_yield()
+        self.process.send_signal(signal.SIGINT)
+
 
 @pytest.fixture
 def terminal():
@@ -52,7 +60,7 @@ def test_ctrl_c_in_a_chat_cancels_only_the_turn(terminal, endpoint):
     for shown in ("Pondering", "Answer: "):
         chat.type("Sales?\n")
         chat.expect(shown)
-        chat.process.send_signal(signal.SIGINT)
+        chat.interrupt()
         chat.expect("cancelled")
         chat.expect("> ")
     chat.type("Sales?\n")
