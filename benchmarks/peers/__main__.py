@@ -63,7 +63,7 @@ def time_runs(modules, rounds, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--runs", type=int, default=200, help="in each round")
     parser.add_argument("--only", nargs="+", choices=[row[0] for row in CONTESTANTS.values()])
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results"))

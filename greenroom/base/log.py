@@ -24,7 +24,9 @@ def log_error(event: str, error: BaseException, **labels: Any) -> None:
 
 def label_logs(*, tenant: str, run: str | None, agent: str) -> None:
     """Label what the current task logs from now on, through the host's own loggers too."""
-    import structlog
+    labels = {"tenant": tenant, "run": run, "agent": agent}
+    if labels != _labels.get():  # An effect usually inherits them from the one before.
+        import structlog
 
-    _labels.set({"tenant": tenant, "run": run, "agent": agent})
-    structlog.contextvars.bind_contextvars(tenant=tenant, run=run, agent=agent)
+        _labels.set(labels)
+        structlog.contextvars.bind_contextvars(**labels)

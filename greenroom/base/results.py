@@ -31,7 +31,8 @@ class Usage:
 
     def of_model(self, model: str) -> "Usage":
         """The same counts, itemised under `model`."""
-        return self + Usage(by_model=FrozenDict({model: self}))
+        tokens = self.input_tokens, self.output_tokens, self.cached_tokens, self.reasoning_tokens
+        return Usage(self.requests, *tokens, FrozenDict({model: self}))
 
     def __add__(self, other: "Usage") -> "Usage":
         by_model = dict(self.by_model)

@@ -8,6 +8,7 @@ from greenroom.base.results import RunError, Usage
 
 DEFAULT_BUDGET = Budget(requests=200, seconds=3600, depth=3, agents=50)
 UNLIMITED = Budget()
+_NOTHING = Usage()
 
 
 class Meter:
@@ -20,7 +21,7 @@ class Meter:
         self.budget = budget or UNLIMITED
         self.parent = parent
         self.depth = depth
-        self.usage = Usage()
+        self.usage = _NOTHING
         self.requests = 0
         """Counted as they start, so that agents working at once cannot pass the limit together."""
         self.agents = 0
@@ -41,8 +42,11 @@ class Meter:
             meter.agents += agents
 
     def charge(self, usage: Usage) -> None:
+        before, after = _NOTHING, usage
         for meter in self._chain():
-            meter.usage += usage
+            if meter.usage is not before:  # Often an ancestor has spent just what its child has.
+                before, after = meter.usage, meter.usage + usage
+            meter.usage = after
 
     def _check(self, resource: str, spent: float, limit: float | None) -> None:
         if limit is not None and spent >= limit:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import islice
 from typing import Any
 
 from greenroom.actors.system import ActorSystem
@@ -33,10 +33,23 @@ def item_of(entry: Entry) -> Item:
 def run_signal(lease: Lease, item: Item, hops: int = 0) -> Signal:
     sequence, at, path, type, data, channels = item
     run_id = lease.run_id
-    source = run_id if path is None else f"{run_id}/{path}"
-    id = f"{run_id}-{sequence}"
-    data = ModelDelta(data) if type == _DELTA else data
-    return Signal(type, data, source, id, at, lease.tenant, run_id, path, channels, hops, sequence)
+    fields = {
+        "type": type,
+        "data": ModelDelta(data) if type == _DELTA else data,
+        "source": run_id if path is None else f"{run_id}/{path}",
+        "id": f"{run_id}-{sequence}",
+        "timestamp": at,
+        "tenant": lease.tenant,
+        "run_id": run_id,
+        "agent_path": path,
+        "channels": channels,
+        "hops": hops,
+        "sequence": sequence,
+    }
+    # A frozen dataclass sets its fields one slow call at a time, and this runs for every delta.
+    signal = object.__new__(Signal)
+    object.__setattr__(signal, "__dict__", fields)
+    return signal
 
 
 class Feed:
@@ -98,7 +111,10 @@ class Feed:
         self._send((self._numbered, self._clock.now(), agent_path, _DELTA, text, ()))
 
     def since(self, cursor: int) -> list[Item]:
-        return list(takewhile(lambda item: item[0] > cursor, reversed(self.buffer or ())))[::-1]
+        latest = list(islice(reversed(self.buffer or ()), max(self.last - cursor, 0)))
+        while latest and latest[-1][0] <= cursor:  # Now and then a number goes unused.
+            latest.pop()
+        return latest[::-1]
 
     def fail(self, error: StoreError) -> None:
         self.error = self.error or error

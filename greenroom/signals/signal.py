@@ -33,7 +33,7 @@ current_hops: ContextVar[int] = ContextVar("greenroom_hops", default=0)
 """How many signals in a row led to the work in hand."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Signal:
     """A CloudEvents 1.0 event, with the tenant, run and agent that it came from."""
 

@@ -47,7 +47,7 @@ class ReplyBuilder:
 
     def add(self, data: bytes) -> None:
         try:
-            text = self._read(from_json(data, allow_inf_nan=False), data)
+            text = self._read(from_json(data, allow_inf_nan=False, cache_strings=False), data)
         except (AttributeError, LookupError, TypeError, ValueError):
             shown = data.decode(errors="replace")
             raise Failure("bad_response", f"the reply is not a chat completion: {shown}") from None
@@ -108,6 +108,8 @@ class ReplyBuilder:
         if whole and (change := choice.get("message")) is None:
             return ""
         self._has_choice = True
+        if len(change) == 1 and type(text := change.get("content")) is str:
+            return text  # Nearly every chunk of a stream.
         return self._read_change(change, whole)
 
     def _read_change(self, change: Json, whole: bool) -> str:

@@ -95,9 +95,10 @@ class Transport:
         response = await self._client.post(
             f"{endpoint.base_url}/chat/completions",
             content=body,
-            # Every option is given, because the client makes a deep copy of each default.
+            # These are given because the client would copy or make up a default for each.
             options={
                 "headers": {**_NOT_SENT, **headers},
+                "idempotency_key": "",
                 "max_retries": 0,
                 "params": {},
                 "security": {},
