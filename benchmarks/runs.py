@@ -49,7 +49,7 @@ def megabytes():
 
 
 async def crowd(count=5_000):
-    """5,000 delegated runs at once, with a model that takes a second."""
+    """5,000 delegated runs started at once. A slower model keeps more of them at work."""
 
     async def watch_the_loop():
         while True:
@@ -61,10 +61,11 @@ async def crowd(count=5_000):
 
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4 * count), hard))
-    with serving(latency=1.0) as url:
-        for limit in (1_000, count):
-            async with runtime(url, max_model_requests=limit) as rt:
-                await rt.run("lead", QUESTION)
+    for latency in (1, 10):
+        with serving(latency) as url:
+            async with runtime(url, max_model_requests=count) as rt:
+                if latency == 1:
+                    await rt.run("lead", QUESTION)  # Loads the openai client.
                 lags, sizes, began = [], [megabytes()], time.perf_counter()
                 at_work, started, finished = [], set(), set()
                 rt.bus.subscribe("run.started", lambda s, seen=started: seen.add(s.run_id))
@@ -73,7 +74,7 @@ async def crowd(count=5_000):
                 results = await asyncio.gather(*(rt.run("lead", QUESTION) for _ in range(count)))
                 watcher.cancel()
             print(
-                f"{limit} requests at once: {dict(Counter(each.status for each in results))} "
+                f"{latency} s a request: {dict(Counter(each.status for each in results))} "
                 f"in {time.perf_counter() - began:.1f} s, at most {max(at_work)} at work; "
                 f"{sizes[0]:.0f} to {max(sizes):.0f} MB; "
                 f"loop lag in ms: median {median(lags):.1f}, "

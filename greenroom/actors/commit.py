@@ -8,11 +8,12 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from greenroom.actors.agent import Outcome
 from greenroom.actors.events import StateChanged
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.replies import answer, claim_askers
-from greenroom.actors.state import State
+from greenroom.actors.state import State, is_request
 from greenroom.base.errors import StoreError, summarise
 from greenroom.base.journal import Step
 from greenroom.directives.builtin import Reply, Stop
@@ -82,7 +83,11 @@ def _apply(server: "AgentServer", step: Step, asker: Asker) -> None:
     server.is_fresh = False
     if step.state is not server.state:
         _publish(server, step.state)
-    replies = _carry_out(server, step.directives) if step.directives else ()
+    if not step.directives and not is_request(step.action):  # Most steps, so it has a short way.
+        if asker is not None:
+            asker.set(Outcome(step.state, None, step.directives))
+        return
+    replies = _carry_out(server, step.directives)
     # Claimed before any exit, which fails every request that is still open.
     askers = claim_askers(server, step.action, asker, replies)
     if (exit := server.pending_exit) is not None:

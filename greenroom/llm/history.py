@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,7 +25,7 @@ def check_history(history: Sequence[Message]) -> None:
                 f"not {message!r:.60}"
             )
         try:  # Or a store would take what it cannot read back.
-            _message_type().validate_python(asdict(message))
+            _message_type().validate_python(_plain_fields(message))
         except ValidationError as error:
             raise InvalidInput(f"history[{index}] is not valid: {explain(error)}") from None
         if message.role == "tool":
@@ -75,6 +76,12 @@ def compacted(
 @cache
 def _message_type() -> TypeAdapter[Message]:
     return TypeAdapter(Message)
+
+
+def _plain_fields(message: Message) -> dict[str, Any]:
+    """`asdict` is slow, and only a message that holds more than text needs it."""
+    is_flat = isinstance(message.content, str) and message.tool_calls == ()
+    return vars(message) if is_flat else asdict(message)
 
 
 def _size(message: Message) -> int:
