@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from greenroom.base.frozen import freeze
+from greenroom.base.frozen import IMMUTABLE, freeze
 
 
 class State(BaseModel):
@@ -23,7 +23,8 @@ class State(BaseModel):
         # Not a field validator: a subclass's own would run later, and could hand back a plain list.
         fields = self.__dict__
         for name, value in fields.items():
-            fields[name] = freeze(value)
+            if type(value) not in IMMUTABLE:
+                fields[name] = freeze(value)
         return self
 
     def evolve(self, **changes: Any) -> Self:
@@ -36,9 +37,8 @@ class State(BaseModel):
         put(evolved, "__pydantic_fields_set__", self.__pydantic_fields_set__.copy())
         put(evolved, "__pydantic_extra__", None if extra is None else extra.copy())
         put(evolved, "__pydantic_private__", None if private is None else private.copy())
-        validate = type(self).__pydantic_validator__.validate_assignment
         for name, value in changes.items():
-            validate(evolved, name, value)
+            self.__pydantic_validator__.validate_assignment(evolved, name, value)
         return evolved
 
 

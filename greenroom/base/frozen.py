@@ -56,12 +56,12 @@ class FrozenSet(set[V]):
 
 EMPTY: FrozenDict[str, Any] = FrozenDict()
 
-_SCALARS = frozenset({str, int, float, bool, bytes, type(None), FrozenList, FrozenDict, FrozenSet})
+IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None), FrozenList, FrozenDict, FrozenSet})
 
 
 def freeze(value: Any) -> Any:
     """Return `value` with every list, dict and set in it replaced by a frozen one."""
-    if type(value) in _SCALARS:
+    if type(value) in IMMUTABLE:
         return value
     if isinstance(value, list):
         return FrozenList(map(freeze, value))

@@ -1,10 +1,12 @@
 """Where an agent's steps are recorded before they take effect."""
 
 from collections.abc import Awaitable, Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """What one call of `cmd`, or of a hook, was given and what it returned."""
 
     action: Any

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from greenroom.base.errors import InvalidInput, explain
+from greenroom.base.frozen import EMPTY
 from greenroom.base.text import cut
 from greenroom.llm.facts import HistoryCompacted
 from greenroom.llm.messages import Message
@@ -24,8 +24,10 @@ def check_history(history: Sequence[Message]) -> None:
                 f"history[{index}] must be a Message, such as Message.user('Hello'), "
                 f"not {message!r:.60}"
             )
+        if not unanswered and _is_plain_text(message):
+            continue
         try:  # Or a store would take what it cannot read back.
-            _message_type().validate_python(_plain_fields(message))
+            _message_type().validate_python(asdict(message))
         except ValidationError as error:
             raise InvalidInput(f"history[{index}] is not valid: {explain(error)}") from None
         if message.role == "tool":
@@ -78,10 +80,15 @@ def _message_type() -> TypeAdapter[Message]:
     return TypeAdapter(Message)
 
 
-def _plain_fields(message: Message) -> dict[str, Any]:
-    """`asdict` is slow, and only a message that holds more than text needs it."""
-    is_flat = isinstance(message.content, str) and message.tool_calls == ()
-    return vars(message) if is_flat else asdict(message)
+def _is_plain_text(message: Message) -> bool:
+    """Most of a long history is, and validating it would cost more than the run's turns."""
+    return (
+        message.role in ("user", "assistant")
+        and type(message.content) is str
+        and message.tool_calls == ()
+        and message.call_id is None
+        and message.extra is EMPTY
+    )
 
 
 def _size(message: Message) -> int:
