@@ -49,6 +49,9 @@ class Terminal:
 @pytest.fixture
 def terminal():
     with ExitStack() as stack:
+        # A shell starts a background job with Ctrl-C ignored, which a child would inherit.
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGINT, inherited)
         yield lambda *arguments: Terminal(arguments, stack)
 
 
