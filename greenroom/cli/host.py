@@ -13,6 +13,7 @@ from greenroom import (
     BlockingRuntime,
     Budget,
     InvalidInput,
+    NotFound,
     Run,
     RunInfo,
     Runtime,
@@ -169,6 +170,9 @@ def workspace_of(options: HostOptions) -> Workspace | None:
 
 
 def database_url(given: str) -> str:
-    if "://" in given or not (file := Path(given).expanduser()).is_file():
+    if "://" in given:
         return given
+    if not (file := Path(given).expanduser()).is_file():
+        # The text is not repeated: it may be a connection string that holds a password.
+        raise NotFound("--db names no file, and is not a URL such as postgresql://user@host/sales")
     return f"{'duckdb' if file.suffix in ('.duckdb', '.ddb') else 'sqlite'}:///{file}"
