@@ -26,6 +26,17 @@ class DraftEvent(View):
     text: str = ""
 
 
+class AnsweredEvent(View):
+    """One of a reply's pauses is closed. While it is at work again, a reply lists none."""
+
+    type: Literal["answered"] = "answered"
+    message_id: str
+    pause_id: str
+
+
+ChatEvent = MessageEvent | DraftEvent | AnsweredEvent
+
+
 async def chat_events(visit: Visit, conversation_id: str, after: int, *, forever: bool) -> Events:
     """A reply that is under way is drafted from its beginning, so resuming loses no text."""
     chat, at = visit.orchestrator.chat, (visit.organization, conversation_id)
@@ -57,6 +68,8 @@ async def _draft(visit: Visit, reply: ChatMessage, read: dict[str, int]) -> Even
             elif not is_root and isinstance(data, facts.ConversationStarted):
                 name = _shown_name(await run.info(), data.definition.name)
                 yield None, DraftEvent(type="consulting", message_id=reply.id, text=name)
+            elif isinstance(data, facts.PauseAnswered):
+                yield None, AnsweredEvent(message_id=reply.id, pause_id=data.pause_id)
 
 
 def _shown_name(info: RunInfo, handle: str) -> str:

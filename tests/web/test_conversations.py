@@ -78,6 +78,17 @@ async def test_a_question_is_answered_in_place(serve):
     assert (await all_events(api, f"{path}/events"))[-1]["message"] == turn["messages"][-1]
 
 
+async def test_a_stream_says_which_pause_was_answered_while_the_reply_goes_on(serve):
+    api = (await serve([call("ask_user_question", question="Which?"), stall()])).client()
+    path = await room(api, "Critic")
+    reply = ok(await api.post(f"{path}/messages?wait=true", json={"message": "Go."}))["messages"][1]
+    answer = {"pauseId": reply["pauses"][0]["id"], "text": "Blue."}
+    async with listening(api, f"{path}/events?forever=true") as events:
+        ok(await api.post(f"{path}/answer", json=answer), 202)
+        event = (await until(events, "answered"))[-1]
+    assert (event["messageId"], event["pauseId"]) == (reply["id"], answer["pauseId"])
+
+
 async def test_an_attachment_comes_back_only_as_a_download(serve):
     api = (await serve()).client()
     path, page = await room(api), b"<script>alert(1)</script>"

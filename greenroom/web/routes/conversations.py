@@ -13,7 +13,7 @@ from greenroom.teams.org import (
     Turn,
 )
 from greenroom.web.answers import PauseAnswer
-from greenroom.web.chat_events import DraftEvent, MessageEvent, chat_events
+from greenroom.web.chat_events import ChatEvent, chat_events
 from greenroom.web.schema import PAGE_SIZE, Body, Cursor, Limit, Name, Page, Text, offset_of
 from greenroom.web.streams import LastEventId, event_stream, streaming
 from greenroom.web.visit import AdminVisit, StreamVisit, Visit
@@ -42,7 +42,7 @@ def add_routes(router: APIRouter) -> None:
     router.post(f"{one}/messages", status_code=202, responses=waited)(post_message)
     router.post(f"{one}/answer", status_code=202, responses=waited)(answer_in_conversation)
     router.post(f"{one}/stop")(stop_conversation)
-    router.get(f"{one}/events", **streaming(MessageEvent | DraftEvent))(follow_conversation)
+    router.get(f"{one}/events", **streaming(ChatEvent))(follow_conversation)
 
 
 async def list_conversations(
