@@ -25,10 +25,11 @@ def guarded_router(limits: Limits, **options: Any) -> APIRouter:
             handle = super().get_route_handler()
             takes_files = "multipart/form-data" in _described_body(self)
             limit = limits.upload_bytes if takes_files else limits.body_bytes
+            what = "upload" if takes_files else "body"
 
             async def guarded(request: Request) -> Response:
                 try:
-                    response = await handle(with_body_limit(request, limit))
+                    response = await handle(with_body_limit(request, limit, what))
                 except Exception as error:
                     response = error_response(error)
                 for name, value in SAFE_HEADERS:

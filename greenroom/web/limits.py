@@ -91,9 +91,9 @@ class OpenStreams:
             self._counts -= Counter([organization])  # Which drops a count of 0.
 
 
-def with_body_limit(request: Request, limit: int) -> Request:
+def with_body_limit(request: Request, limit: int, what: str) -> Request:
     """Count bytes as they arrive, since a chunked body declares no length."""
-    refusal = ApiError(413, f"the body is over the limit of {limit:,} bytes")
+    refusal = ApiError(413, f"the {what} is over the limit of {limit:,} bytes")
     declared = request.headers.get("content-length", "")
     received = 0
 

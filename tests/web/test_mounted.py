@@ -90,6 +90,7 @@ async def test_a_body_is_limited_whether_or_not_it_declares_its_length(mount):
     ):
         response = await api.post(path, content=content, headers={"Content-Type": kind})
         assert refused(response, 413)["code"] == "too_large"
+        assert ("upload" if path == "data/import" else "body") in response.text
     ok(await api.post("data/import", files={"f": ("roles.csv", b"name\nCook" + b"\n" * 1000)}))
 
 
