@@ -24,11 +24,15 @@ def restart_as(site, make_app):
 def test_a_key_signs_in_to_the_page_asked_for_and_stays_out_of_scripts_reach(
     page, site, expected_errors
 ):
-    expected_errors.append(REFUSED.format("40[13]"))
+    expected_errors.append(REFUSED.format("(401|403|429)"))
     _, secret = site.add_key("admin", "ann")
     page.goto(f"/chat?id={site.add_conversation('People Expert')}")
     sign_in(page, "gr_wrong")
     expect(page.get_by_role("alert")).to_contain_text("not valid")
+    busy = {"error": {"code": "limit_reached", "message": "try again in 9 s"}}
+    page.route("**/api/session", lambda route: route.fulfill(status=429, json=busy), times=1)
+    sign_in(page, secret)
+    expect(page.get_by_role("alert")).to_contain_text("try again in 9 s")
     sign_in(page, f" {secret} ")
     expect(page.get_by_text("Say something")).to_be_visible()
     say(page, "Hello")
@@ -77,7 +81,11 @@ def test_with_no_keys_any_organization_can_be_chosen(page, site):
     page.goto("/agents")
     expect(page.get_by_role("article", name="Ours")).to_be_visible()
     button(page, "Switch organization").click()
-    page.get_by_role("dialog").get_by_label("Organization").fill("Müller & Co?")
+    name = page.get_by_role("dialog").get_by_label("Organization")
+    name.fill("A/S")
+    name.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("no slash")
+    name.fill("Müller & Co?")
     button(page, "Switch").click()
     expect(page.get_by_text("No custom agents yet")).to_be_visible()
     expect(page.locator("#organization")).to_have_text("Müller & Co?")

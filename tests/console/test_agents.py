@@ -41,6 +41,7 @@ def test_a_custom_agent_is_created_edited_and_deleted(page, site, expected_error
     dialog.get_by_role("switch", name="Can consult built-in agents").check()
     dialog.get_by_label("Reaction to others").select_option("Devil's advocate")
     dialog.get_by_label("Assertiveness").fill("80")
+    expect(dialog.locator(".reading")).to_have_text(["80", "3"])
     dialog.get_by_label("Model", exact=True).fill("small-1")
     dialog.get_by_label("Temperature").fill("")
     button(dialog, "Create agent").click()

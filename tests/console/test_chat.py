@@ -82,6 +82,9 @@ def test_questions_and_approvals_are_answered_in_place(page, site):
     approvals = page.get_by_role("form", name="wants to run refund")
     question = page.get_by_role("form", name="Assistant asks")
     expect(question).to_contain_text("Which month?")
+    message_box(page).fill("March")
+    message_box(page).press("Enter")
+    expect(page.get_by_text("Answer in the form above")).to_be_visible()
 
     question.get_by_label("Your answer").fill("March")  # Which must outlast the other answers.
     button(approvals.filter(has_text="7"), "Approve").click()
@@ -147,6 +150,15 @@ def test_failures_are_shown_and_an_unsent_message_is_kept(page, site, expected_e
     expect(message_box(page)).to_have_value("x" * 32_001)
 
 
+def test_a_file_that_cannot_be_read_is_named(page, site):
+    open_chat(page, site.add_conversation())
+    page.locator("#room-thread [type=file]").set_input_files(csv("sales.csv", "a\n1\n"))
+    # Playwright's files are copies, which no later change on disk can spoil.
+    page.evaluate("() => { Blob.prototype.arrayBuffer = () => Promise.reject(new Error()) }")
+    say(page, "Read it")
+    expect(page.get_by_role("alert")).to_contain_text("sales.csv is a folder, or has changed")
+
+
 def test_conversations_keep_their_drafts_and_can_be_changed_and_deleted(page, site):
     site.add_conversation("Finance Expert", title="Money")
     staff = site.add_conversation("People Expert", title="Staff")
@@ -201,3 +213,17 @@ def test_the_assistant_follows_from_page_to_page(page, site):
         expect(panel).to_contain_text("It is Ann.")
     button(panel, "Start over").click()
     expect(panel).to_contain_text("Ask about your organization")
+
+
+def test_the_assistant_completes_and_marks_a_mention_of_any_active_agent(page, site):
+    site.add_agent("Penny", is_active=False)
+    page.goto("/data")
+    with page.expect_request_finished(lambda request: "ai-agents" in request.url):
+        button(page, "Ask the assistant").click()
+    page.keyboard.type("@finance expert and @pe")
+    expect(page.get_by_role("listbox").get_by_role("option")).to_have_text(
+        ["People ExpertBuilt-in"]
+    )
+    page.keyboard.type("\n\n")
+    expect(page.locator(".mention")).to_have_text(["@finance expert", "@People Expert"])
+    expect(reply_of(page, "People Expert")).to_contain_text("nothing to add")

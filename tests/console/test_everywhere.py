@@ -30,7 +30,9 @@ def test_each_page_shows_that_it_loads_then_why_it_failed_and_can_try_again(
         ("chat", "conversations", "No conversations yet"),
         ("runs", "runs", "bi-lead has nothing to add."),
         (f"run?id={run.run_id}", "runs/run_", "Timeline"),
+        (f"run?id={run.run_id}", "runs/run_.*/events", "Timeline"),
         ("runtime", "pool", "Available"),
+        ("runtime", "signals", "Listening"),
         ("data", "data/health-signals", "Nothing to report"),
     ):
         pattern = re.compile(f"/api/organizations/{ORG}/{reads}")
@@ -156,3 +158,32 @@ def test_every_page_fits_a_phone_and_follows_the_dark(page, site):
     expect(button(page, "New conversation")).to_be_visible()
     page.emulate_media(color_scheme="light")
     expect(page.locator("body")).to_have_css("background-color", "rgb(247, 248, 246)")
+
+
+def is_cut_short(element):
+    return element.evaluate("element => element.scrollWidth > element.clientWidth")
+
+
+def test_a_phone_has_room_for_names_for_the_assistant_and_for_the_latest_message(page, site):
+    site.script("strategy-expert", "A line.\n\n" * 40 + "The end.")
+    conversation = site.add_conversation("Strategy Expert")
+    site.do(site.orchestrator.chat.send(ORG, conversation, "Well?"))
+    page.set_viewport_size({"width": 360, "height": 720})
+    page.clock.set_fixed_time("2100-01-01")
+
+    open_chat(page, conversation)
+    expect(page.locator(".mine time")).to_contain_text(re.compile(r", 20\d\d,"))
+    assert not is_cut_short(reply_of(page, "Strategy Expert").get_by_role("heading"))
+    expect(page.locator(".markdown p").last).to_be_in_viewport()
+    message_box(page).fill("A long\n" * 6)
+    expect(page.locator(".markdown p").last).to_be_in_viewport()
+
+    page.goto("/runs")
+    assert not is_cut_short(page.get_by_role("cell").first)
+    button(page, "Ask the assistant").click()
+    assert page.get_by_role("dialog").bounding_box() == {
+        "x": 0,
+        "y": 0,
+        "width": 360,
+        "height": 720,
+    }

@@ -82,6 +82,16 @@ def test_the_list_is_live_and_filtered_and_a_run_shows_restarts_until_cancelled(
     expect(page.get_by_role("alert")).to_contain_text("Not found")
 
 
+def test_a_run_of_thousands_of_signals_is_shown_whole(page, site):
+    looks = [call("artifact_reader", name=f"{number}.csv") for number in range(60)]
+    site.script("excel-analyst", *[looks] * 5, stall("word " * 5000 + "**end**"))
+    page.goto(f"/run?id={site.do(site.runtime.start('excel-analyst', 'Go')).id}")
+    last = page.locator("#timeline .markdown").last
+    expect(last.locator("strong")).to_have_text("end", timeout=60_000)
+    assert last.inner_text().count("word") == 5000
+    expect(figure(page, "Tool calls")).to_have_text("300")
+
+
 class Fragile(Agent[State, int]):
     def cmd(self, state, action):
         raise ValueError
@@ -145,6 +155,10 @@ def test_an_import_names_its_bad_rows_and_once_mended_gives_health_signals(
     expect(page.get_by_role("table", name="Problems").get_by_role("cell")).to_contain_text(
         ["people.csv", "people", "3", "reports_to", "did you mean 'Ann'?"]
     )
+
+    chooser.set_input_files(csv("people.csv", people + "Cy,,x,x\n" * 100))
+    button(page, "Import").click()
+    expect(page.get_by_role("alert")).to_contain_text("there may be more")
 
     chooser.set_input_files(csv("export.csv", people.replace("Anne", "Ann")))
     page.get_by_label("What the files hold").select_option("resources")

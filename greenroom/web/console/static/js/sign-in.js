@@ -14,10 +14,15 @@ async function signIn() {
     body: JSON.stringify({ apiKey: form.elements.apiKey.value }),
   }).catch(() => null);
   if (response?.ok) return location.replace(next);
-  let why = "The server is not answering. Try again.";
-  if (response?.status < 500) why = "That key is not valid. It may be mistyped or revoked.";
-  fill($("[data-problem]"), notice("danger", why)).hidden = false;
+  fill($("[data-problem]"), notice("danger", await whyRefused(response))).hidden = false;
   form.elements.apiKey.select();
+}
+
+async function whyRefused(response) {
+  if ([400, 401].includes(response?.status))
+    return "That key is not valid. It may be mistyped or revoked.";
+  const error = (await response?.json().catch(() => null))?.error;
+  return error ? `Not signed in: ${error.message}` : "The server is not answering. Try again.";
 }
 
 form.addEventListener("submit", (event) => {

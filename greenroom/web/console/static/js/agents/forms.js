@@ -27,6 +27,9 @@ export function editAgent(agent, reload) {
     textContent: agent ? "Save changes" : "Create agent",
   });
 
+  form.oninput = () => showSliders(form);
+  showSliders(form);
+
   const before = new Map(controls.map((control) => [control, read(control)]));
   openForm(dialog, agent?.name ?? "New agent", async () => {
     // Only what was edited is sent, so that somebody else's change to another field survives.
@@ -40,6 +43,11 @@ export function editAgent(agent, reload) {
     toast("good", `Saved ${saved.name}.`);
     return $(`[data-key="Edit${CSS.escape(saved.id)}"]`);
   });
+}
+
+function showSliders(form) {
+  for (const slider of form.querySelectorAll("[type=range]"))
+    slider.previousElementSibling.textContent = slider.value;
 }
 
 function read(control) {

@@ -65,7 +65,11 @@ function card(agent) {
     agent.isActive ? "article.card.agent" : "article.card.agent.inactive",
     { "aria-label": agent.name },
     el("header.row", avatar(agent), kindBadge(agent.agentType)),
-    el("div", el("h3", agent.name), el("p.muted.small", agent.roleTitle)),
+    el(
+      "div",
+      el("h3.clamp", { title: agent.name }, agent.name),
+      el("p.muted.small.clamp", agent.roleTitle),
+    ),
     el(
       "div.chips",
       (isCustom ? traits(agent) : scopes(agent)).map((text) =>

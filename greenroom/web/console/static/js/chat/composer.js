@@ -7,7 +7,6 @@ import { completeMentions } from "./mentions.js";
 export class Composer {
   #form;
   #files = [];
-  #isSending = false;
   #isBusy = false;
   #key = newKey();
 
@@ -49,8 +48,10 @@ export class Composer {
   set busy(isBusy) {
     if (this.#isBusy && !isBusy) this.#complain();
     this.#isBusy = isBusy;
-    $("[data-stop]", this.#form).hidden = !isBusy;
-    $("[type=submit]", this.#form).hidden = isBusy;
+    const [stop, send] = [$("[data-stop]", this.#form), $("[type=submit]", this.#form)];
+    if (document.activeElement === (isBusy ? send : stop)) this.input.focus();
+    stop.hidden = !isBusy;
+    send.hidden = isBusy;
   }
 
   get draft() {
@@ -66,17 +67,20 @@ export class Composer {
 
   async #submit(send) {
     const { text, files } = this.draft;
-    if (this.#isSending || !(text.trim() || files.length)) return;
+    if (this.#form.ariaBusy || !(text.trim() || files.length)) return;
+    if ($(".pause", this.#form.parentElement))
+      return this.#complain("warn", "Answer in the form above, or stop the reply.");
     if (this.#isBusy) return this.#complain("warn", "Wait for the reply, or stop it.");
     if (!text.trim()) return this.#complain("warn", "Write what you want done with the files.");
-    this.#isSending = this.input.readOnly = true;
+    this.#form.ariaBusy = this.input.readOnly = true;
     try {
       await send({ text, files, key: this.#key });
       if (this.input.value === text) this.draft = {};
     } catch (error) {
       this.#complain("danger", error.message);
     } finally {
-      this.#isSending = this.input.readOnly = false;
+      this.#form.ariaBusy = null;
+      this.input.readOnly = false;
     }
   }
 

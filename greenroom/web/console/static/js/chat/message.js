@@ -1,7 +1,7 @@
 // One message of a conversation. A reply shows its text as that is written.
 
 import { api, path, session } from "../lib/api.js";
-import { arrange, el, fill, icon } from "../lib/dom.js";
+import { arrange, el, fill, icon, refill } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { setMarkdown } from "../lib/markdown.js";
 import { avatar, badge, kindBadge, notice } from "../lib/parts.js";
@@ -25,14 +25,13 @@ export class PersonMessage {
 
 function withMentions(text, agents) {
   if (!agents.length) return text;
-  const byText = new Map(agents.map((agent) => [`@${agent.name}`, agent]));
+  const byText = new Map(agents.map((agent) => [`@${agent.name}`.toLowerCase(), agent]));
   const longestFirst = [...byText.keys()].sort((a, b) => b.length - a.length);
   const pattern = longestFirst.map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|");
-  const mark = (part) =>
-    el(byText.get(part).agentType === "Custom" ? "span.mention.custom" : "span.mention", part);
-  return text
-    .split(new RegExp(`(${pattern})`))
-    .map((part) => (byText.has(part) ? mark(part) : part));
+  return text.split(new RegExp(`(${pattern})`, "i")).map((part) => {
+    const type = byText.get(part.toLowerCase())?.agentType;
+    return type ? el(type === "Custom" ? "span.mention.custom" : "span.mention", part) : part;
+  });
 }
 
 export class Reply {
@@ -70,12 +69,12 @@ export class Reply {
     const { senderName, agentType, createdAt, runId, status, failures, error } = message;
     this.element.dataset.status = status;
     this.element.ariaBusy = status === "writing"; // So a screen reader waits for the whole reply.
-    fill(
+    refill(
       this.#head,
       el("h3.clip", senderName),
       agentType && kindBadge(agentType),
       when(createdAt),
-      runId && el("a.trace", { href: path`run?id=${runId}` }, "View run"),
+      runId && el("a.trace", { href: path`run?id=${runId}`, "data-key": "run" }, "View run"),
     );
     fill(
       this.#notes,
@@ -94,8 +93,11 @@ export class Reply {
     this.#showText();
   }
 
-  hear({ type, text }) {
-    if (type === "consulting") {
+  hear({ type, text, pauseId }) {
+    if (type === "answered") {
+      this.#answered.add(pauseId);
+      this.#showPauses();
+    } else if (type === "consulting") {
       this.#consulting.add(text);
       this.#showConsulted();
     } else {
@@ -127,8 +129,7 @@ export class Reply {
 
   async #answer(given) {
     await api.post(path`conversations/${this.#message.conversationId}/answer`, given);
-    this.#answered.add(given.pauseId);
-    this.#showPauses();
+    this.hear({ type: "answered", pauseId: given.pauseId });
     if (document.activeElement === document.body) {
       this.element.closest(".thread")?.querySelector(".pause input, textarea").focus();
     }

@@ -1,6 +1,6 @@
 import { api, path, session } from "../lib/api.js";
 import { confirmThen } from "../lib/dialog.js";
-import { $, el, fill, icon, iconButton, refill } from "../lib/dom.js";
+import { $, el, icon, iconButton, refill } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
 import { emptyState, statusBadge } from "../lib/parts.js";
@@ -25,7 +25,7 @@ const reloadRooms = keepLoaded(
 );
 const thread = new Thread($("#room-thread"), { empty: noMessages, onChange: threadChanged });
 
-$("#new").addEventListener("click", create);
+for (const button of [$("#new"), $("#no-room button")]) button.addEventListener("click", create);
 addEventListener("popstate", route);
 route();
 
@@ -67,14 +67,6 @@ function showRooms(found) {
         "Show more",
       ),
   );
-  const start = el(
-    "button.button.primary",
-    { type: "button", onclick: create },
-    "Start a conversation",
-  );
-  const text =
-    "Bring specialists and your own agents into one room, or leave the choice to the assistant.";
-  fill($("#no-room"), emptyState("people", "Talk it through", text, start));
 
   // The first message gives a conversation its title, and another tab may change who is in it.
   const listed = found.items.find((each) => each.id === thread.conversation?.id);
@@ -111,6 +103,7 @@ function showHead() {
   const room = thread.conversation;
   const back = iconButton("back", "All conversations", () => go(null).focus());
   back.classList.add("to-rooms");
+  back.dataset.key = "back";
   const people = {
     type: "button",
     "aria-label": "Participants",

@@ -32,6 +32,9 @@ async function load() {
   fill(choices, loadingState());
   try {
     agents = (await api.list("ai-agents")).items;
+    // One that was deleted since could be neither saved nor unticked.
+    chosen = new Set([...chosen].filter((id) => agents.some((agent) => agent.id === id)));
+    count();
     draw();
   } catch (error) {
     fill(choices, errorState(error, load));

@@ -54,11 +54,12 @@ export class Thread {
     this.#entries.clear();
     this.conversation = this.#earlier = null;
     this.composer.busy = this.#hasFailed = false;
-    if (!id) return this.#draw();
+    if (!id) return this.#showBlank();
     fill(this.#list, loadingState());
     const fail = (error) => {
       if (signal.aborted) return;
       this.#hasFailed = true;
+      this.conversation = null;
       fill(
         this.#list,
         errorState(error, () => this.open(id)),
@@ -90,6 +91,13 @@ export class Thread {
     }
   }
 
+  async #showBlank() {
+    this.#draw();
+    // They serve only to complete mentions, so a failure can wait until the first message.
+    const agents = this.#options.create && (await api.list("ai-agents").catch(() => null));
+    if (agents) this.#agents = agents.items;
+  }
+
   #hear(event) {
     if (event.type === "message") {
       this.#put([event.message]);
@@ -101,10 +109,12 @@ export class Thread {
     }
   }
 
+  /** Where the assistant answers, any agent can be called in. */
   #mentionable() {
     const { participants = [] } = this.conversation ?? {};
     const full = (each) => this.#agents.find((agent) => agent.id === each.id) ?? each;
-    return participants.filter((each) => each.isActive).map(full);
+    const present = participants.length ? participants : this.#agents;
+    return present.filter((each) => each.isActive).map(full);
   }
 
   async #send({ text, files, key }) {

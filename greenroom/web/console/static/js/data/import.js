@@ -7,6 +7,7 @@ import { notice, table } from "../lib/parts.js";
 
 const form = $("#import");
 const COUNTS = ["records", "added", "changed", "removed"];
+const MOST_PROBLEMS = 100; // The server stops checking there.
 
 export function offerScopes(scopes) {
   const options = scopes.map((scope) =>
@@ -45,7 +46,6 @@ export function offerImport(onImported) {
     isSending = true;
     fill(outcome, el("p.row.muted", el("span.dot.pulse"), "Reading the files…")).hidden = false;
     try {
-      await Promise.all(files.map(checkUnchanged));
       const report = await api.upload(
         `data/import?${new URLSearchParams([...options, ["dryRun", dryRun]])}`,
         files,
@@ -65,16 +65,6 @@ export function offerImport(onImported) {
       isSending = false;
     }
   });
-}
-
-/** A browser will not send a file that was saved again after it was chosen. */
-function checkUnchanged(file) {
-  return file
-    .slice(0, 1)
-    .arrayBuffer()
-    .catch(() => {
-      throw new Error(`${file.name} has changed since you chose it. Choose it again.`);
-    });
 }
 
 function changes(report, dryRun) {
@@ -119,6 +109,7 @@ function problems(found) {
     notice(
       "danger",
       `Nothing was imported. Mend ${counted(found.length, "problem")}, and choose the files again.`,
+      found.length >= MOST_PROBLEMS && " Checking stopped there, so there may be more.",
     ),
     el(
       "div.scroll.framed",

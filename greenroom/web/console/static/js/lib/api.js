@@ -59,6 +59,16 @@ function unanswered() {
   return new ApiError(0, { message: "The server is not answering." });
 }
 
+/** A folder, or a file saved again since it was chosen, would fail as if the server were away. */
+async function readable(file) {
+  try {
+    await file.slice(0, 1).arrayBuffer();
+    return file;
+  } catch {
+    throw new Error(`${file.name} is a folder, or has changed since you chose it.`);
+  }
+}
+
 const json = (method) => async (address, body) => {
   const response = await request(method, address, { body });
   return response.status === 204 ? null : response.json();
@@ -70,9 +80,9 @@ export const api = {
   put: json("PUT"),
   delete: json("DELETE"),
 
-  upload(address, files) {
+  async upload(address, files) {
     const form = new FormData();
-    for (const file of files) form.append("files", file);
+    for (const file of files) form.append("files", await readable(file));
     return api.post(address, form);
   },
 

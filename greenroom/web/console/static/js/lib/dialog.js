@@ -1,7 +1,7 @@
 // Modal forms. The browser's <dialog> traps the focus, and gives it back on closing.
 
 import { $, fill } from "./dom.js";
-import { notice } from "./parts.js";
+import { notice, toast } from "./parts.js";
 
 for (const button of document.querySelectorAll("[data-close]")) {
   button.addEventListener("click", () => button.closest("dialog").close());
@@ -14,25 +14,38 @@ for (const button of document.querySelectorAll("[data-close]")) {
 export function openForm(dialog, title, save) {
   const form = $("form", dialog);
   const problem = fill($("[data-problem]", dialog));
-  let saving = false;
-  $("h2", dialog).textContent = title;
-  problem.hidden = true;
-  form.onsubmit = async (event) => {
+  // While it saves, it can be closed, and even opened for something else.
+  const isShown = () => dialog.open && form.onsubmit === submit;
+
+  async function submit(event) {
     event.preventDefault();
-    if (saving) return;
-    saving = true;
+    if (form.ariaBusy) return;
+    form.ariaBusy = true;
     try {
       const next = await save();
+      if (!isShown()) return;
       dialog.close();
       next?.focus();
     } catch (error) {
-      fill(problem, notice("danger", error.message)).hidden = false;
-    } finally {
-      saving = false;
+      if (!isShown()) return toast("danger", error.message);
+      form.ariaBusy = null;
+      fill(problem, notice("danger", pointOut(error, form))).hidden = false;
     }
-  };
+  }
+
+  $("h2", dialog).textContent = title;
+  problem.hidden = true;
+  Object.assign(form, { onsubmit: submit, ariaBusy: null });
   dialog.showModal();
   $(".dialog-body", dialog).scrollTop = 0;
+}
+
+/** Focus the field at fault, and call it by its label rather than by the API's name. */
+function pointOut({ message, problems }, form) {
+  const control = form.elements[problems?.[0]?.field];
+  if (!control) return message;
+  control.focus();
+  return `${control.labels[0].textContent}: ${problems[0].message}`;
 }
 
 export function confirmThen({ title, text, action }, proceed) {

@@ -70,7 +70,7 @@ export function oncePerFrame(draw) {
   };
 }
 
-/** Keep a scroller at its end as `content` grows, unless the reader has scrolled away. */
+/** Keep a scroller at its end as either changes size, unless the reader has scrolled away. */
 export function followEnd(scroller, content) {
   let following = true;
   let top = 0;
@@ -83,6 +83,8 @@ export function followEnd(scroller, content) {
     else if (scroller.scrollTop < top) following = false;
     top = scroller.scrollTop;
   });
-  new ResizeObserver(() => following && toEnd()).observe(content);
+  const sizes = new ResizeObserver(() => following && toEnd());
+  sizes.observe(content);
+  sizes.observe(scroller);
   return toEnd;
 }

@@ -26,11 +26,11 @@ export function fileSize(bytes) {
   return bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
-/** The time of day, with the date unless that is today. */
+/** The time of day, with as much of the date as differs from today's. */
 export function when(moment) {
-  const date = new Date(moment);
-  const isToday = date.toDateString() === new Date().toDateString();
-  const day = isToday ? {} : { month: "short", day: "numeric" };
+  const [date, now] = [new Date(moment), new Date()];
+  const day = date.toDateString() === now.toDateString() ? {} : { month: "short", day: "numeric" };
+  if (date.getFullYear() !== now.getFullYear()) day.year = "numeric";
   const text = date.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
   return el("time", { datetime: date.toISOString(), title: date.toLocaleString() }, text);
 }

@@ -13,16 +13,19 @@ export function pauseForm(pause, asker, post) {
     "aria-label": name,
     placeholder: name,
     required: isQuestion,
+    pattern: isQuestion && ".*\\S.*",
     autocomplete: "off",
   });
   const problem = el("div", { hidden: true });
 
   async function send(answer) {
+    const focused = document.activeElement;
     controls.disabled = problem.hidden = true;
     try {
       await post({ pauseId: pause.id, ...answer });
     } catch (error) {
       controls.disabled = false;
+      focused.focus();
       fill(problem, notice("danger", error.message)).hidden = false;
     }
   }

@@ -5,16 +5,19 @@ import { delay, reconnected } from "./connection.js";
 
 /**
  * Call `onEvent(data)` for each event, resuming after the last one whenever the stream ends.
- * It returns when `signal` aborts or `isOver()`, and throws if the server refuses.
+ * It returns when `signal` aborts or `isOver()`, and throws if the server refuses. Once it has
+ * been open, it waits out the refusals that may pass.
  */
 export async function follow(address, { after, signal, onEvent, onOpen, isOver }) {
   let wait = 250;
+  let hasOpened = false;
   while (!signal?.aborted) {
     const hidden = await whileVisible();
     const either = AbortSignal.any([hidden.signal, signal ?? hidden.signal]);
     try {
       const headers = after == null ? {} : { "Last-Event-ID": after };
       const response = await request("GET", address, { headers, signal: either });
+      hasOpened = true;
       onOpen?.();
       for await (const event of events(response.body)) {
         either.throwIfAborted();
@@ -28,7 +31,8 @@ export async function follow(address, { after, signal, onEvent, onOpen, isOver }
       if (response.status === 204 || isOver?.()) return;
     } catch (error) {
       if (either.aborted) continue;
-      if (error.status >= 400 && error.status < 500 && error.status !== 429) throw error;
+      const mayPass = error.status === 429 || error.status >= 500;
+      if (error.status && !(hasOpened && mayPass)) throw error;
       await reconnected();
     } finally {
       hidden.abort();

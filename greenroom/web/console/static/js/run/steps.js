@@ -1,6 +1,6 @@
 // How each step of a run looks on the timeline.
 
-import { $, el, fill, icon } from "../lib/dom.js";
+import { $, el, icon, refill } from "../lib/dom.js";
 import { counted, duration, pretty } from "../lib/format.js";
 import { setMarkdown } from "../lib/markdown.js";
 import { statusBadge, toneOf } from "../lib/parts.js";
@@ -36,7 +36,7 @@ const LOOKS = {
     ],
     el(
       "details",
-      el("summary", "Arguments and result"),
+      el("summary", { "data-key": "details" }, "Arguments and result"),
       given && el("pre.code", pretty(given)),
       text && el("pre.code", text),
     ),
@@ -86,7 +86,7 @@ export class StepView {
     ];
     if ($("details[open]", this.element)) detail.open = true;
     const hasText = step.kind === "reply" && step.text !== "";
-    return fill(
+    refill(
       this.element,
       el("span.number", duration(step.at - startedAt)),
       el("span.step-icon", { "data-tone": tone }, icon(picture)),
@@ -96,5 +96,6 @@ export class StepView {
         hasText ? setMarkdown(this.#text, step.text) : detail || null,
       ),
     );
+    return this.element;
   }
 }

@@ -51,7 +51,7 @@ function show({ status, items, nextCursor }) {
   const headings = [
     "Agent",
     "Status",
-    "Started",
+    el("th.wide-only", "Started"),
     el("th.number.wide-only", "Duration"),
     el("th.number.wide-only", "Tokens"),
   ];
@@ -87,7 +87,7 @@ function row({ id, agent, status, output, error, usage, createdAt, updatedAt }) 
       gist && el("p.hint.clip", gist),
     ),
     el("td", statusBadge(status)),
-    el("td.muted", when(createdAt)),
+    el("td.muted.wide-only", when(createdAt)),
     el(
       "td.number.wide-only",
       ENDED.includes(status) && duration(Date.parse(updatedAt) - Date.parse(createdAt)),
