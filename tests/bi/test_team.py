@@ -265,6 +265,33 @@ async def test_a_query_that_ends_after_its_tenant_was_erased_saves_nothing(shop,
     assert store.of_session(SCOPE) == []
 
 
+async def test_a_flood_of_queries_takes_turns_and_holds_up_no_other_tenant(shop):
+    started, release = threading.Semaphore(0), threading.Event()
+
+    class Held(Database):
+        def query(self, *arguments):
+            started.release()
+            release.wait(60)
+            return super().query(*arguments)
+
+    def analyst(request):
+        answers = [message.text for message in request.messages if message.role == "tool"]
+        if answers:
+            return f"{sum('42' in answer for answer in answers)} answers"
+        return [call("sql_execute", sql="SELECT 42")] * 10
+
+    databases = {"acme": Held(shop), "globex": Database(shop)}
+    async with Runtime(model=ScriptedModel({"*": analyst})) as rt:
+        BiTeam(database=lambda scope: databases[scope.tenant], max_calls_per_tenant=2).install(rt)
+        flood = await rt.start("sql-analyst", "Go", tenant="acme")
+        for _ in range(2):
+            assert await asyncio.to_thread(started.acquire, timeout=60)
+        assert (await rt.run("sql-analyst", "Go", tenant="globex")).output == "10 answers"
+        assert not started.acquire(blocking=False)
+        release.set()
+        assert (await flood.result()).output == "10 answers"
+
+
 def test_a_wrong_setting_fails_when_the_team_is_made(tmp_path):
     with pytest.raises(NotFound, match="no database file"):
         BiTeam(database=f"sqlite:///{tmp_path}/absent.db")
@@ -272,6 +299,8 @@ def test_a_wrong_setting_fails_when_the_team_is_made(tmp_path):
         BiTeam(knowledge=tmp_path / "absent")
     with pytest.raises(InvalidInput, match="query_timeout"):
         BiTeam(query_timeout=0)
+    with pytest.raises(InvalidInput, match="max_calls_per_tenant"):
+        BiTeam(max_calls_per_tenant=0)
 
 
 def test_sqlite_needs_only_sqlalchemy(tmp_path):

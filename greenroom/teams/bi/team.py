@@ -12,6 +12,7 @@ from greenroom.teams.bi.artifacts import ArtifactStore
 from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.knowledge import KnowledgeFolder
+from greenroom.teams.bi.pacing import paced
 from greenroom.teams.bi.sheets import sheet_tools
 from greenroom.teams.bi.tools import knowledge_tools, result_tools, sql_tools
 from greenroom.tools import in_thread
@@ -40,7 +41,10 @@ class BiTeam:
         knowledge: PerScope[Folder] = None,
         delegates: Iterable[str] = (),
         query_timeout: float = 30.0,
+        max_calls_per_tenant: int = 8,
     ) -> None:
+        if not (isinstance(max_calls_per_tenant, int) and max_calls_per_tenant >= 1):
+            raise InvalidInput(f"max_calls_per_tenant starts at 1, not {max_calls_per_tenant!r}")
         if not query_timeout > 0:
             raise InvalidInput(f"query_timeout is a number of seconds above 0, not {query_timeout}")
         self.database = _lookup(database, Database, Database)
@@ -48,6 +52,7 @@ class BiTeam:
         indexed = lru_cache(_INDEXES_KEPT)(KnowledgeFolder)
         self._delegates = [delegates] if isinstance(delegates, str) else list(delegates)
         self._query_timeout = query_timeout
+        self._max_calls = max_calls_per_tenant
         self._tools: list[Tool] = []
         self._agents: dict[str, Callable[[Scope], bool] | None] = {"bi-lead": None}
         if database is not None:
@@ -61,11 +66,11 @@ class BiTeam:
 
     def install(self, runtime: Runtime) -> None:
         """Add the tools and the agents. An agent that the host has already defined is kept."""
-        runtime.add_tools(self._tools, inherited=False)
+        own = list(self._tools)
         if "excel-analyst" in self._agents:
-            reader = sheet_tools(self.artifacts, self._query_timeout, runtime.clock)
-            runtime.add_tools(reader, inherited=False)
+            own += sheet_tools(self.artifacts, self._query_timeout, runtime.clock)
             runtime.add_eraser(self._erase)
+        runtime.add_tools(paced(own, self._max_calls), inherited=False)
         shipped = Registry()
         shipped.load(_AGENTS)
         absent = {"kb_search", "draw_chart", "export"} - {tool.name for tool in self._tools}
