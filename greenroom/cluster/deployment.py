@@ -15,6 +15,7 @@ from greenroom.cluster.hub import Hub
 from greenroom.cluster.server import Service
 from greenroom.cluster.shard import Setup, Shard
 from greenroom.cluster.wire import Remote
+from greenroom.store import StorePolicy
 
 MAX_SHARDS = 4096
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):([1-9]\d{0,4})", re.ASCII)
@@ -60,8 +61,12 @@ class Deployment:
         if type(limit := self.max_model_requests) is not int or limit < 1:
             raise InvalidInput(f"max_model_requests must be 1 or more, not {limit!r:.60}")
 
+    @property
+    def lease(self) -> float:
+        return float(self.options.get("lease", StorePolicy().lease))
+
     async def join(self, fleet: Fleet, placement: Placement) -> None:
-        make_hub = partial(Hub, self.shards, self.max_model_requests)
+        make_hub = partial(Hub, self.shards, self.max_model_requests, self.lease, Clock())
         self.remotes.append(hub := await asyncio.to_thread(placement.hub, make_hub))
         fleet.hub.start(hub)
         if self.name is not None:  # Before placing any, since they would outlive the mistake.
@@ -87,6 +92,6 @@ class Deployment:
 
     async def _check_hub(self, fleet: Fleet) -> None:
         await fleet.wait_for([fleet.hub], "the hub needs Greenroom on the head node")
-        if (count := await fleet.hub.keep("shard_count").result()) != self.shards:
+        if (count := await fleet.hub.ask("shard_count").result()) != self.shards:
             self.remotes.clear()  # Ending the hub alone would strand its shards.
             raise Conflict(f"the cluster {self.name!r} was started with shards={count}")

@@ -17,7 +17,7 @@ Key = tuple[str, str]
 
 class Fleet:
     def __init__(self, shards: int, clock: Clock, timeout: float) -> None:
-        self.hub = Link(clock, "the hub", self._changed)
+        self.hub = Link(clock, "the hub", self._changed, timeout)
         self.shards = [Link(clock, f"shard {index}", self._changed) for index in range(shards)]
         self.is_open = False
         self._clock, self._timeout = clock, timeout
@@ -28,8 +28,10 @@ class Fleet:
         self._loop, self.is_open = asyncio.get_running_loop(), True
 
     def check_open(self) -> None:
-        if not self.is_open:
+        if self._loop is None:
             raise Refused("the cluster is not connected; use `async with ClusterRuntime(...)`")
+        if not self.is_open:
+            raise Refused("the runtime has shut down")
 
     async def close(self) -> None:
         self.is_open = False

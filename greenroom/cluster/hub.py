@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from greenroom import AgentDied, Conflict, Exit, Permits, Runtime
+from greenroom import AgentDied, Clock, Conflict, Exit, Permits, Runtime
 from greenroom.cluster.server import Caller, Session
 from greenroom.cluster.signals import forward
 from greenroom.pool import actions
@@ -23,13 +23,16 @@ class PoolSpec:
     id: str
     size: int
     options: Mapping[str, Any]
+    resized_to: int | None = None
 
 
 class Hub:
-    def __init__(self, shards: int, max_model_requests: int) -> None:
-        self._shards = shards
+    def __init__(self, shards: int, max_model_requests: int, lease: float, clock: Clock) -> None:
+        self._shards, self._unheard, self._lease = shards, shards, lease
+        self._has_heard = asyncio.Event()
+        """Set once the shards have said what they hold from a hub before this one."""
         self._permits = Permits(max_model_requests)
-        self._runtime = Runtime()
+        self._runtime = Runtime(clock=clock)
         self._specs: dict[str, PoolSpec] = {}
         self._stopped: set[str] = set()
         self._starting = asyncio.Lock()
@@ -40,6 +43,7 @@ class Hub:
 
     async def open(self) -> None:
         await self._runtime.open()
+        self._runtime.clock.call_later(self._lease, self._has_heard.set)  # Some may be gone.
 
     async def shard_count(self, _: Caller) -> int:
         return self._shards
@@ -48,6 +52,7 @@ class Hub:
         await forward(self._runtime, caller, pattern, options)
 
     async def permit(self, caller: Caller, tenant: str) -> None:
+        await self._let_holders_go_first(caller)
         await self._permits.acquire(tenant)
         try:
             caller.emit(True)
@@ -55,8 +60,11 @@ class Hub:
         finally:
             self._permits.release()
 
-    async def join(self, caller: Caller, known: Mapping[str, PoolSpec]) -> None:
+    async def join(self, caller: Caller, known: Mapping[str, PoolSpec], is_shard: bool) -> None:
         """Emit the pools, now and whenever they change."""
+        self._unheard -= is_shard
+        if self._unheard == 0:  # After the rest of this batch, which has all that it holds.
+            asyncio.get_running_loop().call_soon(self._has_heard.set)
         try:
             async with self._starting:
                 for name, spec in known.items():
@@ -78,8 +86,9 @@ class Hub:
             return
 
     async def start_pool(self, _: Caller, size: int, options: Mapping[str, Any]) -> None:
+        options = {"name": "default", **options}
         async with self._starting:
-            name = options.get("name", "default")
+            name = options["name"]
             if not isinstance(name, str) or (running := self._specs.get(name)) is None:
                 await self._start(PoolSpec(secrets.token_hex(12), size, options))
             elif (running.size, running.options) != (size, options):
@@ -91,7 +100,7 @@ class Hub:
     async def ask(self, _: Caller, pool: str, action: actions.PoolAction) -> Any:
         result = await self._ask(pool, action)
         if isinstance(action, actions.Resize):
-            self._specs[pool] = replace(self._specs[pool], size=action.size)
+            self._specs[pool] = replace(self._specs[pool], resized_to=action.size)
             self._announce()
         elif isinstance(action, actions.Close):
             self._stopped.add(self._specs.pop(pool).id)
@@ -100,6 +109,7 @@ class Hub:
 
     async def bench(self, caller: Caller, pool: str, request: actions.Allocate) -> list[str]:
         """The workers stay allocated until they are released, or their member is gone."""
+        await self._let_holders_go_first(caller)
         try:
             names: list[str] = await self._ask(pool, request)
         except asyncio.CancelledError:
@@ -112,18 +122,26 @@ class Hub:
         """Emit a worker's name, and return if it is taken back."""
         ticket = request.claim.ticket
         try:
-            caller.emit(await self._allocate_after_parent(pool, request))
+            caller.emit(await self._allocate_after_parent(caller, pool, request))
             await self._ask(pool, actions.Watch(ticket=ticket))
         except asyncio.CancelledError:
             await self._withdraw(pool, ticket)
             raise
 
-    async def _allocate_after_parent(self, pool: str, request: actions.Allocate) -> Any:
+    async def _let_holders_go_first(self, caller: Caller) -> None:
+        """Or a restarted hub would give out again what is still in use."""
+        if not caller.is_repeat:
+            await self._has_heard.wait()
+
+    async def _allocate_after_parent(
+        self, caller: Caller, pool: str, request: actions.Allocate
+    ) -> Any:
         """After a lost link both ask again. A child that came first could borrow nothing, and
         parents that then filled the pool would wait for their children for ever."""
         ticket, parent = request.claim.ticket, self._unseated.get(request.claim.parent)
         seated = self._unseated[ticket] = asyncio.Event()
         try:
+            await self._let_holders_go_first(caller)
             if parent is not None:
                 await parent.wait()
             return await self._ask(pool, request)
@@ -133,7 +151,7 @@ class Hub:
                 del self._unseated[ticket]
 
     async def _start(self, spec: PoolSpec) -> None:
-        pool = await self._runtime.start_pool(spec.size, **spec.options)
+        pool = await self._runtime.start_pool(spec.resized_to or spec.size, **spec.options)
         self._specs[pool.name] = spec
         self._announce()
 

@@ -2,14 +2,14 @@
 
 import asyncio
 import itertools
-import pickle
+import math
 import secrets
 from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
-from greenroom import Clock, InvalidInput, Refused
-from greenroom.cluster.wire import LinkLost, Remote, Reply, Request, log
+from greenroom import Clock, InvalidInput, Refused, TimedOut
+from greenroom.cluster.wire import LinkLost, Message, Remote, Reply, Request, log
 
 _SECONDS_AFTER_A_LOSS = 0.2
 _SECONDS_AFTER_A_FAILED_START = 2.0
@@ -18,14 +18,20 @@ _SECONDS_AFTER_A_FAILED_START = 2.0
 class Call:
     """Cancelling a wait for it leaves it running. Only `cancel` ends it."""
 
-    def __init__(self, link: "Link", number: int, message: Any, is_standing: bool) -> None:
-        self.number, self.message, self.is_standing = number, message, is_standing
+    def __init__(self, link: "Link", number: int, method: str, args: Any, patience: float) -> None:
+        self.number = number
+        self.patience = patience
+        """For how many seconds it outlasts a lost link."""
         self.on_item: Callable[[Any], object] = lambda _: None
-        self._link = link
+        self._link, self._method, self._args = link, method, args
         self._began, self._ended = asyncio.Event(), asyncio.Event()
         self._first: Any = None
         self._result: Any = None
         self._error: Exception | None = None
+
+    @property
+    def message(self) -> Message:
+        return self._method, self._args, self._began.is_set()
 
     async def first_item(self) -> Any:
         await self._began.wait()
@@ -57,11 +63,18 @@ class Call:
 class Link:
     """Use it from one event loop. Standing calls may be made before it has started."""
 
-    def __init__(self, clock: Clock, label: str, on_change: Callable[[], None] = lambda: None):
+    def __init__(
+        self,
+        clock: Clock,
+        label: str,
+        on_change: Callable[[], None] = lambda: None,
+        timeout: float = math.inf,
+    ) -> None:
         self.is_up = False
         self.failure: Exception | None = None
         """Why the other end could not start, when it last tried."""
         self._clock, self._label, self._on_change = clock, label, on_change
+        self._timeout, self._lost_at = timeout, math.inf
         self._peer = secrets.token_hex(12)
         self._numbers = itertools.count()
         self._calls: dict[int, Call] = {}
@@ -79,7 +92,7 @@ class Link:
         if self._task is not None:
             self._task.cancel()
             await asyncio.wait([self._task])
-        self._go_down(Refused("the runtime has shut down"))
+        self._go_down(math.inf, Refused("the runtime has shut down"))
 
     async def call(self, method: str, *args: Any) -> Any:
         call = self.begin(method, *args)
@@ -92,18 +105,22 @@ class Link:
         """A call that ends in `LinkLost` if the link is down, or goes down."""
         if not self.is_up:
             raise LinkLost(f"{self._label} is not connected")
-        return self._add((method, args), is_standing=False)
+        return self._add(method, args, patience=0)
 
     def keep(self, method: str, *args: Any) -> Call:
         """A standing call: until it ends, it is made again on each connection, oldest first."""
-        return self._add((method, args), is_standing=True)
+        return self._add(method, args, patience=math.inf)
+
+    def ask(self, method: str, *args: Any) -> Call:
+        """A standing call that ends in `TimedOut` if the link stays down for its time-out."""
+        return self._add(method, args, patience=self._timeout)
 
     def cancel(self, call: Call) -> None:
         if self._calls.pop(call.number, None) is not None and self.is_up:
             self._queue((call.number, None))
 
-    def _add(self, message: Any, *, is_standing: bool) -> Call:
-        call = Call(self, next(self._numbers), message, is_standing)
+    def _add(self, method: str, args: Any, *, patience: float) -> Call:
+        call = Call(self, next(self._numbers), method, args, patience)
         if self._is_closed:
             call.end(error=Refused("the runtime has shut down"))
             return call
@@ -114,7 +131,7 @@ class Link:
 
     def _send(self, call: Call) -> None:
         try:
-            self._queue((call.number, self._remote.dumps(call.message)))
+            self._queue((call.number, self._remote.codec.dumps(call.message)))
         except Exception as error:
             refusal = InvalidInput(f"this cannot be sent to another process: {error}")
             self._calls.pop(call.number).end(error=refusal)
@@ -129,14 +146,19 @@ class Link:
                 if (failure := await self._remote.call("connect", self._peer, epoch)) is None:
                     await self._converse(epoch)
                 else:
-                    self.failure = pickle.loads(failure)
-                    log().error(f"{self._label} could not start", error=str(self.failure))
+                    self.failure = self._remote.codec.loads(failure)
+                    cause = f"{type(self.failure).__name__}: {self.failure}"
+                    log().error(f"{self._label} could not start", error=cause)
                     self._on_change()
                     await self._clock.sleep(_SECONDS_AFTER_A_FAILED_START)
             except* Exception as group:
                 if self.is_up:
                     log().warning(f"lost {self._label}", cause=repr(group.exceptions[0]))
-                    self._go_down(LinkLost(f"{self._label} was lost"))
+                    self._lost_at = self._clock.now()
+                    self._go_down(0, LinkLost(f"{self._label} was lost"))
+                elif self._clock.now() - self._lost_at >= self._timeout:
+                    error = TimedOut(f"{self._label} has not answered for {self._timeout:g} s")
+                    self._go_down(self._timeout, error)
                 await self._clock.sleep(_SECONDS_AFTER_A_LOSS)
 
     async def _converse(self, epoch: int) -> None:
@@ -162,7 +184,7 @@ class Link:
         if (call := self._calls.get(number)) is None:
             return
         try:
-            value = pickle.loads(payload)
+            value = self._remote.codec.loads(payload)
             if kind == "item":
                 call.receive(value)
                 return
@@ -174,9 +196,10 @@ class Link:
         del self._calls[number]
         call.end(error=value) if kind == "error" else call.end(value)
 
-    def _go_down(self, error: Exception) -> None:
+    def _go_down(self, seconds: float, error: Exception) -> None:
+        """End the calls that would not wait for that long."""
         self.is_up, self._requests = False, []
         for call in list(self._calls.values()):
-            if self._is_closed or not call.is_standing:
+            if call.patience <= seconds:
                 self._calls.pop(call.number).end(error=error)
         self._on_change()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
-from greenroom import Permits, Pool, Refused, Runtime
+from greenroom import Permits, Pool, Refused, Runtime, TimedOut
 from greenroom.cluster.hub import PoolSpec
 from greenroom.cluster.link import Call, Link
 from greenroom.cluster.wire import LinkLost
@@ -39,19 +39,19 @@ class SharedPermits(Permits):
 class SharedPools:
     """Keeps a runtime's pools the same as the hub's."""
 
-    def __init__(self, hub: Link, runtime: Runtime) -> None:
+    def __init__(self, hub: Link, runtime: Runtime, *, is_shard: bool) -> None:
         self._hub, self._runtime = hub, runtime
         self._specs: dict[str, PoolSpec] = {}
         self._seats: dict[str, Call] = {}
         # Changed in place, so each new connection is told the latest.
-        hub.keep("join", self._specs).on_item = self._match
+        hub.keep("join", self._specs, is_shard).on_item = self._match
 
     async def start(self, size: int, options: Mapping[str, Any]) -> Pool:
-        await self._hub.keep("start_pool", size, options).result()
+        await self._hub.ask("start_pool", size, options).result()
         return self._runtime.pools[options.get("name", "default")]
 
     async def catch_up(self) -> None:
-        await self._hub.keep("catch_up").result()
+        await self._hub.ask("catch_up").result()
 
     def _match(self, latest: Mapping[str, PoolSpec]) -> None:
         for name, spec in list(self._specs.items()):
@@ -67,13 +67,13 @@ class SharedPools:
             case actions.Allocate(claim=claim) if claim.task is not None:
                 return await self._take_seat(pool, action)
             case actions.Allocate():
-                call = self._hub.keep("bench", pool, action)
+                call = self._hub.ask("bench", pool, action)
                 try:
                     return await call.result()
                 finally:
                     call.cancel()
             case actions.Watch(ticket=ticket):
-                with suppress(Refused):  # A restarted hub had no place for it.
+                with suppress(Refused, TimedOut):  # After a lost link, it got no place again.
                     await self._seats[ticket].result()
             case actions.Withdraw(ticket=ticket):
                 if (seat := self._seats.pop(ticket, None)) is not None:
@@ -81,12 +81,12 @@ class SharedPools:
                 with suppress(LinkLost, Refused):  # Then all that it held comes back anyway.
                     await self._hub.begin("ask", pool, action).result()
             case _:
-                return await self._hub.keep("ask", pool, action).result()
+                return await self._hub.ask("ask", pool, action).result()
         return None
 
     async def _take_seat(self, pool: str, request: actions.Allocate) -> Any:
         ticket = request.claim.ticket
-        seat = self._seats[ticket] = self._hub.keep("seat", pool, request)
+        seat = self._seats[ticket] = self._hub.ask("seat", pool, request)
         try:
             return await seat.first_item()
         except Exception:

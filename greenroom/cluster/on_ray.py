@@ -1,42 +1,33 @@
-"""The only module that imports Ray, which places the processes, connects and restarts them."""
+"""The hub and the shards as actors, which Ray places, connects and restarts."""
 
 import asyncio
-import ipaddress
-import pickle
 import secrets
-import socket
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import ray
-from ray import cloudpickle
 from ray.exceptions import RayError
 
-from greenroom import Clock, Conflict, InvalidInput, Refused
+from greenroom import Clock, InvalidInput
+from greenroom.cluster import pickling
+from greenroom.cluster.connecting import connect
 from greenroom.cluster.deployment import Deployment
 from greenroom.cluster.server import Server, Service
-from greenroom.cluster.wire import LinkLost
-from greenroom.store import StorePolicy
+from greenroom.cluster.wire import Codec, LinkLost
 
 NAMESPACE = "greenroom"
 _SHARD = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
 # The head is the one node that a Ray cluster does not outlive anyway.
 _HUB = {"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}}
-_SECONDS_TO_CONNECT = 10
 # Ray keeps an argument of 100 KB or more only as long as the process that gave it.
 _MAX_INLINE_BYTES = 90_000
 _USE_SETUP = "make such things inside setup(runtime), in a module that the shards can import"
 
 
-def dumps(value: Any) -> bytes:
-    dumped: bytes = cloudpickle.dumps(value)
-    return dumped
-
-
 class GreenroomActor:
     async def __init__(self, recipe: bytes, lease: float, *args: Any) -> None:  # type: ignore[misc]
         # The recipe may hold keys. As bytes, it is nothing that Ray would describe in a log.
-        self._server = Server(lambda: pickle.loads(recipe)(*args), dumps, Clock(), lease)
+        self._server = Server(lambda: pickling.loads(recipe)(*args), pickling, Clock(), lease)
         await self._server.open()  # Now, so that a restarted shard works with no caller about.
 
     async def serve(self, method: str, *args: Any) -> Any:
@@ -44,15 +35,14 @@ class GreenroomActor:
 
 
 class RayRemote:
+    codec: Codec = pickling
+
     def __init__(self, name: str, actor: Any = None) -> None:
         self._name, self._actor = name, actor
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name: Ray may not be able to restart an actor that was given a handle."""
         return RayRemote, (self._name,)
-
-    def dumps(self, value: Any) -> bytes:
-        return dumps(value)
 
     async def call(self, method: str, *args: Any) -> Any:
         if self._actor is None:
@@ -76,8 +66,8 @@ class RayPlacement:
         self._is_shared = deployment.name is not None
         self._name = deployment.name or secrets.token_hex(12)
         self._options = deployment.actor_options
-        self._lease = deployment.options.get("lease", StorePolicy().lease)
-        _connect(deployment.address)
+        self._lease = deployment.lease
+        connect(deployment.address, deployment.timeout)
 
     def hub(self, make: Callable[[], Service]) -> RayRemote:
         return self._place("hub", _HUB, make)
@@ -98,7 +88,7 @@ class RayPlacement:
 
     def _recipe(self, make: Any) -> bytes:
         try:
-            recipe = dumps(make)
+            recipe = pickling.dumps(make)
         except Exception as error:
             raise InvalidInput(f"the options cannot be pickled: {error}; {_USE_SETUP}") from None
         if self._is_shared and len(recipe) > _MAX_INLINE_BYTES:
@@ -107,20 +97,3 @@ class RayPlacement:
                 f"restarted from at most {_MAX_INLINE_BYTES:,}; {_USE_SETUP}"
             )
         return recipe
-
-
-def _connect(address: str) -> None:
-    host, _, port = address.rpartition(":")
-    try:  # Ray itself would go on trying for minutes.
-        with socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT) as probe:
-            found = probe.getpeername()[0]
-    except OSError as error:
-        raise Refused(f"there is no Ray cluster at {address}: {error}") from None
-    if not ray.is_initialized():
-        ray.init(address=address, configure_logging=False)
-        return
-    current = ray.get_runtime_context().gcs_address
-    current_host, _, current_port = current.rpartition(":")
-    is_same_host = current_host.strip("[]") in (host, found)
-    if current_port != port or not (is_same_host or ipaddress.ip_address(found).is_loopback):
-        raise Conflict(f"this process is connected to Ray at {current}, so it cannot use {address}")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, cast
 
-from greenroom import GreenroomError, Pool, Run, RunResult, Runtime, Scope
+from greenroom import GreenroomError, Pool, Run, RunResult, Runtime, Scope, Tool
 from greenroom.cluster.fleet import Fleet
 from greenroom.cluster.link import Link
 from greenroom.cluster.run import ClusterRun
@@ -28,7 +28,7 @@ class Ordering:
         if isinstance(pool := options.get("pool"), Pool):
             options["pool"] = pool.name
         if isinstance(tools := options.get("tools"), list | tuple):
-            options["tools"] = [getattr(tool, "name", tool) for tool in tools]
+            options["tools"] = [each.name if isinstance(each, Tool) else each for each in tools]
         tenant = options.get("tenant", DEFAULT_TENANT)
         self._key = tenant, options.get("session") or options["idempotency_key"]
         self._fleet, self._order = fleet, Order(agent, prompt, options)

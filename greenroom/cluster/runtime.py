@@ -8,7 +8,6 @@ from typing import Any, cast
 
 from greenroom import (
     Clock,
-    Endpoint,
     InvalidInput,
     Pool,
     Receipt,
@@ -21,6 +20,7 @@ from greenroom import (
 )
 from greenroom.cluster.deployment import Deployment, Placement
 from greenroom.cluster.fleet import Fleet
+from greenroom.cluster.inherited import inherited
 from greenroom.cluster.link import Call
 from greenroom.cluster.member import SharedPermits, SharedPools
 from greenroom.cluster.orders import DEFAULT_TENANT, Ordering, or_new_key
@@ -52,7 +52,6 @@ class ClusterRuntime(Runtime):
     ) -> None:
         # An iterator would be used up by this process, and reach the shards empty.
         options = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
-        options |= _endpoint_from_here(options)
         self._deployment = Deployment(
             address=address,
             name=name,
@@ -70,8 +69,9 @@ class ClusterRuntime(Runtime):
         self._taught: dict[Any, list[Call]] = {}
         own: Any = {**options, "max_model_requests": SharedPermits(fleet.hub), "resume": False}
         super().__init__(**own)
+        self._deployment.options = options | inherited(options)  # Now that they are checked.
         self.bus = cast(Any, ClusterBus(self.bus, [fleet.hub, *fleet.shards], fleet.call_on_loop))
-        self._shared_pools = SharedPools(fleet.hub, self)
+        self._shared_pools = SharedPools(fleet.hub, self, is_shard=False)
 
     async def open(self) -> None:
         await super().open()
@@ -172,13 +172,3 @@ class ClusterRuntime(Runtime):
     async def _on_every_shard(self, method: str, *args: Any) -> dict[int, Any]:
         self._fleet.check_open()
         return await self._fleet.on_loop(self._fleet.on_each("on_runtime", method, args, {}))
-
-
-def _endpoint_from_here(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Shards have their node's environment. What this process's own says comes first."""
-    given = {name: options.get(name) for name in ("model", "base_url", "api_key")}
-    if not isinstance(given["model"], str | None):
-        return {}
-    if (endpoint := Endpoint.from_environment(**given)) is None:
-        return {}
-    return {name: getattr(endpoint, name) for name in given}

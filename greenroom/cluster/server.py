@@ -1,13 +1,13 @@
 """The serving end of a link. Calls come in batches, and so do their replies."""
 
 import asyncio
-import pickle
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NoReturn, Protocol
 
-from greenroom import Clock, GreenroomError
-from greenroom.cluster.wire import Dumps, LinkLost, Reply, Request
+from greenroom import Clock
+from greenroom.cluster.failures import dump_error
+from greenroom.cluster.wire import Codec, LinkLost, Reply, Request
 
 MAX_UNCOLLECTED = 10_000
 _COLLECTIONS_PER_LEASE = 4
@@ -22,14 +22,14 @@ class Service(Protocol):
 class Session:
     """One peer's calls. They are all cancelled when it has been silent for a lease."""
 
-    def __init__(self, epoch: int, dumps: Dumps) -> None:
+    def __init__(self, epoch: int, codec: Codec) -> None:
         self.epoch = epoch
         self.calls: dict[int, asyncio.Task[None]] = {}
         self.replies: list[Reply] = []
         self.has_replies = asyncio.Event()
         self.collected = asyncio.Event()
         self.cancel_expiry: Callable[[], None] = lambda: None
-        self.dumps = dumps
+        self.codec = codec
 
     def add(self, reply: Reply) -> None:
         self.replies.append(reply)
@@ -45,12 +45,14 @@ class Session:
 class Caller:
     """How a method sends items ahead of its result."""
 
-    def __init__(self, session: Session, number: int) -> None:
+    def __init__(self, session: Session, number: int, is_repeat: bool) -> None:
         self.session = session
+        self.is_repeat = is_repeat
+        """Whether the peer had an item from this call before its link was lost."""
         self._number = number
 
     def emit(self, item: Any) -> None:
-        self.session.add((self._number, "item", self.session.dumps(item)))
+        self.session.add((self._number, "item", self.session.codec.dumps(item)))
 
     def backlog(self) -> Awaitable[object] | None:
         """What to wait for before emitting more, if the peer has fallen behind."""
@@ -67,9 +69,9 @@ class Caller:
 
 class Server:
     def __init__(
-        self, make: Callable[[], Service], dumps: Dumps, clock: Clock, lease: float
+        self, make: Callable[[], Service], codec: Codec, clock: Clock, lease: float
     ) -> None:
-        self._make, self._dumps, self._clock, self._lease = make, dumps, clock, lease
+        self._make, self._codec, self._clock, self._lease = make, codec, clock, lease
         self._service: Service | None = None
         self._opening = asyncio.Lock()
         self._sessions: dict[str, Session] = {}
@@ -81,14 +83,14 @@ class Server:
                 try:
                     await (service := self._make()).open()
                 except Exception as error:
-                    return self._dump_error(error)
+                    return dump_error(self._codec, error)
                 self._service = service
         return None
 
     async def connect(self, peer: str, epoch: int) -> bytes | None:
         if (error := await self.open()) is None:
             self._drop(peer)
-            self._sessions[peer] = Session(epoch, self._dumps)
+            self._sessions[peer] = Session(epoch, self._codec)
             self._expect(peer)
         return error
 
@@ -115,20 +117,13 @@ class Server:
 
     async def _serve(self, session: Session, number: int, payload: bytes) -> None:
         try:
-            method, args = pickle.loads(payload)
-            result = await getattr(self._service, method)(Caller(session, number), *args)
-            session.add((number, "result", self._dumps(result)))
+            method, args, is_repeat = self._codec.loads(payload)
+            result = await getattr(self._service, method)(Caller(session, number, is_repeat), *args)
+            session.add((number, "result", self._codec.dumps(result)))
         except Exception as error:
-            session.add((number, "error", self._dump_error(error)))
+            session.add((number, "error", dump_error(self._codec, error)))
         finally:
             session.calls.pop(number, None)
-
-    def _dump_error(self, error: Exception) -> bytes:
-        try:
-            pickle.loads(dumped := self._dumps(error))
-        except Exception:
-            return self._dumps(GreenroomError(f"{type(error).__name__}: {error}"))
-        return dumped
 
     def _session(self, peer: str, epoch: int) -> Session:
         if (session := self._sessions.get(peer)) is None or session.epoch != epoch:

@@ -31,7 +31,7 @@ class Shard:
         self._setup, self._remote = setup, hub
         self._hub = Link(Clock(), "the hub")
         self._runtime = Runtime(**{**options, "max_model_requests": SharedPermits(self._hub)})
-        self._pools = SharedPools(self._hub, self._runtime)
+        self._pools = SharedPools(self._hub, self._runtime, is_shard=True)
         self._started: WeakValueDictionary[str, Run[Any]] = WeakValueDictionary()
 
     async def open(self) -> None:
@@ -104,7 +104,7 @@ class Shard:
         return run
 
     async def _prepare(self, order: Order) -> None:
-        if (pool := order.options.get("pool")) is not None and pool not in self._runtime.pools:
+        if isinstance(pool := order.options.get("pool"), str) and pool not in self._runtime.pools:
             await self._pools.catch_up()
 
     async def _find(self, tenant: str, run_id: str) -> Run[Any]:

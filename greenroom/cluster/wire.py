@@ -1,15 +1,13 @@
 """What the two ends of a link agree on."""
 
-from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
 from greenroom import GreenroomError
 
-Dumps = Callable[[Any], bytes]
-"""Its output is read by `pickle.loads`."""
-
 Request = tuple[int, bytes | None]
-"""A call's number, with its method and arguments, or with `None` to cancel it."""
+"""A call's number, with its `Message`, or with `None` to cancel it."""
+Message = tuple[str, tuple[Any, ...], bool]
+"""A method, its arguments, and whether the call was given an item on an earlier connection."""
 Reply = tuple[int, Literal["item", "result", "error"], bytes]
 """Each value is pickled alone, so that one which cannot be read fails only its own call."""
 
@@ -18,10 +16,17 @@ class LinkLost(GreenroomError):
     """The other end died or forgot this one. A call in flight may or may not have been made."""
 
 
+class Codec(Protocol):
+    def dumps(self, value: Any, /) -> bytes: ...
+
+    def loads(self, data: bytes, /) -> Any: ...
+
+
 class Remote(Protocol):
     """A `Server` in another process, which may be restarted empty at any time."""
 
-    def dumps(self, value: Any) -> bytes: ...
+    @property
+    def codec(self) -> Codec: ...
 
     async def call(self, method: str, *args: Any) -> Any:
         """Raises `LinkLost` if the process cannot be reached."""

@@ -3,8 +3,11 @@
 import asyncio
 import os
 import signal
+import socket
+import subprocess
 import sys
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +16,7 @@ import psycopg
 import pytest
 from pydantic import BaseModel
 
-from greenroom import Conflict, InvalidInput, Refused, facts
+from greenroom import Action, Agent, Conflict, Emit, InvalidInput, Refused, Reply, State, facts
 from greenroom.cluster import ClusterRuntime
 from greenroom.testing import ScriptedModel
 from tests.cluster.nodes import NODE, ray_cluster
@@ -41,6 +44,10 @@ def note_the_process(folder, _):
     import ray
 
     Path(folder, ray.get_runtime_context().get_node_id()).write_text(str(os.getpid()))
+
+
+def own_pid(_):
+    return os.getpid()
 
 
 def process_on(node, folder):
@@ -122,6 +129,76 @@ async def test_named_shards_serve_several_callers_and_outlive_them(connect, scri
     assert KEY not in str(rows)
 
 
+async def test_a_scripts_classes_cross_both_ways_unharmed(connect):
+    greetings = ["Hello"]
+
+    @dataclass(frozen=True)
+    class Plain:
+        day: str
+
+        def greet(self):
+            return greetings[-1]
+
+    class Sum(State):
+        count: int = 0
+
+    class Add(Action):
+        by: int
+
+    class Till(Agent[Sum, Add]):
+        def cmd(self, state, action):
+            total = state.count + action.by
+            return state.evolve(count=total), [Reply(total), Emit("till.rang", action)]
+
+    async with connect(durable=[Till], shards=1) as rt:
+        heard = rt.bus.subscribe("till.rang")
+        for agent, total in ((Till, 2), (Till(), 4), (Till(), 6)):
+            assert await rt.durable.result(await rt.send(agent, "till", Add(by=2))) == total
+            assert type((await anext(heard)).data) is Add
+        assert (await rt.run("talker", "When?", output_type=Plain)).output == Plain("Monday")
+    greetings.append("Goodbye")
+    assert Plain("Monday").greet() == "Goodbye"
+
+
+async def test_the_limits_outlast_the_hubs_process(connect, script):
+    async with connect(max_model_requests=3) as rt:
+        pool = await rt.start_pool(5, cooldown=0)
+        script.gate.clear()
+        runs = await asyncio.gather(*(rt.start("talker", "x", pool=pool) for _ in range(20)))
+        await script.holding(3)
+        os.kill(await rt._fleet.hub._remote._actor.__ray_call__.remote(own_pid), signal.SIGKILL)
+        while (summary := await pool.summary()).waiting < 15:
+            pass
+        assert summary.busy == 5
+        script.gate.set()
+        assert {(await run.result()).status for run in runs} == {"completed"}
+        assert (script.most_held, (await pool.summary()).available) == (3, 5)
+
+
+def joining(address, *, seconds=60, **environment):
+    """What two threads that join at once say, in a process that has yet to join Ray."""
+    program = f"""
+from concurrent.futures import ThreadPoolExecutor
+from greenroom.cluster.connecting import connect
+list(ThreadPoolExecutor().map(connect, [{address!r}] * 2, [{seconds}] * 2))
+print("joined")"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | environment, capture_output=True
+    )
+    return (done.stdout + done.stderr).decode()
+
+
+def test_two_runtimes_may_join_ray_at_once(cluster):
+    assert "joined" in joining(cluster.address).split()
+
+
+def test_a_wrong_token_or_port_is_named(cluster):
+    assert "Refused: cannot join" in joining(cluster.address, RAY_AUTH_TOKEN="wrong")
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        said = joining(f"127.0.0.1:{other.getsockname()[1]}", seconds=0.1)
+    assert "TimedOut: Ray has not answered" in said
+
+
 async def test_mistakes_are_named(connect, postgres_url):
     def failing(_):
         raise InvalidInput("the set-up failed")
@@ -157,6 +234,7 @@ async def test_serve_does_its_runs_and_turns_on_the_cluster(
         while "Serving on" not in (line := (await process.stderr.readline()).decode()):
             assert line, said
             said += line
+        assert "SIGTERM" not in said
         base = f"{line.split()[-1]}/api/organizations/default"
         async with httpx.AsyncClient(base_url=base, trust_env=False, timeout=60) as api:
             run = (await api.post("runs", json={"agent": "talker", "prompt": "Hi"})).json()

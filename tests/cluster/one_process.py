@@ -15,13 +15,13 @@ class Process:
     """A `Remote` that a test can cut off, and restart empty."""
 
     def __init__(self, make, clock=None, lease=10.0):
-        self._new_server = partial(Server, make, pickle.dumps, clock or Clock(), lease)
+        self._new_server = partial(Server, make, pickle, clock or Clock(), lease)
         self.server = self._new_server()
         self.servers = [self.server]
         self.posted, self.collected = [], []
         self._cut = asyncio.get_running_loop().create_future()
 
-    dumps = staticmethod(pickle.dumps)
+    codec = pickle
 
     @property
     def runtime(self):

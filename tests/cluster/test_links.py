@@ -3,13 +3,18 @@ import threading
 
 import pytest
 
-from greenroom import GreenroomError, InvalidInput, ModelError, NotFound, Refused
+from greenroom import GreenroomError, InvalidInput, ModelError, NotFound, Refused, TimedOut
 from greenroom.cluster.link import Link
 from greenroom.cluster.wire import LinkLost
 from greenroom.testing import wait_until_idle
 from tests.cluster.one_process import Process
 
-LEASE = 8.0
+LEASE, TIMEOUT = 8.0, 60.0
+
+
+class Missing(NotFound):
+    def __init__(self, name):
+        super().__init__(f"there is no {name}")
 
 
 class Desk:
@@ -23,8 +28,8 @@ class Desk:
         self.heard.append(value)
         return value
 
-    async def refuse(self, _, plainly):
-        raise NotFound("no such thing") if plainly else ModelError("odd", "cannot be unpickled")
+    async def fail(self, _):
+        raise self.error
 
     async def hold(self, caller, name):
         self.holds.append(name)
@@ -42,7 +47,7 @@ async def far(clock):
 
 @pytest.fixture
 async def link(far, clock):
-    link = Link(clock, "the desk")
+    link = Link(clock, "the desk", timeout=TIMEOUT)
     link.start(far)
     await wait_until_idle()
     yield link
@@ -55,11 +60,32 @@ async def test_calls_made_together_cross_in_one_batch_and_in_order(link, far):
     assert [len(batch) for batch in far.posted] == [500]
 
 
-async def test_an_error_arrives_as_itself_or_else_as_text(link):
-    with pytest.raises(NotFound, match="no such thing"):
-        await link.call("refuse", True)
-    with pytest.raises(GreenroomError, match="ModelError: cannot be unpickled"):
-        await link.call("refuse", False)
+@pytest.mark.parametrize(
+    "error",
+    [
+        NotFound("no such thing"),
+        Missing("desk"),
+        ModelError("odd", "it is odd", retryable=True),
+        FileNotFoundError(2, "No such file", "a.md"),
+    ],
+)
+async def test_an_error_arrives_as_itself(link, far, error):
+    far.server._service.error = error
+    with pytest.raises(type(error)) as raised:
+        await link.call("fail")
+    assert (str(raised.value), vars(raised.value)) == (str(error), vars(error))
+
+
+async def test_an_error_that_cannot_be_pickled_arrives_as_text(link, far):
+    far.server._service.error = KeyError(threading.Lock())
+    with pytest.raises(GreenroomError, match="KeyError: <unlocked"):
+        await link.call("fail")
+
+
+async def test_a_bug_says_where_it_was_raised(link, far):
+    far.server._service.error = KeyError("x")
+    with pytest.raises(KeyError, match=r"test_links\.py.*in fail"):
+        await link.call("fail")
 
 
 async def test_a_value_that_cannot_be_sent_fails_alone(link):
@@ -95,6 +121,26 @@ async def test_what_a_silent_peer_holds_comes_back(link, far, clock):
     assert far.server._service.holds == ["a"]
     await clock.advance(LEASE)
     assert far.server._service.holds == []
+
+
+async def test_a_question_outlasts_a_short_loss_but_not_the_time_out(link, far, clock):
+    far.kill()
+    await wait_until_idle()
+    question = link.ask("echo", 1)
+    await clock.advance(TIMEOUT - 1)
+    far.mend()
+    await clock.advance(1)
+    assert await question.result() == 1
+
+    far.kill()
+    await wait_until_idle()
+    question, standing = link.ask("echo", 2), link.keep("echo", 3)
+    await clock.advance(TIMEOUT + 1)
+    with pytest.raises(TimedOut, match="the desk has not answered for 60 s"):
+        await question.result()
+    far.mend()
+    await clock.advance(1)
+    assert await standing.result() == 3
 
 
 async def test_closing_ends_every_call(link):

@@ -17,7 +17,7 @@ from greenroom import (
 )
 from greenroom.cluster import ClusterRuntime
 from greenroom.testing import wait_until_idle
-from tests.cluster.team import Adder, Delivery, lookup, until_alive
+from tests.cluster.team import CLERK, Adder, Delivery, lookup, until_alive
 
 STORE = "postgresql://nobody:secret-word@127.0.0.1:1/none"
 
@@ -54,6 +54,7 @@ def test_only_a_host_and_port_is_an_address_so_ray_is_never_started(address):
         ({"max_model_requests": 0}, "max_model_requests"),
         ({"timeout": 0}, "timeout"),
         ({"modle": "x"}, "not an option"),
+        ({"base_url": 8000}, "base_url"),
     ],
 )
 def test_a_bad_option_is_refused_before_anything_connects(options, cause):
@@ -78,8 +79,14 @@ async def test_a_run_goes_as_it_does_in_one_process(build):
             await rt.start("nobody", "7")
         with pytest.raises(InvalidInput, match="not an option"):
             await rt.run("lead", "7", sesion="s")
+        with pytest.raises(InvalidInput, match="pool must be"):
+            await rt.run("lead", "7", pool=["default"])
+        with pytest.raises(InvalidInput, match="tools must hold"):
+            await rt.run("lead", "7", tools=[CLERK])
         await rt.erase_tenant("acme")
         assert await rt.list_runs(tenant="acme") == []
+    with pytest.raises(Refused, match="shut down"):
+        await rt.run("lead", "7")
 
 
 async def test_each_shard_is_set_up_and_a_failure_there_reaches_the_caller(build):
@@ -264,7 +271,9 @@ async def test_a_pool_bounds_all_shards_and_is_there_after_a_restart_of_the_hub(
 async def test_a_pools_own_calls_work_through_the_hub(build, script):
     async with build() as rt:
         pool = await rt.start_pool(2, cooldown=0)
-        assert await rt.start_pool(2, cooldown=0) is pool
+        for size in (3, 2):  # A process that joins later knows nothing of a resize.
+            await pool.resize(size)
+            assert await rt.start_pool(2, cooldown=0, name="default") is pool
         with pytest.raises(Conflict):
             await rt.start_pool(3)
         pool.roles.register(Definition(name="editor", prompt="You talk."), ["review"])
@@ -305,6 +314,29 @@ async def test_shards_use_the_endpoint_that_the_callers_environment_names(
     async with rt:
         assert (await rt.run("talker", "x")).status == "completed"
     assert server.headers[0]["authorization"] == "Bearer sk-from-here"
+
+
+async def test_the_callers_model_is_used_with_a_key_that_only_the_nodes_have(
+    build, server, monkeypatch
+):
+    with monkeypatch.context() as here:
+        here.setenv("GREENROOM_MODEL", "from-here")
+        rt = build(base_url=None, model=None, shards=1)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-from-the-node")
+    async with rt:
+        assert list((await rt.run("talker", "x")).usage.by_model) == ["from-here"]
+    assert server.headers[0]["authorization"] == "Bearer sk-from-the-node"
+
+
+async def test_a_relative_path_starts_from_the_callers_folder(build, tmp_path, monkeypatch):
+    (tmp_path / "filed.md").write_text("---\nname: filed\ndescription: Talks.\n---\nYou talk.")
+    (tmp_path / ".mcp.json").write_text('{"mcpServers": {}}')
+    with monkeypatch.context() as here:
+        here.chdir(tmp_path)
+        rt = build(agents=["filed.md"], mcp=".mcp.json", shards=1)
+    async with rt:
+        assert (await rt.run("filed", "x")).status == "completed"
 
 
 async def test_parents_that_lose_their_workers_with_a_link_still_finish(build, script):
