@@ -27,6 +27,10 @@ class ServeOptions:
         str | None, Option(metavar="ADDRESS", help="Do the runs on this Ray cluster, as HOST:PORT.")
     ] = None
     shards: Annotated[int, Option(metavar="N", min=1, help="Processes to start on Ray.")] = 1
+    max_model_requests: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="In flight at once, over all shards.  [default: 64]"),
+    ] = None
     pool_size: Annotated[int, Option(metavar="N", min=1, help="Workers in the pool.")] = 20
     pool_cooldown: Annotated[
         float, Option(metavar="SECONDS", min=0, help="A worker's rest after each job.")

@@ -41,13 +41,10 @@ _LOCAL_CONTEXT_TOKENS = 500  # A local model reads some tens of tokens a second.
 def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
     configure_logging(verbose=options.verbose)
     store = options.store or DEFAULT_STORE
-    if server.demo and not is_configured(options) and not options.model:
-        note("No endpoint is set, so a small model will run on this machine.")
-        options = replace(options, model=LOCAL)
-    elif not is_configured(options):
-        note("No model endpoint is set, so no agent can answer. See --model and --demo.")
     _check_ray(server, options, store)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    if not is_configured(options):
+        options = _without_an_endpoint(server, options)
+    with suppress(KeyboardInterrupt, asyncio.CancelledError), ExitStack() as stack:
         stack.enter_context(_on_stop_signals(signal.default_int_handler))
         # All that can be mistyped comes before the model, whose download is long.
         listener = stack.enter_context(_bound(server))
@@ -56,8 +53,11 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         artifacts = bi.ArtifactStore(folder := options.artifacts or lasting_artifacts(store))
         team, workspace = _bi_team(options, artifacts), workspace_of(options)
         make = Runtime if server.ray is None else partial(_on_ray, server, options, folder)
+        model = stack.enter_context(served_model(options))
+        if server.max_model_requests is not None:
+            model["max_model_requests"] = server.max_model_requests
         runtime = make(
-            **stack.enter_context(served_model(options)),
+            **model,
             agents=options.agents,
             mcp=options.mcp,
             workspace=workspace,
@@ -77,6 +77,17 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         asyncio.run(_serve(app, orchestrator, server, listener))
 
 
+def _without_an_endpoint(server: ServeOptions, options: HostOptions) -> HostOptions:
+    if server.ray is not None:
+        note("No model endpoint is set here, so each shard uses the one that its node names.")
+    elif server.demo and not options.model:
+        note("No endpoint is set, so a small model will run on this machine.")
+        return replace(options, model=LOCAL)
+    else:
+        note("No model endpoint is set, so no agent can answer. See --model and --demo.")
+    return options
+
+
 def _check_ray(server: ServeOptions, options: HostOptions, store: str) -> None:
     if server.ray is None:
         if server.shards != 1:
@@ -92,14 +103,15 @@ def _check_ray(server: ServeOptions, options: HostOptions, store: str) -> None:
 def _on_ray(server: ServeOptions, options: HostOptions, artifacts: Path, **given: Any) -> Runtime:
     from greenroom.cluster import ClusterRuntime
 
-    for name in ("agents", "mcp"):  # A shard reads these before it is set up.
-        given[name] = given[name] and [path.absolute() for path in given[name]]
     setup = partial(_set_up_shard, options, artifacts, Path.cwd())
     return ClusterRuntime(str(server.ray), shards=server.shards, setup=setup, **given)
 
 
 def _set_up_shard(options: HostOptions, artifacts: Path, folder: Path, runtime: Runtime) -> None:
     """Give a shard the same agents, tools and middleware as the server's own runtime."""
+    configure_logging(verbose=options.verbose)
+    if not folder.is_dir():
+        raise InvalidInput(f"a node lacks the folder {folder}; serve from one that all nodes have")
     os.chdir(folder)
     if options.agents is None:
         runtime.registry.discover()
@@ -137,8 +149,11 @@ async def _serve(
 ) -> None:
     config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
     web = uvicorn.Server(config)
+    starting = asyncio.current_task()
 
     def stop(*_: object) -> None:
+        if starting is not None and not web.should_exit:  # It may be waiting for Ray or for MCP.
+            starting.get_loop().call_soon_threadsafe(starting.cancel)
         web.should_exit = True
 
     # Uvicorn raises a signal again once it has stopped, which must not cut short the handing back
@@ -147,6 +162,7 @@ async def _serve(
         async with orchestrator.runtime as runtime:
             await runtime.start_pool(server.pool_size, cooldown=server.pool_cooldown, name=POOL)
             async with orchestrator:
+                starting = None
                 listener.listen()
                 host, port = listener.getsockname()[:2]
                 note(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
