@@ -102,6 +102,17 @@ def test_questions_and_approvals_are_answered_in_place(page, site):
     assert "Too late." in results
 
 
+def test_an_approval_shows_every_digit_of_what_it_approves(page, site):
+    order = 2**53 + 1
+    site.script("assistant", call("refund", order=order))
+    open_chat(page, site.add_conversation())
+    say(page, "Refund it")
+    approval = page.get_by_role("form", name="wants to run refund")
+    expect(approval).to_contain_text(f'"order": {order}')
+    page.reload()
+    expect(approval).to_contain_text(f'"order": {order}')
+
+
 def test_an_attachment_comes_back_as_an_exact_table_and_a_chart(page, site):
     sql = "select region, sum(amount) total, 9007199254740993 id from sales group by 1 order by 1"
     draw = call("draw_chart", handle="result-1", kind="bar", x="region", y="total", title="Sales")

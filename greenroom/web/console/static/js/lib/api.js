@@ -69,9 +69,17 @@ async function readable(file) {
   }
 }
 
+/** A long id in a tool's arguments keeps its digits, so what is approved is what was shown. */
+export const parseJson = (text) =>
+  JSON.parse(text, (_key, value, context) =>
+    context && Number.isInteger(value) && !Number.isSafeInteger(value)
+      ? JSON.rawJSON(context.source)
+      : value,
+  );
+
 const json = (method) => async (address, body) => {
   const response = await request(method, address, { body });
-  return response.status === 204 ? null : response.json();
+  return response.status === 204 ? null : parseJson(await response.text());
 };
 
 export const api = {

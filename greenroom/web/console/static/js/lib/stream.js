@@ -1,6 +1,6 @@
 // Server-sent events that outlast a restart. EventSource would hide why one was refused, and give up on a proxy's 502.
 
-import { request } from "./api.js";
+import { parseJson, request } from "./api.js";
 import { delay, reconnected } from "./connection.js";
 
 /**
@@ -22,7 +22,7 @@ export async function follow(address, { after, signal, onEvent, onOpen, isOver }
       for await (const event of events(response.body)) {
         either.throwIfAborted();
         after = event.id ?? after;
-        const data = JSON.parse(event.data ?? "null");
+        const data = parseJson(event.data ?? "null");
         // After an error the stream ends, and the next request finds out whether the fault lasts.
         if (!data || (data.type === "error" && data.error)) continue;
         wait = 250;
