@@ -59,7 +59,9 @@ def test_a_member_is_offered_only_what_it_may_do_until_its_key_is_revoked(
     page.goto("/")
     sign_in(page, secret)
     button(page, "View People Expert").click()
-    expect(page.get_by_label("Custom instructions")).to_be_disabled()
+    instructions = page.get_by_label("Custom instructions")
+    expect(instructions).to_be_disabled()
+    assert instructions.evaluate("box => getComputedStyle(box, '::placeholder').opacity") == "0"
     expect(button(page, "Add agent")).to_have_count(0)
     page.goto("/runtime")
     expect(page.get_by_text("For admins only")).to_be_visible()

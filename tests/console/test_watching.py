@@ -155,6 +155,9 @@ def test_an_import_names_its_bad_rows_and_once_mended_gives_health_signals(
     expect(page.get_by_role("table", name="Problems").get_by_role("cell")).to_contain_text(
         ["people.csv", "people", "3", "reports_to", "did you mean 'Ann'?"]
     )
+    page.set_viewport_size({"width": 360, "height": 720})
+    problem = page.get_by_role("cell", name="did you mean").bounding_box()
+    assert problem["x"] + problem["width"] < 360
 
     chooser.set_input_files(csv("people.csv", people + "Cy,,x,x\n" * 100))
     button(page, "Import").click()

@@ -112,7 +112,7 @@ function problems(found) {
       found.length >= MOST_PROBLEMS && " Checking stopped there, so there may be more.",
     ),
     el(
-      "div.scroll.framed",
+      "div.scroll.framed.problems",
       table("Problems", ["File", "Sheet", el("th.number", "Line"), "Column", "Problem"], rows),
     ),
   ];
