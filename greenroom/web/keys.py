@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection, Executable, delete, insert, select, update
 
-from greenroom import Clock, NotFound
+from greenroom import Clock, InvalidInput, NotFound
 from greenroom.store import Database
 from greenroom.web.caller import Caller, Role
 from greenroom.web.tables import COMPONENT, keys, sign_ins
@@ -46,6 +46,11 @@ class ApiKeys:
         """Return the key and its secret, which cannot be had again. `user` defaults to its id."""
         id, secret = f"key_{secrets.token_hex(6)}", f"gr_{secrets.token_urlsafe(32)}"
         owner = Caller(organization, role, id if user is None else user)
+        if "/" in organization or organization in (".", ".."):
+            raise InvalidInput(
+                f"no route can name the organization {organization!r:.60}: "
+                "its id is one part of a URL's path, so it has no '/' and is not '.' or '..'"
+            )
         key = ApiKey(id, organization, role, owner.user, self.clock.now())
         row = insert(keys).values(
             id=id,

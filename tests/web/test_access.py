@@ -1,5 +1,6 @@
 import pytest
 
+from greenroom import InvalidInput
 from greenroom.web import ApiKeys, Limits
 from greenroom.web.keys import SIGN_IN_SECONDS
 from greenroom.web.streams import RECHECK_SECONDS
@@ -39,6 +40,14 @@ async def test_the_first_key_locks_the_server_and_nothing_opens_it_again(serve):
     await rig.runtime.erase_tenant("acme")
     refused(await anybody.get("ai-agents"), 401)
     ok(await rig.client(None).get("health"))
+
+
+@pytest.mark.parametrize("organization", ["acme/europe", ".", ".."])
+async def test_a_key_that_no_route_could_take_is_refused_and_locks_nothing(serve, organization):
+    rig = await serve()
+    with pytest.raises(InvalidInput, match="one part of a URL's path"):
+        await rig.keys.create(organization)
+    assert not await rig.keys.were_ever_made()
 
 
 async def test_an_app_is_not_open_unless_asked(serve):
