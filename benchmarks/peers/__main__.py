@@ -26,7 +26,7 @@ ASKS = 20_000
 
 
 def take_turns(commands, rounds, count, after_turn=lambda: None):
-    """The median of each command's answers, leaving out a first round that warms it up."""
+    """Each command's answers, leaving out a first round that warms it up."""
     answers = {key: [] for key in commands}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
@@ -41,7 +41,7 @@ def take_turns(commands, rounds, count, after_turn=lambda: None):
                     sys.exit(f"{key} failed")
                 answers[key].append(float(line))
                 after_turn()
-    return {key: median(values[1:]) for key, values in answers.items()}
+    return {key: values[1:] for key, values in answers.items()}
 
 
 def time_runs(modules, rounds, runs):
@@ -69,14 +69,17 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results"))
     options = parser.parse_args()
 
-    medians = time_runs(options.only, options.rounds, options.runs)
+    rounds = time_runs(options.only, options.rounds, options.runs)
+    medians = {key: median(values) for key, values in rounds.items()}
     for (name, mode), ms in medians.items():
         ratio = ms / medians.get(("Greenroom", mode), ms)
-        print(f"{name:26}{mode:10}{ms:8.2f} ms of CPU a run{ratio:8.2f}x")
+        spread = f"{min(rounds[name, mode]):.1f} to {max(rounds[name, mode]):.1f}"
+        print(f"{name:26}{mode:10}{ms:8.2f} ms of CPU a run{ratio:8.2f}x   rounds: {spread}")
     asks = {}
     if not options.only:
         commands = {name: ["benchmarks.peers.asks", name] for name in ("greenroom", "autogen")}
-        asks = take_turns(commands, options.rounds, ASKS)
+        rates = take_turns(commands, options.rounds, ASKS)
+        asks = {name: median(values) for name, values in rates.items()}
         print(*(f"{name:36}{rate:8,.0f} asks a second" for name, rate in asks.items()), sep="\n")
 
     options.out.mkdir(parents=True, exist_ok=True)
