@@ -231,10 +231,10 @@ def test_the_assistant_completes_and_marks_a_mention_of_any_active_agent(page, s
     page.goto("/data")
     with page.expect_request_finished(lambda request: "ai-agents" in request.url):
         button(page, "Ask the assistant").click()
-    page.keyboard.type("@finance expert and @pe")
+    page.keyboard.type("@finance-expert and @pe")
     expect(page.get_by_role("listbox").get_by_role("option")).to_have_text(
         ["People ExpertBuilt-in"]
     )
     page.keyboard.type("\n\n")
-    expect(page.locator(".mention")).to_have_text(["@finance expert", "@People Expert"])
+    expect(page.locator(".mention")).to_have_text(["@finance-expert", "@People Expert"])
     expect(reply_of(page, "People Expert")).to_contain_text("nothing to add")

@@ -22,6 +22,8 @@ CAST = [agent(name) for name in ("CFO", "CFO Advisor", "Devil's Advocate", "C++ 
         ("@CFO Advisor, then @cfo?", ["CFO Advisor", "CFO"]),
         ("@CFO advisors differ", ["CFO"]),
         ("**@devil\u2019s\u00a0 advocate** and @Devil's Advocate", ["Devil's Advocate"]),
+        ("@cfo-advisor and @devils-advocate", ["CFO Advisor", "Devil's Advocate"]),
+        ("@Devil's_Advocate, then @CFOAdvisor", ["Devil's Advocate", "CFO Advisor"]),
         ("(@C++ (dev))", ["C++ (dev)"]),
         ("请问\uff20财务你好", ["财务"]),
         ("write to ann@cfo.example or @CFOs", []),
@@ -31,6 +33,11 @@ CAST = [agent(name) for name in ("CFO", "CFO Advisor", "Devil's Advocate", "C++ 
 )
 def test_a_mention_is_the_longest_whole_name(text, expected):
     assert names(mentioned(text, CAST, CAST)) == expected
+
+
+def test_a_name_spelled_exactly_wins_over_another_spelled_loosely():
+    cast = [agent("Jo-Ann"), agent("Jo Ann")]
+    assert names(mentioned("@jo-ann, then @jo ann", cast, cast)) == ["Jo-Ann", "Jo Ann"]
 
 
 def test_an_absent_agents_name_does_not_call_a_shorter_one():

@@ -23,7 +23,8 @@ def mentioned(
     text: str, everyone: Sequence[OrgAgent], present: Sequence[OrgAgent]
 ) -> list[OrgAgent]:
     """In order of mention. The longest name wins, even when its owner is not present."""
-    named = {folded(agent.name): [agent] if agent in present else [] for agent in everyone}
+    exact = {folded(agent.name): [agent] if agent in present else [] for agent in everyone}
+    named = {loose: exact[name] for name in exact for loose in _spellings(name)} | exact
     named.update(dict.fromkeys(EVERYONE, by_eagerness(text, present)))
     names = "|".join(map(re.escape, sorted(named, key=len, reverse=True)))
     found = re.findall(rf"(?<!{_LETTER})@({names})(?!{_LETTER})", folded(text))
@@ -46,6 +47,12 @@ def volunteers(text: str, agents: Sequence[OrgAgent]) -> list[OrgAgent]:
     """Who speaks when nobody is mentioned: the most eager, and all who are eager enough."""
     ranked, text = by_eagerness(text, agents), folded(text)
     return ranked[:1] + [agent for agent in ranked[1:] if _eagerness(text, agent) >= _JOINS_IN_AT]
+
+
+def _spellings(name: str) -> list[str]:
+    """As people type a name after an @, such as `devils-advocate`."""
+    bare = name.replace("'", "") or name
+    return [form.replace(" ", gap) for form in (name, bare) for gap in (" ", "-", "_", "")]
 
 
 def _eagerness(text: str, agent: OrgAgent) -> int:

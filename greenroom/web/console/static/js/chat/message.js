@@ -23,9 +23,17 @@ export class PersonMessage {
   update() {}
 }
 
+// The same spellings that the server takes as a mention.
+function spellings(name) {
+  const forms = [name, name.replace(/['’]/g, "")].map((form) => `@${form}`.toLowerCase());
+  return forms.flatMap((form) => [" ", "-", "_", ""].map((gap) => form.replaceAll(" ", gap)));
+}
+
 function withMentions(text, agents) {
   if (!agents.length) return text;
-  const byText = new Map(agents.map((agent) => [`@${agent.name}`.toLowerCase(), agent]));
+  const byText = new Map(
+    agents.flatMap((agent) => spellings(agent.name).map((spelling) => [spelling, agent])),
+  );
   const longestFirst = [...byText.keys()].sort((a, b) => b.length - a.length);
   const pattern = longestFirst.map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|");
   return text.split(new RegExp(`(${pattern})`, "i")).map((part) => {
