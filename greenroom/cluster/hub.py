@@ -86,7 +86,6 @@ class Hub:
             return
 
     async def start_pool(self, _: Caller, size: int, options: Mapping[str, Any]) -> None:
-        options = {"name": "default", **options}
         async with self._starting:
             name = options["name"]
             if not isinstance(name, str) or (running := self._specs.get(name)) is None:

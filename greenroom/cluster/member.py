@@ -47,8 +47,9 @@ class SharedPools:
         hub.keep("join", self._specs, is_shard).on_item = self._match
 
     async def start(self, size: int, options: Mapping[str, Any]) -> Pool:
+        options = {"name": "default", **options}  # So that equal pools have equal options.
         await self._hub.ask("start_pool", size, options).result()
-        return self._runtime.pools[options.get("name", "default")]
+        return self._runtime.pools[options["name"]]
 
     async def catch_up(self) -> None:
         await self._hub.ask("catch_up").result()
