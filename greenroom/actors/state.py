@@ -23,7 +23,7 @@ class State(BaseModel):
         # Not a field validator: a subclass's own would run later, and could hand back a plain list.
         fields = self.__dict__
         for name, value in fields.items():
-            if type(value) not in IMMUTABLE:
+            if type(value) not in IMMUTABLE:  # As `freeze` would find, without a call a field.
                 fields[name] = freeze(value)
         return self
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 
-@dataclass(slots=True)
+@dataclass(slots=True)  # One is made at every step, and a frozen one or a NamedTuple is slower.
 class Step:
     """What one call of `cmd`, or of a hook, was given and what it returned."""
 
