@@ -39,23 +39,23 @@ from greenroom.directives.builtin import (
     Tell,
 )
 from greenroom.directives.directive import Directive
+from greenroom.durable.pending import Interrupted, OutcomeUnknown
+from greenroom.durable.receipts import DurableInfo, Receipt
 from greenroom.llm import facts
 from greenroom.llm.answers import Approve, Deny
-from greenroom.llm.gateway import Endpoint, Retry
-from greenroom.llm.gateway.permits import Permits
-from greenroom.llm.messages import Image, Message, ToolCall
 from greenroom.llm.middleware import Middleware, ToolRequest
-from greenroom.llm.model import Model, ModelError, ModelReply, ModelRequest
-from greenroom.llm.model import Stream as ModelStream
+from greenroom.models import Endpoint, Retry
+from greenroom.models.messages import Image, Message, ToolCall
+from greenroom.models.model import Model, ModelError, ModelReply, ModelRequest
+from greenroom.models.model import Stream as ModelStream
+from greenroom.models.permits import Permits
 from greenroom.pool.lease import LeaseEnded, Worker
 from greenroom.pool.pool import Pool
 from greenroom.pool.status import PoolStatus, PoolSummary, WorkerStatus
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
+from greenroom.runs.handle import Run
 from greenroom.runtime.blocking import BlockingRuntime
-from greenroom.runtime.durable.receipts import DurableInfo, Receipt
-from greenroom.runtime.durable.unfinished import Interrupted, OutcomeUnknown
-from greenroom.runtime.run import Run
 from greenroom.runtime.runtime import Runtime
 from greenroom.runtime.statistics import Statistics
 from greenroom.signals.signal import Signal

@@ -9,8 +9,8 @@ from typing import Any
 
 from greenroom.actors.effects import Result
 from greenroom.actors.exits import Exit
-from greenroom.actors.hearing import forget_causes, report_dead_letter
 from greenroom.actors.server import AgentServer
+from greenroom.actors.subscriptions import forget_causes, report_dead_letter
 from greenroom.base.errors import GreenroomError, InvalidInput, NotFound, TimedOut, WouldDeadlock
 from greenroom.base.scope import check_name
 from greenroom.base.threads import in_thread

@@ -11,10 +11,10 @@ from greenroom.actors.effects import Effects, Result
 from greenroom.actors.events import AgentError, AgentStarted
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
-from greenroom.actors.hearing import listen, report_dead_letter
 from greenroom.actors.replies import OpenRequests
 from greenroom.actors.state import State, is_request
 from greenroom.actors.steps import Heard, take_step
+from greenroom.actors.subscriptions import listen, report_dead_letter
 from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import Conflict, Refused, summarise
 from greenroom.base.journal import Journal, Step

@@ -10,8 +10,8 @@ from greenroom.base.results import RunError
 from greenroom.directives.builtin import Stop
 from greenroom.directives.directive import Directive
 from greenroom.llm import facts
-from greenroom.llm.messages import ToolCall
 from greenroom.llm.state import ConversationState, OpenCall, fold
+from greenroom.models.messages import ToolCall
 
 Decision = tuple[ConversationState, Sequence[Directive]]
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from greenroom.base.limiter import OverBudget
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.registry.lookup import describe, unknown_agent
 from greenroom.registry.tool_names import TASK

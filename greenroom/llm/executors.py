@@ -5,11 +5,11 @@ import asyncio
 from greenroom.actors.effects import Result
 from greenroom.directives.directive import Directive
 from greenroom.directives.router import Router
-from greenroom.llm.asking import ask_model, conclude
-from greenroom.llm.calling import admit_tool, call_tool
 from greenroom.llm.conversation import AdmitTool, AskModel, CallTool, Conclude, Record
 from greenroom.llm.facts import ConversationFact, ToolFinished
+from greenroom.llm.model_calls import ask_model, conclude
 from greenroom.llm.node import CANCELLED, ConversationServer
+from greenroom.llm.tool_calls import admit_tool, call_tool
 
 
 def add_conversation_executors(router: Router) -> None:

@@ -13,7 +13,7 @@ from greenroom.base.budget import Budget
 from greenroom.base.frozen import EMPTY
 from greenroom.base.results import Pause, RunError, RunResult, Usage
 from greenroom.base.settings import ModelSettings
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.tools.workspace import Workspace
 

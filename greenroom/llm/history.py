@@ -10,7 +10,7 @@ from greenroom.base.errors import InvalidInput, explain
 from greenroom.base.frozen import EMPTY
 from greenroom.base.text import cut
 from greenroom.llm.facts import HistoryCompacted
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 
 _SHORTEST_RESULT = 500
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from greenroom.llm.model import ModelReply, ModelRequest
+from greenroom.models.model import ModelReply, ModelRequest
 from greenroom.tools.context import ToolContext
 
 In = TypeVar("In")

@@ -15,10 +15,10 @@ from greenroom.base.journal import Step
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError
 from greenroom.llm import facts
-from greenroom.llm.catalogue import Outfit
+from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.conversation import AskModel, CallTool, Conversation
-from greenroom.llm.meter import Meter, budget_error
 from greenroom.llm.state import ConversationState, fold
+from greenroom.llm.tool_access import Outfit
 from greenroom.supervision.spec import ChildSpec
 
 if TYPE_CHECKING:

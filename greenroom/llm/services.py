@@ -13,7 +13,7 @@ from greenroom.base.scope import Scope
 from greenroom.base.settings import ModelSettings
 from greenroom.llm.facts import Fact
 from greenroom.llm.middleware import Middleware
-from greenroom.llm.model import Model
+from greenroom.models.model import Model
 from greenroom.supervision.supervisor import DynamicSupervisor
 
 

@@ -12,7 +12,7 @@ from greenroom.base.frozen import FrozenList
 from greenroom.base.results import Pause
 from greenroom.llm import facts
 from greenroom.llm.history import compacted
-from greenroom.llm.messages import Message, ToolCall
+from greenroom.models.messages import Message, ToolCall
 
 
 @dataclass(frozen=True, slots=True)

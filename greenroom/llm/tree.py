@@ -11,13 +11,13 @@ from greenroom.base.results import Pause, RunError, RunResult
 from greenroom.base.runner import Seating
 from greenroom.base.scope import Scope
 from greenroom.llm import facts
-from greenroom.llm.catalogue import Catalogue
-from greenroom.llm.messages import Message
-from greenroom.llm.meter import Meter, budget_error
+from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.node import CANCELLED, Node
 from greenroom.llm.output import OutputType
 from greenroom.llm.services import Recorder, Services
 from greenroom.llm.state import ConversationState, fold
+from greenroom.llm.tool_access import Catalogue
+from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 
 

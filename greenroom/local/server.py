@@ -13,9 +13,9 @@ from typing import IO, Any
 
 from greenroom.base.errors import InvalidInput
 from greenroom.base.extras import needs_extra
-from greenroom.llm.gateway import Endpoint
 from greenroom.local.errors import LocalModelError
 from greenroom.local.template import template_for
+from greenroom.models import Endpoint
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

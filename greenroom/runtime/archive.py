@@ -9,9 +9,9 @@ from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import InvalidInput
 from greenroom.base.results import Pause
 from greenroom.base.scope import DEFAULT_TENANT, check_name
-from greenroom.runtime.durable.office import Office
-from greenroom.runtime.run import Run
-from greenroom.runtime.runs import Runs
+from greenroom.durable.service import Office
+from greenroom.runs.handle import Run
+from greenroom.runs.manager import Runs
 from greenroom.store.protocol import Store
 from greenroom.store.records import ACTIVE, STATUSES, RunInfo, RunStatus
 

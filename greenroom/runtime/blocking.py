@@ -16,17 +16,17 @@ from greenroom.base.errors import Refused, WouldDeadlock
 from greenroom.base.loop import BLOCKING_ADVICE
 from greenroom.base.results import Pause, RunResult
 from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.durable.blocking import BlockingDurableAgents
+from greenroom.durable.receipts import Receipt
 from greenroom.llm.answers import Answer
 from greenroom.llm.facts import Entry
-from greenroom.llm.messages import Prompt
+from greenroom.models.messages import Prompt
 from greenroom.pool.blocking import BlockingPool
 from greenroom.pool.pools import PoolOptions
 from greenroom.registry.definition import Definition
-from greenroom.runtime.config import RuntimeOptions
-from greenroom.runtime.durable.blocking import BlockingDurableAgents
-from greenroom.runtime.durable.receipts import Receipt
-from greenroom.runtime.options import RunOptions
-from greenroom.runtime.run import Run
+from greenroom.runs.handle import Run
+from greenroom.runs.options import RunOptions
+from greenroom.runtime.options import RuntimeOptions
 from greenroom.runtime.runtime import Runtime
 from greenroom.signals.signal import Signal
 from greenroom.store.records import RunInfo

@@ -9,10 +9,10 @@ from greenroom.base.errors import Conflict
 from greenroom.directives.directive import Directive
 from greenroom.directives.router import Issuer
 from greenroom.llm.middleware import Middleware
-from greenroom.llm.model import Model
 from greenroom.llm.services import Services
 from greenroom.llm.toolbox import Toolbox
-from greenroom.runtime.runs import Runs
+from greenroom.models.model import Model
+from greenroom.runs.manager import Runs
 from greenroom.tools.tool import Tool
 
 D = TypeVar("D", bound=Directive)

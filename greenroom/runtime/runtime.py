@@ -13,28 +13,28 @@ from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, Refused
 from greenroom.base.results import RunResult
 from greenroom.base.runner import Runner
+from greenroom.defined.host import DefinedHost
+from greenroom.defined.tools import DefinedTools
+from greenroom.defined.triggers import Triggers
 from greenroom.directives.builtin import RunAgent
 from greenroom.directives.router import Issuer
+from greenroom.durable.agents import DurableAgents
+from greenroom.durable.service import Office
+from greenroom.llm.budgets import DEFAULT_BUDGET
 from greenroom.llm.executors import add_conversation_executors
-from greenroom.llm.meter import DEFAULT_BUDGET
 from greenroom.llm.toolbox import Toolbox
 from greenroom.pool.pool import Pool
 from greenroom.pool.pools import PoolOptions, Pools
 from greenroom.registry.registry import Registry
+from greenroom.runs.group import RunGroup
+from greenroom.runs.manager import SHUTDOWN_GRACE, Runs
+from greenroom.runs.planner import Planner
+from greenroom.runs.recovery import keep
+from greenroom.runs.starter import Starter
 from greenroom.runtime.archive import Archive
-from greenroom.runtime.config import RuntimeOptions, check_runtime_options, load_agents, make_store
-from greenroom.runtime.defined_host import DefinedHost
-from greenroom.runtime.defined_tools import DefinedTools
-from greenroom.runtime.defined_triggers import Triggers
-from greenroom.runtime.durable.agents import DurableAgents
-from greenroom.runtime.durable.office import Office
 from greenroom.runtime.extending import Extensible
-from greenroom.runtime.group import RunGroup
-from greenroom.runtime.keeper import keep
-from greenroom.runtime.planner import Planner
-from greenroom.runtime.runs import SHUTDOWN_GRACE, Runs
+from greenroom.runtime.options import RuntimeOptions, check_runtime_options, load_agents, make_store
 from greenroom.runtime.spawner import Spawner
-from greenroom.runtime.starter import Starter
 from greenroom.runtime.statistics import Statistics
 from greenroom.runtime.wiring import make_gateway, make_services
 from greenroom.store.records import StorePolicy

@@ -9,8 +9,8 @@ from greenroom.actors.state import State
 from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import Conflict
 from greenroom.base.scope import DEFAULT_TENANT
-from greenroom.runtime.durable.office import Office
-from greenroom.runtime.durable.receipts import Receipt
+from greenroom.durable.receipts import Receipt
+from greenroom.durable.service import Office
 from greenroom.supervision.agents import AgentSource, SpawnOptions
 from greenroom.supervision.ref import SupervisorRef
 

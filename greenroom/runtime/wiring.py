@@ -6,11 +6,11 @@ from typing import Any
 
 from greenroom.base.clock import Clock
 from greenroom.base.scope import Scope
-from greenroom.llm.gateway import Endpoint, Gateway
-from greenroom.llm.model import Model
 from greenroom.llm.services import Services
-from greenroom.runtime.config import RuntimeOptions
-from greenroom.runtime.tenants import TenantLimiter
+from greenroom.models import Endpoint, Gateway
+from greenroom.models.model import Model
+from greenroom.runs.tenants import TenantLimiter
+from greenroom.runtime.options import RuntimeOptions
 from greenroom.store.protocol import Store
 from greenroom.supervision.supervisor import DynamicSupervisor
 

@@ -8,7 +8,7 @@ from greenroom.base.clock import Clock
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
 from greenroom.llm.facts import Entry, PauseAnswered
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.store.records import (
     Chores,
     Lease,

@@ -8,7 +8,7 @@ from greenroom.base.errors import InvalidInput, StoreError
 from greenroom.base.frozen import EMPTY
 from greenroom.base.results import RunResult, Status
 from greenroom.llm.facts import PauseAnswered
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 
 RunStatus = Literal["queued", "running"] | Status
 ACTIVE: tuple[RunStatus, ...] = ("queued", "running")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from greenroom.llm.gateway.endpoint import LOOPBACK_ONLY
+from greenroom.models.endpoint import LOOPBACK_ONLY
 
 
 @contextmanager

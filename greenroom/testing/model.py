@@ -14,9 +14,9 @@ from pydantic_core import to_jsonable_python
 
 from greenroom.base.errors import InvalidInput, summarise
 from greenroom.base.results import Usage
-from greenroom.llm.gateway.failures import refusal
-from greenroom.llm.messages import Message, ToolCall
-from greenroom.llm.model import ModelError, ModelReply, ModelRequest, Stream
+from greenroom.models.failures import refusal
+from greenroom.models.messages import Message, ToolCall
+from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.testing.replies import Broken, Call, Fault, Raw, Refusal, Reply
 
 Responder = Callable[[ModelRequest], Any]

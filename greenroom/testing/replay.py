@@ -12,8 +12,8 @@ from greenroom.base.results import RunResult
 from greenroom.base.scope import Scope
 from greenroom.llm import facts
 from greenroom.llm.answers import Answer, Approve, Deny
-from greenroom.runtime.config import RuntimeOptions
-from greenroom.runtime.run import Run
+from greenroom.runs.handle import Run
+from greenroom.runtime.options import RuntimeOptions
 from greenroom.runtime.runtime import Runtime
 from greenroom.testing.player import Exchange, Player, exchanges_in
 

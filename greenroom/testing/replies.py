@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 
 from greenroom.base.errors import InvalidInput
 from greenroom.base.frozen import EMPTY
-from greenroom.llm.messages import Message
-from greenroom.llm.model import ModelReply, ModelRequest
+from greenroom.models.messages import Message
+from greenroom.models.model import ModelReply, ModelRequest
 
 # For each kind of error: the status and the code with which a provider reports it.
 _PROVIDER_ERRORS = {

@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from greenroom.base.errors import Refused, summarise
-from greenroom.llm.model import ModelError, ModelReply
+from greenroom.models.model import ModelError, ModelReply
 from greenroom.testing import wire
 from greenroom.testing.model import Script, ScriptedModel, words
 from greenroom.testing.replies import Broken, Fault, Raw, Refusal, fail

@@ -6,8 +6,8 @@ from urllib.parse import unquote
 
 from greenroom.base.results import Usage
 from greenroom.base.scope import Scope
-from greenroom.llm.messages import Content, Image, Message, ToolCall
-from greenroom.llm.model import ModelReply, ModelRequest
+from greenroom.models.messages import Content, Image, Message, ToolCall
+from greenroom.models.model import ModelReply, ModelRequest
 from greenroom.testing.model import words
 from greenroom.testing.replies import event
 from greenroom.tools.tool import ToolSpec

@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from greenroom.llm.gateway import Endpoint, Gateway, Retry
+from greenroom.models import Endpoint, Gateway, Retry
 from greenroom.testing import ScriptedServer
 from tests.gateway.rig import WatchedClock
 

@@ -4,8 +4,8 @@ import asyncio
 import json
 
 from greenroom.base.scope import Scope
-from greenroom.llm.messages import Message
-from greenroom.llm.model import ModelRequest
+from greenroom.models.messages import Message
+from greenroom.models.model import ModelRequest
 from greenroom.testing import VirtualClock, raw
 
 DONE = "data: [DONE]\n\n"

@@ -7,8 +7,8 @@ import traceback
 import pytest
 
 from greenroom.base.errors import InvalidInput
-from greenroom.llm.gateway import Endpoint, Gateway
-from greenroom.llm.model import ModelError
+from greenroom.models import Endpoint, Gateway
+from greenroom.models.model import ModelError
 from greenroom.testing import fail, raw
 from tests.gateway.rig import asking, until, whole
 
@@ -18,7 +18,7 @@ OURS, THEIRS = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
 
 def test_importing_the_gateway_or_the_test_kit_loads_no_http_library():
     code = (
-        "import sys, greenroom.llm.gateway, greenroom.testing\n"
+        "import sys, greenroom.models, greenroom.testing\n"
         "assert not {'openai', 'aiohttp', 'httpx2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -6,10 +6,10 @@ import pytest
 from aiohttp import web
 
 from greenroom.base.errors import InvalidInput
-from greenroom.llm.gateway import Endpoint, Retry
-from greenroom.llm.gateway.backoff import Holds
-from greenroom.llm.gateway.failures import read_retry_after
-from greenroom.llm.model import ModelError
+from greenroom.models import Endpoint, Retry
+from greenroom.models.backoff import Holds
+from greenroom.models.failures import read_retry_after
+from greenroom.models.model import ModelError
 from greenroom.testing import cut, fail, raw, stall
 from greenroom.testing.replies import event
 from tests.gateway.rig import DONE, Heard, asking, chunk, until

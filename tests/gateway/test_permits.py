@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from greenroom.llm.gateway.permits import Permits
-from greenroom.llm.model import ModelError
+from greenroom.models.model import ModelError
+from greenroom.models.permits import Permits
 from greenroom.testing import stall, wait_until_idle
 from tests.gateway.rig import Heard, asking, until
 

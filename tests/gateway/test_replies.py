@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from greenroom.base.results import Usage
-from greenroom.llm.gateway.events import EventSplitter
-from greenroom.llm.model import ModelError
+from greenroom.models.events import EventSplitter
+from greenroom.models.model import ModelError
 from greenroom.testing import raw
 from tests.gateway.rig import DONE, Heard, asking, chunk, fragment, streamed_calls, whole
 

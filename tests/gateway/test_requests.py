@@ -4,8 +4,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from greenroom.base.settings import ModelSettings
-from greenroom.llm.messages import Image, Message, ToolCall
-from greenroom.llm.model import ModelError
+from greenroom.models.messages import Image, Message, ToolCall
+from greenroom.models.model import ModelError
 from greenroom.testing import call, fail
 from greenroom.tools.tool import ToolSpec
 from tests.gateway.rig import Heard, asking

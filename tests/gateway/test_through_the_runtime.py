@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from greenroom import Definition, Runtime, tool
 from greenroom.base.clock import Clock
 from greenroom.base.results import Usage
-from greenroom.llm.messages import Message, ToolCall
-from greenroom.llm.model import ModelReply
+from greenroom.models.messages import Message, ToolCall
+from greenroom.models.model import ModelReply
 from greenroom.testing import call, cut, fail, wait_until_idle
 from tests.gateway.rig import fragment, streamed_calls, until, whole
 

@@ -9,8 +9,8 @@ from codecs import BOM_UTF8
 
 import pytest
 
-from greenroom.llm.gateway import Endpoint
-from greenroom.llm.model import ModelError
+from greenroom.models import Endpoint
+from greenroom.models.model import ModelError
 from tests.gateway.rig import DONE, Heard, asking, chunk, whole
 
 BODY = whole(content="hi").chunks[0]
@@ -43,7 +43,7 @@ def listen(stack):
 @pytest.fixture
 def through_proxy(listen, open_gateway, monkeypatch):
     """The endpoint's address is the proxy's own, so nothing else can be contacted."""
-    monkeypatch.setattr("greenroom.llm.gateway.http._NEVER_BY_PROXY", ())
+    monkeypatch.setattr("greenroom.models.http._NEVER_BY_PROXY", ())
     monkeypatch.setenv("no_proxy", "")
 
     async def through_proxy(address, reply, scheme="http"):

@@ -33,8 +33,8 @@ from greenroom import (
 )
 from greenroom.llm.conversation import AskModel, CallTool, Conversation, pending
 from greenroom.llm.facts import ModelReplied, ToolStarted
-from greenroom.llm.model import ModelReply
 from greenroom.llm.state import ConversationState
+from greenroom.models.model import ModelReply
 from greenroom.testing import SignalRecorder, call, fail, wait_until_idle
 from tests.runs.cast import Gate, echo, lookup, results
 

@@ -92,7 +92,7 @@ async def test_one_stream_carries_the_whole_tree_in_order(stage):
 
 
 async def test_a_reader_that_falls_behind_sees_a_gap_and_still_every_fact(stage, monkeypatch):
-    monkeypatch.setattr("greenroom.runtime.feed.BUFFERED_SIGNALS", 5)
+    monkeypatch.setattr("greenroom.runs.journal.BUFFERED_SIGNALS", 5)
     rt, _ = await stage(["word " * 20])
     run = await rt.start("clerk", "go")
     await run.result()

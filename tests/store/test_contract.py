@@ -9,7 +9,7 @@ from greenroom.base.budget import Budget
 from greenroom.base.errors import Conflict, NotFound
 from greenroom.base.results import Pause, RunResult
 from greenroom.llm import facts
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.store import SqlStore, StorePolicy
 from greenroom.store.memory import MemoryStore

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from greenroom.base.errors import InvalidInput, Refused
 from greenroom.base.results import Usage
-from greenroom.llm.gateway import Endpoint, Gateway, Retry
-from greenroom.llm.gateway.endpoint import LOOPBACK_ONLY
-from greenroom.llm.model import ModelError
+from greenroom.models import Endpoint, Gateway, Retry
+from greenroom.models.endpoint import LOOPBACK_ONLY
+from greenroom.models.model import ModelError
 from greenroom.testing import (
     ScriptedModel,
     ScriptedServer,

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.store.records import SessionChange
 
 Key = tuple[str, str]

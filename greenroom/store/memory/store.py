@@ -10,7 +10,7 @@ from greenroom.base.clock import Clock
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
 from greenroom.llm.facts import Entry, PauseAnswered, PauseOpened, RunFinished, RunWaiting
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.store import refusals
 from greenroom.store.memory.pauses import OpenPauses
 from greenroom.store.memory.sessions import Key, Sessions

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, exists, false, insert, select, update
 
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.store.records import RunStatus, SessionChange
 from greenroom.store.sql.batch import Batch, RunRow
 from greenroom.store.sql.codec import decode, encode

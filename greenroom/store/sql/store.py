@@ -11,7 +11,7 @@ from greenroom.base.clock import Clock
 from greenroom.base.errors import StoreError
 from greenroom.base.scope import check_name
 from greenroom.llm.facts import Entry, PauseOpened
-from greenroom.llm.messages import Message
+from greenroom.models.messages import Message
 from greenroom.store.database import Database
 from greenroom.store.records import Chores, Lease, News, RunInfo, SessionChange, StorePolicy
 from greenroom.store.sql import owning, pauses, sessions, upkeep

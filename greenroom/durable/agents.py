@@ -1,0 +1,122 @@
+"""What a host can do with durable agents. Every argument and result is plain data."""
+
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar, cast
+
+from greenroom.actors.agent import Agent
+from greenroom.actors.exits import AgentDied, Exit
+from greenroom.actors.state import State
+from greenroom.base.errors import InvalidInput, NotFound, Refused, TimedOut
+from greenroom.base.scope import DEFAULT_TENANT, check_name
+from greenroom.durable.activator import Host
+from greenroom.durable.outcomes import dump_outcome, load_outcome
+from greenroom.durable.receipts import DurableInfo, Receipt, describe
+from greenroom.durable.service import Office, address_of
+from greenroom.store.agents.backend import Backend, Rows
+from greenroom.store.agents.ledger import check_kind, check_version, no_such_letter
+from greenroom.store.agents.records import Address, Record
+
+S = TypeVar("S", bound=State)
+T = TypeVar("T")
+
+
+class DurableAgents:
+    """This is `rt.durable`."""
+
+    def __init__(self, office: Office) -> None:
+        self._office = office
+
+    async def state(
+        self, agent: type[Agent[S, Any]] | str, id: str, *, tenant: str = DEFAULT_TENANT
+    ) -> S:
+        """The last state that was committed. It does not wake the agent."""
+        kind, address = self._office.kinds.find(agent), address_of(tenant, id)
+
+        def read(rows: Rows) -> tuple[Record, Any]:
+            if (record := rows.record(address)) is None:
+                raise NotFound(f"there is no durable agent with the id {id!r}")
+            return record, rows.snapshot(address)
+
+        record, snapshot = await self._on_the_loop(self._backend.read(read))
+        check_kind(address, record, kind.name)
+        check_version(address, record, kind.version)
+        if snapshot is None:
+            return cast(S, kind.agent.initial_state())
+        return cast(S, kind.load_state(snapshot.state, record.version))
+
+    async def result(self, receipt: Receipt, *, timeout: float | None = None) -> Any:
+        """Wait until a message has been handled, and return its `Reply` as JSON data, or `None`."""
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise InvalidInput(f"timeout must be 0 or more seconds, or None, not {timeout!r}")
+        address = _addressed(receipt)
+        return await self._on_the_loop(
+            self._result(self._office.host, address, receipt.id, timeout)
+        )
+
+    async def list(
+        self,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        failing: bool = False,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> Sequence[DurableInfo]:
+        """In order of id. For the next page, give the last one's id as `after`."""
+        address_of(tenant, "any" if after is None else after)
+        if type(limit) is not int or not 1 <= limit < 2**31:
+            raise InvalidInput(f"limit must be 1 or more, not {limit!r}")
+
+        def read(rows: Rows) -> Sequence[DurableInfo]:
+            found = rows.records(tenant, after or "", limit, failing)
+            return [describe(rows, Address(tenant, id), record) for id, record in found]
+
+        return await self._on_the_loop(self._backend.read(read))
+
+    async def discard(self, receipt: Receipt) -> None:
+        """Drop the message that an agent is stuck on, so that it goes on to the next."""
+        address = _addressed(receipt)
+        await self._on_the_loop(self._discard(self._office.host, address, receipt.id))
+
+    async def delete(self, id: str, *, tenant: str = DEFAULT_TENANT) -> None:
+        """Delete an agent's state, timers and messages. A later message starts it afresh."""
+        await self._on_the_loop(self._office.host.delete(*address_of(tenant, id)))
+
+    @property
+    def _backend(self) -> Backend:
+        return self._office.host.ledger.backend
+
+    def _on_the_loop(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        return self._office.runs.system.home.run(work)
+
+    async def _result(self, host: Host, address: Address, id: str, timeout: float | None) -> Any:
+        def look(rows: Rows) -> str | None:
+            record, letter = rows.record(address), rows.letter(address, id)
+            if record is None or letter is None:
+                raise no_such_letter(address, id)
+            if record.error is not None and letter.number == record.handled + 1:
+                detail = f"{record.error} (the message is kept, and will be tried again)"
+                raise AgentDied(Exit(address.id, "crashed", detail))
+            return letter.outcome
+
+        clock, interval = host.system.clock, self._office.runs.store.poll_interval
+        deadline = None if timeout is None else clock.now() + timeout
+        while True:
+            change = host.changes.watch((address, id))
+            if (outcome := await self._backend.read(look)) is not None:
+                return load_outcome(outcome)
+            left = None if deadline is None else deadline - clock.now()
+            if left is not None and left <= 0:
+                raise TimedOut(f"agent {address.id!r} gave no result within {timeout} s")
+            await host.changes.wait(change, min(filter(None, (left, interval)), default=None))
+
+    async def _discard(self, host: Host, address: Address, id: str) -> None:
+        await host.ledger.discard(address, id, dump_outcome(error=Refused("it was discarded")))
+        host.changes.notify((address, id))
+        host.wake(address)
+
+
+def _addressed(receipt: Receipt) -> Address:
+    if not isinstance(receipt, Receipt):
+        raise InvalidInput(f"expected the Receipt that send() returned, not {receipt!r:.60}")
+    check_name("a message's id", receipt.id)
+    return address_of(receipt.tenant, receipt.agent_id)

@@ -1,0 +1,91 @@
+"""A durable agent's `RunAgent`, which finds the same run however often it is carried out."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from greenroom.base.errors import Refused, StoreError
+from greenroom.base.results import RunResult
+from greenroom.directives.builtin import RunAgent
+from greenroom.runs.handle import Run
+from greenroom.runs.manager import Runs
+from greenroom.runs.options import RunOptions
+from greenroom.store.records import FINAL, RunInfo
+
+SECONDS_BETWEEN_LOOKS = 5.0
+"""At a run that waits for a person, who may answer in another process."""
+_RUNS_PER_PAGE = 500
+
+
+class Attachment:
+    def __init__(self, runs: Runs, tenant: str, is_abandoned: Callable[[], bool]) -> None:
+        self._runs, self._tenant, self._is_abandoned = runs, tenant, is_abandoned
+        self.paused: dict[str, str] = {}
+        """By directive's key, the runs in flight that have had to wait for a person."""
+        self.inherited: set[str | None] = set()
+        """The keys of the directives that the agent woke with."""
+
+    async def join(self, directive: RunAgent, key: str) -> Any:
+        while True:
+            try:
+                result = await self._see_through(directive, key)
+            except StoreError:  # The run may well exist, so this is no failure of the directive.
+                await self._runs.system.clock.sleep(SECONDS_BETWEEN_LOOKS)
+            else:
+                return result if directive.then is None else directive.then(result)
+
+    async def _see_through(self, directive: RunAgent, key: str) -> RunResult[Any]:
+        # Apart, because an agent that is woken only to stop must still find its run to cancel it.
+        finding = self._runs.system.start_task(self._find(directive, key))
+        try:
+            return await self._final_result(await asyncio.shield(finding), key)
+        except asyncio.CancelledError:
+            if self._is_abandoned():
+                await (await finding).cancel()
+            raise
+        finally:
+            finding.cancel()
+            self.paused.pop(key, None)
+
+    async def _find(self, directive: RunAgent, key: str) -> Run[Any]:
+        runs = self._runs
+        options = RunOptions(
+            tenant=self._tenant,
+            session=directive.session,
+            budget=directive.budget,
+            metadata=directive.metadata,
+            idempotency_key=key,
+        )
+        try:
+            plan = runs.planner.plan(
+                directive.agent, directive.prompt, directive.output_type, options
+            )
+        except Refused:
+            # A run keeps its definition, so it may exist though it could not be started here.
+            if key in self.inherited and (info := await self._search(directive.session, key)):
+                return Run(runs, info)
+            raise
+        return Run(runs, *await runs.begin(plan, buffered=False, queue=True))
+
+    async def _search(self, session: str | None, key: str) -> RunInfo | None:
+        read = partial(self._runs.store.list_runs, self._tenant, session=session)
+        before = None
+        while page := await read(before=before, limit=_RUNS_PER_PAGE):
+            for info in page:
+                if info.idempotency_key == key:
+                    return info
+            before = page[-1].id
+        return None
+
+    async def _final_result(self, run: Run[Any], key: str) -> RunResult[Any]:
+        """Only the store says that a run has ended. `result` also returns if it waits."""
+        runs = self._runs
+        while True:
+            await run.result()
+            change = runs.changes.watch(run.id)
+            if (status := (await run.info()).status) in FINAL:
+                return await run.result()
+            if status == "waiting":
+                self.paused[key] = run.id
+            await runs.changes.wait(change, runs.store.poll_interval and SECONDS_BETWEEN_LOOKS)

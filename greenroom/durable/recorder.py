@@ -1,0 +1,129 @@
+"""Turns a durable agent's step into one change to the store."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from greenroom.actors.state import State, is_request
+from greenroom.base.errors import InvalidInput, NotFound, Refused
+from greenroom.base.ids import new_id
+from greenroom.base.journal import Step
+from greenroom.base.scope import check_name
+from greenroom.directives.builtin import (
+    CancelSchedule,
+    Emit,
+    Error,
+    Monitor,
+    Reply,
+    Spawn,
+    Stop,
+    StopChild,
+    Tell,
+)
+from greenroom.directives.directive import Directive
+from greenroom.durable.codec import Kind
+from greenroom.durable.outcomes import REPLY_PREFIX, dump_outcome
+from greenroom.durable.pending import Unfinished
+from greenroom.store.agents.ledger import check_kind, check_room
+from greenroom.store.agents.records import Address, Change, Letter, Parcel, Record, Snapshot
+
+if TYPE_CHECKING:
+    from greenroom.durable.activator import Host
+
+
+class Recorder:
+    def __init__(self, host: "Host", kind: Kind, tenant: str) -> None:
+        self.unfinished = Unfinished(kind, host.runs.planner)
+        self.verdicts: dict[int, Refused | None] = {}
+        """By `id`, the last step's directives not to be carried out: refused, or done already."""
+        self._host, self._kind, self._tenant = host, kind, tenant
+
+    async def change(self, step: Step, consumed: Letter | None, refusal: Refused | None) -> Change:
+        """Raises `InvalidInput`, with nothing changed, if the state or a reply cannot be stored."""
+        state = self._kind.dump_state(step.state)
+        outcomes = _outcomes(step, consumed, refusal)
+        tells = [each for each in step.directives if isinstance(each, Tell)]
+        self.verdicts = {}
+        parcels = await self._parcels(tells) if tells else []
+        self.unfinished.settle(step.settles)
+        for directive in step.directives:
+            try:
+                self._note(directive)
+            except Refused as error:
+                self.verdicts[id(directive)] = error
+                self.unfinished.add_by_name(directive)  # Until the agent has been told.
+        if any(isinstance(each, Stop) for each in step.directives):
+            self.unfinished.clear()
+        return self._change(state, consumed, outcomes, parcels)
+
+    def requeue(self, to: Address, state: State, directive: Directive, action: object) -> Change:
+        """A directive's result becomes a message, which is kept until it has been handled."""
+        letter = Letter(new_id("message"), self._kind.dump_action(action))
+        stored = self._kind.dump_state(state)
+        self.unfinished.settle(directive)
+        return self._change(stored, None, {}, [Parcel(to, self._kind.name, letter)])
+
+    def _change(
+        self, state: str, consumed: Letter | None, outcomes: dict[str, str], parcels: list[Parcel]
+    ) -> Change:
+        snapshot, due_at = Snapshot(state, self.unfinished.dump()), self.unfinished.due_at
+        return Change(snapshot, self._kind.version, due_at, consumed, outcomes, parcels)
+
+    def _note(self, directive: Directive) -> None:
+        if (error := self.verdicts.get(id(directive))) is not None:
+            raise error
+        if isinstance(directive, Spawn | StopChild | Monitor):
+            raise InvalidInput(
+                f"a durable agent cannot issue {type(directive).__name__}, which would not outlive "
+                "its process; use Tell(id, action, agent=) to reach another durable agent"
+            )
+        if isinstance(directive, CancelSchedule):
+            self.unfinished.cancel_timer(directive.key)
+        elif not isinstance(directive, Emit | Error | Reply | Stop | Tell):
+            self.unfinished.add(directive, self._host.system.clock.now())
+
+    async def _parcels(self, tells: list[Tell]) -> list[Parcel]:
+        host, parcels = self._host, []
+        candidates = {}
+        for tell in tells:
+            try:
+                check_name("an id", tell.id)
+            except InvalidInput as error:
+                self.verdicts[id(tell)] = error
+                continue
+            if tell.agent is not None or not host.is_plain(Address(self._tenant, tell.id)):
+                candidates[id(tell)] = (tell, Address(self._tenant, tell.id))
+        addresses = {address for _, address in candidates.values()}
+        records = await host.ledger.backend.read(
+            lambda rows: {a: rows.record(a) for a in addresses}
+        )
+        added: Counter[Address] = Counter()
+        for tell, address in candidates.values():
+            record = records[address]
+            try:
+                if (agent := tell.agent or (record.kind if record else None)) is None:
+                    raise NotFound(f"there is no agent with the id {tell.id!r}; give agent=")
+                kind = host.kinds.find(agent)
+                record = records[address] = record or Record(kind.name)
+                check_kind(address, record, kind.name)
+                check_room(address, record.waiting + added[address], kind.agent.mailbox_size)
+                parcels.append(host.parcel(kind, address, tell.action, None))
+                added[address] += 1
+                self.verdicts[id(tell)] = None
+            except Refused as error:
+                self.verdicts[id(tell)] = error
+        return parcels
+
+
+def _outcomes(step: Step, consumed: Letter | None, refusal: Refused | None) -> dict[str, str]:
+    outcomes: dict[str, str] = {}
+    for reply in step.directives:
+        if not isinstance(reply, Reply):
+            continue
+        if reply.to is None and consumed is not None:
+            outcomes.setdefault(consumed.id, dump_outcome(reply.value, reply.error))
+        elif isinstance(reply.to, str) and reply.to.startswith(REPLY_PREFIX):
+            id = reply.to.removeprefix(REPLY_PREFIX)
+            outcomes.setdefault(id, dump_outcome(reply.value, reply.error))
+    if consumed is not None and not is_request(step.action):
+        outcomes.setdefault(consumed.id, dump_outcome(error=refusal))
+    return outcomes

@@ -1,0 +1,66 @@
+"""What a conversation needs from a model. The gateway provides it, and so can a test."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from greenroom.base.errors import GreenroomError
+from greenroom.base.results import Usage
+from greenroom.base.scope import Scope
+from greenroom.base.settings import ModelSettings
+from greenroom.models.messages import Message
+from greenroom.tools.tool import ToolSpec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelRequest:
+    scope: Scope
+    agent: str
+    agent_path: str
+    messages: tuple[Message, ...]
+    """The whole conversation, with the system prompt first if there is one."""
+    tools: tuple[ToolSpec, ...] = ()
+    model: str | None = None
+    """`None` asks for the endpoint's own model."""
+    endpoints: tuple[str, ...] = ()
+    """Names to try in order. Empty asks for the default endpoint alone."""
+    settings: ModelSettings | None = None
+    output_schema: Mapping[str, Any] | None = None
+    """A JSON schema. The final reply's text should be JSON that fits it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    message: Message
+    """From the assistant. The conversation replaces call ids that are blank or already used."""
+    model: str
+    usage: Usage
+    """One request and its tokens, not itemised by model."""
+    finish_reason: str = "stop"
+
+
+class Stream(Protocol):
+    """Receives a reply's text as it is written."""
+
+    def delta(self, text: str) -> None: ...
+
+    def reset(self) -> None:
+        """The request is being made again: forget the text so far."""
+
+
+@runtime_checkable
+class Model(Protocol):
+    async def complete(self, request: ModelRequest, stream: Stream | None) -> ModelReply:
+        """Return the next reply, streamed if `stream` is given, or raise `ModelError`."""
+
+
+class ModelError(GreenroomError):
+    """A request failed for good. `kind` becomes the kind of the run's error.
+
+    The conversation treats one kind specially: after "context_overflow" it compacts and asks again.
+    """
+
+    def __init__(self, kind: str, message: str, *, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retryable = retryable

@@ -1,0 +1,71 @@
+"""Ends an attempt that takes too long or falls silent."""
+
+import asyncio
+import math
+from types import TracebackType
+from typing import Self
+
+from greenroom.base.clock import Clock, Timer
+from greenroom.models.failures import Failure
+
+
+class Watchdog:
+    """A chunk only notes the time; the timer finds out that it is early, and sets itself again."""
+
+    def __init__(self, clock: Clock, timeout: float) -> None:
+        self._clock = clock
+        self._timeout = timeout
+        self._guard = asyncio.timeout(None)
+        self._started = self._heard = clock.now()
+        self._silence = math.inf
+        self._timer: Timer | None = None
+        self._complaint = ""
+
+    async def __aenter__(self) -> Self:
+        await self._guard.__aenter__()
+        self._check()
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._disarm()
+        try:
+            await self._guard.__aexit__(kind, error, traceback)
+        except TimeoutError:
+            raise Failure("model_timeout", self._complaint) from None
+
+    def allow_silence(self, seconds: float) -> None:
+        self._silence = seconds
+        self.heard()
+        if not self._complaint:
+            self._disarm()
+            self._check()
+
+    def heard(self) -> None:
+        self._heard = self._clock.now()
+
+    def trip(self, complaint: str) -> None:
+        if not self._complaint:
+            self._complaint = complaint
+            self._guard.reschedule(0)
+
+    def _check(self) -> None:
+        now = self._clock.now()
+        overall, silence = self._started + self._timeout - now, self._heard + self._silence - now
+        if (left := min(overall, silence)) > 0:
+            self._timer = self._clock.call_later(left, self._check)
+            return
+        self.trip(
+            f"the reply took longer than timeout={self._timeout:g} s"
+            if overall <= 0
+            else f"the reply was silent for stall_timeout={self._silence:g} s"
+        )
+
+    def _disarm(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None

@@ -1,0 +1,1 @@
+"""Runs are started, journaled, followed and recovered here."""

@@ -1,0 +1,183 @@
+"""Takes a run that this process holds as far as it can go."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from greenroom.base.errors import StoreError
+from greenroom.base.log import log_error
+from greenroom.base.results import RunError, RunResult
+from greenroom.llm.budgets import Meter
+from greenroom.llm.facts import Entry, RunFinished, RunWaiting
+from greenroom.llm.node import CANCELLED
+from greenroom.llm.services import Services
+from greenroom.llm.tree import Tree
+from greenroom.runs.changes import Changes
+from greenroom.runs.journal import Feed
+from greenroom.runs.planner import Plan
+from greenroom.store.protocol import Store
+from greenroom.store.records import Lease, SessionChange
+
+
+class Driver:
+    def __init__(
+        self,
+        services: Services,
+        store: Store,
+        changes: Changes,
+        plan: Plan,
+        lease: Lease,
+        feed: Feed,
+        *,
+        may_step_aside: bool,
+    ) -> None:
+        self.lease = lease
+        self.feed = feed
+        self.has_stepped_aside = False
+        self.tree = Tree(
+            services=services,
+            recorder=feed,
+            scope=plan.scope,
+            request=plan.request,
+            catalogue=plan.catalogue,
+            meter=Meter("the run", plan.request.budget, None),
+            output_type=plan.output_type,
+            pool=services.pools.get(plan.request.pool or ""),
+        )
+        self._may_step_aside = may_step_aside
+        self._store = store
+        self._changes = changes
+        self._session = None if plan.info.session is None else (lease.tenant, plan.info.session)
+        self._stop_reason: RunError | None = None
+        self._work: asyncio.Task[None] | None = None
+
+    async def drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
+        """Return the result that was recorded, or `None` if the run was left unfinished."""
+        self.feed.on_error = self.suspend
+        try:
+            return await self._drive(past, group)
+        except StoreError as error:
+            self.feed.fail(error)
+            return None
+        finally:
+            self.feed.on_error = self.tree.on_winding_down = None
+            self._changes.notify(self._session)
+
+    def stop(self, reason: RunError = CANCELLED) -> None:
+        """End the run, and everything in it."""
+        if self._stop_reason is None:
+            self._stop_reason = reason
+            self._changes.notify(self._session)
+            self.tree.abort(reason)
+            if self._work is not None:
+                self._work.cancel()
+
+    def suspend(self) -> None:
+        """Stop working, and leave the run as its journal has it."""
+        self.tree.is_suspended = True
+        self.stop()
+
+    def hand_back(self) -> None:
+        """Suspend as soon as that leaves no call's outcome unknown, and start nothing meanwhile."""
+        if self.tree.has_unrepeatable_work:
+            loop = asyncio.get_running_loop()
+            self.tree.on_winding_down = lambda: loop.call_soon(self.hand_back)
+        else:
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        """Suspend now, unless it is ending already: a cancel must not be undone by a restart."""
+        if self._stop_reason is None:
+            self.suspend()
+
+    async def _drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
+        tree = self.tree
+        await self._wait_for_the_session()
+        if tree.is_suspended:
+            return None
+        tree.restore(past)
+        tree.meter.parent = group  # Only now, for the group has counted the past already.
+        has_news = bool(past)
+        while not tree.is_suspended:
+            if has_news:
+                news = await self._store.news(self.lease)
+                tree.answer(news.answers)
+                if news.cancelled:
+                    self.stop()
+            await self._work_until_stopped()
+            if not tree.is_suspended and await self._settle(result := tree.result()):
+                return result
+            has_news = True
+        return None
+
+    async def _wait_for_the_session(self) -> None:
+        while self._session is not None:
+            change = self._changes.watch(self._session)
+            if (history := await self._store.take_turn(self.lease)) is not None:
+                self.tree.session_history = history if self.tree.request.remember else ()
+                return
+            if self._may_step_aside:
+                await self._step_aside_if_held_up()
+            if self._stop_reason is not None:
+                return
+            await self._changes.wait(change, self._store.poll_interval)
+
+    async def _step_aside_if_held_up(self) -> None:
+        """A run ahead may wait days for a person. This one then keeps its place in the store."""
+        store, scope = self._store, self.tree.scope
+        if not await store.list_runs(scope.tenant, statuses=["waiting"], session=scope.session):
+            return
+        if (await store.news(self.lease)).cancelled:
+            self.stop()
+        self.has_stepped_aside = self._stop_reason is None
+        self.interrupt()
+
+    async def _work_until_stopped(self) -> None:
+        tree, services = self.tree, self.tree.services
+        worked = tree.seconds_worked
+        if self._stop_reason is None:
+            # In a task of its own, so that stopping it can never interrupt a call to the store.
+            work = self._work = services.supervisor.system.start_task(tree.work())
+            await asyncio.wait([work])
+            self._work = None
+            if work.cancelled():
+                self.stop()
+            elif isinstance(error := work.exception(), StoreError):
+                raise error
+            elif error is not None:
+                log_error("run failed", error, tenant=self.lease.tenant, run=self.lease.run_id)
+                self.stop(RunError("internal", f"{type(error).__name__} was raised; see the log"))
+        if self._stop_reason is not None:
+            tree.close(self._stop_reason)
+        if not tree.is_suspended:
+            await self._charge_tenant(tree.seconds_worked - worked)
+
+    async def _charge_tenant(self, seconds: float) -> None:
+        try:
+            if (limiter := self.tree.services.limiter) is not None:
+                await limiter.charge(self.lease.tenant, "seconds", seconds)
+        except StoreError:
+            raise
+        except Exception as error:  # From the host's function. The run must end all the same.
+            log_error("time not charged", error, tenant=self.lease.tenant, run=self.lease.run_id)
+
+    async def _settle(self, result: RunResult[Any]) -> bool:
+        is_waiting = result.status == "waiting"
+        last = self.feed.entry(None, RunWaiting(result) if is_waiting else RunFinished(result))
+        session = None if is_waiting else self._session_change(result)
+        if not await self._store.settle(self.lease, last, session):
+            return False
+        if (saving := self.feed.saved()) is not None:
+            await asyncio.wait([saving])  # Done by now, but its signals have yet to go out.
+        self.feed.publish(last)
+        return True
+
+    def _session_change(self, result: RunResult[Any]) -> SessionChange | None:
+        root = self.tree.root
+        if self._session is None or root is None or not self.tree.request.remember:
+            return None
+        if result.status == "failed" and root.state.turns == 0:
+            return None  # A prompt that the provider refused would spoil every later request.
+        if root.state.is_compacted:
+            return SessionChange(root.state.messages, replaces=True)
+        return SessionChange(root.state.messages[len(self.tree.session_history) :])

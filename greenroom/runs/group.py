@@ -1,0 +1,98 @@
+"""A fan-out written in code."""
+
+from types import TracebackType
+from typing import Any, Self
+
+from greenroom.base.budget import Budget
+from greenroom.base.clock import Timer
+from greenroom.base.errors import InvalidInput, Refused
+from greenroom.base.limiter import OverBudget
+from greenroom.base.results import RunError, Usage
+from greenroom.llm.budgets import Meter, budget_error
+from greenroom.llm.node import CANCELLED
+from greenroom.runs.handle import Run
+from greenroom.runs.manager import Runs
+from greenroom.runs.options import RunOptions
+from greenroom.runs.planner import Plan
+from greenroom.runs.starter import Starter
+
+
+class RunGroup(Starter):
+    """Runs that share one budget and one cancel.
+
+    Leaving the block waits for them or, on an exception, cancels them.
+    """
+
+    def __init__(self, runs: Runs, budget: Budget | None) -> None:
+        if not isinstance(budget, Budget | None):
+            raise InvalidInput(f"budget must be a Budget, not {budget!r:.60}")
+        self._runs = runs
+        self._meter = Meter("the group", budget, None)
+        self._members: list[Run[Any]] = []
+        self._deadline: Timer | None = None
+        self._stop_reason: RunError | None = None
+        self._is_open = False
+
+    @property
+    def usage(self) -> Usage:
+        return self._meter.usage
+
+    async def cancel(self) -> None:
+        """Cancel every run of the group, those started later too."""
+        await self._on_the_loop(self._cancel())
+
+    async def __aenter__(self) -> Self:
+        await self._on_the_loop(self._open())
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await self._on_the_loop(self._close(wait=error is None))
+
+    async def _open(self) -> None:
+        self._is_open = True
+        if (seconds := self._meter.budget.seconds) is not None:
+            late = budget_error(OverBudget("the group", "seconds", seconds))
+            self._deadline = self._runs.system.clock.call_later(seconds, lambda: self._stop(late))
+
+    async def _close(self, *, wait: bool) -> None:
+        try:
+            for run in self._members if wait else ():
+                await run.result()
+        except BaseException:
+            wait = False
+            raise
+        finally:
+            self._is_open = False
+            if self._deadline is not None:
+                self._deadline.cancel()
+            for run in self._members:
+                self._runs.group_meters.pop(run.id, None)
+            if not wait and not self._runs.is_closed:
+                await self._cancel()
+
+    async def _begin(self, plan: Plan, options: RunOptions, *, buffered: bool) -> Run[Any]:
+        if not self._is_open:
+            raise Refused("a group starts runs only inside `async with rt.group() as group:`")
+        run = await super()._begin(plan, options, buffered=buffered)
+        # Its driver has yet to take its first step, so nothing has been spent.
+        self._runs.group_meters[run.id] = self._meter
+        self._members.append(run)
+        if self._stop_reason is not None and (driver := self._runs.drivers.get(run.id)):
+            driver.stop(self._stop_reason)
+        return run
+
+    async def _cancel(self) -> None:
+        self._stop(CANCELLED)
+        for run in self._members:
+            await run.cancel()
+
+    def _stop(self, reason: RunError) -> None:
+        self._stop_reason = self._stop_reason or reason
+        for run in self._members:
+            if (driver := self._runs.drivers.get(run.id)) is not None:
+                driver.stop(self._stop_reason)

@@ -1,0 +1,146 @@
+"""Numbers a run's facts and signals, and lets nobody hear of a fact before it is safe."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from greenroom.actors.system import ActorSystem
+from greenroom.base.errors import StoreError
+from greenroom.llm.events import ModelDelta
+from greenroom.llm.facts import CLAIM_SPAN, Entry, Fact
+from greenroom.runs.changes import Changes
+from greenroom.signals.signal import Signal, current_hops
+from greenroom.store.protocol import Store
+from greenroom.store.records import Lease
+
+BUFFERED_SIGNALS = 10_000
+
+Item = tuple[int, float, str | None, str, Any, tuple[str, ...]]
+"""A signal's sequence, time, agent path, type, data and channels. A delta's data is its bare text.
+
+The garbage collector skips tuples of plain values, so a buffer full of deltas costs it nothing.
+"""
+
+_DELTA = ModelDelta.signal_type
+
+
+def item_of(entry: Entry) -> Item:
+    return entry.sequence, entry.timestamp, entry.agent_path, entry.fact.signal_type, entry.fact, ()
+
+
+def run_signal(lease: Lease, item: Item, hops: int = 0) -> Signal:
+    sequence, at, path, type, data, channels = item
+    run_id = lease.run_id
+    fields = {
+        "type": type,
+        "data": ModelDelta(data) if type == _DELTA else data,
+        "source": run_id if path is None else f"{run_id}/{path}",
+        "id": f"{run_id}-{sequence}",
+        "timestamp": at,
+        "tenant": lease.tenant,
+        "run_id": run_id,
+        "agent_path": path,
+        "channels": channels,
+        "hops": hops,
+        "sequence": sequence,
+    }
+    # A frozen dataclass sets its fields one slow call at a time, and this runs for every delta.
+    signal = object.__new__(Signal)
+    object.__setattr__(signal, "__dict__", fields)
+    return signal
+
+
+class Feed:
+    """The `Recorder` of a run, for as long as one lease lasts."""
+
+    def __init__(
+        self, system: ActorSystem, store: Store, changes: Changes, lease: Lease, *, buffered: bool
+    ) -> None:
+        self.start = self.last = lease.epoch * CLAIM_SPAN
+        """The buffer held everything after `start`. `last` is the latest that anybody may hear."""
+        self.buffer: deque[Item] | None = deque(maxlen=BUFFERED_SIGNALS) if buffered else None
+        self.error: StoreError | None = None
+        self.on_error: Callable[[], None] | None = None
+        self._bus, self._clock = system.bus, system.clock
+        self._store, self._changes, self._lease = store, changes, lease
+        self._numbered = self.start
+        self.hops = current_hops.get()
+        self._saving: asyncio.Future[None] | None = None
+        self._held: deque[tuple[asyncio.Future[None], Item]] = deque()
+
+    @property
+    def wants_deltas(self) -> bool:
+        return self.buffer is not None or self._bus.wants(_DELTA)
+
+    def entry(self, agent_path: str | None, fact: Fact) -> Entry:
+        self._numbered += 1
+        return Entry(self._numbered, self._clock.now(), agent_path, fact)
+
+    def record(self, agent_path: str | None, fact: Fact) -> None:
+        if self.error is not None:
+            return
+        entry = self.entry(agent_path, fact)
+        try:
+            saving = self._store.append(self._lease, entry)
+        except StoreError as error:
+            self.fail(error)
+            return
+        if saving is not None and saving is not self._saving:
+            self._saving = saving
+            saving.add_done_callback(self._release)
+        self.publish(entry)
+
+    def saved(self) -> asyncio.Future[None] | None:
+        if self.error is not None:
+            raise self.error
+        return self._saving
+
+    def publish(self, entry: Entry) -> None:
+        self._send(item_of(entry))
+
+    def signal(
+        self, agent_path: str | None, type: str, data: Any, channels: tuple[str, ...] = ()
+    ) -> None:
+        self._numbered += 1
+        self._send((self._numbered, self._clock.now(), agent_path, type, data, channels))
+
+    def delta(self, agent_path: str, text: str) -> None:
+        self._numbered += 1
+        self._send((self._numbered, self._clock.now(), agent_path, _DELTA, text, ()))
+
+    def since(self, cursor: int) -> list[Item]:
+        latest = list(islice(reversed(self.buffer or ()), max(self.last - cursor, 0)))
+        while latest and latest[-1][0] <= cursor:  # Now and then a number goes unused.
+            latest.pop()
+        return latest[::-1]
+
+    def fail(self, error: StoreError) -> None:
+        self.error = self.error or error
+        self._held.clear()
+        if self.on_error is not None:
+            self.on_error()
+
+    def _send(self, item: Item) -> None:
+        if self._saving is not None:
+            self._held.append((self._saving, item))
+        elif self.error is None:
+            self._deliver(item)
+
+    def _release(self, saving: asyncio.Future[None]) -> None:
+        if saving is self._saving:
+            self._saving = None
+        error = StoreError("the store closed") if saving.cancelled() else saving.exception()
+        if error is not None:
+            self.fail(error if isinstance(error, StoreError) else StoreError(repr(error)))
+        while self._held and self._held[0][0] is saving:
+            self._deliver(self._held.popleft()[1])
+
+    def _deliver(self, item: Item) -> None:
+        self.last, _, _, type, _, _ = item
+        if self.buffer is not None:
+            self.buffer.append(item)
+        if self._bus.wants(type):
+            self._bus.send(run_signal(self._lease, item, self.hops))
+        self._changes.notify(self._lease.run_id)

@@ -1,0 +1,211 @@
+"""Turns a request into names that can be recorded, and those names back into things."""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
+from typing import Any
+
+from greenroom.base.budget import Budget
+from greenroom.base.errors import InvalidInput, NotFound
+from greenroom.base.frozen import EMPTY, frozen_json
+from greenroom.base.ids import new_id
+from greenroom.base.scope import DEFAULT_TENANT, Scope
+from greenroom.llm.answers import ASK_USER
+from greenroom.llm.facts import RunStarted
+from greenroom.llm.output import OutputType
+from greenroom.llm.services import Services
+from greenroom.llm.tool_access import Catalogue
+from greenroom.llm.toolbox import Toolbox
+from greenroom.models import Gateway
+from greenroom.models.directory import DEFAULT
+from greenroom.models.messages import Message, Prompt
+from greenroom.registry.definition import Definition
+from greenroom.registry.lookup import unknown_agent
+from greenroom.registry.models import resolve_model
+from greenroom.registry.registry import Registry
+from greenroom.registry.tool_names import WORKSPACE_TOOLS
+from greenroom.runs.options import RunOptions, check_options
+from greenroom.store.records import RunInfo
+from greenroom.tools.workspace import Workspace
+
+_REMEMBERED_TYPES = 1024
+_SHARED_CATALOGUES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    info: RunInfo
+    request: RunStarted
+    catalogue: Catalogue
+    output_type: OutputType | None
+
+    @property
+    def scope(self) -> Scope:
+        return _scope(self.info)
+
+
+class Planner:
+    def __init__(
+        self, services: Services, registry: Registry, toolbox: Toolbox, budget: Budget
+    ) -> None:
+        self._services = services
+        self._clock = services.supervisor.system.clock
+        self._registry = registry
+        self._toolbox = toolbox
+        self._budget = budget
+        self._catalogues: deque[Catalogue] = deque(maxlen=_SHARED_CATALOGUES)
+        self._output_types: dict[str, OutputType] = {}
+        self._analyse = lru_cache(_REMEMBERED_TYPES)(OutputType)
+
+    def plan(
+        self, agent: str | Definition, prompt: Prompt, output_type: Any, options: RunOptions
+    ) -> Plan:
+        check_options(options)
+        message, metadata = Message.user(prompt), options.get("metadata")
+        own = list(options.get("definitions") or ())
+        if isinstance(agent, Definition):
+            own.append(agent)
+            agent = agent.name
+        scope = Scope(
+            options.get("tenant", DEFAULT_TENANT),
+            options.get("session"),
+            new_id("run"),
+            frozen_json("metadata", metadata) if metadata else EMPTY,
+        )
+        listed, workspace = options.get("tools"), options.get("workspace")
+        ceiling = None if listed is None else tuple(str(getattr(t, "name", t)) for t in listed)
+        catalogue = self._catalogue(scope, own, workspace, ceiling)
+        if not isinstance(agent, str) or agent not in catalogue.definitions:
+            raise unknown_agent(agent, catalogue.definitions)
+        reach = catalogue.reach(agent)
+        kept = {each.name: each for each in [*(outfit.definition for outfit in reach), *own]}
+        typed = self.output_type(output_type)
+        budget, trace = options.get("budget"), self._services.trace_source
+        request = RunStarted(
+            agent=agent,
+            prompt=message,
+            definitions=tuple(kept.values()),
+            budget=self._budget if budget is None else budget.over(self._budget),
+            history=tuple(options.get("history") or ()),
+            model=options.get("model"),
+            endpoints=tuple(options.get("endpoints") or ()),
+            settings=options.get("settings"),
+            workspace=workspace,
+            tools=ceiling,
+            output_type=typed.key if typed else None,
+            pool=self._pool_name(options.get("pool")),
+            session=scope.session,
+            remember=options.get("remember") is not False,
+            trace=frozen_json("trace headers", trace()) if trace else EMPTY,
+        )
+        used = {name for outfit in reach for name in outfit.tools if name in catalogue.shelf.tools}
+        now = self._clock.now()
+        info = RunInfo(
+            id=str(scope.run_id),
+            tenant=scope.tenant,
+            agent=agent,
+            status="running" if scope.session is None else "queued",
+            created_at=now,
+            updated_at=now,
+            session=scope.session,
+            metadata=scope.metadata,
+            idempotency_key=options.get("idempotency_key"),
+            requires=(*_requirements(request, used), *self._endpoints_needed(request)),
+        )
+        return Plan(info, request, catalogue, typed)
+
+    def recall(self, info: RunInfo, request: RunStarted) -> Plan:
+        own, workspace = request.definitions, request.workspace
+        catalogue = self._catalogue(_scope(info), own, workspace, request.tools)
+        return Plan(info, request, catalogue, self.output_type_of(info))
+
+    def lacks(self, info: RunInfo) -> list[str]:
+        """What this process would need in order to continue a run."""
+        return [need for need in info.requires if not self._has(*need.split(":", 1))]
+
+    def output_type(self, annotation: Any) -> OutputType | None:
+        if annotation is None or annotation is str:
+            return None
+        try:
+            typed = self._analyse(annotation)
+        except TypeError:
+            raise InvalidInput(f"output_type must be a type, not {annotation!r:.60}") from None
+        if len(self._output_types) >= _REMEMBERED_TYPES:
+            del self._output_types[next(iter(self._output_types))]
+        self._output_types[typed.key] = typed
+        return typed
+
+    def output_type_of(self, info: RunInfo) -> OutputType | None:
+        keys = (need.split(":", 1)[1] for need in info.requires if need.startswith("output:"))
+        return next(map(self.find_output_type, keys), None)
+
+    def find_output_type(self, key: str) -> OutputType | None:
+        if key not in self._output_types:
+            # Only among modules that are loaded: what a store says must not cause an import.
+            module, _, name = key.rpartition("@")[0].partition(":")
+            found = reduce(
+                lambda owner, part: getattr(owner, "__dict__", EMPTY).get(part),
+                name.split("."),
+                sys.modules.get(module),
+            )
+            if isinstance(found, type):
+                self.output_type(found)
+        return self._output_types.get(key)
+
+    def _has(self, kind: str, name: str) -> bool:
+        if kind == "output":
+            return self.find_output_type(name) is not None
+        if kind in ("endpoint", "model"):
+            model, own = self._services.model, kind == "model"
+            return not isinstance(model, Gateway) or model.may_serve(name, with_own_model=own)
+        return name in (self._services.pools if kind == "pool" else self._toolbox.shelf.tools)
+
+    def _endpoints_needed(self, request: RunStarted) -> list[str]:
+        """A process that took the run on without them would fail it for good."""
+        aliases = self._services.model_aliases
+        is_named = request.model or all(resolve_model(d, aliases) for d in request.definitions)
+        return [
+            f"{kind}:{name}"
+            for name in request.endpoints or (DEFAULT,)
+            for kind in (("endpoint",) if is_named else ("endpoint", "model"))
+            if self._has(kind, name)
+        ]
+
+    def _pool_name(self, pool: Any) -> str | None:
+        name: str | None = getattr(pool, "name", pool)
+        if name is not None and name not in self._services.pools:
+            raise NotFound(f"this runtime has no pool named {name!r:.60}")
+        return name
+
+    def _catalogue(
+        self,
+        scope: Scope,
+        own: Sequence[Definition],
+        workspace: Workspace | None,
+        ceiling: tuple[str, ...] | None,
+    ) -> Catalogue:
+        definitions, shelf = self._registry.offered(scope), self._toolbox.shelf
+        if own:
+            definitions = {**definitions, **{each.name: each for each in own}}
+        if workspace is not None:
+            tools = {name: t for name, t in shelf.tools.items() if name not in WORKSPACE_TOOLS}
+            tools.update((tool.name, tool) for tool in workspace.tools(self._clock))
+            return Catalogue(definitions, replace(shelf, tools=tools), ceiling)
+        for known in self._catalogues:
+            if (known.shelf, known.ceiling, known.definitions) == (shelf, ceiling, definitions):
+                return known
+        self._catalogues.appendleft(Catalogue(definitions, shelf, ceiling))
+        return self._catalogues[0]
+
+
+def _scope(info: RunInfo) -> Scope:
+    return Scope(info.tenant, info.session, info.id, info.metadata)
+
+
+def _requirements(request: RunStarted, tools: Iterable[str]) -> tuple[str, ...]:
+    brought = (ASK_USER, *WORKSPACE_TOOLS) if request.workspace else (ASK_USER,)
+    needs = [f"tool:{name}" for name in sorted(tools) if name not in brought]
+    named = {"pool": request.pool, "output": request.output_type}
+    return (*needs, *(f"{kind}:{name}" for kind, name in named.items() if name))
