@@ -1,4 +1,4 @@
-"""Reads CSV, TSV, xlsx, xls and ods files, as people save them, into typed rows.
+"""This package reads CSV, TSV, xlsx, xls and ods files, as people save them, into typed rows.
 
 with read_spreadsheet("staff.xlsx") as book:
     for sheet in book.sheets:

@@ -1,4 +1,4 @@
-"""A file that has been read, and the cache that saves reading it again."""
+"""`read_spreadsheet` reads a file into a `Spreadsheet`, and caches the result."""
 
 import hashlib
 import os
@@ -18,9 +18,9 @@ from greenroom.tools.spreadsheet import limits
 from greenroom.tools.spreadsheet.engine import LINE, connect, quote
 from greenroom.tools.spreadsheet.loading import load
 from greenroom.tools.spreadsheet.options import ReadOptions
+from greenroom.tools.spreadsheet.patterns import MISSING
 from greenroom.tools.spreadsheet.profile import Profile, profile
 from greenroom.tools.spreadsheet.sheet import Ambiguous, Row, Sheet, Value
-from greenroom.tools.spreadsheet.spellings import MISSING
 
 _FORMAT = 2
 """Raise this when a file would be read differently, so that older caches are passed over."""
@@ -29,7 +29,10 @@ _BATCH = 10_000
 
 
 class Spreadsheet:
-    """Made by `read_spreadsheet`. Its methods block, and any thread may call them."""
+    """A spreadsheet is a file that `read_spreadsheet` has read into typed tables, one a sheet.
+
+    Use `sheets`, `rows(sheet)` and `profile(sheet)`. They block, and any thread may call them.
+    """
 
     def __init__(self, name: str, database: Path, *, temporary: bool) -> None:
         self.name = name
@@ -43,7 +46,7 @@ class Spreadsheet:
     def sheet(self, name: str | None = None) -> Sheet:
         """A sheet by its name in any letter case, or else the first visible one with a table."""
         if name is None:
-            return min(self.sheets, key=_how_unlikely)
+            return min(self.sheets, key=_default_order)
         for sheet in self.sheets:
             if sheet.name.casefold() == " ".join(name.split()).casefold():
                 return sheet
@@ -156,11 +159,11 @@ def _build(
                 derived.unlink()
 
 
-def _how_unlikely(sheet: Sheet) -> tuple[bool, ...]:
+def _default_order(sheet: Sheet) -> tuple[bool, ...]:
     """A single column is more often a cover page than the data."""
     return not sheet.row_count, not sheet.columns, sheet.hidden, len(sheet.columns) < 2
 
 
 def _value(typed: Any, text: str | None) -> Value:
-    misfit = typed is None and text is not None and text.lower() not in MISSING
-    return text if misfit else typed
+    mismatch = typed is None and text is not None and text.lower() not in MISSING
+    return text if mismatch else typed

@@ -1,7 +1,6 @@
-"""Text files: CSV, TSV and their kin.
+"""This module splits CSV, TSV and other delimited text into lines of cells.
 
-They are split here because DuckDB's reader can say neither which line a row came from nor what
-stood above the header.
+DuckDB's reader can say neither which line a row came from nor what stood above the header.
 """
 
 import csv
@@ -14,7 +13,7 @@ from typing import IO
 
 from greenroom.base.errors import InvalidInput, LimitReached
 from greenroom.tools.spreadsheet import limits
-from greenroom.tools.spreadsheet.grid import Source
+from greenroom.tools.spreadsheet.grid import RawSheet
 from greenroom.tools.spreadsheet.options import ReadOptions
 
 _DELIMITERS = "\t;,|"
@@ -27,7 +26,7 @@ _OTHER_FORMAT = re.compile(r"\s*(%PDF|<(!doctype|html|table|\?xml)|\[\s*\{|\{\s*
 
 
 @contextmanager
-def open_delimited(path: Path, options: ReadOptions) -> Iterator[list[Source]]:
+def open_delimited(path: Path, options: ReadOptions) -> Iterator[list[RawSheet]]:
     try:
         with path.open(encoding=options.encoding, newline="") as file:
             sample = file.read(_SAMPLE_CHARACTERS)
@@ -43,7 +42,7 @@ def open_delimited(path: Path, options: ReadOptions) -> Iterator[list[Source]]:
             if declared:
                 next(lines)
             yield [
-                Source(path.stem, lines, comma_separated=delimiter in f",{_UNSPLIT}", notes=notes)
+                RawSheet(path.stem, lines, comma_separated=delimiter in f",{_UNSPLIT}", notes=notes)
             ]
     except UnicodeError:
         raise InvalidInput(

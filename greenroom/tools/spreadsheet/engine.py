@@ -1,4 +1,4 @@
-"""DuckDB, as the reader uses it. Only SQL that the reader wrote runs on these connections."""
+"""This module opens the reader's DuckDB connections, which run only SQL that the reader wrote."""
 
 import threading
 from collections.abc import Iterator
@@ -46,13 +46,13 @@ def connect(
             with interrupting(cancelled, connection.interrupt):
                 yield connection
         except duckdb.InterruptException:
-            check(cancelled)
+            raise_if_cancelled(cancelled)
             raise
         except duckdb.OutOfMemoryException:
             raise LimitReached(f"the file needs more than {_MEMORY} of memory; split it") from None
 
 
-def check(cancelled: threading.Event | None) -> None:
+def raise_if_cancelled(cancelled: threading.Event | None) -> None:
     if cancelled is not None and cancelled.is_set():
         raise Refused("reading was cancelled")
 

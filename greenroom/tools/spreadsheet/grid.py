@@ -1,4 +1,4 @@
-"""A sheet's cells as trimmed text, in a plain file that DuckDB can load without guessing."""
+"""A grid is a sheet's trimmed cells, in a plain file that DuckDB can load without guessing."""
 
 import re
 import threading
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from greenroom.base.errors import LimitReached
 from greenroom.tools.spreadsheet import limits
-from greenroom.tools.spreadsheet.engine import check, literal
+from greenroom.tools.spreadsheet.engine import literal, raise_if_cancelled
 
 NATIVE = "\x1d"
 """Leads a fraction that a workbook stored as a number, whose point is therefore never in doubt."""
@@ -23,6 +23,8 @@ _HEAD, _TAIL = 100, 10
 
 
 class Line(NamedTuple):
+    """A line is one row of a grid, with its number in the file."""
+
     number: int
     cells: list[str]
 
@@ -32,8 +34,8 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
-    """One sheet of a file, not yet read."""
+class RawSheet:
+    """A raw sheet gives the cells of one sheet of a file, as they are read."""
 
     name: str
     lines: Iterable[tuple[int, Sequence[str]]]
@@ -43,8 +45,8 @@ class Source:
 
 
 @dataclass(slots=True)
-class Allowance:
-    """What is left of the limits as a file's sheets are read."""
+class Remaining:
+    """This is what is left of the limits as a file's sheets are read."""
 
     cells: int
     columns: int
@@ -53,6 +55,8 @@ class Allowance:
 
 @dataclass(frozen=True, slots=True)
 class Grid:
+    """A grid is the file of a sheet's cells, with its first and last lines in memory."""
+
     path: Path
     width: int
     head: list[Line]
@@ -76,7 +80,7 @@ class Grid:
 
 
 def write_grid(
-    source: Source, path: Path, left: Allowance, cancelled: threading.Event | None
+    source: RawSheet, path: Path, left: Remaining, cancelled: threading.Event | None
 ) -> Grid:
     """Write the rows that hold anything, and keep the first and last to find the table by."""
     head: list[tuple[int, str]] = []
@@ -101,7 +105,7 @@ def write_grid(
             if count <= _HEAD:
                 head.append((number, text))
             if count % 4096 == 0:
-                check(cancelled)
+                raise_if_cancelled(cancelled)
             tail.append((number, text))
             file.write(f"{number}{_BETWEEN_CELLS}{text}\n")
     left.cells -= count * width
@@ -112,12 +116,12 @@ def write_grid(
 def _join(cells: Sequence[str]) -> str:
     whole = "".join(cells)
     if not whole.isprintable():
-        return _BETWEEN_CELLS.join(map(_tidy, cells)).rstrip(_BETWEEN_CELLS)
+        return _BETWEEN_CELLS.join(map(_normalize, cells)).rstrip(_BETWEEN_CELLS)
     text = _BETWEEN_CELLS.join(map(str.strip, cells)).rstrip(_BETWEEN_CELLS)
     return text if whole.isascii() else unicodedata.normalize("NFC", text)
 
 
-def _tidy(cell: str) -> str:
+def _normalize(cell: str) -> str:
     if cell.isprintable():
         return unicodedata.normalize("NFC", cell.strip())
     if _NATIVE_NUMBER.fullmatch(cell):
@@ -129,7 +133,7 @@ def _tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", _LINE_BREAK.join(cell.strip().splitlines()))
 
 
-def _passed(width: int, left: Allowance) -> str:
+def _passed(width: int, left: Remaining) -> str:
     if width > left.columns:
         return f"{limits.MAX_COLUMNS:,} columns"
     if left.characters < 0:

@@ -1,4 +1,4 @@
-"""Where the table is among the titles, units, totals and footnotes around it."""
+"""This module finds the table among the titles, units, totals and footnotes around it."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from greenroom.base.errors import InvalidInput
 from greenroom.tools.spreadsheet.engine import LINE
 from greenroom.tools.spreadsheet.grid import Grid, Line
-from greenroom.tools.spreadsheet.spellings import MISSING
+from greenroom.tools.spreadsheet.patterns import MISSING
 
 TOTAL = (
     r"(?i)((grand|sub)[ -]?)?"

@@ -1,4 +1,4 @@
-"""How large a file may be. Each limit is for the whole file, over all of its sheets."""
+"""These are the limits on a file's size. Each is for the whole file, over all of its sheets."""
 
 MAX_BYTES = 256 << 20
 """On disk, unpacked, and as the text of the cells."""

@@ -1,4 +1,4 @@
-"""From a file to a DuckDB database with a typed table for each sheet."""
+"""This module loads a file into a DuckDB database, with a typed table for each sheet."""
 
 import threading
 from collections.abc import Iterable
@@ -10,15 +10,22 @@ from pydantic_core import to_json
 
 from greenroom.base.errors import InvalidInput
 from greenroom.tools.spreadsheet import limits
-from greenroom.tools.spreadsheet.columns import Habits, Typing
 from greenroom.tools.spreadsheet.delimited import open_delimited
-from greenroom.tools.spreadsheet.engine import LINE, Connection, check, connect, literal, quote
-from greenroom.tools.spreadsheet.grid import Allowance, Grid, Source, write_grid
+from greenroom.tools.spreadsheet.engine import (
+    LINE,
+    Connection,
+    connect,
+    literal,
+    quote,
+    raise_if_cancelled,
+)
+from greenroom.tools.spreadsheet.forms import ColumnText
+from greenroom.tools.spreadsheet.grid import Grid, RawSheet, Remaining, write_grid
+from greenroom.tools.spreadsheet.inference import Conventions, TypeInference
 from greenroom.tools.spreadsheet.layout import TOTAL, Layout, distinct, find_layout
 from greenroom.tools.spreadsheet.options import ReadOptions
+from greenroom.tools.spreadsheet.patterns import EITHER_MARK, MACROS
 from greenroom.tools.spreadsheet.sheet import Column, Sheet
-from greenroom.tools.spreadsheet.spellings import EITHER_MARK, MACROS
-from greenroom.tools.spreadsheet.survey import Survey
 from greenroom.tools.spreadsheet.workbook import is_workbook, open_workbook
 
 _IS_TOTAL = f"strlen(v) < 20 AND regexp_full_match(v, {literal(TOTAL)})"
@@ -29,7 +36,7 @@ def load(
     path: Path, database: Path, options: ReadOptions, cancelled: threading.Event | None
 ) -> None:
     """Every limit is checked before the first table is made, so a refusal is quick."""
-    left = Allowance(limits.MAX_CELLS, limits.MAX_COLUMNS, limits.MAX_BYTES)
+    left = Remaining(limits.MAX_CELLS, limits.MAX_COLUMNS, limits.MAX_BYTES)
     opened = open_workbook(path, cancelled) if is_workbook(path) else open_delimited(path, options)
     with opened as sources:
         grids = [
@@ -48,7 +55,7 @@ def load(
         )
         sheets = []
         for name, (source, grid) in zip(names, grids, strict=True):
-            check(cancelled)
+            raise_if_cancelled(cancelled)
             sheets.append(_load_sheet(connection, replace(source, name=name), grid, options))
         columns = [column.name for sheet in sheets for column in sheet.columns]
         _check_known("text_columns", "column", options.text_columns, columns)
@@ -56,7 +63,9 @@ def load(
         connection.execute(f"CREATE TABLE about.sheets AS SELECT {about} AS json; CHECKPOINT book")
 
 
-def _load_sheet(connection: Connection, source: Source, grid: Grid, options: ReadOptions) -> Sheet:
+def _load_sheet(
+    connection: Connection, source: RawSheet, grid: Grid, options: ReadOptions
+) -> Sheet:
     if not grid.head:
         return Sheet(source.name, (), 0, hidden=source.hidden)
     header_lines = {name.casefold(): line for name, line in options.header_lines.items()}
@@ -66,22 +75,29 @@ def _load_sheet(connection: Connection, source: Source, grid: Grid, options: Rea
     counts = connection.execute("SELECT count(COLUMNS(*)) FROM cells").fetchall()[0]
     used = [index for index, name in enumerate(layout.names) if name or counts[index + 1]]
     names = distinct([layout.names[index] for index in used], "column")
-    surveys = Survey.take(connection, used)
-    given, usual = Habits(options.decimal_mark, options.date_order), _habits(source, surveys)
+    texts = ColumnText.classify(connection, used)
+    given, usual = (
+        Conventions(options.decimal_mark, options.date_order),
+        _conventions(source, texts),
+    )
     as_text = {name.casefold() for name in options.text_columns}
     columns, typed, written, tables = [], [], [], ["cells"]
-    for index, name, survey in zip(used, names, surveys, strict=True):
-        typing = Typing(name, survey)
+    for index, name, cells in zip(used, names, texts, strict=True):
+        inference = TypeInference(name, cells)
         if stray := layout.header is not None and not any(layout.names[index:]):
-            found = survey.first(survey.forms)
-            typing.notes.append(f"the header has no name for it; cells may have slipped ({found})")
-        column, sql = typing.text() if name.casefold() in as_text else typing.decide(given, usual)
-        if "text" in survey.forms and (found := survey.where(_IS_TOTAL)):
+            found = cells.first(cells.forms)
+            inference.notes.append(
+                f"the header has no name for it; cells may have slipped ({found})"
+            )
+        column, sql = (
+            inference.text() if name.casefold() in as_text else inference.decide(given, usual)
+        )
+        if "text" in cells.forms and (found := cells.where(_IS_TOTAL)):
             notes.append(f"Rows labelled as totals count as data: {found.count:,} ({found}).")
-        tables += [typing.lookup] if typing.lookup else []
+        tables += [inference.lookup] if inference.lookup else []
         columns.append(replace(column, stray=stray))
         typed.append(f"{sql} AS {quote(name)}")
-        written.append(f"{survey.text} AS {quote(name)}")
+        written.append(f"{cells.text} AS {quote(name)}")
 
     table, line = quote(source.name), f"line AS {LINE}"
     connection.execute(f"""
@@ -139,21 +155,19 @@ def _load_cells(connection: Connection, name: str, grid: Grid, layout: Layout) -
     return [f"Rows left out because they repeat the header: {repeats:,}."] if repeats else []
 
 
-def _habits(source: Source, surveys: list[Survey]) -> Habits:
+def _conventions(source: RawSheet, texts: list[ColumnText]) -> Conventions:
     """What the columns that are not mostly text agree on."""
-    typed = [
-        survey for survey in surveys if 2 * survey.count(["text"]) < survey.count(survey.forms)
-    ]
-    marks = {mark for survey in typed for mark in survey.marks}
-    orders = {order for survey in typed for order in survey.orders}
-    unsure = [survey for survey in typed if EITHER_MARK in survey.forms]
+    typed = [cells for cells in texts if 2 * cells.count(["text"]) < cells.count(cells.forms)]
+    marks = {mark for cells in typed for mark in cells.marks}
+    orders = {order for cells in typed for order in cells.orders}
+    unsure = [cells for cells in typed if EITHER_MARK in cells.forms]
     if not marks and source.comma_separated and not any(map(_has_commas, unsure)):
         marks = {"."}  # Where commas part the cells, 1.234 is not how a thousand is written.
-    return Habits(*(min(found) if len(found) == 1 else None for found in (marks, orders)))
+    return Conventions(*(min(found) if len(found) == 1 else None for found in (marks, orders)))
 
 
-def _has_commas(survey: Survey) -> bool:
-    return survey.where(f"form = '{EITHER_MARK}' AND contains(v, ',')") is not None
+def _has_commas(cells: ColumnText) -> bool:
+    return cells.where(f"form = '{EITHER_MARK}' AND contains(v, ',')") is not None
 
 
 def _check_known(option: str, what: str, asked: Iterable[str], names: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""What a person may say about a file that the file does not."""
+"""`ReadOptions` settles what a file leaves ambiguous."""
 
 import io
 from collections.abc import Mapping
@@ -10,6 +10,8 @@ from greenroom.base.errors import InvalidInput
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
+    """These options say how to read a file, as in `ReadOptions(decimal_mark=",")`."""
+
     decimal_mark: Literal[".", ","] | None = None
     """Settles numbers such as 1.234."""
     date_order: Literal["day-first", "month-first"] | None = None

@@ -1,4 +1,4 @@
-"""What a sheet's columns hold, and what looks wrong, over all of its rows."""
+"""This module computes statistics of a sheet's columns, over all of its rows."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,6 +14,8 @@ _FENCE = 3
 
 @dataclass(frozen=True, slots=True)
 class ColumnProfile:
+    """A column profile holds one column's statistics and outliers."""
+
     column: Column
     blanks: int
     """Cells with no value, those that do not fit the column's type included."""
@@ -30,6 +32,8 @@ class ColumnProfile:
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    """A profile holds a sheet's statistics. `Spreadsheet.profile` makes it."""
+
     columns: tuple[ColumnProfile, ...]
     duplicates: int = 0
     """Rows that equal an earlier row."""
@@ -61,12 +65,12 @@ def profile(connection: Connection, sheet: Sheet) -> Profile:
 
 
 def _column(connection: Connection, table: str, sheet: Sheet, column: Column) -> ColumnProfile:
-    def ask(sql: str) -> list[tuple[Any, ...]]:
+    def fetch(sql: str) -> list[tuple[Any, ...]]:
         values = f"SELECT {quote(column.name)} AS v, {LINE} AS line FROM {table}"
         return connection.execute(f"WITH cells AS ({values}) {sql}").fetchall()
 
     numeric = column.type in ("integer", "decimal")
-    counted = ask(f"""
+    counted = fetch(f"""
         , counts AS MATERIALIZED (SELECT v, count(*) AS n FROM cells WHERE v IS NOT NULL GROUP BY v)
         SELECT * FROM (SELECT coalesce(sum(n), 0), count(*), min(v), max(v) FROM counts)
         LEFT JOIN (FROM counts WHERE n > 1 ORDER BY n DESC, v LIMIT {_EXAMPLES}) ON true
@@ -78,14 +82,14 @@ def _column(connection: Connection, table: str, sheet: Sheet, column: Column) ->
     if numeric and filled:
         # A sum of the very widest decimals would overflow.
         fits = len(f"{max(-minimum, maximum):f}") + len(str(filled)) < 38
-        [(total, (low, high))] = ask(
+        [(total, (low, high))] = fetch(
             f"SELECT {'sum(v)' if fits else 'NULL'}, quantile_cont(v::DOUBLE, [0.25, 0.75]) "
             "FROM cells"
         )
         # Where most values are equal there is no spread to judge by, so their size stands in.
         reach = _FENCE * ((high - low) or max(abs(high), 1))
         distance = f"greatest({low - reach!r} - v::DOUBLE, v::DOUBLE - ({high + reach!r}))"
-        far = ask(
+        far = fetch(
             f"SELECT count(*) OVER (), line, v FROM cells WHERE {distance} > 0 "
             f"ORDER BY {distance} DESC, line LIMIT {_EXAMPLES}"
         )

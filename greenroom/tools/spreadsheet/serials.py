@@ -1,14 +1,14 @@
-"""Dates that were saved as numbers: 45322 once a cell loses its format, or 20240131."""
+"""This module reads dates that were saved as numbers, such as 45322 or 20240131."""
 
 import re
 
-from greenroom.tools.spreadsheet.spellings import (
+from greenroom.tools.spreadsheet.forms import ColumnText, by_form
+from greenroom.tools.spreadsheet.patterns import (
     DATE_READINGS,
     EITHER_MARK,
     EITHER_ORDER,
     NUMBER_READINGS,
 )
-from greenroom.tools.spreadsheet.survey import Survey, by_form
 
 _NAMED_AS_DATE = re.compile(
     r"(^|(?<!\bto) )(date|timestamp)$|^date of |datum$|(created|updated|modified) (at|on)$"
@@ -22,19 +22,19 @@ _MOMENT = (
 )
 
 
-def serial_readings(name: str, survey: Survey) -> dict[str, str]:
+def serial_readings(name: str, cells: ColumnText) -> dict[str, str]:
     """How to read a column's numbers as dates, if its name or its other cells say that they are."""
     numbers = {
         form: f"try_cast({NUMBER_READINGS[form]} AS DOUBLE)"
         for form in _BARE
-        if form in survey.forms
+        if form in cells.forms
     }
-    dates, count = survey.count([*DATE_READINGS, EITHER_ORDER]), survey.count(numbers)
+    dates, count = cells.count([*DATE_READINGS, EITHER_ORDER]), cells.count(numbers)
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
     if not numbers or not (dates > count or _NAMED_AS_DATE.search(words)):
         return {}
-    others = survey.count({"text", "code", EITHER_MARK, *NUMBER_READINGS} - set(numbers))
+    others = cells.count({"text", "code", EITHER_MARK, *NUMBER_READINGS} - set(numbers))
     number = by_form(numbers)
-    if others >= dates + count or survey.where(f"NOT ({number} {_SERIALS} OR {number} {_COMPACT})"):
+    if others >= dates + count or cells.where(f"NOT ({number} {_SERIALS} OR {number} {_COMPACT})"):
         return {}
     return {form: _MOMENT.format(sql) for form, sql in numbers.items()}

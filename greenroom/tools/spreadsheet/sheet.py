@@ -1,4 +1,4 @@
-"""What the reader finds in a file."""
+"""These records describe the sheets, columns and rows of a file that has been read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ class Ambiguous(InvalidInput):
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """A column has a name and the type that most of its cells have."""
+
     name: str
     type: ColumnType
     unit: str | None = None
@@ -34,7 +36,7 @@ class Column:
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    """A worksheet, or the one table of a text file, which is named after the file."""
+    """A sheet is a worksheet, or the one table of a text file, which is named after the file."""
 
     name: str
     columns: tuple[Column, ...]
@@ -47,6 +49,8 @@ class Sheet:
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """A row holds typed values by column name, as in `row.values["amount"]`."""
+
     line: int
     """The row number in a workbook, or the line on which the row starts in a text file."""
     values: Mapping[str, Value]

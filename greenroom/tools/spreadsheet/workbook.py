@@ -1,4 +1,4 @@
-"""Workbooks: xlsx, xls and ods, read by a process that can be limited and stopped.
+"""This module reads xlsx, xls and ods files, in a process that can be limited and stopped.
 
 Calamine lays a sheet out densely, so a tiny file with one far-off cell can ask for gigabytes, and
 an allocation that fails aborts whichever process made it.
@@ -18,8 +18,8 @@ from greenroom.base.errors import InvalidInput, LimitReached
 from greenroom.base.extras import needs_extra
 from greenroom.base.threads import interrupting
 from greenroom.tools.spreadsheet import limits
-from greenroom.tools.spreadsheet.engine import check
-from greenroom.tools.spreadsheet.grid import NATIVE, Source
+from greenroom.tools.spreadsheet.engine import raise_if_cancelled
+from greenroom.tools.spreadsheet.grid import NATIVE, RawSheet
 
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKER = Path(__file__).with_name("workbook_worker.py")
@@ -32,7 +32,7 @@ def is_workbook(path: Path) -> bool:
 
 
 @contextmanager
-def open_workbook(path: Path, cancelled: threading.Event | None) -> Iterator[Iterator[Source]]:
+def open_workbook(path: Path, cancelled: threading.Event | None) -> Iterator[Iterator[RawSheet]]:
     with needs_extra("bi"):
         import python_calamine  # noqa: F401
 
@@ -54,7 +54,7 @@ def open_workbook(path: Path, cancelled: threading.Event | None) -> Iterator[Ite
             assert worker.stdout is not None
             line = worker.stdout.readline()
             if not line.endswith(b"\n"):
-                check(cancelled)
+                raise_if_cancelled(cancelled)
                 raise LimitReached(
                     f"it does not fit the limit of {limits.MAX_WORKBOOK_MEMORY:,} bytes of memory. "
                     "Delete any stray cells far from the table, or save the sheet as CSV"
@@ -67,7 +67,7 @@ def open_workbook(path: Path, cancelled: threading.Event | None) -> Iterator[Ite
         try:
             with interrupting(cancelled, worker.kill):
                 yield (
-                    Source(sheet["name"], iter(receive, None), sheet["hidden"])
+                    RawSheet(sheet["name"], iter(receive, None), sheet["hidden"])
                     for sheet in iter(receive, None)
                 )
         finally:

@@ -1,4 +1,4 @@
-"""A script that prints a workbook as JSON lines. It imports no Greenroom, so it starts quickly.
+"""This script prints a workbook as JSON lines. It imports no Greenroom, so it starts quickly.
 
 Each sheet is an object, then its rows as `[number, cells]`, then `null`. A last `null` ends all.
 """
@@ -15,7 +15,7 @@ import python_calamine as calamine
 
 
 class TooLarge(Exception):
-    pass
+    """The workbook is over one of the job's limits."""
 
 
 def messages(job: dict[str, Any]) -> Iterator[object]:

@@ -1,1 +1,1 @@
-"""Charts of a query's result."""
+"""This package draws a query's result as a chart."""

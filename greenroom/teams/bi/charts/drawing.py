@@ -1,4 +1,4 @@
-"""Drawing a plan with Matplotlib, without touching its global state, which is the host's."""
+"""This module draws a chart with Matplotlib, and leaves its global state to the host."""
 
 import io
 import math
@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from greenroom.teams.bi.charts.plan import Plan
+from greenroom.teams.bi.charts.plan import ChartPlan
 
 _COLOURS = (
     *("#2f6f8f", "#e08e2b", "#4c9a62", "#c4504a", "#8267ab"),
@@ -24,7 +24,7 @@ _WIDTH, _HEIGHT = 9.0, 5.0
 _CHARACTERS_ACROSS = 84
 
 
-def draw(plan: Plan, title: str) -> dict[str, bytes]:
+def draw(plan: ChartPlan, title: str) -> dict[str, bytes]:
     """The chart as `png` and as `svg`."""
     figure = Figure(figsize=(_WIDTH, _HEIGHT), dpi=130, layout="constrained")
     axes = figure.add_subplot()
@@ -38,7 +38,7 @@ def draw(plan: Plan, title: str) -> dict[str, bytes]:
     return {suffix: _save(figure, suffix) for suffix in ("png", "svg")}
 
 
-def _bars(axes: Axes, plan: Plan) -> list[Any]:
+def _bars(axes: Axes, plan: ChartPlan) -> list[Any]:
     count, longest = len(plan.labels), max(map(len, plan.labels))
     sideways = plan.scale == "category" and count * (longest + 2) > _CHARACTERS_ACROSS
     thickness, marks = 0.8 / len(plan.series), []
@@ -64,7 +64,7 @@ def _bars(axes: Axes, plan: Plan) -> list[Any]:
     return marks
 
 
-def _points(axes: Axes, plan: Plan) -> list[Any]:
+def _points(axes: Axes, plan: ChartPlan) -> list[Any]:
     x: Any = plan.positions
     everything = [value for values in plan.series.values() for value in values]
     marks: list[Any] = []
@@ -91,7 +91,7 @@ def _points(axes: Axes, plan: Plan) -> list[Any]:
     return marks
 
 
-def _pie(axes: Axes, plan: Plan) -> list[Any]:
+def _pie(axes: Axes, plan: ChartPlan) -> list[Any]:
     [values] = plan.series.values()
     shares = [value / sum(values) for value in values]
     axes.pie(
@@ -110,7 +110,7 @@ def _pie(axes: Axes, plan: Plan) -> list[Any]:
     return []
 
 
-def _frame(axes: Axes, plan: Plan, along: Axis, measured: Axis) -> None:
+def _frame(axes: Axes, plan: ChartPlan, along: Axis, measured: Axis) -> None:
     along.set_label_text(_fit(plan.x_name, 50, 1), **_plain())
     measured.set_label_text(_fit(plan.y_name, 50, 1), **_plain())
     values = (value for values in plan.series.values() for value in values)
@@ -137,7 +137,7 @@ def _name_ticks(axes: Axes, labels: Sequence[str]) -> None:
     axes.set_xticks(places, names, **slant, **_plain())
 
 
-def _date_ticks(axes: Axes, plan: Plan) -> None:
+def _date_ticks(axes: Axes, plan: ChartPlan) -> None:
     x: Any = plan.positions
     if len(x) <= 5 and all(len(label) <= len("2025-01-01") for label in plan.labels):
         # Matplotlib would mark hours between a few days, or days between a few months.

@@ -1,4 +1,4 @@
-"""What a chart will show: a result's columns as series, checked before anything is drawn."""
+"""This module turns a result's columns into series, and checks them before anything is drawn."""
 
 import math
 import re
@@ -26,7 +26,9 @@ _DATE = re.compile(r"[12]\d{3}-\d\d(-\d\d([ T].+)?)?")
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class ChartPlan:
+    """A chart plan is the labels and values that a chart will show."""
+
     kind: ChartKind
     x_name: str
     y_name: str
@@ -42,7 +44,7 @@ class Plan:
 
 def plan_chart(
     result: Rows, kind: ChartKind, x: str, y: Sequence[str], split_by: str | None = None
-) -> Plan:
+) -> ChartPlan:
     if not y or sum((len(y) > 1, bool(split_by), kind == "pie")) > 1:
         raise InvalidInput("give one y column with split_by, and one without split_by for a pie")
     places = result.column(x)
@@ -66,7 +68,7 @@ def plan_chart(
         raise InvalidInput(f"{x!r} repeats; aggregate by it, or name a column in split_by")
     if kind == "bar":
         _check_count(len(order), MAX_NAMED_BARS if scale == "category" else MAX_BARS, "bars")
-    plan = Plan(
+    plan = ChartPlan(
         kind,
         x,
         y[0] if len(y) == 1 else "",
@@ -131,7 +133,7 @@ def _moment(cell: Cell) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def _slices(plan: Plan) -> Plan:
+def _slices(plan: ChartPlan) -> ChartPlan:
     [(name, values)] = plan.series.items()
     if any(value < 0 for value in values) or not any(value > 0 for value in values):
         raise InvalidInput("a pie needs positive values and no negative ones; draw a bar chart")

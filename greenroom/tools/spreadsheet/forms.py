@@ -1,4 +1,4 @@
-"""How the cells of one column are written, counted over all of its rows."""
+"""This module counts the forms in which a column's cells are written, over all of its rows."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ _POINT, _COMMA = {"plain point", "grouped point", "point"}, {"plain comma", "com
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    """A number of cells, and the first of them."""
+class Matches:
+    """This is a count of the cells that meet a condition, with the first of them."""
 
     count: int
     line: int
@@ -27,13 +27,15 @@ class Found:
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ColumnText:
+    """This is one column's distinct texts, each classified by form, such as `iso` or `plain`."""
+
     connection: Connection
     index: int
-    forms: Mapping[str, Found]
+    forms: Mapping[str, Matches]
 
     @classmethod
-    def take(cls, connection: Connection, indexes: Sequence[int]) -> list[Self]:
+    def classify(cls, connection: Connection, indexes: Sequence[int]) -> list[Self]:
         """Each distinct text is looked at once, here and by every later question."""
         connection.execute("CREATE TEMP TABLE unsorted (col INT, v VARCHAR, n INT, line INT)")
         for index in indexes:
@@ -47,9 +49,9 @@ class Survey:
             DROP TABLE unsorted;
             SELECT col, form, sum(n), min(line), arg_min(v, line) FROM texts GROUP BY col, form
         """).fetchall()
-        forms: dict[int, dict[str, Found]] = {index: {} for index in indexes}
+        forms: dict[int, dict[str, Matches]] = {index: {} for index in indexes}
         for index, form, *found in counts:
-            forms[index][form] = Found(*found)
+            forms[index][form] = Matches(*found)
         return [cls(connection, index, forms[index]) for index in indexes]
 
     @property
@@ -78,20 +80,20 @@ class Survey:
     def count(self, forms: Iterable[str]) -> int:
         return sum(self.forms[form].count for form in forms if form in self.forms)
 
-    def first(self, forms: Collection[str]) -> Found | None:
+    def first(self, forms: Collection[str]) -> Matches | None:
         found = [self.forms[form] for form in forms if form in self.forms]
         if not found:
             return None
         earliest = min(found, key=lambda each: each.line)
-        return Found(self.count(forms), earliest.line, earliest.text)
+        return Matches(self.count(forms), earliest.line, earliest.text)
 
-    def where(self, condition: str) -> Found | None:
-        [found] = self.ask(
+    def where(self, condition: str) -> Matches | None:
+        [found] = self.fetch(
             f"SELECT sum(n), min(line), arg_min(v, line) FROM {self.table} WHERE {condition}"
         )
-        return Found(*found) if found[0] else None
+        return Matches(*found) if found[0] else None
 
-    def ask(self, sql: str) -> list[tuple[Any, ...]]:
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
 
 

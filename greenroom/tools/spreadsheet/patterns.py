@@ -1,4 +1,4 @@
-"""The ways in which numbers and dates are written, as SQL macros over a cell's text."""
+"""These SQL macros name the form of number or date that a cell's text has, and parse it."""
 
 from greenroom.tools.spreadsheet.engine import literal
 from greenroom.tools.spreadsheet.grid import NATIVE
