@@ -1,32 +1,31 @@
-"""Limits on what a run may spend."""
+"""A budget limits what a run may spend."""
 
-import math
 from dataclasses import dataclass, fields, replace
 
-from greenroom.base.errors import InvalidInput
+from greenroom.base.checks import Count, Seconds, check_fields
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Budget:
-    """Limits on an agent together with everything it delegates to. `None` sets no limit here."""
+    """A budget limits an agent together with everything that it delegates to.
 
-    tokens: int | None = None
+    A field that is `None` sets no limit here, so the runtime's own applies.
+
+        await rt.run("lead", "Review the files.", budget=Budget(tokens=50_000, depth=1))
+    """
+
+    tokens: Count | None = None
     """No request starts once input and output tokens together have reached this."""
-    requests: int | None = None
-    seconds: float | None = None
+    requests: Count | None = None
+    seconds: Seconds | None = None
     """Working time. Waiting for a person does not count."""
-    depth: int | None = None
+    depth: Count | None = None
     """Levels of delegation: 0 allows none, 1 allows children but no grandchildren."""
-    agents: int | None = None
+    agents: Count | None = None
     """Agents started, the first one included."""
 
     def __post_init__(self) -> None:
-        for name, limit in self.limits().items():
-            kinds, kind = ((int, float), "number") if name == "seconds" else ((int,), "integer")
-            if type(limit) not in kinds or not 0 <= limit < math.inf:
-                raise InvalidInput(
-                    f"a budget's {name} must be a finite {kind} from 0, not {limit!r}"
-                )
+        check_fields(self)
 
     def limits(self) -> dict[str, float]:
         """The limits that are set, by name."""
