@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.org.office import open_office
+from tests.org.helpers import open_orchestrator
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
@@ -14,11 +14,13 @@ def store(request, tmp_path):
 
 @pytest.fixture
 async def start(store, clock):
-    """Each call is another process on the same database. `office.leave()` shuts one down."""
-    async with AsyncExitStack() as offices:
+    """Each call is another process on the same database. `org.leave()` shuts one down."""
+    async with AsyncExitStack() as stacks:
 
         async def start(scripts=(), **options):
-            stack = await offices.enter_async_context(AsyncExitStack())
-            return await open_office(stack, scripts, **{"store": store, "clock": clock, **options})
+            stack = await stacks.enter_async_context(AsyncExitStack())
+            return await open_orchestrator(
+                stack, scripts, **{"store": store, "clock": clock, **options}
+            )
 
         yield start

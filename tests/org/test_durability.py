@@ -5,43 +5,43 @@ import pytest
 from greenroom import Conflict, StoreError
 from greenroom.teams.org.upkeep import SWEEP_INTERVAL
 from greenroom.testing import call
-from tests.org.office import DAY, Held, ask, echo, gather, hire
+from tests.org.helpers import DAY, Held, add_agent, ask, echo, new_conversation
 
 
-async def pair(office):
-    return await gather(office, await hire(office, "Ann"), await hire(office, "Bo"))
+async def pair(org):
+    return await new_conversation(org, await add_agent(org, "Ann"), await add_agent(org, "Bo"))
 
 
-async def said_once_idle(office, at, clock):
+async def said_once_idle(org, at, clock):
     """Only reads, so that the orchestrator must finish the turn by itself."""
-    while (await office.chat.get(*at)).status != "idle":
+    while (await org.chat.get(*at)).status != "idle":
         await clock.advance(0.05)
-    return [each.message for each in (await office.chat.messages(*at)).items]
+    return [each.message for each in (await org.chat.messages(*at)).items]
 
 
 async def test_of_racing_messages_one_begins_a_turn(start):
-    offices = [await start(Held()), await start(Held())]
-    at = await pair(offices[0])
-    posts = (office.chat.post(*at, "Hi") for office in offices * 3)
+    stacks = [await start(Held()), await start(Held())]
+    at = await pair(stacks[0])
+    posts = (org.chat.post(*at, "Hi") for org in stacks * 3)
     outcomes = await asyncio.gather(*posts, return_exceptions=True)
     assert sum(isinstance(each, Conflict) for each in outcomes) == 5
-    assert len(await offices[0].runtime.list_runs(tenant="acme")) == 1
+    assert len(await stacks[0].runtime.list_runs(tenant="acme")) == 1
 
 
 async def test_a_message_sent_to_many_processes_with_one_key_is_answered_once(start, clock):
-    offices = [await start(lambda request: request.agent) for _ in range(3)]
-    at = await pair(offices[0])
+    stacks = [await start(lambda request: request.agent) for _ in range(3)]
+    at = await pair(stacks[0])
     message = {"message": "@all", "idempotencyKey": "k"}
-    turns = await asyncio.gather(*(office.chat.post(*at, message) for office in offices * 2))
+    turns = await asyncio.gather(*(org.chat.post(*at, message) for org in stacks * 2))
     assert len({turn.id for turn in turns}) == 1
-    assert await said_once_idle(offices[0], at, clock) == ["@all", "ann", "bo"]
-    assert sum(len(office.model.requests) for office in offices) == 2
+    assert await said_once_idle(stacks[0], at, clock) == ["@all", "ann", "bo"]
+    assert sum(len(org.model.requests) for org in stacks) == 2
 
 
 async def test_a_reply_that_a_restart_interrupts_reaches_the_history_once(start, clock):
     held = Held()
     first = await start({"assistant": [ask("people-expert")], "people-expert": [held]})
-    at = await gather(first)
+    at = await new_conversation(first)
     await first.chat.post(*at, "Who?")
     await held.reached.wait()
     await first.leave()
@@ -79,36 +79,36 @@ async def test_a_run_that_ends_while_no_orchestrator_is_open_is_picked_up(start,
 
 @pytest.mark.parametrize("is_recorded", [False, True])
 async def test_a_failure_around_the_start_of_a_run_delays_the_reply(start, clock, is_recorded):
-    office = await start(["Once."])
-    at, real = await gather(office), office.runtime.start
+    org = await start(["Once."])
+    at, real = await new_conversation(org), org.runtime.start
 
     async def break_once(*arguments, **options):
-        office.runtime.start = real
+        org.runtime.start = real
         if is_recorded:
             await real(*arguments, **options)
         raise StoreError("the connection dropped")
 
-    office.runtime.start = break_once
-    assert (await office.chat.post(*at, "Hi")).status == "working"
+    org.runtime.start = break_once
+    assert (await org.chat.post(*at, "Hi")).status == "working"
     await clock.advance(SWEEP_INTERVAL)
-    assert await said_once_idle(office, at, clock) == ["Hi", "Once."]
+    assert await said_once_idle(org, at, clock) == ["Hi", "Once."]
 
 
 async def test_a_stop_that_overtakes_the_start_of_a_run_still_cancels_it(start):
-    office, slow = await start(Held()), Held()
-    at, real = await gather(office), office.runtime.start
+    org, slow = await start(Held()), Held()
+    at, real = await new_conversation(org), org.runtime.start
 
     async def start_late(*arguments, **options):
         await slow(None)
         return await real(*arguments, **options)
 
-    office.runtime.start = start_late
-    posting = asyncio.create_task(office.chat.post(*at, "Hi"))
+    org.runtime.start = start_late
+    posting = asyncio.create_task(org.chat.post(*at, "Hi"))
     await slow.reached.wait()
-    await office.chat.stop(*at)
+    await org.chat.stop(*at)
     slow.released.set()
     assert (await posting).messages[1].status == "cancelled"
-    assert [run.status for run in await office.runtime.list_runs(tenant="acme")] == ["cancelled"]
+    assert [run.status for run in await org.runtime.list_runs(tenant="acme")] == ["cancelled"]
 
 
 async def test_another_process_can_stop_a_turn(start, clock):

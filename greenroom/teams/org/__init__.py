@@ -1,6 +1,5 @@
 """An organization's agents: built-in specialists, custom agents, an assistant and group chat."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from greenroom import needs_extra
@@ -52,4 +51,5 @@ def __getattr__(name: str) -> Any:
     if name != "Orchestrator":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with needs_extra("store"):  # On use: SQLAlchemy is optional, and slow to import.
-        return import_module(".orchestrator", __name__).Orchestrator
+        from greenroom.teams.org.orchestrator import Orchestrator
+    return Orchestrator

@@ -1,4 +1,4 @@
-"""Each organization's agents, in the store."""
+"""The storage of each organization's built-in and custom agents."""
 
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -18,12 +18,12 @@ T = TypeVar("T")
 
 MAX_CUSTOM_AGENTS = 200
 
-_OPEN_ON_BUILT_IN = frozenset({"custom_instructions", "is_active"})
-_OPEN_ON_CUSTOM = frozenset(NewAgent.model_fields) - {"agent_type"}
+_EDITABLE_IF_BUILT_IN = frozenset({"custom_instructions", "is_active"})
+_EDITABLE_IF_CUSTOM = frozenset(NewAgent.model_fields) - {"agent_type"}
 
 
 class Agents:
-    """An organization gets its built-in agents at first use."""
+    """Each organization's agents, as `orchestrator.agents`. Built-in ones appear at first use."""
 
     def __init__(
         self,
@@ -56,6 +56,7 @@ class Agents:
         return find(await self.list(organization), agent_id)
 
     async def create(self, organization: str, agent: NewAgent | Mapping[str, Any]) -> OrgAgent:
+        check_name("an organization", organization)
         fields = dict(NewAgent.parse(agent))
         made = self._new(organization, str(uuid.uuid4()), fields)
         self._check_provider(made.provider)
@@ -153,7 +154,6 @@ class Agents:
         return agent
 
     def _new(self, organization: str, agent_id: str, fields: Mapping[str, Any]) -> OrgAgent:
-        check_name("an organization", organization)
         at = now(self._clock)
         return OrgAgent(
             id=agent_id, organization_id=organization, created_at=at, updated_at=at, **fields
@@ -175,13 +175,10 @@ def find(everyone: Sequence[OrgAgent], agent_id: str) -> OrgAgent:
 def _changed(agent: OrgAgent, given: AgentChanges) -> OrgAgent:
     sent = given.model_fields_set - {"updated_at"}
     changes = {name: new for name, new in given if name in sent and new != getattr(agent, name)}
+    editable, why = _EDITABLE_IF_CUSTOM, "Greenroom sets that"
     if agent.is_system_provided:
-        editable, why = (
-            _OPEN_ON_BUILT_IN,
-            "a built-in agent takes only customInstructions, isActive",
-        )
-    else:
-        editable, why = _OPEN_ON_CUSTOM, "Greenroom sets that"
+        editable = _EDITABLE_IF_BUILT_IN
+        why = "a built-in agent takes only customInstructions, isActive"
     if locked := [to_camel(name) for name in changes if name not in editable]:
         raise LockedFields(locked, why)
     return OrgAgent.parse({**agent.model_dump(), **{to_camel(k): v for k, v in changes.items()}})

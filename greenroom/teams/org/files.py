@@ -16,6 +16,8 @@ ArtifactSource: TypeAlias = "ArtifactStore | Callable[[Scope], ArtifactStore | N
 
 
 class Files:
+    """The files of conversations, as `orchestrator.files`."""
+
     def __init__(self, source: ArtifactSource, conversations: ChatStore) -> None:
         self._source = source
         self._conversations = conversations

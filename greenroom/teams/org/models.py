@@ -25,6 +25,8 @@ DEFAULT_PROVIDER = "default"
 
 
 class Model(BaseModel):
+    """The base of this team's models: frozen, and camelCase in JSON."""
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
@@ -51,6 +53,8 @@ class Model(BaseModel):
 
 
 class Page(Model, Generic[T]):
+    """One page of a list."""
+
     items: tuple[T, ...]
     next_cursor: str | None = None
     """Pass it as `cursor` for the next page."""
@@ -117,7 +121,7 @@ _ONLY_BUILT_IN = (
 
 
 class _AgentForm(Model):
-    """Takes values as forms and other languages send them."""
+    """A base that takes an agent's values as forms and other languages send them."""
 
     @field_validator(
         "agent_type", "communication_style", "reaction_tendency", mode="before", check_fields=False
@@ -207,7 +211,7 @@ class OrgAgent(_AgentFields):
 
 
 class AgentChanges(_AgentForm):
-    """Fields that are left out stay as they are. A locked one may be sent with its own value."""
+    """Changes to an agent. Omitted fields stay, and a locked one may repeat its own value."""
 
     name: Name | None = None
     role_title: Line | None = None

@@ -1,4 +1,4 @@
-"""The object that a host builds over its runtime."""
+"""The entry point to an organization's agents, chat and data."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -6,12 +6,12 @@ from typing import Any, Self
 from greenroom import Conflict, InvalidInput, NotFound, Runtime
 from greenroom.store import SqlStore
 from greenroom.teams.org.agents import Agents
-from greenroom.teams.org.casting import Casting
 from greenroom.teams.org.chat import Chat
 from greenroom.teams.org.chat_models import Answer, NewConversation, NewMessage, OpenPause, Report
 from greenroom.teams.org.chat_store import ChatStore
 from greenroom.teams.org.context import ContextLoader
 from greenroom.teams.org.data.sql import SqlOrgData
+from greenroom.teams.org.definitions import DefinitionBuilder
 from greenroom.teams.org.files import ArtifactSource, Files
 from greenroom.teams.org.reports import read_report
 from greenroom.teams.org.room import Address
@@ -24,7 +24,9 @@ from greenroom.teams.org.upkeep import Upkeep
 
 
 class Orchestrator:
-    """Use it as `async with Orchestrator(rt) as orchestrator:`, inside an open runtime's block.
+    """Each organization's specialists, custom agents, assistant and chat, over one runtime.
+
+    Use it as `async with Orchestrator(rt) as orchestrator:`, inside an open runtime's block.
 
     An organization is a tenant. `specialists` adds built-in agents, or replaces those of the same
     key. `tools` are for the assistant and custom agents, and `delegates` are registered agents
@@ -63,7 +65,7 @@ class Orchestrator:
             raise InvalidInput("each specialist needs a name of its own")
 
         self._store = ChatStore(database, runtime.clock)
-        self._casting = Casting(
+        self._definitions = DefinitionBuilder(
             runtime,
             self.context,
             by_key,
@@ -76,13 +78,15 @@ class Orchestrator:
         )
         self.agents = Agents(database, runtime.clock, by_key, self.providers)
         self.files = Files(artifacts, self._store)
-        self._turns = Turns(runtime, self.agents, self._store, self._casting, self.files, memory)
+        self._turns = Turns(
+            runtime, self.agents, self._store, self._definitions, self.files, memory
+        )
         self.chat = Chat(runtime, self.agents, self._store, self._turns, self.files)
         self._upkeep = Upkeep(runtime, self._store, self._turns)
 
         # Before the tools, whose arrival lets the runtime continue interrupted runs.
         runtime.add_middleware(Routing())
-        runtime.add_tools(self.context.tools(self._casting.scopes_of), inherited=False)
+        runtime.add_tools(self.context.tools(self._definitions.scopes_of), inherited=False)
         runtime.add_eraser(self.files.erase)
 
     async def open(self) -> None:
@@ -140,7 +144,7 @@ class Orchestrator:
             raise NotFound(f"there is no specialist {specialist_key!r:.60}; there are: {known}")
         if not agent.is_active:
             raise Conflict(f"{agent.name} is disabled")
-        lead, options = await self._casting.cast(organization, agent, [agent])
+        lead, options = await self._definitions.build(organization, agent, [agent])
         options["metadata"] = {**(metadata or {}), **options["metadata"]}
         result = await self.runtime.run(lead, query, **options)
         run = await self.runtime.get_run(result.run_id, tenant=organization)

@@ -1,4 +1,4 @@
-"""What agents are told. It is kept short for the sake of small models."""
+"""The system prompts of the assistant and the agents, kept short for small models."""
 
 from collections.abc import Sequence
 from types import MappingProxyType

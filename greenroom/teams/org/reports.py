@@ -1,4 +1,4 @@
-"""What a run did, read from its journal and never from what a model says of it."""
+"""The report of what a run did, read from its journal and never from a model's words."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,6 +33,8 @@ async def read_report(run: Run[Any], result: RunResult[Any]) -> Report:
 
 
 class _Journal:
+    """One run's facts, indexed by agent and by tool call."""
+
     def __init__(self, root: str, roles: Mapping[str, Any], entries: Sequence[facts.Entry]) -> None:
         self._root = root
         self._roles = roles

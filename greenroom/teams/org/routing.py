@@ -20,6 +20,8 @@ Proceed = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 
 class Routing(Middleware):
+    """Applies each agent's provider, and delegates by expertise when the model does not."""
+
     async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
         notes = request.scope.metadata.get(METADATA_KEY)
         if not notes or not (role := notes["agents"].get(request.agent)):

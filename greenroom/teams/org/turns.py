@@ -23,9 +23,9 @@ from greenroom import (
     log_error,
 )
 from greenroom.teams.org.agents import Agents
-from greenroom.teams.org.casting import Casting
 from greenroom.teams.org.chat_models import AgentFailure, ChatMessage, NewMessage, Report, Turn
 from greenroom.teams.org.chat_store import ChatStore
+from greenroom.teams.org.definitions import DefinitionBuilder
 from greenroom.teams.org.files import Files, describe
 from greenroom.teams.org.memory import REMEMBERED_MESSAGES, recall
 from greenroom.teams.org.reports import read_report
@@ -38,7 +38,7 @@ class Turns:
         runtime: Runtime,
         agents: Agents,
         store: ChatStore,
-        casting: Casting,
+        definitions: DefinitionBuilder,
         files: Files,
         memory: float,
     ) -> None:
@@ -47,7 +47,7 @@ class Turns:
         self._runtime = runtime
         self._agents = agents
         self._store = store
-        self._casting = casting
+        self._definitions = definitions
         self._files = files
         self._memory = memory
         self._tasks: set[asyncio.Task[None]] = set()
@@ -178,7 +178,7 @@ class Turns:
         history, prompt = recall(earlier, reply, self._memory)
         others = [other for other in room.present(everyone) if other is not agent]
         question = next(each for each in earlier if each.id == reply.turn_id).message
-        lead, options = await self._casting.cast(
+        lead, options = await self._definitions.build(
             at.organization, agent, everyone, others=others, question=question
         )
         # The session's own history would show one agent the data that another had looked up.

@@ -1,4 +1,4 @@
-"""Fitting findings and records into a token budget."""
+"""Briefings: an organization's findings and records, fitted into a token budget."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ def brief(org: Snapshot, findings: Sequence[Finding], budget: int, count: CountT
         return Briefing("", (), 0, complete=False)
     left = budget - spent
 
-    ranked = each_kind_in_turn(findings)
+    ranked = interleave_kinds(findings)
     _, reserved = take(map(finding_line, ranked), left // 2, count)
     subjects = {finding.subject: place for place, finding in reversed(list(enumerate(ranked)))}
     left -= reserved
@@ -76,7 +76,7 @@ def _with_records(org: Snapshot) -> tuple[str, ...]:
     return tuple(scope for scope in org.scopes if org.records[scope])
 
 
-def each_kind_in_turn(findings: Sequence[Finding]) -> list[Finding]:
+def interleave_kinds(findings: Sequence[Finding]) -> list[Finding]:
     """The worst of every kind before the second of any, so that no kind crowds out the others.
 
     After that first round, mere figures wait until every problem has been listed.

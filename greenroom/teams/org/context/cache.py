@@ -1,4 +1,4 @@
-"""Keeps what took long to compute."""
+"""A small cache for briefings and findings."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Cache(Generic[T]):
-    """Holds the values last used. Callers that want the same one at once share its making."""
+    """A least-recently-used cache. Concurrent callers of one key share one computation."""
 
     def __init__(self, size: int) -> None:
         self._size = size

@@ -17,7 +17,7 @@ Severity = Literal["critical", "warning", "info"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Thresholds:
-    """Where the built-in checks draw their lines. Shares run from 0 to 1."""
+    """The limits that the built-in checks apply. Shares run from 0 to 1."""
 
     max_load: float = 1.0
     critical_load: float = 1.25
@@ -34,6 +34,8 @@ class Thresholds:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """A problem or figure that a check found, as in `Finding("Ann", "Ann is overloaded.")`."""
+
     subject: str
     """The name of what it is about."""
     message: str
@@ -71,7 +73,7 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """Computes one kind of finding, for readers that have every one of its scopes."""
+    """A function that finds one kind of finding, for readers that have all of its `scopes`."""
 
     kind: str
     scopes: tuple[str, ...]

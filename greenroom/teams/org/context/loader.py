@@ -1,7 +1,7 @@
-"""The one door through which agents read organization data."""
+"""The loader through which agents read all organization data."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import TypeVar
@@ -24,7 +24,10 @@ _KEPT_FINDINGS = 32  # Fewer, because no budget bounds their size.
 
 
 class ContextLoader:
-    """Gives a reader the context, findings and tools of its scopes. It loads no other scope."""
+    """Gives a reader the briefing, findings and tools of its scopes, and loads no other scope.
+
+    `ContextLoader(data).briefing("acme", ["resources"])` gives text for a prompt.
+    """
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class ContextLoader:
         clock: Clock | None = None,
     ) -> None:
         self.data = data
-        self.scopes = MappingProxyType(all_scopes(extra_scopes))
+        self.scopes: Mapping[str, DataScope] = MappingProxyType(all_scopes(extra_scopes))
         self.count_tokens = count_tokens
         self._checks = {check.kind: check for check in (*BUILT_IN_CHECKS, *extra_checks)}
         self._thresholds = thresholds or Thresholds()

@@ -3,20 +3,19 @@
 import asyncio
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field
 
 from greenroom import InvalidInput, Tool, ToolContext, ToolError, tool
-from greenroom.teams.org.context.briefing import each_kind_in_turn
+from greenroom.teams.org.context.briefing import interleave_kinds
+from greenroom.teams.org.context.findings import Finding, Snapshot
 from greenroom.teams.org.context.query import Condition, ordered, select, totals
-from greenroom.teams.org.context.text import Table, finding_line, take
+from greenroom.teams.org.context.text import CountTokens, Table, finding_line, take
 from greenroom.teams.org.data.record import references
-
-if TYPE_CHECKING:
-    from greenroom.teams.org.context.loader import ContextLoader
+from greenroom.teams.org.data.scopes import DataScope
 
 ScopesOf = Callable[[ToolContext[Any]], Collection[str] | Awaitable[Collection[str]]]
 
@@ -31,8 +30,23 @@ TOOL_NAMES = ("org_query", "org_totals", "org_findings")
 _CELL_WIDTH = 1000
 
 
+class Loader(Protocol):
+    """The part of a `ContextLoader` that the tools use."""
+
+    scopes: Mapping[str, DataScope]
+    count_tokens: CountTokens
+
+    def resolve(self, scopes: Iterable[str]) -> dict[str, DataScope]: ...
+    async def snapshot(self, organization: str, scopes: Iterable[str]) -> Snapshot: ...
+    async def health_signals(
+        self, organization: str, scopes: Iterable[str], *, kind: str | None
+    ) -> list[Finding]: ...
+
+
 class OrgTools:
-    def __init__(self, loader: "ContextLoader", scopes_of: ScopesOf, max_tokens: int) -> None:
+    """The query tools. Each method's docstring is its description for the model."""
+
+    def __init__(self, loader: Loader, scopes_of: ScopesOf, max_tokens: int) -> None:
         self._loader = loader
         self._scopes_of = scopes_of
         self._max_tokens = max_tokens
@@ -92,7 +106,7 @@ class OrgTools:
             raise ToolError(str(error)) from None
         kinds = Counter(finding.kind for finding in found)
         header = "Kinds: " + ", ".join(f"{name} ({count:,})" for name, count in kinds.items())
-        lines = map(finding_line, each_kind_in_turn(found)[offset:])
+        lines = map(finding_line, interleave_kinds(found)[offset:])
         return self._page("findings", header, lines, offset, len(found))
 
     async def _allowed(self, context: ToolContext[Any]) -> list[str]:

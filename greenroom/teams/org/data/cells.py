@@ -1,4 +1,4 @@
-"""Between a cell, as people fill it in, and the value of a record's field."""
+"""Conversion between cells, as people fill them in, and the values of records' fields."""
 
 import json
 import re
@@ -23,6 +23,8 @@ _DAY_ZERO = date(1899, 12, 30)
 
 @dataclass(frozen=True, slots=True)
 class CellFormat:
+    """How one field is read from a cell and written to one."""
+
     field: str
     kind: Kind
     choices: tuple[str, ...] = ()

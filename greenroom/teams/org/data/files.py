@@ -23,6 +23,8 @@ File = str | os.PathLike[str] | tuple[str, bytes]
 
 @dataclass(frozen=True, slots=True)
 class FileTable:
+    """One sheet, CSV file or JSON list."""
+
     place: Place
     """Its line is the header's."""
     columns: Sequence[Column]

@@ -20,13 +20,13 @@ _UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
 _MONEY = re.compile(r"[A-Z]{3}|[A-Z]{0,2}[^\w\s%°]")
 
 
-def squeeze(heading: str) -> str:
+def normalize(heading: str) -> str:
     """Equal for "Reports to", "reports_to" and "reportsTo"."""
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
 def scope_named(heading: str, scopes: Iterable[DataScope]) -> DataScope | None:
-    return next((scope for scope in scopes if squeeze(heading) in _names(scope)), None)
+    return next((scope for scope in scopes if normalize(heading) in _names(scope)), None)
 
 
 def scope_within(file_stem: str, scopes: Collection[DataScope]) -> DataScope | None:
@@ -38,10 +38,10 @@ def scope_within(file_stem: str, scopes: Collection[DataScope]) -> DataScope | N
 
 
 def field_named(heading: str, fields: Collection[str], *, synonyms: bool) -> str | None:
-    key = squeeze(_UNIT.sub("", heading))
+    key = normalize(_UNIT.sub("", heading))
     for field in fields:
         others = [name for group in _SYNONYMS if synonyms and group[0] == field for name in group]
-        if key in map(squeeze, (field, *others)):
+        if key in map(normalize, (field, *others)):
             return field
     return None
 
@@ -58,4 +58,4 @@ def foreign_unit(field: str, heading: str, unit: str | None) -> str | None:
 
 
 def _names(scope: DataScope) -> set[str]:
-    return set(map(squeeze, (scope.name, scope.model.__name__, *scope.aliases)))
+    return set(map(normalize, (scope.name, scope.model.__name__, *scope.aliases)))

@@ -1,4 +1,4 @@
-"""Importing files: every row, or none."""
+"""The import of files, which stores every row or none."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from greenroom import InvalidInput
 from greenroom.teams.org.data.files import File, name_of
 from greenroom.teams.org.data.linking import Linker, Row
 from greenroom.teams.org.data.problems import Place, Problems
-from greenroom.teams.org.data.reading import Reading
+from greenroom.teams.org.data.reading import ImportReader
 from greenroom.teams.org.data.scopes import DataScope, all_scopes
 from greenroom.teams.org.data.source import Records, WritableOrgData
 from greenroom.tools.spreadsheet import ReadOptions
@@ -17,6 +17,8 @@ from greenroom.tools.spreadsheet import ReadOptions
 
 @dataclass(frozen=True, slots=True)
 class ScopeChange:
+    """How many records an import added, changed and removed in one scope."""
+
     scope: str
     records: int
     """How many it now has."""
@@ -27,6 +29,8 @@ class ScopeChange:
 
 @dataclass(frozen=True, slots=True)
 class ImportReport:
+    """What `import_files` changed, and what it left out."""
+
     changes: tuple[ScopeChange, ...]
     notes: tuple[str, ...]
     """The sheets, columns and lines that were left out."""
@@ -53,31 +57,31 @@ async def import_files(
         raise InvalidInput('files is a list of paths or (name, content), as in ["org.xlsx"]')
     if scope is not None and scope not in scopes:
         raise InvalidInput(f"there is no scope {scope!r:.60}; there are: {', '.join(scopes)}")
-    reading = Reading(scopes, problems)
+    reader = ImportReader(scopes, problems)
     for file in files:
-        await asyncio.to_thread(reading.add, file, scopes[scope] if scope else None, options)
-    if reading.whole and not reading.rows:
+        await asyncio.to_thread(reader.add, file, scopes[scope] if scope else None, options)
+    if reader.all_read and not reader.rows:
         problems.add(Place(name_of(files[0])), None, "there are no rows to import")
-    if not (reading.whole and reading.rows):
+    if not (reader.all_read and reader.rows):
         problems.raise_any()
     changes: list[ScopeChange] = []
 
     def change(stored: Records) -> Records:
         rows = {
-            name: [Row(row.place, row.record) for row in reading.rows.get(name, ())]
+            name: [Row(row.place, row.record) for row in reader.rows.get(name, ())]
             or ([] if replace_all else _stored_rows(name, stored))
             for name in scopes
         }
-        Linker(scopes, rows, reading.rejected, problems).link()
+        Linker(scopes, rows, reader.rejected, problems).link()
         problems.raise_any()
         after = {name: tuple(row.record for row in rows[name]) for name in scopes}
         differing = {name: new for name, new in after.items() if new != tuple(stored.get(name, ()))}
-        shown = [name for name in scopes if name in reading.rows or name in differing]
+        shown = [name for name in scopes if name in reader.rows or name in differing]
         changes[:] = [_compare(name, stored, after) for name in shown]
         return {} if dry_run else differing
 
     await data.update(organization, list(scopes.values()), change)
-    return ImportReport(tuple(changes), tuple(reading.notes))
+    return ImportReport(tuple(changes), tuple(reader.notes))
 
 
 def _stored_rows(scope: str, stored: Records) -> list[Row]:

@@ -14,6 +14,8 @@ from greenroom.teams.org.data.scopes import DataScope
 
 @dataclass(slots=True)
 class Row:
+    """A record, and where in the files it came from."""
+
     place: Place
     record: Record
     stored: bool = False
@@ -21,6 +23,8 @@ class Row:
 
 
 class Linker:
+    """Resolves the references of one import's rows."""
+
     def __init__(
         self,
         scopes: Mapping[str, DataScope],

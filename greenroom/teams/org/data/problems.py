@@ -12,6 +12,8 @@ MAX_PROBLEMS = 100
 
 
 class Place(NamedTuple):
+    """A position in an imported file."""
+
     file: str
     sheet: str | None = None
     line: int | None = None
@@ -24,6 +26,8 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ImportProblem:
+    """One fault in an imported file, and where it is."""
+
     file: str
     sheet: str | None
     line: int | None

@@ -1,4 +1,4 @@
-"""From the tables of files to records, noting every cell that will not do."""
+"""The reading of files' tables into records, which notes every invalid cell."""
 
 import re
 from collections import defaultdict
@@ -22,18 +22,18 @@ MAX_RECORDS = 200_000
 MAX_COLUMNS = 200
 
 
-class Reading:
-    """What one import's files hold. Its methods block."""
+class ImportReader:
+    """Collects the records, notes and problems of one import's files. Its methods block."""
 
     def __init__(self, scopes: Mapping[str, DataScope], problems: Problems) -> None:
         self.rows: dict[str, list[Row]] = {}
         self.rejected: dict[str, set[str]] = defaultdict(set)
         self.notes: list[str] = []
-        self.whole = True
+        self.all_read = True
         """False once a file or a sheet could not be read, so that references cannot be judged."""
         self._scopes = scopes
         self._problems = problems
-        self._room = MAX_RECORDS
+        self._records_left = MAX_RECORDS
 
     def add(self, file: File, scope: DataScope | None, options: ReadOptions | None) -> None:
         try:
@@ -43,7 +43,7 @@ class Reading:
             raise
         except InvalidInput as error:
             message = str(error).removeprefix(f"cannot read {name_of(file)}: ")
-            self._give_up(Place(name_of(file)), None, message)
+            self._reject_table(Place(name_of(file)), None, message)
 
     def _add_tables(self, tables: Sequence[FileTable], given: DataScope | None) -> None:
         tables = [table for table in tables if table.place.sheet != GUIDE_SHEET]
@@ -62,13 +62,13 @@ class Reading:
                 advice = (
                     hint or f"; name it after one, or give its scope: {', '.join(self._scopes)}"
                 )
-                self._give_up(whole_sheet, None, f"its name is not that of a scope{advice}")
+                self._reject_table(whole_sheet, None, f"its name is not that of a scope{advice}")
             else:
                 self.notes.append(f"{whole_sheet}: left out, as its name is not that of a scope.")
 
     def _add_table(self, table: FileTable, scope: DataScope) -> None:
-        self._room -= table.row_count
-        if self._room < 0:
+        self._records_left -= table.row_count
+        if self._records_left < 0:
             raise LimitReached(f"an import may hold {MAX_RECORDS:,} records at most")
         if len(table.columns) > MAX_COLUMNS:
             raise LimitReached(f"{table.place} is over the limit of {MAX_COLUMNS} columns")
@@ -119,17 +119,17 @@ class Reading:
             else:
                 self.notes.append(f"{table.place}: the column {column.name!r:.80} is left out.")
         for field, column in matched.items():
-            if fault := _doubt(column, cells[field]):
+            if fault := _ambiguity(column, cells[field]):
                 faults[column.name] = fault
         required = [name for name, each in scope.model.model_fields.items() if each.is_required()]
         if lacking := [field for field in required if field not in matched]:
             faults[None] = f"{scope.name} need a column {lacking[0]!r}, named in a header row"
         for heading_at_fault, message in faults.items():
-            self._give_up(table.place, heading_at_fault, message)
+            self._reject_table(table.place, heading_at_fault, message)
         return None if faults else {column.name: cells[field] for field, column in matched.items()}
 
-    def _give_up(self, place: Place, column: str | None, message: str) -> None:
-        self.whole = False
+    def _reject_table(self, place: Place, column: str | None, message: str) -> None:
+        self.all_read = False
         self._problems.add(place, column, message)
 
 
@@ -140,7 +140,7 @@ def _unknown(column: Column, table: FileTable, missing: Sequence[str]) -> str | 
     return column.notes[0] if column.stray and column is table.columns[-1] else None
 
 
-def _doubt(column: Column, cell: CellFormat) -> str | None:
+def _ambiguity(column: Column, cell: CellFormat) -> str | None:
     if cell.kind == "number" and (
         unit := headings.foreign_unit(cell.field, column.name, column.unit)
     ):

@@ -12,7 +12,7 @@ Records = Mapping[str, Sequence[Record]]
 
 
 class OrgData(Protocol):
-    """All that agents need. A host implements it to answer from its own database."""
+    """A source of records. A host implements it to answer from its own database."""
 
     async def load(self, organization: str, scopes: Sequence[DataScope]) -> Records:
         """The organization's records in these scopes. A scope that has none may be left out."""
@@ -20,7 +20,7 @@ class OrgData(Protocol):
 
 @runtime_checkable
 class VersionedOrgData(OrgData, Protocol):
-    """What lets briefings and findings be kept between messages."""
+    """A source with a version, which lets briefings and findings be cached."""
 
     async def version(self, organization: str) -> Hashable | None:
         """A cheap value that is new after every change to the records. `None` keeps nothing."""
@@ -28,7 +28,7 @@ class VersionedOrgData(OrgData, Protocol):
 
 @runtime_checkable
 class WritableOrgData(OrgData, Protocol):
-    """What an import needs."""
+    """A source that accepts imports."""
 
     async def update(
         self, organization: str, scopes: Sequence[DataScope], change: Callable[[Records], Records]

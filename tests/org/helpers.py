@@ -12,14 +12,14 @@ HOUR = 3600
 DAY = 24 * HOUR
 
 
-async def open_office(stack, scripts, *, store, clock, runtime=None, **options):
+async def open_orchestrator(stack, scripts, *, store, clock, runtime=None, **options):
     model = ScriptedModel(scripts)
     rt = Runtime(**{"model": model, "store": store, "clock": clock, **(runtime or {})})
     await stack.enter_async_context(rt)
     options.setdefault("context", ContextLoader(MemoryOrgData({"acme": sample_company()})))
-    office = await stack.enter_async_context(Orchestrator(rt, **options))
-    office.model, office.leave = model, stack.aclose
-    return office
+    org = await stack.enter_async_context(Orchestrator(rt, **options))
+    org.model, org.leave = model, stack.aclose
+    return org
 
 
 def ask(agent, prompt="Well?"):
@@ -38,19 +38,19 @@ def speakers(turn):
     return [message.sender_name for message in turn.messages[1:]]
 
 
-async def hire(office, name, organization="acme", **fields):
+async def add_agent(org, name, organization="acme", **fields):
     basics = {"name": name, "role_title": "Advisor", "system_prompt": "Advise."}
-    return await office.agents.create(organization, {**basics, **fields})
+    return await org.agents.create(organization, {**basics, **fields})
 
 
-async def built_in(office, key, organization="acme"):
-    return next(a for a in await office.agents.list(organization) if a.specialist_key == key)
+async def built_in(org, key, organization="acme"):
+    return next(a for a in await org.agents.list(organization) if a.specialist_key == key)
 
 
-async def gather(office, *agents, **settings):
+async def new_conversation(org, *agents, **settings):
     """A new conversation, as the arguments that address it."""
     ids = [agent.id for agent in agents]
-    return "acme", (await office.chat.create("acme", {"participant_ids": ids, **settings})).id
+    return "acme", (await org.chat.create("acme", {"participant_ids": ids, **settings})).id
 
 
 class Held:

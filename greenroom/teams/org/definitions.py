@@ -1,4 +1,4 @@
-"""Turns an organization's agents into the definitions of one run."""
+"""The translation of an organization's agents into the definitions of one run."""
 
 import asyncio
 import re
@@ -18,7 +18,9 @@ ASK_USER = "ask_user_question"
 MAX_FALLBACK_AGENTS = 4
 
 
-class Casting:
+class DefinitionBuilder:
+    """Builds the definitions of a run: each agent's prompt, data, tools and delegates."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -42,17 +44,17 @@ class Casting:
         self._context_tokens = context_tokens
         self._pool = pool
         self._query_tools = TOOL_NAMES if query_tools else ()
-        self._asking = (ASK_USER,) if questions else ()
+        self._question_tools = (ASK_USER,) if questions else ()
         self._scopes = {
             each.handle: tuple(context.resolve(each.context_scopes))
             for each in specialists.values()
         }
 
     def scopes_of(self, context: ToolContext[Any]) -> Collection[str]:
-        """Decided by the caller's name in the run, which no custom agent can take."""
+        """The scopes of the calling agent, told by a name that no custom agent can take."""
         return self._scopes.get(context.agent_path.rpartition("/")[2].partition("#")[0], ())
 
-    async def cast(
+    async def build(
         self,
         organization: str,
         lead: OrgAgent | None,
@@ -69,16 +71,16 @@ class Casting:
         first = [lead] if lead else [agent for agent in active if agent.can_be_orchestrated]
         consults = any(agent.can_call_built_in_agents for agent in first)
         built_in = [agent for agent in active if agent.is_system_provided and consults]
-        cast = list({agent.id: agent for agent in (*first, *built_in)}.values())
-        handles = self._handles(cast)
-        briefings = await self._briefings(organization, cast)
+        involved = list({agent.id: agent for agent in (*first, *built_in)}.values())
+        handles = self._handles(involved)
+        briefings = await self._briefings(organization, involved)
 
         consulting = self._task([handles[agent.id] for agent in built_in])
         definitions, roles = {}, {}
-        for agent in cast:
+        for agent in involved:
             briefing, handle = briefings[agent.specialist_key], handles[agent.id]
-            company = others if agent is lead else None
-            definitions[handle] = self._define(agent, handle, briefing, consulting, company)
+            present = others if agent is lead else None
+            definitions[handle] = self._define(agent, handle, briefing, consulting, present)
             roles[handle] = {
                 "name": agent.name,
                 "provider": agent.provider,
@@ -88,7 +90,7 @@ class Casting:
         options: dict[str, Any] = {"tenant": organization, "pool": self._pool}
         if lead is None:
             routes = self._task([handles[agent.id] for agent in first])
-            tools = (*routes, *self._tools, *self._asking)
+            tools = (*routes, *self._tools, *self._question_tools)
             root = Definition(name=ASSISTANT, prompt=prompts.ASSISTANT, tools=tools)
             roles[ASSISTANT] = {"name": prompts.ASSISTANT_NAME}
         else:
@@ -121,7 +123,7 @@ class Casting:
             description=": ".join(filter(None, (agent.role_title, agent.expertise_areas))),
             prompt=prompts.system_prompt(agent, context, others=others or ()),
             model=agent.model_id and f"exact:{agent.model_id}",
-            tools=tools if others is None else [*tools, *self._asking],
+            tools=tools if others is None else [*tools, *self._question_tools],
             settings=ModelSettings(
                 temperature=agent.temperature, max_output_tokens=agent.max_tokens_per_response
             ),
@@ -139,10 +141,10 @@ class Casting:
     def _task(self, handles: Sequence[str]) -> list[str]:
         return [f"task({name})" for name in (*handles, *self._delegates)]
 
-    def _handles(self, cast: Sequence[OrgAgent]) -> dict[str, str]:
+    def _handles(self, involved: Sequence[OrgAgent]) -> dict[str, str]:
         """Each agent's name within the run, such as `cfo-advisor`."""
         handles: dict[str, str] = {}
-        for agent in cast:
+        for agent in involved:
             if agent.specialist_key is not None:
                 handles[agent.id] = self._specialists[agent.specialist_key].handle
                 continue
@@ -153,10 +155,10 @@ class Casting:
         return handles
 
     async def _briefings(
-        self, organization: str, cast: Sequence[OrgAgent]
+        self, organization: str, involved: Sequence[OrgAgent]
     ) -> dict[str | None, Briefing | None]:
         """By specialist key. Custom agents, which have none, share the summary."""
-        keys = list({agent.specialist_key for agent in cast})
+        keys = list({agent.specialist_key for agent in involved})
         loaded = await asyncio.gather(*(self._briefing(organization, key) for key in keys))
         return dict(zip(keys, loaded, strict=True))
 
