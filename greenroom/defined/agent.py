@@ -16,7 +16,7 @@ from greenroom.base.text import cut
 from greenroom.directives.builtin import Error, Reply, Schedule
 from greenroom.directives.directive import Directive
 from greenroom.registry.definition import Definition
-from greenroom.registry.wiring import Trigger
+from greenroom.registry.signals import Trigger
 from greenroom.signals.signal import Signal
 
 MAX_STATE_BYTES = 32_000

@@ -17,8 +17,7 @@ from greenroom.defined.triggers import Wake
 from greenroom.directives.router import Router
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
-from greenroom.registry.schema import StateField
-from greenroom.registry.state import state_type
+from greenroom.registry.schema import StateField, state_type
 from greenroom.runs.starter import Starter
 
 OWNER = "agent_id"

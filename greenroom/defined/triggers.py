@@ -16,7 +16,7 @@ from greenroom.base.scope import Scope
 from greenroom.defined.agent import Ask
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
-from greenroom.registry.wiring import Trigger
+from greenroom.registry.signals import Trigger
 from greenroom.signals.patterns import matches
 from greenroom.signals.signal import RESERVED, Signal
 from greenroom.supervision.agents import AgentFactory

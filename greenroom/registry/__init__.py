@@ -1,9 +1,8 @@
-"""Definitions of LLM agents: reading them from markdown, and finding them by name."""
+"""This package reads definitions of LLM agents from markdown, and finds them by name."""
 
 from greenroom.registry.definition import Definition
 from greenroom.registry.grants import Grant, grant
-from greenroom.registry.registry import Registration, Registry
-from greenroom.registry.running import RunningAgent
+from greenroom.registry.registry import Registration, Registry, RunningAgent
 from greenroom.registry.sources import LoadSummary, Notice
 from greenroom.registry.tool_names import BUILT_IN_TOOLS
 

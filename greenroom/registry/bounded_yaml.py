@@ -1,4 +1,4 @@
-"""YAML that yields JSON values only, within limits on nesting and on alias expansion."""
+"""This module loads YAML as JSON values, within limits on nesting and on alias expansion."""
 
 import re
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(_SafeLoader):  # type: ignore[misc]
-    """As in YAML 1.2, `on`, `no`, `12:30` and dates stay text. So does every key."""
+    """This loader keeps keys, `on`, `no`, `12:30` and dates as text, as YAML 1.2 does."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
         None: [

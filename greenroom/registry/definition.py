@@ -1,4 +1,4 @@
-"""What an LLM agent is: its prompt, its tools, and how it takes part in signals."""
+"""This module defines `Definition`: an LLM agent's prompt, tools and signals."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
@@ -13,15 +13,18 @@ from greenroom.base.frozen import EMPTY, freeze
 from greenroom.base.scope import check_name
 from greenroom.base.settings import ModelSettings
 from greenroom.registry.schema import StateField, long_forms
+from greenroom.registry.signals import LIFECYCLE, Channels, Signals
 from greenroom.registry.tool_lists import Permission, permission_rules, tool_list
-from greenroom.registry.wiring import LIFECYCLE, Channels, Signals
 
 _Tools = Annotated[tuple[str, ...], BeforeValidator(tool_list)]
 
 
 @dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid", defer_build=True))
 class Definition:
-    """An LLM agent, as names and data only, so that it can be recorded with each run."""
+    """A Definition describes an LLM agent: `Definition(name="clerk", prompt="...", tools=[find])`.
+
+    It holds names and data only, so that it can be recorded with each run.
+    """
 
     name: str
     description: str = ""

@@ -1,4 +1,4 @@
-"""Where each key of front matter starts and ends, whether or not the whole is valid YAML."""
+"""This module finds where each key of front matter starts and ends, even in invalid YAML."""
 
 import re
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ _MARKED_PROSE = re.compile(r"#\w|&\w++ \w|\[[^\"'].*+\Z")
 
 @dataclass(slots=True)
 class Entry:
+    """An Entry is one key of front matter, with the lines of its value."""
+
     key: str
     line: int
     lines: list[str]

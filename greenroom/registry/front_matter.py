@@ -1,4 +1,4 @@
-"""Front matter as people write it: YAML where that works, and key by key where it does not."""
+"""This module parses front matter: as YAML where that works, and otherwise key by key."""
 
 import re
 import textwrap
@@ -9,8 +9,8 @@ import yaml
 
 from greenroom.base.errors import LimitReached
 from greenroom.registry import bounded_yaml
+from greenroom.registry.document import ParseError
 from greenroom.registry.entries import Entry, split_entries
-from greenroom.registry.fences import Unreadable
 from greenroom.registry.keys import RESTRICTING, STRUCTURED, TOOL_LISTS, known_key
 
 _BLOCK_MARK = re.compile(r"[|>][-+0-9]{0,2}[^\S\n]*(\n|$)")
@@ -34,7 +34,7 @@ def parse(text: str, first_line: int = 1) -> tuple[dict[str, Any], dict[str, int
         if values is None:
             values = {entry.key: _value(entry) for entry in entries}
     except LimitReached as error:
-        raise Unreadable(str(error), first_line) from None
+        raise ParseError(str(error), first_line) from None
     is_restricted = any(known_key(key) in RESTRICTING for key in values)
     _refuse_unread_limits(text, first_line, is_restricted)
     for entry in entries:
@@ -54,9 +54,9 @@ def _refuse_unread_limits(text: str, first_line: int, is_restricted: bool) -> No
     """Taken for prose, a line such as `**tools**: Read` would restrict nothing."""
     for number, line in enumerate(text.split("\n"), first_line):
         if _MISTYPED_BAN.match(line):
-            raise Unreadable("this line is not read as a key; write `disallowedTools: ...`", number)
+            raise ParseError("this line is not read as a key; write `disallowedTools: ...`", number)
         if not is_restricted and (_DECORATED_TOOLS.match(line) or _MISTYPED_TOOLS.match(line)):
-            raise Unreadable("this line is not read as a key; write it as `tools: ...`", number)
+            raise ParseError("this line is not read as a key; write it as `tools: ...`", number)
 
 
 def _as_yaml(text: str, entries: list[Entry]) -> dict[str, Any] | None:
@@ -84,7 +84,7 @@ def _refuse_repeats(entries: list[Entry]) -> None:
             first = seen.setdefault(entry.meaning, entry)
             if first.text.strip() != entry.text.strip():
                 message = f"`{entry.key}` is also given at line {first.line}; keep one of them"
-                raise Unreadable(message, entry.line)
+                raise ParseError(message, entry.line)
 
 
 def _value(entry: Entry) -> Any:
@@ -107,7 +107,7 @@ def _value(entry: Entry) -> Any:
     is_line = entry.meaning not in STRUCTURED | TOOL_LISTS and "\n" not in text
     if is_closed and (is_list or is_line):
         return text
-    raise Unreadable(f"`{entry.key}` is not valid YAML: {cause}", entry.line + offset)
+    raise ParseError(f"`{entry.key}` is not valid YAML: {cause}", entry.line + offset)
 
 
 def _as_spaces(indent: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Which of a run's tools a definition gets. What cannot be enforced is withheld, never widened."""
+"""This module chooses the tools that a definition gets. What cannot be enforced is withheld."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from greenroom.registry.tool_names import TASK, matching, mentioned, our_names
 
 @dataclass(frozen=True, slots=True)
 class Grant:
+    """A Grant is what `grant` chose for a definition: its tools, and whom it may delegate to."""
+
     tools: tuple[str, ...]
     """Real names, in the order in which they were available."""
     missing: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The keys of front matter that Greenroom acts on, however they are spelled."""
+"""This module lists the keys of front matter that Greenroom acts on, in all their spellings."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Finding agents by an inexact name, and listing them for a model."""
+"""This module finds agents by an inexact name, and lists them for a model."""
 
 from collections.abc import Iterable, Mapping
 

@@ -1,4 +1,4 @@
-"""Which model a definition asks for."""
+"""This module resolves the model that a definition asks for."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""From the markdown of a Claude Code, OpenCode or Copilot agent to a `Definition`."""
+"""This module turns the markdown of a Claude Code, OpenCode or Copilot agent into a definition."""
 
 import fnmatch
 import re
@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from greenroom.base.errors import InvalidInput, explain
-from greenroom.registry import fences, front_matter
+from greenroom.registry import front_matter
 from greenroom.registry.definition import Definition
-from greenroom.registry.fences import Unreadable
+from greenroom.registry.document import ParseError, split
 from greenroom.registry.keys import known_key
 from greenroom.registry.tool_lists import Permission, permission_rules, tool_list
 from greenroom.registry.tool_names import WORKSPACE_TOOLS
@@ -39,48 +39,50 @@ class Disabled(NotAnAgent):
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ParsedFile:
+    """A ParsedFile is the definition in an agent file, and the warnings about the file."""
+
     definition: Definition
     warnings: tuple[tuple[int, str], ...] = ()
     """Each with its line."""
 
 
-def read_file(path: Path, *, trusted: bool = False) -> Reading:
-    """Raises `NotAnAgent` or `Unreadable`."""
+def read_file(path: Path, *, trusted: bool = False) -> ParsedFile:
+    """Raises `NotAnAgent` or `ParseError`."""
     if _NEVER_AN_AGENT.fullmatch(path.name):
         raise NotAnAgent(f"{path.name} is not an agent")
     try:
         if not path.is_file():
-            raise Unreadable("it is not a regular file, or is a link to nothing")
+            raise ParseError("it is not a regular file, or is a link to nothing")
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise Unreadable(f"it has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
+            raise ParseError(f"it has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise Unreadable("it is not UTF-8 text; save it as UTF-8", line) from None
+        raise ParseError("it is not UTF-8 text; save it as UTF-8", line) from None
     except OSError as error:
-        raise Unreadable(f"it cannot be read: {error.strerror}") from None
+        raise ParseError(f"it cannot be read: {error.strerror}") from None
     if "\0" in text:
-        raise Unreadable("it is not UTF-8 text; save it as UTF-8")
+        raise ParseError("it is not UTF-8 text; save it as UTF-8")
     return read_text(text, path, trusted=trusted)
 
 
-def read_text(text: str, path: Path, *, trusted: bool = False) -> Reading:
-    document = fences.split(text)
+def read_text(text: str, path: Path, *, trusted: bool = False) -> ParsedFile:
+    document = split(text)
     if document is None:
         raise NotAnAgent("it does not begin with front matter between `---` lines")
     values, lines = front_matter.parse(document.front_matter, document.first_line)
     if not any(map(known_key, values)):
         raise NotAnAgent("its front matter has no name, description, tools or model")
 
-    draft = _Draft(path, document.body, trusted)
+    builder = _DefinitionBuilder(path, document.body, trusted)
     for key, value in values.items():
-        draft.take(key, value, lines.get(key, document.first_line))
-    return Reading(draft.finish(), tuple(draft.warnings))
+        builder.take(key, value, lines.get(key, document.first_line))
+    return ParsedFile(builder.finish(), tuple(builder.warnings))
 
 
-class _Draft:
-    """Gathers a definition's fields, and remembers the line that each came from."""
+class _DefinitionBuilder:
+    """This gathers a definition's fields, and remembers the line that each came from."""
 
     def __init__(self, path: Path, body: str, trusted: bool) -> None:
         self.warnings: list[tuple[int, str]] = []
@@ -108,7 +110,7 @@ class _Draft:
         except NotAnAgent:
             raise
         except InvalidInput as error:
-            raise Unreadable(f"{key}: {error}", line) from None
+            raise ParseError(f"{key}: {error}", line) from None
 
     def finish(self) -> Definition:
         fields = self._fields
@@ -125,7 +127,7 @@ class _Draft:
         except ValidationError as error:
             field = str(error.errors()[0]["loc"][0])
             cause = explain(error).replace("Value error, ", "")
-            raise Unreadable(cause, self._lines.get(field, self._lines.get("top_p", 1))) from None
+            raise ParseError(cause, self._lines.get(field, self._lines.get("top_p", 1))) from None
 
     def _take_setting(self, meaning: str | None, value: Any) -> bool:
         if meaning == "disabled" and str(value).lower() in _YES:

@@ -1,4 +1,4 @@
-"""The definitions that a runtime knows, by name."""
+"""This module holds the definitions that a runtime knows, by name."""
 
 import builtins
 import os
@@ -7,20 +7,24 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from greenroom.actors.server import AgentServer
 from greenroom.base.errors import Conflict, InvalidInput, NotFound
 from greenroom.base.frozen import FrozenDict
 from greenroom.base.log import logger
 from greenroom.base.scope import Scope
 from greenroom.registry.definition import Definition, import_path
-from greenroom.registry.discovery import agent_folders
 from greenroom.registry.lookup import search, unknown_agent
-from greenroom.registry.running import RunningAgent, Servers, running_agents
-from greenroom.registry.sources import LoadSummary, Notice, Source, existing, read_source
-
-if TYPE_CHECKING:
-    from greenroom.signals.bus import Bus
+from greenroom.registry.sources import (
+    LoadSummary,
+    Notice,
+    Source,
+    agent_folders,
+    existing,
+    read_source,
+)
+from greenroom.signals.bus import Bus
 
 Visibility = Callable[[Scope], bool]
 Listener = Callable[[str, Definition | None], object]
@@ -28,19 +32,34 @@ Listener = Callable[[str, Definition | None], object]
 
 @dataclass(frozen=True, slots=True)
 class Registration:
-    """The data of `agent.registered` and `agent.unregistered`."""
+    """A Registration is the data of `agent.registered` and `agent.unregistered`."""
 
     name: str
     path: str | None
 
 
-class Registry:
-    """Safe to use from any thread. A reader sees each load or reload whole, or not at all.
+@dataclass(frozen=True, slots=True)
+class RunningAgent:
+    """A RunningAgent is one entry of `Registry.running()`."""
 
-    A name belongs to the definition registered in code, or else to the first file loaded.
+    id: str
+    name: str
+    """The name of its definition or class."""
+    tenant: str
+    run_id: str | None
+    """Set for a conversation, which lives only while its run is at work."""
+
+
+class Registry:
+    """A Registry holds a runtime's definitions by name, as in `rt.registry.load("agents")`.
+
+    A name belongs to the definition registered in code, or else to the first file loaded. It is
+    safe to use from any thread, and a reader sees each load or reload whole, or not at all.
     """
 
-    def __init__(self, bus: "Bus | None" = None, servers: Servers | None = None) -> None:
+    def __init__(
+        self, bus: Bus | None = None, servers: Mapping[tuple[str, str], AgentServer] | None = None
+    ) -> None:
         self._bus = bus
         self._servers = servers
         self._lock = threading.RLock()
@@ -84,7 +103,7 @@ class Registry:
         return definition
 
     def get(self, name: str, scope: Scope | None = None) -> Definition:
-        """With no scope, as the host, which sees every definition."""
+        """Return the definition of that name. With no scope, none is hidden."""
         with self._lock:
             definition, when = self._definitions.get(name), self._visibility.get(name)
         if definition is None or (scope and when and not _accepts(when, scope, name)):
@@ -111,18 +130,22 @@ class Registry:
         return FrozenDict(item for item in everything.items() if item[0] not in hidden)
 
     def list(self, scope: Scope | None = None) -> builtins.list[Definition]:
-        """In order of name."""
+        """Return the definitions in order of name."""
         return [*self.offered(scope).values()]
 
     def find(self, query: str, scope: Scope | None = None) -> builtins.list[Definition]:
-        """By a name that may be misspelt, or by words of the description. The best comes first."""
+        """Search by a misspelt name, or by words of the description. The best comes first."""
         return search(query, self.offered(scope))
 
     def running(
         self, name: str | None = None, *, tenant: str | None = None
     ) -> builtins.list[RunningAgent]:
         """The agents that are running, oldest first. With no tenant, those of every tenant."""
-        return running_agents(self._servers or {}, name, tenant)
+        return [
+            RunningAgent(server.id, server.name, server.scope.tenant, server.scope.run_id)
+            for server in [*(self._servers or {}).values()]
+            if name in (None, server.name) and tenant in (None, server.scope.tenant)
+        ]
 
     def __contains__(self, name: object) -> bool:
         return name in self._definitions
@@ -136,7 +159,7 @@ class Registry:
             source = self._read(existing(path).absolute(), trusted)
             with self._lock:
                 self._withdrawn -= {each.name for each in source.summary.loaded}
-                return self._adopt([source])
+                return self._merge([source])
 
     def discover(
         self,
@@ -154,7 +177,7 @@ class Registry:
         with self._reading:
             sources = [self._read(source.root, source.trusted) for source in self._loaded()]
             with self._lock:
-                summary = self._adopt(sources)
+                summary = self._merge(sources)
         for notice in summary.errors:
             self._announce("agent.load_failed", notice)
         return summary
@@ -187,7 +210,7 @@ class Registry:
         last_good = before.definitions if before and before.trusted == trusted else {}
         return read_source(root, trusted=trusted, last_good=last_good)
 
-    def _adopt(self, sources: builtins.list[Source]) -> LoadSummary:
+    def _merge(self, sources: builtins.list[Source]) -> LoadSummary:
         self._sources.update((source.root, source) for source in sources)
         wanted: dict[str, Definition | None] = {}
         for source in self._sources.values():

@@ -1,12 +1,21 @@
-"""The fields of a defined agent's state, in their short and long forms."""
+"""This module reads the fields of a defined agent's state, and builds the state's class."""
 
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 from pydantic.dataclasses import dataclass
 
+from greenroom.actors.state import State
 from greenroom.base.errors import InvalidInput, explain
 from greenroom.base.frozen import FrozenDict, freeze
 
@@ -25,7 +34,10 @@ _CHOICES = re.compile(r"[\w-]+(?: ?/ ?[\w-]+)+")
 
 @dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid", defer_build=True))
 class StateField:
-    """With no default, an enum starts at its first value, a collection empty, and the rest None."""
+    """A StateField is one field of a defined agent's state.
+
+    With no default, an enum starts at its first value, a collection empty, and the rest None.
+    """
 
     type: Literal["string", "integer", "float", "boolean", "enum", "list", "map", "any"]
     values: tuple[str | int | bool, ...] = ()
@@ -62,6 +74,22 @@ class StateField:
         if self.type == "integer":
             return Annotated[int, Field(ge=self.min, le=self.max)]
         return _PLAIN_TYPES[self.type]
+
+
+class _Described(State):
+    model_config = ConfigDict(protected_namespaces=())
+
+
+def state_type(schema: Mapping[str, StateField]) -> type[State]:
+    fields = {name: _declaration(field) for name, field in schema.items()}
+    return create_model("DefinedState", __base__=_Described, **fields)
+
+
+def _declaration(field: StateField) -> Any:
+    annotation = field.annotation() if field.default is not None else field.annotation() | None
+    # A factory keeps the default out of the JSON schema: a field left out of an update is kept.
+    details = Field(default_factory=lambda: field.default, description=field.description or None)
+    return annotation, details
 
 
 def long_forms(schema: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Reading a folder of agents, and saying what became of each file."""
+"""This module finds and reads folders of agents, and says what became of each file."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -8,15 +8,18 @@ from pathlib import Path
 from greenroom.base.errors import LimitReached, NotFound
 from greenroom.base.frozen import EMPTY
 from greenroom.registry.definition import Definition
+from greenroom.registry.document import ParseError
 
 MAX_FILES = 20_000
-
+PRODUCT_FOLDERS = (".greenroom", ".jido_code", ".claude")
+# The second is where Claude Code installs them: marketplace, plugin, version.
+_PLUGIN_LAYOUTS = ("plugins/*/agents", "plugins/cache/*/*/*/agents")
 _NOT_SEARCHED = frozenset({".git", ".venv", "node_modules", "__pycache__", "__MACOSX"})
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """Why a file was skipped, what is wrong with it, or what in it was ignored."""
+    """A Notice says why a file was skipped, what is wrong with it, or what in it was ignored."""
 
     path: str
     message: str
@@ -28,6 +31,8 @@ class Notice:
 
 @dataclass(frozen=True, slots=True)
 class LoadSummary:
+    """A LoadSummary says what became of each file of a `load`, `discover` or `reload`."""
+
     loaded: tuple[Definition, ...] = ()
     skipped: tuple[Notice, ...] = ()
     errors: tuple[Notice, ...] = ()
@@ -47,7 +52,7 @@ class LoadSummary:
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file or a folder, as it was last read."""
+    """A Source is a file or a folder of agents, as it was last read."""
 
     root: Path
     trusted: bool
@@ -62,7 +67,6 @@ def read_source(
     root: Path, *, trusted: bool, last_good: Mapping[str, Definition] = EMPTY
 ) -> Source:
     from greenroom.registry import reader  # On use: most hosts that define agents in code never do.
-    from greenroom.registry.fences import Unreadable
 
     loaded: list[Definition] = []
     skipped: list[Notice] = []
@@ -75,10 +79,10 @@ def read_source(
         if file.is_symlink():
             folders.add(Path(os.path.realpath(file)).parent)
         try:
-            reading = reader.read_file(file, trusted=trusted)
+            parsed = reader.read_file(file, trusted=trusted)
         except reader.Disabled as error:
             skipped.append(Notice(path, str(error)))
-        except (reader.NotAnAgent, Unreadable) as error:
+        except (reader.NotAnAgent, ParseError) as error:
             if path in last_good:  # An editor may have emptied it on the way to saving it.
                 definitions[path] = last_good[path]
             line = getattr(error, "line", None)
@@ -86,11 +90,31 @@ def read_source(
                 Notice(path, str(error), line)
             )
         else:
-            loaded.append(reading.definition)
-            definitions[path] = reading.definition
-            warnings += [Notice(path, message, line) for line, message in reading.warnings]
+            loaded.append(parsed.definition)
+            definitions[path] = parsed.definition
+            warnings += [Notice(path, message, line) for line, message in parsed.warnings]
     summary = LoadSummary(tuple(loaded), tuple(skipped), tuple(errors), tuple(warnings))
     return Source(root, trusted, summary, definitions, frozenset(folders))
+
+
+def agent_folders(project: Path, home: Path) -> list[Path]:
+    """Nearest first: the project and its parents in the same repository, the user, then plugins."""
+    bases = [*_up_to_repository(project.resolve()), home.resolve()]
+    products = [base / name for base in bases for name in PRODUCT_FOLDERS]
+    folders = [product / "agents" for product in products]
+    for product in products:
+        for layout in _PLUGIN_LAYOUTS:
+            folders += sorted(product.glob(layout), key=lambda folder: -folder.stat().st_mtime)
+    return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+
+
+def _up_to_repository(project: Path) -> list[Path]:
+    """Outside a repository the parents may be anyone's, as /tmp is, so they are left out."""
+    chain = [project, *project.parents]
+    for count, folder in enumerate(chain, 1):
+        if (folder / ".git").exists():
+            return chain[:count]
+    return [project]
 
 
 def existing(path: str | os.PathLike[str]) -> Path:

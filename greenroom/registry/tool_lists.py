@@ -1,4 +1,4 @@
-"""Lists of tools as people write them, and OpenCode's permission rules."""
+"""This module parses lists of tools and permission rules, as people write them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +19,7 @@ _EVERYTHING = ("*", "**", "**/*")
 
 @dataclass(frozen=True, slots=True)
 class Permission:
-    """One rule about a tool, or about the commands, paths or agents in `scope` alone."""
+    """A Permission is one rule about a tool, or about the commands, paths or agents in `scope`."""
 
     tool: str
     effect: Literal["allow", "ask", "deny"]

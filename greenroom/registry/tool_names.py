@@ -1,4 +1,4 @@
-"""What other products call our tools."""
+"""This module maps other products' names for tools to ours."""
 
 import re
 import zlib
@@ -34,7 +34,7 @@ _SYNONYMS = _table(
     }
 )
 # Tools that we lack, and ours that do their job. Denying one says nothing about ours.
-_STAND_INS = _table(
+_SUBSTITUTES = _table(
     {
         "Glob": "ls list listdir listdirectory",
         "Read Glob Grep": "codebase",
@@ -55,7 +55,7 @@ def our_names(written: str, *, denying: bool = False) -> tuple[str, ...]:
     group, slash, member = key.partition("/")
     if slash and group in _VS_CODE_SETS:
         key = group if member == "*" else member
-    return _SYNONYMS.get(key) or (() if denying else _STAND_INS.get(key, ()))
+    return _SYNONYMS.get(key) or (() if denying else _SUBSTITUTES.get(key, ()))
 
 
 def mentioned(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Hot reload."""
+"""This module reloads agents when their files change."""
 
 import asyncio
 from collections.abc import Callable, Sequence

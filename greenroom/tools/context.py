@@ -1,4 +1,4 @@
-"""What a tool may know about the call it serves."""
+"""This module defines what a tool may know about the call that it serves."""
 
 import threading
 from collections.abc import Mapping
@@ -12,7 +12,10 @@ DepsT_co = TypeVar("DepsT_co", covariant=True)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolContext(Generic[DepsT_co]):
-    """Given to a tool's parameter of this type, which the model neither sees nor fills."""
+    """A ToolContext tells a tool who is calling, and gives it the host's objects.
+
+    Declare it as `def find(order: int, context: ToolContext[Shop])`. The model never sees it.
+    """
 
     deps: DepsT_co
     """The host's own objects, from `Runtime(deps=...)`."""

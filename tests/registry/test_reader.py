@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from greenroom.registry import BUILT_IN_TOOLS, Definition, grant
-from greenroom.registry.fences import Unreadable
+from greenroom.registry.document import ParseError
 from greenroom.registry.reader import NotAnAgent, read_file
 from tests.registry.files import read, save
 
@@ -161,7 +161,7 @@ def test_omitted_tools_are_told_from_none():
 def test_a_parse_problem_never_widens_the_tools(front_matter):
     try:
         given = grant(read(front_matter), BUILT_IN_TOOLS, is_child=False).tools
-    except Unreadable:
+    except ParseError:
         given = ()
     assert set(given) <= {"Read"}
 
@@ -171,7 +171,7 @@ def test_a_parse_problem_never_widens_the_tools(front_matter):
 def test_whatever_the_description_holds_the_tools_stay_restricted(description):
     try:
         tools = read(f"description: {description}\ntools: Read").tools
-    except (Unreadable, NotAnAgent):
+    except (ParseError, NotAnAgent):
         tools = ("Read",)
     assert tools == ("Read",)
 
@@ -232,7 +232,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
 def test_a_broken_file_gives_its_line_and_cause(tmp_path, text, line, cause):
     (tmp_path / "a.md").write_bytes(text)
 
-    with pytest.raises(Unreadable, match=cause) as caught:
+    with pytest.raises(ParseError, match=cause) as caught:
         read_file(tmp_path / "a.md")
     assert caught.value.line == line
 
@@ -241,7 +241,7 @@ def test_aliases_work_until_they_expand_past_the_limit():
     assert read("base: &base [Read]\ntools: *base").tools == ("Read",)
     levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 9)}]" for n in range(1, 12)]
 
-    with pytest.raises(Unreadable, match="aliases expand past the limit"):
+    with pytest.raises(ParseError, match="aliases expand past the limit"):
         read("\n".join(["name: a", "l0: &l0 ha", *levels]))
 
 

@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from greenroom.registry.fences import Unreadable
-from greenroom.registry.state import state_type
+from greenroom.registry.document import ParseError
+from greenroom.registry.schema import state_type
 from tests.registry.files import read
 
 
@@ -57,5 +57,5 @@ def test_the_state_is_frozen_down_to_its_lists():
     ],
 )
 def test_a_faulty_schema_is_refused_when_it_is_read(schema, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(ParseError, match=cause):
         read(f"jido:\n  schema: {schema}")

@@ -1,4 +1,4 @@
-"""Tools from Model Context Protocol servers. Connecting needs the `mcp` extra."""
+"""This package offers the tools of Model Context Protocol servers. It needs the `mcp` extra."""
 
 from greenroom.tools.mcp.config import read_mcp_json
 from greenroom.tools.mcp.server import McpServer, McpUnavailable

@@ -1,4 +1,4 @@
-"""Reading `.mcp.json`."""
+"""This module reads `.mcp.json` files."""
 
 import os
 import re
@@ -22,6 +22,8 @@ _TYPES = ("stdio", "http", "streamablehttp")
 
 
 class _Entry(BaseModel):
+    """This is one server, as the file writes it."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
     type: str = "stdio"

@@ -1,4 +1,4 @@
-"""The supervised child that owns the connection to one MCP server."""
+"""This module has the supervised child that owns the connection to one MCP server."""
 
 import asyncio
 from collections import Counter
@@ -20,7 +20,7 @@ from greenroom.tools.tool import Tool, ToolError
 if TYPE_CHECKING:
     import mcp_types
 
-Exchange = Callable[[Sequence[str], Sequence[Tool]], None]
+ReplaceTools = Callable[[Sequence[str], Sequence[Tool]], None]
 """Takes back the tools with these names, and offers those in their place."""
 
 
@@ -39,14 +39,14 @@ class McpConnection(LoopActor):
     The tools stay on offer meanwhile, and a call to one waits for the next session.
     """
 
-    def __init__(self, system: ActorSystem, server: McpServer, exchange: Exchange) -> None:
+    def __init__(self, system: ActorSystem, server: McpServer, replace_tools: ReplaceTools) -> None:
         super().__init__(system, f"mcp:{server.name}")
         self.server = server
         self.has_connected = False
         self.problem = ""
         """Why the last session ended."""
         self.first_try_over = asyncio.Event()
-        self._exchange = exchange
+        self._replace_tools = replace_tools
         self._names: tuple[str, ...] = ()
         self._ready: Session | None = None
         self._became_ready = asyncio.Event()
@@ -56,33 +56,33 @@ class McpConnection(LoopActor):
         self._session = Session(self.server, self.system.clock, self._offer)
         give_up = partial(self._session.end, f"it did not answer within {seconds:g} s")
         self._deadline = self.system.clock.call_later(seconds, give_up)
-        self._holding = self.system.start_task(self._hold())
+        self._task = self.system.start_task(self._run())
 
     def wind_down(self, exit: Exit) -> Awaitable[object]:
         self._session.end("it was stopped")
-        self._exchange(self._names, ())
-        return self._holding
+        self._replace_tools(self._names, ())
+        return self._task
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         try:
-            reason = await self._session.hold()
+            reason = await self._session.run()
         finally:
             self._deadline.cancel()
             self.first_try_over.set()
-        is_news = self._ready is not None or reason != self.problem
+        has_changed = self._ready is not None or reason != self.problem
         self._ready, self.problem = None, reason
         if self.phase == "running":
-            if is_news:
+            if has_changed:
                 logger(server=self.server.name).warning("no MCP connection", reason=reason)
                 self._announce("mcp.disconnected", reason)
             self.exit(Exit(self.id, "crashed", reason))
 
     def _offer(self, listed: Sequence["mcp_types.Tool"]) -> None:
-        if self._session.ending is not None:
+        if self._session.end_reason is not None:
             return
         names = tool_names(self.server, (each.name for each in listed))
         tools = {each.name: self._tool(names[each.name], each) for each in listed}
-        self._exchange(self._names, [*tools.values()])
+        self._replace_tools(self._names, [*tools.values()])
         self._names = tuple(names.values())
         self._deadline.cancel()
         self._ready, self.has_connected = self._session, True
@@ -112,7 +112,7 @@ class McpConnection(LoopActor):
     async def _open_session(self) -> Session:
         try:
             async with self.system.clock.timeout(self.server.connect_timeout):
-                while self._ready is None or self._ready.ending is not None:
+                while self._ready is None or self._ready.end_reason is not None:
                     self._became_ready.clear()
                     await self._became_ready.wait()
         except TimeoutError:

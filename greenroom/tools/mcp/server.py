@@ -1,4 +1,4 @@
-"""How to reach an MCP server."""
+"""This module defines `McpServer`, which says how to reach a server."""
 
 import os
 from collections.abc import Mapping, Sequence

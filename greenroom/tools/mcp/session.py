@@ -1,4 +1,4 @@
-"""One session with an MCP server, from its opening to its end."""
+"""This module runs one session with an MCP server, from its opening to its end."""
 
 import asyncio
 import json
@@ -35,7 +35,7 @@ class Session:
     def __init__(
         self, server: McpServer, clock: Clock, on_listed: Callable[[Sequence[types.Tool]], None]
     ) -> None:
-        self.ending: str | None = None
+        self.end_reason: str | None = None
         """Why it has ended, or is about to."""
         self._server = server
         self._clock = clock
@@ -43,20 +43,20 @@ class Session:
         self._list_changed = asyncio.Event()
         self._scope: anyio.CancelScope | None = None
 
-    async def hold(self) -> str:
+    async def run(self) -> str:
         """Keep the session open, and return why it ended. The SDK needs this all in one task."""
         try:
             # Unlike a task's cancel, this one lets the SDK finish ending the server's process.
             with anyio.CancelScope() as self._scope:
-                if self.ending is None:
+                if self.end_reason is None:
                     await self._serve()
         except Exception as error:
             self.end(self._server.redact(_cause(error)))
-        assert self.ending is not None
-        return self.ending
+        assert self.end_reason is not None
+        return self.end_reason
 
     def end(self, reason: str) -> None:
-        self.ending = self.ending or reason
+        self.end_reason = self.end_reason or reason
         if self._scope is not None:
             self._scope.cancel()
 
@@ -78,7 +78,7 @@ class Session:
     async def _serve(self) -> None:
         client = Client(
             transport(self._server, self.end),
-            message_handler=self._notice,
+            message_handler=self._on_message,
             cache=None,
             validate_tool_results=False,  # The model reads the text, whatever its shape.
         )
@@ -105,7 +105,7 @@ class Session:
                 return tools
         raise LimitReached(f"its list passes the limit of {MAX_TOOLS:,} tools or {MAX_PAGES} pages")
 
-    async def _notice(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._list_changed.set()
 

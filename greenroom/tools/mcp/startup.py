@@ -1,4 +1,4 @@
-"""Starting a runtime's MCP connections."""
+"""This module starts a runtime's MCP connections."""
 
 import asyncio
 import importlib
@@ -15,7 +15,7 @@ from greenroom.tools.mcp.config import read_mcp_json
 from greenroom.tools.mcp.server import McpServer, McpUnavailable
 
 if TYPE_CHECKING:
-    from greenroom.tools.mcp.connection import Exchange
+    from greenroom.tools.mcp.connection import ReplaceTools
 
 McpSource = McpServer | str | os.PathLike[str]
 
@@ -36,7 +36,7 @@ def mcp_servers(sources: McpSource | Iterable[McpSource]) -> list[McpServer]:
 
 
 async def connect(
-    servers: Sequence[McpServer], parent: DynamicSupervisor, exchange: "Exchange"
+    servers: Sequence[McpServer], parent: DynamicSupervisor, replace_tools: "ReplaceTools"
 ) -> None:
     """Return when each server has been tried once. Stopping `parent` ends them all."""
     if not servers:
@@ -47,7 +47,7 @@ async def connect(
 
     supervisor = DynamicSupervisor(parent.system, "mcp", RECONNECT, None)
     parent.start_child(ChildSpec(supervisor, DEFAULT_TENANT, "temporary"))
-    connections = [McpConnection(parent.system, server, exchange) for server in servers]
+    connections = [McpConnection(parent.system, server, replace_tools) for server in servers]
     for connection in connections:
         supervisor.start_child(ChildSpec(connection, DEFAULT_TENANT, "permanent"))
     for connection in connections:

@@ -1,4 +1,4 @@
-"""The SDK's stdio and streamable HTTP transports, set up for one server."""
+"""This module sets up the SDK's stdio and streamable HTTP transports for one server."""
 
 import os
 import sys
@@ -42,11 +42,11 @@ async def transport(server: McpServer, on_end: Callable[[str], None]) -> AsyncIt
         )
         # `sys.stderr` may have been replaced by something that a process cannot inherit.
         async with stdio_client(parameters, sys.__stderr__ or sys.stderr) as (reader, writer):
-            yield _Watched(reader, on_end), writer
+            yield _EndReporter(reader, on_end), writer
 
 
-class _Watched:
-    """A stream that reports its end, which the SDK would mention only at the next call."""
+class _EndReporter:
+    """This stream reports its end, which the SDK would mention only at the next call."""
 
     def __init__(self, stream: Any, on_end: Callable[[str], None]) -> None:
         self._stream = stream

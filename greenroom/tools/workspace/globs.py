@@ -1,4 +1,4 @@
-"""Finding files by pattern. The standard library's globs lack braces, and follow links out."""
+"""This module finds files by pattern. Python's own globs lack braces, and follow links out."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from greenroom.tools.tool import ToolError
-from greenroom.tools.workspace.site import Site
 from greenroom.tools.workspace.text import stop_if
+from greenroom.tools.workspace.view import WorkspaceView
 
 MAX_ALTERNATIVES = 256
 SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
@@ -21,7 +21,9 @@ _WILDCARD = re.compile(r"[*?\[]")
 Segments = tuple[str, ...]
 
 
-def find_files(site: Site, folder: Path, pattern: str, cancelled: threading.Event) -> list[Path]:
+def find_files(
+    view: WorkspaceView, folder: Path, pattern: str, cancelled: threading.Event
+) -> list[Path]:
     """The regular files that match, in order of name. Links count if they lead to one inside."""
     by_start: dict[Path, set[Segments]] = {}
     for alternative in _without_braces(pattern):
@@ -29,10 +31,10 @@ def find_files(site: Site, folder: Path, pattern: str, cancelled: threading.Even
         fixed = next((n for n, part in enumerate(parts) if _WILDCARD.search(part)), len(parts) - 1)
         if ".." in parts[fixed:]:
             raise ToolError("In a pattern, '..' may only come before the first wildcard.")
-        start = site.locate(Path(site.show(folder), *parts[:fixed]))
+        start = view.locate(Path(view.show(folder), *parts[:fixed]))
         by_start.setdefault(start, set()).add(parts[fixed:])
     found = {path for start, rests in by_start.items() for path in _walk(start, rests, cancelled)}
-    return sorted(path for path in found if _is_file_inside(site, path))
+    return sorted(path for path in found if _is_file_inside(view, path))
 
 
 def _without_braces(pattern: str) -> list[str]:
@@ -82,8 +84,8 @@ def _after(name: str, pattern: Segments) -> Iterator[Segments]:
         yield pattern[1:]
 
 
-def _is_file_inside(site: Site, path: Path) -> bool:
+def _is_file_inside(view: WorkspaceView, path: Path) -> bool:
     try:
-        return (site.locate(path) if path.is_symlink() else path).is_file()
+        return (view.locate(path) if path.is_symlink() else path).is_file()
     except (ToolError, OSError):
         return False

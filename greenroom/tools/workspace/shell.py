@@ -1,4 +1,4 @@
-"""The Bash tool. It is not a sandbox: a command can do whatever the host's user can."""
+"""This module has the Bash tool. It is no sandbox: a command can do what the host's user can."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from pydantic import Field
 
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import ToolError, tool
-from greenroom.tools.workspace.site import Site
+from greenroom.tools.workspace.view import WorkspaceView
 
 MAX_OUTPUT_BYTES = 30_000
 # A list of what passes, because a list of what is secret is never complete.
@@ -27,7 +27,7 @@ _LARGEST_PIPE = 1 << 20
 # It has no time-out from the runtime because its own keeps the output so far.
 @tool(name="Bash", approval=True, timeout=None)
 async def bash(
-    call: ToolContext[Site],
+    call: ToolContext[WorkspaceView],
     command: Annotated[str, Field(pattern=r"^[^\x00]+$")],
     timeout: Annotated[int, Field(gt=0, le=600_000, description="In milliseconds.")] = 120_000,
     description: Annotated[str, Field(description="What it does, for whoever approves it.")] = "",
@@ -69,7 +69,7 @@ async def _run(command: str, folder: Path, pipe: int) -> int:
 
 
 class _Output:
-    """The start and the end of what a command prints, in bounded memory."""
+    """This keeps the start and the end of what a command prints, in bounded memory."""
 
     def __init__(self) -> None:
         self._kept = bytearray()

@@ -1,4 +1,4 @@
-"""Opening files as text, without trusting their kind or their size."""
+"""This module opens files as text, without trusting their kind or their size."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""Which folder agents work in, and what they may do there unasked."""
+"""This module defines `Workspace`: the folder that agents work in, and what they may do there."""
 
 import os
 from collections.abc import Iterable
@@ -10,14 +10,17 @@ from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import Tool, ToolError
-from greenroom.tools.workspace.site import Site
+from greenroom.tools.workspace.view import WorkspaceView
 
 TOOL_NAMES = ("Read", "Glob", "Grep", "Write", "Edit", "Bash")
 
 
 @dataclass(frozen=True, slots=True, init=False)
 class Workspace:
-    """A folder for agents to work in. Reading is free; each change waits for a person."""
+    """A Workspace is a folder for agents to work in: `Workspace("repo", allow=["Edit"])`.
+
+    Reading is free, and each change that is not allowed waits for a person.
+    """
 
     root: Path
     allow: tuple[str, ...] = ()
@@ -39,23 +42,23 @@ class Workspace:
     def tools(self, clock: Clock | None = None) -> tuple[Tool, ...]:
         """The tools that are not denied. `clock` times Bash's deadline."""
         # On use: building the schemas takes longer than importing everything else here.
-        from greenroom.tools.workspace import changing, reading, searching, shell
+        from greenroom.tools.workspace import read, search, shell, write
 
-        site = Site(self.root, clock or Clock())
+        view = WorkspaceView(self.root, clock or Clock())
         tools = (
-            reading.read,
-            searching.glob,
-            searching.grep,
-            changing.write,
-            changing.edit,
+            read.read,
+            search.glob,
+            search.grep,
+            write.write,
+            write.edit,
             shell.bash,
         )
-        return tuple(self._bind(tool, site) for tool in tools if tool.name not in self.deny)
+        return tuple(self._bind(tool, view) for tool in tools if tool.name not in self.deny)
 
-    def _bind(self, tool: Tool, site: Site) -> Tool:
+    def _bind(self, tool: Tool, view: WorkspaceView) -> Tool:
         async def handler(arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
             try:
-                return await tool.handler(arguments, replace(context, deps=site))
+                return await tool.handler(arguments, replace(context, deps=view))
             except OSError as error:
                 subject = arguments.get("file_path") or arguments.get("path") or tool.name
                 raise ToolError(f"{subject}: {error.strerror}") from error

@@ -1,4 +1,4 @@
-"""The boundary of a workspace. Every path that a model names passes through here."""
+"""This module keeps the tools inside a workspace. Every path that a model names passes here."""
 
 import os
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ MAX_PATH_LENGTH = 4096
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
-    """What the workspace tools get as their `deps`."""
+class WorkspaceView:
+    """A WorkspaceView is the workspace as its tools see it. They get it as their `deps`."""
 
     root: Path
     clock: Clock

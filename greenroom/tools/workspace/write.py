@@ -1,4 +1,4 @@
-"""The Write and Edit tools."""
+"""This module has the Write and Edit tools."""
 
 import fcntl
 import os
@@ -15,8 +15,8 @@ from pydantic import Field
 
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import ToolError, tool
-from greenroom.tools.workspace.site import Site
 from greenroom.tools.workspace.text import open_text, stop_if
+from greenroom.tools.workspace.view import WorkspaceView
 
 MAX_EDIT_BYTES = 10_000_000
 
@@ -24,20 +24,20 @@ _LINE_END = re.compile(r"(?>\r\n|\r|\n)")
 
 
 @tool(name="Write", approval=True)
-def write(call: ToolContext[Site], file_path: str, content: str) -> str:
+def write(call: ToolContext[WorkspaceView], file_path: str, content: str) -> str:
     """Create a file in the workspace, with any folders it needs, or replace all of its content."""
     path = call.deps.locate(file_path)
     if file_path.endswith("/") or (path.exists() and not path.is_file()):
         raise ToolError(f"{file_path} is not a regular file.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _only_writer_in(path.parent, call.cancelled):
+    with _write_lock(path.parent, call.cancelled):
         _replace_content(path, content)
     return f"Wrote {call.deps.show(path)}."
 
 
 @tool(name="Edit", approval=True)
 def edit(
-    call: ToolContext[Site],
+    call: ToolContext[WorkspaceView],
     file_path: str,
     old_string: Annotated[str, Field(min_length=1)],
     new_string: str,
@@ -47,7 +47,7 @@ def edit(
     if old_string == new_string:
         raise ToolError("old_string and new_string are the same.")
     path = call.deps.locate(file_path)
-    with _only_writer_in(path.parent, call.cancelled):
+    with _write_lock(path.parent, call.cancelled):
         with open_text(path, verbatim=True) as file:
             _check_size(path.stat().st_size)
             text = file.read()
@@ -91,7 +91,7 @@ def _spliced(text: str, spans: list[tuple[int, int]], new: str) -> Iterator[str]
 
 
 @contextmanager
-def _only_writer_in(folder: Path, cancelled: threading.Event) -> Iterator[None]:
+def _write_lock(folder: Path, cancelled: threading.Event) -> Iterator[None]:
     """Calls of one turn run at once, and two edits of one file would otherwise lose one.
 
     The lock is on the folder because each write gives the file a new inode.
@@ -114,14 +114,14 @@ def _replace_content(path: Path, text: str) -> None:
     """A reader, or a crash, sees the old file or the new one, and never a part."""
     if path.exists() and not os.access(path, os.W_OK):
         raise ToolError(f"{path.name} is read-only.")
-    draft = path.with_name(f".greenroom-{secrets.token_hex(8)}")
+    temporary = path.with_name(f".greenroom-{secrets.token_hex(8)}")
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             if path.exists():
-                draft.chmod(stat.S_IMODE(path.stat().st_mode))
+                temporary.chmod(stat.S_IMODE(path.stat().st_mode))
             file.write(text.encode(errors="surrogateescape"))
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The Read tool."""
+"""This module has the Read tool."""
 
 from typing import Annotated
 
@@ -6,13 +6,13 @@ from pydantic import Field
 
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import tool
-from greenroom.tools.workspace.site import Site
 from greenroom.tools.workspace.text import lines_of, open_text, page, shorten
+from greenroom.tools.workspace.view import WorkspaceView
 
 
 @tool(name="Read", idempotent=True)
 def read(
-    call: ToolContext[Site],
+    call: ToolContext[WorkspaceView],
     file_path: str,
     offset: Annotated[int, Field(ge=0, description="The number of the first line.")] = 1,
     limit: Annotated[int, Field(ge=1, description="How many lines.")] = 2000,

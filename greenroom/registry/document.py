@@ -1,4 +1,4 @@
-"""Cutting a markdown file into its front matter and its body."""
+"""This module splits a markdown file into its front matter and its body."""
 
 import re
 import textwrap
@@ -18,7 +18,7 @@ _OPENING = re.compile(
 _LATE_TOOLS = re.compile(r"^(?:tools|disallowedTools):.*+\n(?:(?:[\w-]++:|[ -]).*+\n)*+\Z", re.M)
 
 
-class Unreadable(InvalidInput):
+class ParseError(InvalidInput):
     """Something is wrong at one line of an agent's file."""
 
     def __init__(self, message: str, line: int = 1) -> None:
@@ -28,6 +28,8 @@ class Unreadable(InvalidInput):
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A Document is a markdown file, split into front matter and body."""
+
     front_matter: str
     first_line: int
     body: str
@@ -47,9 +49,9 @@ def split(text: str) -> Document | None:
     )
     closing = fences.search(text, start)
     if closing is None:
-        raise Unreadable("the front matter is never closed; end it with `---`", first_line - 1)
+        raise ParseError("the front matter is never closed; end it with `---`", first_line - 1)
     if closing.start() - start > MAX_FRONT_MATTER:
-        raise Unreadable(f"the front matter is over the limit of {MAX_FRONT_MATTER:,} characters")
+        raise ParseError(f"the front matter is over the limit of {MAX_FRONT_MATTER:,} characters")
     front_matter, body = text[start : closing.start()], text[closing.end() :]
     if "tools" not in front_matter and (later := fences.search(body, 0, MAX_FRONT_MATTER)):
         _refuse_late_tools(body[: later.start()], first_line + front_matter.count("\n"))
@@ -63,4 +65,4 @@ def split(text: str) -> Document | None:
 def _refuse_late_tools(section: str, line: int) -> None:
     """Read as part of the prompt, a list of tools would restrict nothing."""
     if "```" not in section and _LATE_TOOLS.search(section[-4000:]):
-        raise Unreadable("this `---` ends the front matter before its `tools`; remove it", line)
+        raise ParseError("this `---` ends the front matter before its `tools`; remove it", line)

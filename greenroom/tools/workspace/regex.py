@@ -1,4 +1,4 @@
-"""Regular expressions that a model wrote.
+"""This module matches the regular expressions that a model wrote.
 
 One pattern such as `(a+)+$` can keep `re` busy for ever while it holds the interpreter lock.
 Pydantic ships Rust's engine, which takes linear time and speaks ripgrep's dialect.

@@ -1,4 +1,4 @@
-"""The Glob and Grep tools."""
+"""This module has the Glob and Grep tools."""
 
 import re
 from collections.abc import Iterator
@@ -12,15 +12,15 @@ from greenroom.base.frozen import freeze
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import ToolError, tool
 from greenroom.tools.workspace.globs import find_files
-from greenroom.tools.workspace.matching import (
+from greenroom.tools.workspace.regex import (
     Marked,
     Matcher,
     compile_pattern,
     mark_across_lines,
     with_context,
 )
-from greenroom.tools.workspace.site import Site
 from greenroom.tools.workspace.text import lines_of, open_text, page, shorten
+from greenroom.tools.workspace.view import WorkspaceView
 
 MAX_GLOB_RESULTS = 200
 MAX_MULTILINE_BYTES = 1_000_000
@@ -54,19 +54,21 @@ Lines = Annotated[int, Field(ge=0, le=200)]
 
 
 @tool(name="Glob", idempotent=True)
-def glob(call: ToolContext[Site], pattern: Pattern, path: str = ".", offset: Offset = 0) -> str:
+def glob(
+    call: ToolContext[WorkspaceView], pattern: Pattern, path: str = ".", offset: Offset = 0
+) -> str:
     """List the files under `path` that match a pattern such as `src/**/*.{ts,tsx}`."""
-    site = call.deps
-    folder = site.locate(path)
+    view = call.deps
+    folder = view.locate(path)
     if not folder.is_dir():
         raise ToolError(f"{path} is not a folder.")
-    files = find_files(site, folder, pattern, call.cancelled)
-    return page(map(site.show, files[offset:]), MAX_GLOB_RESULTS, offset) or "No files found."
+    files = find_files(view, folder, pattern, call.cancelled)
+    return page(map(view.show, files[offset:]), MAX_GLOB_RESULTS, offset) or "No files found."
 
 
 @tool(name="Grep", idempotent=True)
 def grep(
-    call: ToolContext[Site],
+    call: ToolContext[WorkspaceView],
     pattern: Pattern,
     path: str = ".",
     glob: Annotated[str, Field(max_length=1000, description="Such as *.{ts,tsx}")] = "",
@@ -83,13 +85,13 @@ def grep(
     offset: Offset = 0,
 ) -> str:
     """Search the text of files for a regular expression, in ripgrep's syntax."""
-    site = call.deps
+    view = call.deps
     matches = compile_pattern(pattern, ignore_case=ignore_case, multiline=multiline)
-    target = site.locate(path)
+    target = view.locate(path)
     around = around or context
 
     def report(file: Path) -> Iterator[str]:
-        name, marked = site.show(file), _marked_lines(call, file, matches, multiline)
+        name, marked = view.show(file), _marked_lines(call, file, matches, multiline)
         if output_mode == "content":
             for number, line, is_match in with_context(marked, before or around, after or around):
                 fields = (name, str(number)) if numbered else (name,)
@@ -118,7 +120,9 @@ class _TooLarge(ToolError):
     """A text file was passed over, which the model must hear of."""
 
 
-def _files_to_search(call: ToolContext[Site], folder: Path, glob: str, type: str) -> list[Path]:
+def _files_to_search(
+    call: ToolContext[WorkspaceView], folder: Path, glob: str, type: str
+) -> list[Path]:
     def matching(pattern: str) -> list[Path]:
         anywhere = pattern if "/" in pattern else f"**/{pattern}"
         return find_files(call.deps, folder, anywhere, call.cancelled)
@@ -132,7 +136,9 @@ def _files_to_search(call: ToolContext[Site], folder: Path, glob: str, type: str
     return [file for file in files if not suffixes or file.suffix[1:] in suffixes]
 
 
-def _marked_lines(call: ToolContext[Site], path: Path, matches: Matcher, multiline: bool) -> Marked:
+def _marked_lines(
+    call: ToolContext[WorkspaceView], path: Path, matches: Matcher, multiline: bool
+) -> Marked:
     with open_text(call.deps.locate(path) if path.is_symlink() else path) as file:
         lines = lines_of(file, call.cancelled)
         if not multiline:

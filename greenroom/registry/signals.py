@@ -1,4 +1,4 @@
-"""The channels that a defined agent reports on, and the signals it sends and hears."""
+"""This module describes the channels and signals that a definition declares."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -45,6 +45,8 @@ _SignalType = Annotated[str, AfterValidator(custom_type)]
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)
 class Channels:
+    """Channels says where an agent's events are announced, and under which types."""
+
     broadcast_to: Annotated[
         tuple[Annotated[str, AfterValidator(_channel)], ...], BeforeValidator(_as_list)
     ] = ()
@@ -54,6 +56,8 @@ class Channels:
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)
 class Emission:
+    """An Emission is a signal that an agent may send."""
+
     type: _SignalType
     on: _Event | None = None
     """The runtime sends it on `start`, `complete` or `error`. Otherwise the model chooses when."""
@@ -62,6 +66,8 @@ class Emission:
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)
 class Trigger:
+    """A Trigger is a pattern of signals that wake an agent."""
+
     pattern: Annotated[str, AfterValidator(normal_pattern)]
     action: str | None = None
     """What the agent is asked to do about the signal."""
@@ -69,6 +75,8 @@ class Trigger:
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)
 class Signals:
+    """Signals lists what an agent sends and what it subscribes to."""
+
     emit: Annotated[
         tuple[Annotated[Emission, _short_for("type")], ...], BeforeValidator(_as_list)
     ] = ()
