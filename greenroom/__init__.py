@@ -1,7 +1,18 @@
-"""An actor runtime for LLM sub-agents.
+"""Greenroom is an actor runtime for LLM sub-agents.
 
-The public names are listed in `_exports`. They load on first use, so that the command line can
-print its help without them.
+Most programs need only these names:
+
+| Name | Is |
+|---|---|
+| `Runtime`, `BlockingRuntime` | What runs agents, from async code and from threads |
+| `Definition` | An agent: its prompt, tools and model |
+| `tool`, `ToolContext`, `ToolError` | A tool, what it knows of its call, and how it says no |
+| `Run`, `RunResult` | A run at work, and how it ended |
+| `Approve`, `Deny` | A person's answers to a call that waits |
+| `Budget` | Limits on what a run may spend |
+| `Endpoint` | A model server, with its key |
+
+Names load on first use, so that the command line can print its help without them.
 """
 
 from importlib import import_module

@@ -1,1 +1,1 @@
-"""Small things that every other folder uses: time, ids, errors and shared protocols."""
+"""This package holds what every other one uses: time, ids, errors and shared protocols."""

@@ -1,4 +1,4 @@
-"""Time. Everything reads one injected clock, so a test can replace it."""
+"""All time is read from one injected clock, so that a test can replace it."""
 
 import asyncio
 import time
@@ -8,11 +8,16 @@ from typing import Protocol
 
 
 class Timer(Protocol):
+    """A timer is a pending call, as `Clock.call_later` returns it."""
+
     def cancel(self) -> None: ...
 
 
 class Clock:
-    """The real clock. Timers are set from the event loop, and fire on it."""
+    """A clock tells the time and sets timers, which are set from the event loop and fire on it.
+
+    This is the real one. A test passes `Runtime(clock=greenroom.testing.VirtualClock())`.
+    """
 
     def now(self) -> float:
         """Seconds since the Unix epoch."""
@@ -35,7 +40,7 @@ class Clock:
 
 
 class Deadline:
-    """Cancels the block it guards when its time is up, and raises `TimeoutError` there."""
+    """A deadline cancels its block when the time is up, and raises `TimeoutError` there."""
 
     __slots__ = ("_clock", "_guard", "_seconds", "_timer")
 

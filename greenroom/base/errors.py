@@ -1,10 +1,10 @@
-"""The errors that more than one folder raises."""
+"""These are the errors that more than one folder raises."""
 
 from pydantic import ValidationError
 
 
 class GreenroomError(Exception):
-    """The base of every error that Greenroom raises on purpose."""
+    """This is the base of every error that Greenroom raises on purpose."""
 
 
 class Refused(GreenroomError):

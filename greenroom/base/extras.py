@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""An optional dependency that is missing is reported with the extra that installs it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Lists, dicts and sets that cannot be changed, yet compare and serialise like plain ones."""
+"""These lists, dicts and sets cannot be changed, yet compare and serialise like plain ones."""
 
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self, TypeVar
@@ -19,6 +19,8 @@ def _refuse(self: object, *args: object, **kwargs: object) -> NoReturn:
 
 
 class FrozenList(list[V]):
+    """This list refuses every change."""
+
     __slots__ = ()
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse
     __delitem__ = __iadd__ = __imul__ = __setitem__ = _refuse
@@ -31,6 +33,8 @@ class FrozenList(list[V]):
 
 
 class FrozenDict(dict[K, V]):
+    """This dict refuses every change."""
+
     __slots__ = ()
     clear = pop = popitem = setdefault = update = _refuse
     __delitem__ = __ior__ = __setitem__ = _refuse
@@ -43,7 +47,7 @@ class FrozenDict(dict[K, V]):
 
 
 class FrozenSet(set[V]):
-    """Unlike a `frozenset`, it is what pydantic expects of a field declared as a `set`."""
+    """This set refuses every change. Unlike a `frozenset`, pydantic takes it for a `set` field."""
 
     __slots__ = ()
     add = clear = discard = pop = remove = update = _refuse

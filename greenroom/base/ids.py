@@ -1,4 +1,4 @@
-"""Identifiers."""
+"""Identifiers are random, with a prefix that says what they identify."""
 
 import secrets
 

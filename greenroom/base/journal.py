@@ -1,4 +1,4 @@
-"""Where an agent's steps are recorded before they take effect."""
+"""A journal records an agent's steps before they take effect."""
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 @dataclass(slots=True)  # One is made at every step, and a frozen one or a NamedTuple is slower.
 class Step:
-    """What one call of `cmd`, or of a hook, was given and what it returned."""
+    """A step is what one call of `cmd`, or of a hook, was given and what it returned."""
 
     action: Any
     """`None` for a hook."""
@@ -18,7 +18,7 @@ class Step:
 
 
 class Journal(Protocol):
-    """One agent's record."""
+    """A journal records the steps of one agent."""
 
     def append(self, step: Step) -> Awaitable[object] | None:
         """Record a step, returning `None` if that is done, or something to wait for.

@@ -1,4 +1,4 @@
-"""Limits that reach across runs."""
+"""A limiter enforces the budgets that reach across a tenant's runs."""
 
 from typing import Literal, Protocol
 
@@ -17,7 +17,7 @@ class OverBudget(LimitReached):
 
 
 class Limiter(Protocol):
-    """What each tenant may still spend."""
+    """A limiter knows what each tenant may still spend."""
 
     def max_depth(self, tenant: str) -> int | None:
         """The levels of delegation that each of the tenant's runs may have."""

@@ -1,4 +1,4 @@
-"""Logging through structlog, which the library uses and never configures."""
+"""Logs go through structlog, which the library uses and never configures."""
 
 import traceback
 from collections.abc import Mapping

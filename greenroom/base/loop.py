@@ -1,4 +1,4 @@
-"""The event loop that a runtime lives on, and the ways onto it from elsewhere."""
+"""A runtime lives on one event loop, which other threads and loops reach through this module."""
 
 import asyncio
 import contextvars
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class HomeLoop:
-    """A runtime is built before its loop may exist, so its parts share this and it binds later."""
+    """This is the loop that a runtime lives on. It is bound late, since it may not exist yet."""
 
     __slots__ = ("_early", "_loop", "_thread")
 

@@ -1,4 +1,4 @@
-"""How a run ended, and what it cost."""
+"""A result says how a run ended, and what it cost."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ Status = Literal["completed", "failed", "cancelled", "waiting"]
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Answered requests and their tokens. Cached ones are part of input, reasoning of output."""
+    """Usage counts answered requests and their tokens, as in `result.usage.total_tokens`.
+
+    Cached tokens are part of the input, and reasoning tokens are part of the output.
+    """
 
     requests: int = 0
     input_tokens: int = 0
@@ -50,7 +53,10 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class RunError:
-    """Why there is no answer. `retryable` says whether the same request might succeed later."""
+    """This says why a run has no answer, as in `result.error.kind == "budget"`.
+
+    `retryable` says whether the same request might succeed later.
+    """
 
     kind: str
     message: str
@@ -59,7 +65,12 @@ class RunError:
 
 @dataclass(frozen=True, slots=True)
 class Pause:
-    """A tool call that waits for a person: a question to answer, or a call to approve."""
+    """A pause is a tool call that waits for a person: a question, or a call to approve.
+
+    Give its id to the run, from any process:
+
+        await run.answer(result.pauses[0].id, Approve())
+    """
 
     id: str
     kind: Literal["question", "approval"]
@@ -72,7 +83,13 @@ class Pause:
 
 @dataclass(frozen=True, slots=True)
 class RunResult(Generic[T]):
-    """The end of a run, or of its work for now. Only a completed one has an output."""
+    """A result is the end of a run, or of its work for now.
+
+    Only a completed one has an output:
+
+        result = await rt.run("clerk", "Where is order 7?")
+        print(result.unwrap(), result.usage.total_tokens)
+    """
 
     run_id: str
     status: Status

@@ -1,4 +1,4 @@
-"""How folders below the runtime start runs and lend workers to them."""
+"""These protocols let folders below the runtime start runs, and lend workers to them."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager

@@ -1,4 +1,4 @@
-"""On whose behalf work is done."""
+"""A scope says on whose behalf work is done."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,9 +13,12 @@ MAX_NAME_LENGTH = 200
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """The tenant, session and run that work belongs to, and what the host recorded with the run.
+    """A scope names the tenant, session and run that work belongs to, with the host's metadata.
 
-    It holds names only, so it means the same in any process.
+    It holds names only, so it means the same in any process. Tools, middleware and factories are
+    given one:
+
+        Runtime(deps=lambda scope: databases[scope.tenant])
     """
 
     tenant: str = DEFAULT_TENANT

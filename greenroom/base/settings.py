@@ -1,4 +1,4 @@
-"""How a model is asked to generate."""
+"""Settings say how a model is asked to generate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -9,7 +9,12 @@ from greenroom.base.frozen import EMPTY
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelSettings:
-    """What is left as `None` is not sent, so the provider's default applies."""
+    """These settings are sent with each model request. `None` leaves the provider's default.
+
+    A run's settings override its agent's, which override the runtime's.
+
+        await rt.run("clerk", "Hello.", settings=ModelSettings(temperature=0))
+    """
 
     temperature: float | None = None
     top_p: float | None = None

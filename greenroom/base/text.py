@@ -1,4 +1,4 @@
-"""Text from outside, made fit to store and send."""
+"""These functions make text from outside fit to store and send."""
 
 
 def well_formed(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Running blocking user code off the loop."""
+"""Blocking user code runs in threads, off the event loop."""
 
 import asyncio
 import threading

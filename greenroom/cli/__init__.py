@@ -1,4 +1,4 @@
-"""The `greenroom` command.
+"""This package is the `greenroom` command.
 
 Modules that declare commands import only Typer at the top, so that `--help` is quick.
 """

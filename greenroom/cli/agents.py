@@ -1,14 +1,14 @@
-"""`greenroom agents`: look at markdown agents without running them."""
+"""The `greenroom agents` commands inspect markdown agents without running them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from greenroom.cli.terminal import note, one_line, write, write_json
+from greenroom.cli.options import AsJson
+from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_json
 
 if TYPE_CHECKING:
     from greenroom.registry import Definition, LoadSummary, Registry
@@ -23,7 +23,6 @@ Folders = Annotated[
         help="Read this folder or file, and not the project's, user's and plugins'. Repeatable.",
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
 @app.command("list")
@@ -40,7 +39,7 @@ def show(name: str, folders: Folders = None, as_json: AsJson = False) -> None:
     """Show one agent, with its prompt."""
     from pydantic import TypeAdapter
 
-    with _refusals():
+    with exit_on_error():
         definition = _registry(folders).get(name)
     adapter = TypeAdapter(type(definition))
     if as_json:
@@ -72,7 +71,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Say what becomes of each file. Exits with 1 if any is broken."""
-    summary = _each_on_its_own(_load(paths)[1])
+    summary = _with_name_clashes_as_warnings(_load(paths)[1])
     if as_json:
         write_json(
             {
@@ -92,13 +91,13 @@ def _load(paths: Sequence[Path] | None) -> tuple["Registry", "LoadSummary"]:
     from greenroom.registry import LoadSummary, Registry
 
     registry = Registry()
-    with _refusals():
+    with exit_on_error():
         if not paths:
             return registry, registry.discover()
         return registry, sum(map(registry.load, paths), LoadSummary())
 
 
-def _each_on_its_own(summary: "LoadSummary") -> "LoadSummary":
+def _with_name_clashes_as_warnings(summary: "LoadSummary") -> "LoadSummary":
     """A file is sound even if another has its name, as happens in any large collection."""
     paths = {definition.path for definition in summary.shadowed}
     clashes = tuple(notice for notice in summary.skipped if notice.path in paths)
@@ -115,17 +114,6 @@ def _registry(paths: Sequence[Path] | None) -> "Registry":
     for notice in summary.errors:
         note(f"not loaded: {notice}")
     return registry
-
-
-@contextmanager
-def _refusals() -> Iterator[None]:
-    from greenroom import Refused
-
-    try:
-        yield
-    except Refused as error:
-        note(f"error: {error}")
-        raise typer.Exit(2) from None
 
 
 def _outline(definition: "Definition") -> dict[str, Any]:
@@ -145,8 +133,8 @@ def _write_list(definitions: Sequence["Definition"], as_json: bool) -> None:
 def _write_report(summary: "LoadSummary") -> None:
     for definition in summary.loaded:
         write(f"loaded   {definition.path}: {definition.name}")
-        if lacking := _lacking(definition):
-            write(f"         not built in, so the host must supply: {', '.join(lacking)}")
+        if missing := _missing_tools(definition):
+            write(f"         not built in, so the host must supply: {', '.join(missing)}")
     groups = {"skipped": summary.skipped, "warning": summary.warnings, "error": summary.errors}
     for label, notices in groups.items():
         for notice in notices:
@@ -155,7 +143,7 @@ def _write_report(summary: "LoadSummary") -> None:
     write(f"{loaded} loaded, {skipped} skipped, {broken} broken")
 
 
-def _lacking(definition: "Definition") -> Sequence[str]:
+def _missing_tools(definition: "Definition") -> Sequence[str]:
     from greenroom.registry import BUILT_IN_TOOLS, grant
 
     return grant(definition, BUILT_IN_TOOLS, is_child=False).missing

@@ -1,4 +1,4 @@
-"""The commands, in the order that `--help` lists them."""
+"""The Typer application registers the commands, in the order that `--help` lists them."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`greenroom chat`."""
+"""The `greenroom chat` command talks to an agent in a session."""
 
 from typing import Annotated
 
@@ -16,8 +16,8 @@ def chat(
     as_json: AsJson = False,
 ) -> None:
     """Talk to an agent. Ctrl-C cancels a turn, and Ctrl-D leaves."""
+    from greenroom.cli.chat_loop import converse
     from greenroom.cli.host import hosting
-    from greenroom.cli.turns import converse
 
     with hosting(options) as host:
         converse(host, agent, request, as_json=as_json)

@@ -1,4 +1,4 @@
-"""From `--model`, `--base-url` and the environment to a runtime's model."""
+"""A runtime's model is chosen here, from `--model`, `--base-url` and the environment."""
 
 import os
 from collections.abc import Iterator

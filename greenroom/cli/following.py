@@ -1,4 +1,4 @@
-"""Seeing a run through: showing its progress, asking its questions, and reporting its end."""
+"""A command follows a run to its end: it shows progress, asks its questions and reports."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ import typer
 
 from greenroom import Run, RunResult, facts
 from greenroom.cli.host import Host
-from greenroom.cli.people import describe, put_to_the_user
+from greenroom.cli.pauses import ask_for_answer, describe
 from greenroom.cli.plain import PlainLines
 from greenroom.cli.terminal import note, one_line, write, write_json
 from greenroom.cli.tree import RunTree
@@ -21,6 +21,8 @@ INTERRUPTED = 130
 
 
 class Follower:
+    """A follower shows one run's progress and, if it `asks`, puts its pauses to the person."""
+
     def __init__(
         self, host: Host, run: Run[Any], *, asks: bool, past: Sequence[facts.Entry] = ()
     ) -> None:
@@ -33,7 +35,7 @@ class Follower:
         while (result := asyncio.run(self._watch())).status == "waiting" and self._asks:
             try:
                 for pause in result.pauses:
-                    put_to_the_user(self._host, self._run, pause)
+                    ask_for_answer(self._host, self._run, pause)
             except EOFError:
                 note("")
                 waiting = self._host.blocking.wait(self._run.info()).result

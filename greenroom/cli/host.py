@@ -1,4 +1,4 @@
-"""A runtime put together from the command line's options."""
+"""A `Host` is a runtime that is built from the command line's options."""
 
 import secrets
 import shutil
@@ -21,9 +21,9 @@ from greenroom import (
     Workspace,
 )
 from greenroom.cli.endpoint import require_endpoint, served_model
-from greenroom.cli.folders import lasting_artifacts
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import HostOptions, RequestOptions
+from greenroom.cli.paths import artifact_folder_of
 from greenroom.cli.terminal import note
 from greenroom.teams.bi import ArtifactStore, BiTeam, Database
 
@@ -34,7 +34,7 @@ _TEAM_NEEDS = ("tool:artifact_reader", "tool:draw_chart", "tool:export")
 
 
 class Host:
-    """The runtime has a thread of its own, which leaves this one for the terminal and Ctrl-C."""
+    """A host runs a runtime in a thread, which leaves the main one for the terminal and Ctrl-C."""
 
     def __init__(self, options: HostOptions, stack: ExitStack) -> None:
         self.options = options
@@ -44,12 +44,7 @@ class Host:
         self._has_files_to_keep = False
         self.artifacts = ArtifactStore(self._artifact_folder(stack))
         # Before the model, so that a mistyped path is not found only after a long download.
-        self._team = BiTeam(
-            database=None if options.db is None else Database(database_url(options.db)),
-            artifacts=self.artifacts,
-            knowledge=options.knowledge,
-            delegates=["*"] if options.agents else [],
-        )
+        self._team = bi_team_of(options, self.artifacts)
         self.blocking = BlockingRuntime(
             **stack.enter_context(served_model(options)),
             agents=options.agents,
@@ -108,7 +103,7 @@ class Host:
         """The session's history names them by now."""
         self._attached = []
 
-    def adopt(self, run: Run[Any]) -> RunInfo:
+    def prepare_to_resume(self, run: Run[Any]) -> RunInfo:
         """Get ready to continue a run that another process began."""
         info = self.blocking.wait(run.info())
         if any(need in _TEAM_NEEDS for need in info.requires):
@@ -135,12 +130,12 @@ class Host:
         if self.options.artifacts is not None:
             return self.options.artifacts
         if self.options.store is not None:
-            return lasting_artifacts(self.options.store)
+            return artifact_folder_of(self.options.store)
         folder = Path(tempfile.mkdtemp(prefix="greenroom-"))
-        stack.callback(self._tidy, folder)
+        stack.callback(self._remove_if_unused, folder)
         return folder
 
-    def _tidy(self, folder: Path) -> None:
+    def _remove_if_unused(self, folder: Path) -> None:
         if not self._has_files_to_keep:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -152,11 +147,13 @@ def hosting(options: HostOptions, *, needs_model: bool = True) -> Iterator[Host]
     if needs_model:
         require_endpoint(options)
     with ExitStack() as stack:
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _leave))
+        stack.callback(
+            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _exit_on_signal)
+        )
         yield Host(options, stack)
 
 
-def _leave(number: int, _frame: object) -> None:
+def _exit_on_signal(number: int, _frame: object) -> None:
     raise SystemExit(128 + number)
 
 
@@ -169,7 +166,16 @@ def workspace_of(options: HostOptions) -> Workspace | None:
     return None
 
 
-def database_url(given: str) -> str:
+def bi_team_of(options: HostOptions, artifacts: ArtifactStore) -> BiTeam:
+    return BiTeam(
+        database=None if options.db is None else Database(_database_url(options.db)),
+        artifacts=artifacts,
+        knowledge=options.knowledge,
+        delegates=["*"] if options.agents else [],
+    )
+
+
+def _database_url(given: str) -> str:
     if "://" in given:
         return given
     if not (file := Path(given).expanduser()).is_file():

@@ -1,4 +1,4 @@
-"""`greenroom keys`: who may use `greenroom serve`."""
+"""The `greenroom keys` commands manage who may use `greenroom serve`."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
-from greenroom.cli.options import AsJson
-from greenroom.cli.org import DEFAULT_STORE, Organization, Store
+from greenroom.cli.options import DEFAULT_STORE, AsJson, Organization, ServerStore
 from greenroom.cli.terminal import note, write, write_json
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def create(
     user: Annotated[
         str | None, typer.Option(metavar="NAME", help="Who uses it. By default, the key's id.")
     ] = None,
-    store: Store = DEFAULT_STORE,
+    store: ServerStore = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. The first one locks every server on the store, even a running one."""
@@ -43,7 +42,7 @@ def list_keys(
     organization: Annotated[
         str | None, typer.Option("--org", metavar="ID", help="Only this organization's.")
     ] = None,
-    store: Store = DEFAULT_STORE,
+    store: ServerStore = DEFAULT_STORE,
     as_json: AsJson = False,
 ) -> None:
     """List the keys, without their secrets."""
@@ -61,7 +60,7 @@ def list_keys(
 
 @app.command()
 def revoke(
-    id: Annotated[str, typer.Argument(metavar="KEY_ID")], store: Store = DEFAULT_STORE
+    id: Annotated[str, typer.Argument(metavar="KEY_ID")], store: ServerStore = DEFAULT_STORE
 ) -> None:
     """Stop a key and its sign-ins from working. Revoking the last leaves the server locked."""
     _with_keys(store, lambda keys: keys.revoke(id))

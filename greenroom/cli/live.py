@@ -1,4 +1,4 @@
-"""A run as a tree that is redrawn in place. Everything is `Text`, so nothing is read as markup."""
+"""On a terminal, a run is drawn as a tree. It is all Rich `Text`, so nothing is read as markup."""
 
 import threading
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from greenroom import Clock, Signal
-from greenroom.cli.terminal import duration, inert, one_line
+from greenroom.cli.terminal import duration, escape_controls, one_line
 from greenroom.cli.tree import Conversation, RunTree, Step
 
 _FRAMES_A_SECOND = 8
@@ -23,6 +23,8 @@ _MARKS = {
 
 
 class LiveTree:
+    """This view redraws a run's tree in place as signals arrive."""
+
     def __init__(self, tree: RunTree, clock: Clock, console: Console | None = None) -> None:
         self._tree, self._clock = tree, clock
         self._console = console or Console(stderr=True)
@@ -54,7 +56,7 @@ class LiveTree:
         with self._lock:
             rows, root = self._rows(options.max_width), self._tree.root
             if root is not None and root.draft:
-                rows += Text(inert(root.draft)).wrap(console, options.max_width)
+                rows += Text(escape_controls(root.draft)).wrap(console, options.max_width)
         yield from rows[-max(console.height - 2, 1) :]
 
     def _rows(self, width: int) -> list[Text]:

@@ -1,4 +1,4 @@
-"""What reaches standard error when something goes wrong: one line, with no key in it."""
+"""Logs and errors reach standard error as one line each, with no key in it."""
 
 import logging
 import os
@@ -45,6 +45,8 @@ def errors_as_one_line() -> Iterator[None]:
 
 
 class _Handler(logging.Handler):
+    """This handler writes each record as one line, with its traceback if verbose."""
+
     def __init__(self, verbose: bool) -> None:
         super().__init__()
         self._verbose = verbose

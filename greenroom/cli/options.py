@@ -1,4 +1,4 @@
-"""The options that several commands share, declared once and in groups."""
+"""The options that several commands share are declared here, in groups."""
 
 import inspect
 from collections.abc import Callable
@@ -12,16 +12,18 @@ from typer import Option
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Log more, with tracebacks.")]
 Tenant = Annotated[str, Option(metavar="NAME", help="Whose runs these are.")]
-Store = Annotated[
-    str | None,
-    Option(
-        metavar="URL", envvar="GREENROOM_STORE", help="A SQLite file or PostgreSQL URL for runs."
-    ),
-]
+Organization = Annotated[str, Option("--org", metavar="ID", help="The organization's id.")]
+_STORE = Option(metavar="URL", envvar="GREENROOM_STORE", help="A SQLite file or PostgreSQL URL.")
+Store = Annotated[str | None, _STORE]
+ServerStore = Annotated[str, _STORE]
+
+DEFAULT_STORE = "greenroom.db"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
+    """These options choose the model."""
+
     model: Annotated[
         str | None,
         Option(
@@ -37,7 +39,7 @@ class ModelOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class HostOptions(ModelOptions):
-    """What a process needs in order to work on runs."""
+    """These options give a process what it needs in order to work on runs."""
 
     agents: Annotated[
         list[Path] | None,
@@ -69,7 +71,7 @@ class HostOptions(ModelOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class RequestOptions:
-    """What is recorded with a run when it starts."""
+    """These options are recorded with a run when it starts."""
 
     attach: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A spreadsheet or CSV file. Repeatable.")
@@ -89,6 +91,43 @@ class RequestOptions:
     max_seconds: Annotated[float | None, Option(metavar="N", min=0, help="Of working time.")] = None
     max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Of nesting.")] = None
     max_agents: Annotated[int | None, Option(metavar="N", min=0, help="Of agents started.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions:
+    """These options say where the server listens, and what it serves."""
+
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Anything but loopback needs an API key first.")
+    ] = "127.0.0.1"
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000
+    demo: Annotated[
+        bool, Option("--demo", help="Add a sample company and, with no endpoint, a local model.")
+    ] = False
+    a2a: Annotated[
+        str | None, Option("--a2a", metavar="AGENT", help="Also serve this agent over A2A.")
+    ] = None
+    a2a_deduplicate: Annotated[
+        bool, Option("--a2a-deduplicate", help="Give a retried A2A message its earlier task.")
+    ] = False
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Do the runs on this Ray cluster, as HOST:PORT.")
+    ] = None
+    shards: Annotated[int, Option(metavar="N", min=1, help="Processes to start on Ray.")] = 1
+    max_model_requests: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="In flight at once, over all shards.  [default: 64]"),
+    ] = None
+    pool_size: Annotated[int, Option(metavar="N", min=1, help="Workers in the pool.")] = 20
+    pool_cooldown: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="A worker's rest after each job.")
+    ] = 1.0
+    requests_per_minute: Annotated[
+        int | None, Option(metavar="N", min=1, help="For each user.  [default: 3000]")
+    ] = None
+    runs_per_minute: Annotated[
+        int | None, Option(metavar="N", min=1, help="For each organization.  [default: 600]")
+    ] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

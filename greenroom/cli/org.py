@@ -1,39 +1,28 @@
-"""`greenroom org`: an organization's data, in and out of the store."""
+"""The `greenroom org` commands move an organization's data in and out of the store."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
-from greenroom.cli.terminal import note, one_line, write, write_json
+from greenroom.cli.options import DEFAULT_STORE, AsJson, Organization, ServerStore
+from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_json
 
 if TYPE_CHECKING:
     from greenroom.teams.org.data import ImportReport, Records, SqlOrgData
 
 T = TypeVar("T")
 
-DEFAULT_STORE = "greenroom.db"
-
 app = typer.Typer(help="Import and check an organization's data.", no_args_is_help=True)
-
-Organization = Annotated[str, typer.Option("--org", metavar="ID", help="The organization's id.")]
-Store = Annotated[
-    str,
-    typer.Option(
-        metavar="URL", envvar="GREENROOM_STORE", help="A SQLite file or a PostgreSQL URL."
-    ),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
 @app.command("import")
 def import_data(
     files: Annotated[list[Path], typer.Argument(help="xlsx, CSV or JSON files.")],
     organization: Organization,
-    store: Store = DEFAULT_STORE,
+    store: ServerStore = DEFAULT_STORE,
     scope: Annotated[
         str | None, typer.Option(help="What the files hold, where their names do not say.")
     ] = None,
@@ -49,7 +38,7 @@ def import_data(
     as_json: AsJson = False,
 ) -> None:
     """Replace each scope for which the files have rows. Any bad row stops it all, with exit 1."""
-    with _errors():
+    with exit_on_error():
         from greenroom.teams.org.data import ImportRefused, import_files
         from greenroom.tools.spreadsheet import ReadOptions
 
@@ -88,7 +77,7 @@ def template(
     organization: Annotated[
         str | None, typer.Option("--org", metavar="ID", help="Fill it with this one's data.")
     ] = None,
-    store: Store = DEFAULT_STORE,
+    store: ServerStore = DEFAULT_STORE,
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False,
 ) -> None:
     """Write a workbook to fill in and import."""
@@ -96,7 +85,7 @@ def template(
         raise typer.BadParameter("give --sample or --org, not both")
     if path.suffix.lower() != ".xlsx":
         raise typer.BadParameter("the workbook's name must end in .xlsx")
-    with _errors():
+    with exit_on_error():
         from greenroom.teams.org.data import sample_company, template_workbook
 
         records = sample_company() if sample else None
@@ -115,10 +104,10 @@ def template(
 
 @app.command()
 def findings(
-    organization: Organization, store: Store = DEFAULT_STORE, as_json: AsJson = False
+    organization: Organization, store: ServerStore = DEFAULT_STORE, as_json: AsJson = False
 ) -> None:
     """List the problems and figures that the specialists are told about."""
-    with _errors():
+    with exit_on_error():
         import asyncio
 
         from greenroom.teams.org.context import ContextLoader
@@ -154,17 +143,6 @@ def _stored(store: str, organization: str) -> "Records":
     if not any(records.values()):
         raise NotFound(f"this store has no data for {organization!r}; check --org and --store")
     return records
-
-
-@contextmanager
-def _errors() -> Iterator[None]:
-    from greenroom import GreenroomError
-
-    try:
-        yield
-    except GreenroomError as error:
-        note(f"error: {error}")
-        raise typer.Exit(2) from None
 
 
 def _write_report(report: "ImportReport", *, dry_run: bool) -> None:

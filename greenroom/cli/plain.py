@@ -1,4 +1,4 @@
-"""A run as one line for each thing that happens, for a pipe or a file."""
+"""For a pipe or a file, a run is shown as one line for each event."""
 
 from typing import Any, Self
 
@@ -10,6 +10,8 @@ _WIDTH = 160
 
 
 class PlainLines:
+    """This view writes a line for each signal that a person would want to see."""
+
     def __init__(self, tree: RunTree) -> None:
         self._tree = tree
 
@@ -21,9 +23,9 @@ class PlainLines:
 
     def show(self, signal: Signal) -> None:
         self._tree.add(signal.type, signal.data, signal.agent_path, signal.timestamp)
-        if (root := self._tree.root) and (news := _news(signal.data)):
+        if (root := self._tree.root) and (summary := _summary(signal.data)):
             elapsed = duration(signal.timestamp - root.started)
-            note(f"{elapsed:>7}  {one_line(f'{signal.agent_path}: {news}', _WIDTH)}")
+            note(f"{elapsed:>7}  {one_line(f'{signal.agent_path}: {summary}', _WIDTH)}")
 
 
 def spending(usage: Usage) -> str:
@@ -31,7 +33,7 @@ def spending(usage: Usage) -> str:
     return f"{requests}, {usage.total_tokens:,} tokens"
 
 
-def _news(fact: Any) -> str | None:
+def _summary(fact: Any) -> str | None:
     match fact:
         case facts.ConversationStarted():
             return "started"

@@ -1,4 +1,4 @@
-"""`greenroom run`, and the two commands that continue a stored run."""
+"""The `greenroom run` command starts a run, and `resume` and `answer` continue a stored one."""
 
 from typing import Annotated
 
@@ -41,7 +41,7 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Continue an interrupted run, or every one."""
-    from greenroom.cli.continuing import resume_all, resume_one, stored_host
+    from greenroom.cli.stored_runs import resume_all, resume_one, stored_host
 
     with stored_host(options) as host:
         if run_id is None:
@@ -67,7 +67,7 @@ def answer(
     as_json: AsJson = False,
 ) -> None:
     """Answer a waiting run, and continue it if a model is set. With no answer given, it asks."""
-    from greenroom.cli.continuing import answer_one, chosen_answer, stored_host
+    from greenroom.cli.stored_runs import answer_one, chosen_answer, stored_host
 
     given = chosen_answer(text, approve=approve, arguments=arguments, deny=deny)
     with stored_host(options, needs_model=False) as host:

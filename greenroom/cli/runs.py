@@ -1,4 +1,4 @@
-"""`greenroom runs` and `greenroom cancel`: what can be done to stored runs with no model."""
+"""The `greenroom runs` and `cancel` commands act on stored runs, and need no model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,14 +29,16 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List a tenant's runs, newest first."""
-    from greenroom.cli.transcript import as_data, table
+    from pydantic_core import to_jsonable_python
+
+    from greenroom.cli.transcript import table
 
     with _opened(store) as rt:
         runs = rt.list_runs(
             tenant=tenant, status=status, session=session, before=before, limit=limit
         )
     if as_json:
-        write_json(as_data(list(runs)))
+        write_json(to_jsonable_python(list(runs)))
     elif runs:
         write(table(runs))
     else:
@@ -52,14 +54,16 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a run's tree, with its messages, tokens and times."""
-    from greenroom.cli.transcript import as_data, transcript
+    from pydantic_core import to_jsonable_python
+
+    from greenroom.cli.transcript import transcript
 
     with _opened(store) as rt:
         run = rt.get_run(run_id, tenant=tenant)
         info, entries = run.info(), run.entries()
     if as_json:
-        typed = [{"type": entry.fact.signal_type, **as_data(entry)} for entry in entries]
-        write_json({**as_data(info), "entries": typed})
+        typed = [{"type": entry.fact.signal_type, **to_jsonable_python(entry)} for entry in entries]
+        write_json({**to_jsonable_python(info), "entries": typed})
     else:
         write("\n".join(transcript(info, entries, full=full)))
 
@@ -80,7 +84,7 @@ def cancel(
 
 def existing_store(store: str | None) -> str:
     """Opening a mistyped path would make an empty store there."""
-    from greenroom.cli.folders import sqlite_file
+    from greenroom.cli.paths import sqlite_file
 
     if store is None:
         raise greenroom.InvalidInput("name the store with --store, or in GREENROOM_STORE")

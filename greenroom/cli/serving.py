@@ -1,4 +1,4 @@
-"""The server, put together from the command line's options."""
+"""The web server is built here, from the command line's options."""
 
 import asyncio
 import os
@@ -13,12 +13,10 @@ from typing import Any
 
 from greenroom import InvalidInput, Runtime, Scope, needs_extra
 from greenroom.cli.endpoint import LOCAL, is_configured, is_local, served_model
-from greenroom.cli.folders import lasting_artifacts, sqlite_file
-from greenroom.cli.host import database_url, workspace_of
+from greenroom.cli.host import bi_team_of, workspace_of
 from greenroom.cli.logs import configure_logging
-from greenroom.cli.options import HostOptions
-from greenroom.cli.org import DEFAULT_STORE
-from greenroom.cli.serve import ServeOptions
+from greenroom.cli.options import DEFAULT_STORE, HostOptions, ServeOptions
+from greenroom.cli.paths import artifact_folder_of, sqlite_file
 from greenroom.cli.terminal import note
 
 with needs_extra("web"):
@@ -50,8 +48,8 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         listener = stack.enter_context(_bound(server))
         is_private = is_loopback(listener.getsockname()[0])
         asyncio.run(_prepare_store(store, server, is_private=is_private))
-        artifacts = bi.ArtifactStore(folder := options.artifacts or lasting_artifacts(store))
-        team, workspace = _bi_team(options, artifacts), workspace_of(options)
+        artifacts = bi.ArtifactStore(folder := options.artifacts or artifact_folder_of(store))
+        team, workspace = bi_team_of(options, artifacts), workspace_of(options)
         make = Runtime if server.ray is None else partial(_on_ray, server, options, folder)
         model = stack.enter_context(served_model(options))
         if server.max_model_requests is not None:
@@ -67,12 +65,12 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
             for problem in runtime.registry.discover().errors:
                 note(f"not loaded: {problem}")
         team.install(runtime)
-        fitted: dict[str, Any] = {}
+        local_options: dict[str, Any] = {}
         if is_local(options):
-            fitted["context_tokens"] = _LOCAL_CONTEXT_TOKENS
+            local_options["context_tokens"] = _LOCAL_CONTEXT_TOKENS
             # The default one misuses these tools.
-            fitted["query_tools"] = fitted["questions"] = options.model != LOCAL
-        orchestrator = Orchestrator(runtime, artifacts=artifacts, pool=POOL, **fitted)
+            local_options["query_tools"] = local_options["questions"] = options.model != LOCAL
+        orchestrator = Orchestrator(runtime, artifacts=artifacts, pool=POOL, **local_options)
         app = _app(orchestrator, artifacts, server, is_private=is_private)
         asyncio.run(_serve(app, orchestrator, server, listener))
 
@@ -116,7 +114,7 @@ def _set_up_shard(options: HostOptions, artifacts: Path, folder: Path, runtime: 
     if options.agents is None:
         runtime.registry.discover()
     files = bi.ArtifactStore(artifacts)
-    _bi_team(options, files).install(runtime)
+    bi_team_of(options, files).install(runtime)
     Orchestrator(runtime, artifacts=files)
 
 
@@ -184,15 +182,6 @@ async def _prepare_store(store: str, server: ServeOptions, *, is_private: bool) 
                 BUILT_IN_SCOPES,
                 lambda stored: {} if any(stored.values()) else sample_company(),
             )
-
-
-def _bi_team(options: HostOptions, artifacts: bi.ArtifactStore) -> bi.BiTeam:
-    return bi.BiTeam(
-        database=None if options.db is None else bi.Database(database_url(options.db)),
-        artifacts=artifacts,
-        knowledge=options.knowledge,
-        delegates=["*"] if options.agents else [],
-    )
 
 
 @contextmanager

@@ -1,28 +1,31 @@
-"""Writing text that came from models, tools and files, so that it stays text."""
+"""Text from models, tools and files is written so that a terminal does not obey it."""
 
 import json
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
+
+import greenroom
 
 # Control characters but tab and newline, what reorders a line, and what cannot be encoded.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out what a terminal would obey, so that a person sees all of it."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int | None = None) -> str:
-    line = inert(" ".join(text[: width and width * 10].split()))
+    line = escape_controls(" ".join(text[: width and width * 10].split()))
     return line if width is None or len(line) <= width else line[: width - 3] + "..."
 
 
 def write(text: str) -> None:
     """To standard output, which holds only what the command was asked for."""
-    print(inert(text), flush=True)
+    print(escape_controls(text), flush=True)
 
 
 def write_json(value: Any) -> None:
@@ -31,7 +34,17 @@ def write_json(value: Any) -> None:
 
 def note(text: str) -> None:
     """To standard error, which holds progress, questions and errors."""
-    print(inert(text), file=sys.stderr, flush=True)
+    print(escape_controls(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """Report one of Greenroom's errors whole, even if it has several lines, and exit with 2."""
+    try:
+        yield
+    except greenroom.GreenroomError as error:
+        note(f"error: {error}")
+        raise SystemExit(2) from None
 
 
 def is_interactive() -> bool:

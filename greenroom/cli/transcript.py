@@ -1,21 +1,14 @@
-"""Stored runs, laid out for reading."""
+"""Stored runs are laid out here for reading, as a table or a transcript."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
-
-from pydantic_core import to_jsonable_python
 
 from greenroom import RunInfo, facts
 from greenroom.cli.plain import spending
 from greenroom.cli.terminal import duration, one_line
 
 _WIDTH = 200
-
-
-def as_data(value: Any) -> Any:
-    return to_jsonable_python(value)
 
 
 def table(runs: Sequence[RunInfo]) -> str:
@@ -45,7 +38,7 @@ def transcript(info: RunInfo, entries: Sequence[facts.Entry], *, full: bool) -> 
             if is_heading:
                 yield f"{margin}{path}"
                 margin = " " * len(margin)
-            for label, text in _said(entry.fact):
+            for label, text in _labelled_texts(entry.fact):
                 body = text.splitlines() if full else [one_line(text, _WIDTH)]
                 gap = "\n" + " " * (len(margin) + 4)
                 yield f"{margin}  {one_line(label)}{': ' if text else ''}{gap.join(body)}"
@@ -60,7 +53,7 @@ def transcript(info: RunInfo, entries: Sequence[facts.Entry], *, full: bool) -> 
         yield from lines(root, "")
 
 
-def _said(fact: facts.Fact) -> Iterator[tuple[str, str]]:
+def _labelled_texts(fact: facts.Fact) -> Iterator[tuple[str, str]]:
     match fact:
         case facts.ConversationStarted():
             yield "prompt", fact.prompt.text

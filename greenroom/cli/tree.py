@@ -1,4 +1,4 @@
-"""What a run has done so far, gathered from its signals or its recorded facts."""
+"""A `RunTree` holds what a run has done so far, gathered from its signals or its facts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ _DRAFT_LENGTH = 20_000  # More than a screen holds.
 
 @dataclass(kw_only=True)
 class Step:
+    """A step is one row of the tree, such as a tool call."""
+
     name: str
     detail: str
     started: float
@@ -22,6 +24,8 @@ class Step:
 
 @dataclass(kw_only=True)
 class Conversation(Step):
+    """A conversation is an agent's row, with its own steps under it."""
+
     steps: dict[str, Step] = field(default_factory=dict)
     """By call id. A child takes the place of the `task` call that started it."""
     tokens: int = 0
@@ -30,6 +34,8 @@ class Conversation(Step):
 
 
 class RunTree:
+    """A run's tree holds its conversations by path, and the last sequence number seen."""
+
     def __init__(self, past: Iterable[facts.Entry] = ()) -> None:
         self.conversations: dict[str, Conversation] = {}
         self.cursor = 0

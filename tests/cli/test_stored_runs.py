@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from greenroom import BlockingRuntime, Definition, tool
-from greenroom.cli.folders import lasting_artifacts
+from greenroom.cli.paths import artifact_folder_of
 from greenroom.testing import ScriptedModel, call, stall
 
 ASK = call("ask_user_question", question="Which year?")
@@ -170,7 +170,7 @@ def test_a_mistyped_store_is_not_created(greenroom):
 
 def test_every_spelling_of_a_store_has_the_same_artifacts(project):
     store = str(project / "runs.db")
-    assert len({*map(lasting_artifacts, (store, "runs.db", f"sqlite:///{store}"))}) == 1
-    folder = lasting_artifacts("postgresql://me:secret@db/runs")
-    assert folder == lasting_artifacts("postgresql://you@db/runs?password=secret")
+    assert len({*map(artifact_folder_of, (store, "runs.db", f"sqlite:///{store}"))}) == 1
+    folder = artifact_folder_of("postgresql://me:secret@db/runs")
+    assert folder == artifact_folder_of("postgresql://you@db/runs?password=secret")
     assert folder.name == "db-runs-artifacts"

@@ -1,4 +1,4 @@
-"""Taking up runs that are in a store. Ctrl-C hands them back, since they may be another's."""
+"""These functions resume and answer stored runs. Ctrl-C hands a run back, and never cancels it."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from greenroom.cli.endpoint import is_configured, require_endpoint
 from greenroom.cli.following import Follower, conclude, exit_status, report
 from greenroom.cli.host import DEFAULT_TENANT, Host, hosting
 from greenroom.cli.options import HostOptions
-from greenroom.cli.people import parse_arguments, put_to_the_user, user_name
+from greenroom.cli.pauses import ask_for_answer, parse_arguments, user_name
 from greenroom.cli.runs import existing_store
 from greenroom.cli.terminal import is_interactive, note, write_json
 
@@ -87,7 +87,7 @@ def answer_one(
     as_json: bool,
 ) -> NoReturn:
     run, wait = _find(host, run_id, tenant), host.blocking.wait
-    info = host.adopt(run)
+    info = host.prepare_to_resume(run)
     pauses = [p for p in host.blocking.list_pauses(tenant=run.tenant) if p.run_id == run.id]
     if not pauses:
         raise Conflict(f"run {run.id} waits for no answer: it is {info.status}")
@@ -98,11 +98,11 @@ def answer_one(
         wait(run.answer(pause.id, answer, by=by or user_name()))
     else:
         try:
-            put_to_the_user(host, run, _only(pauses, pause_id or pauses[0].id))
+            ask_for_answer(host, run, _only(pauses, pause_id or pauses[0].id))
         except EOFError:
             raise InvalidInput("no answer was given") from None
     if not _has_model(host.options):
-        _leave_to_another(host, run, as_json=as_json)
+        _exit_without_continuing(host, run, as_json=as_json)
     conclude(host, run, _finish(run, follower), as_json=as_json)
 
 
@@ -110,7 +110,7 @@ def _has_model(options: HostOptions) -> bool:
     return is_configured(options) and bool(options.model)
 
 
-def _leave_to_another(host: Host, run: Run[Any], *, as_json: bool) -> NoReturn:
+def _exit_without_continuing(host: Host, run: Run[Any], *, as_json: bool) -> NoReturn:
     tenant = [] if run.tenant == DEFAULT_TENANT else ["--tenant", run.tenant]
     note(
         "The answer is recorded, but no model is set here. A runtime on this store will continue "
@@ -128,12 +128,14 @@ def _find(host: Host, run_id: str, tenant: str | None) -> Run[Any]:
 
 
 def _continue(host: Host, run: Run[Any]) -> RunResult[Any]:
-    info = host.adopt(run)
+    info = host.prepare_to_resume(run)
     if info.status == "queued":
         for ahead in host.blocking.list_runs(
             tenant=run.tenant, session=info.session, status="waiting"
         ):
-            return _left(run, f"run {run.id} is queued behind {ahead.id}, which waits for a person")
+            return _interrupted(
+                run, f"run {run.id} is queued behind {ahead.id}, which waits for a person"
+            )
     past = host.blocking.wait(run.entries())
     return _finish(run, Follower(host, run, asks=is_interactive(), past=past))
 
@@ -141,12 +143,12 @@ def _continue(host: Host, run: Run[Any]) -> RunResult[Any]:
 def _finish(run: Run[Any], follower: Follower) -> RunResult[Any]:
     try:
         return follower.finish()
-    except Refused as lack:
+    except Refused as error:
         advice = "It stays in the store: resume it with the options it was started with"
-        return _left(run, f"{lack}. {advice}")
+        return _interrupted(run, f"{error}. {advice}")
 
 
-def _left(run: Run[Any], why: str) -> RunResult[Any]:
+def _interrupted(run: Run[Any], why: str) -> RunResult[Any]:
     return RunResult(run.id, "failed", error=RunError("interrupted", why, retryable=True))
 
 

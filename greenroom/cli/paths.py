@@ -1,4 +1,4 @@
-"""Where a store is, and where its attachments, query results, charts and exports go."""
+"""These functions find a store's file, and the folder for its attachments, results and charts."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ def sqlite_file(store: str) -> Path | None:
     return file.expanduser().resolve()
 
 
-def lasting_artifacts(store: str) -> Path:
+def artifact_folder_of(store: str) -> Path:
     """The same folder for every process on this store, whichever folder it was started in."""
     if (file := sqlite_file(store)) is not None:
         return Path(f"{file}-artifacts")

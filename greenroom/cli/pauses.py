@@ -1,4 +1,4 @@
-"""Putting a run's questions and approvals to the person at the terminal."""
+"""A run's questions and approvals are put to the person at the terminal."""
 
 import getpass
 import json
@@ -18,7 +18,7 @@ def describe(pause: Pause) -> str:
     return "\n".join([f"{pause.agent_path} wants to call {pause.tool}", *lines])
 
 
-def put_to_the_user(host: Host, run: Run[Any], pause: Pause) -> None:
+def ask_for_answer(host: Host, run: Run[Any], pause: Pause) -> None:
     """Ask until an answer is accepted. Raises `EOFError` if the input ends first."""
     note(describe(pause))
     while True:

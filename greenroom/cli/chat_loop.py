@@ -1,4 +1,4 @@
-"""A chat: one run for each line that is typed, all in one session."""
+"""A chat starts one run for each line that is typed, all in one session."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from greenroom.cli.host import Host
 from greenroom.cli.options import RequestOptions
 from greenroom.cli.terminal import ask, is_interactive, note, write
 
-_FAREWELLS = ("/exit", "/quit")
+_EXIT_COMMANDS = ("/exit", "/quit")
 
 
 def converse(host: Host, agent: str, request: RequestOptions, *, as_json: bool) -> NoReturn:
@@ -44,7 +44,7 @@ def _runs(host: Host, agent: str, scope: Scope, request: RequestOptions) -> Iter
         if info.status in ("queued", "running", "waiting"):
             note(f"First, the session's unfinished run {info.id}:")
             run = host.blocking.wait(host.runtime.get_run(info.id, tenant=scope.tenant))
-            host.adopt(run)
+            host.prepare_to_resume(run)
             yield run
     for prompt in _prompts():
         yield host.start(agent, prompt, scope, request)
@@ -55,7 +55,7 @@ def _prompts() -> Iterator[str]:
         try:
             line = ask("> ").strip()
         except EOFError:
-            line = _FAREWELLS[0]
+            line = _EXIT_COMMANDS[0]
             if is_interactive():
                 note("")
         except KeyboardInterrupt:
@@ -63,7 +63,7 @@ def _prompts() -> Iterator[str]:
                 raise
             note("\nCtrl-D leaves.")
             continue
-        if line in _FAREWELLS:
+        if line in _EXIT_COMMANDS:
             return
         if line:
             yield line
