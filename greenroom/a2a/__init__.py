@@ -1,4 +1,4 @@
-"""A2A 1.0 in both directions: serve an agent, or delegate to one that is served elsewhere."""
+"""This package serves an agent over A2A 1.0, or delegates to one that is served elsewhere."""
 
 from greenroom import needs_extra
 

@@ -1,4 +1,4 @@
-"""The parts of a message or artifact, as text that a model can read."""
+"""This module turns the parts of a message or artifact into text that a model can read."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""OpenTelemetry traces of runs, following the GenAI span conventions."""
+"""This package traces runs with OpenTelemetry, following the GenAI span conventions."""
 
 from greenroom import needs_extra
 

@@ -1,7 +1,4 @@
-"""Greenroom's facts, under the names that the GenAI conventions give them.
-
-The names are spelt out because the conventions' Python package has deprecated its constants.
-"""
+"""These functions give Greenroom's facts the names of the GenAI conventions."""
 
 import json
 from typing import Any

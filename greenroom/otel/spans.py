@@ -1,4 +1,4 @@
-"""Turns the signals of one run into spans."""
+"""`RunSpans` turns the signals of one run into spans."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,9 @@ _LONGEST_TOOL_NAME = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Style:
+class SpanOptions:
+    """These options say where spans go, and whether they record what is said."""
+
     tracer: Tracer
     provider: str
     content: bool
@@ -30,11 +32,11 @@ class _Conversation:
 
 
 class RunSpans:
-    """The open spans of one spell of work, from a start or a resumption until the run rests."""
+    """These are a run's open spans, from a start or resumption until it ends or waits."""
 
-    def __init__(self, style: Style, first: Signal, parent: Context) -> None:
+    def __init__(self, options: SpanOptions, first: Signal, parent: Context) -> None:
         request: facts.RunStarted = first.data
-        self._style = style
+        self._options = options
         self._began = self._now = first.timestamp
         self._common = {
             "gen_ai.conversation.id": request.session,
@@ -60,7 +62,7 @@ class RunSpans:
             self._end_chat(path, RunError("context_overflow", ""))
         elif isinstance(data, facts.ToolStarted):
             span = self._call(path, data.call_id, data.tool, self._now)
-            if self._style.content:
+            if self._options.content:
                 _set(span, {"gen_ai.tool.call.arguments": attributes.as_text(data.arguments)})
         elif isinstance(data, facts.ToolFinished):
             self._tool_finished(path, data)
@@ -84,7 +86,7 @@ class RunSpans:
         if started.parent is not None:
             task = self._call(started.parent, started.call_id or "", "task", self._began)
             self._begin_conversation(path, definition.name, _under(task), self._now)
-        if self._style.content:
+        if self._options.content:
             span = self._conversation(path).span
             _set(span, attributes.prompt(started.prompt, definition.prompt))
 
@@ -99,7 +101,7 @@ class RunSpans:
     def _begin_conversation(
         self, path: str, name: str, parent: Context, at: float
     ) -> _Conversation:
-        known = {"gen_ai.agent.name": name, "gen_ai.provider.name": self._style.provider}
+        known = {"gen_ai.agent.name": name, "gen_ai.provider.name": self._options.provider}
         span = self._start("invoke_agent", name, path, parent, at, known)
         conversation = self._conversations[path] = _Conversation(span, at)
         return conversation
@@ -108,7 +110,7 @@ class RunSpans:
         span = self._conversation(path).span
         self._end_chat(path, finished.error)
         _set(span, attributes.usage(finished.usage))
-        if self._style.content and finished.status == "completed":
+        if self._options.content and finished.status == "completed":
             answer = Message.assistant(attributes.as_text(finished.output))
             _set(span, attributes.reply(answer, "stop"))
         if path != self._root_path:  # The root's span lasts until the run's result is recorded.
@@ -121,7 +123,7 @@ class RunSpans:
     def _model_requested(self, path: str, model: str | None) -> None:
         self._end_chat(path, RunError("interrupted", ""))
         conversation = self._conversation(path)
-        known = {"gen_ai.request.model": model, "gen_ai.provider.name": self._style.provider}
+        known = {"gen_ai.request.model": model, "gen_ai.provider.name": self._options.provider}
         parent = _under(conversation.span)
         conversation.chat = self._start("chat", model, path, parent, self._now, known)
 
@@ -131,7 +133,7 @@ class RunSpans:
         _set(span, attributes.usage(reply.usage))
         _set(span, {"gen_ai.response.model": reply.model})
         _set(span, {"gen_ai.response.finish_reasons": (reply.finish_reason,)})
-        if self._style.content:
+        if self._options.content:
             _set(span, attributes.reply(reply.message, reply.finish_reason))
         self._end_chat(path, None)
 
@@ -160,7 +162,7 @@ class RunSpans:
     def _tool_finished(self, path: str, finished: facts.ToolFinished) -> None:
         span = self._call(path, finished.call_id, finished.tool, self._now)
         del self._conversations[path].calls[finished.call_id]
-        if self._style.content and finished.outcome == "ok":
+        if self._options.content and finished.outcome == "ok":
             _set(span, {"gen_ai.tool.call.result": finished.text})
         if finished.outcome in _FAILED_CALLS:
             self._end(span, "failed", RunError(f"tool_{finished.outcome}", finished.text))
@@ -173,7 +175,7 @@ class RunSpans:
         self, operation: str, of: str | None, path: str, parent: Context, at: float, own: Attributes
     ) -> Span:
         named = {"gen_ai.operation.name": operation, "greenroom.agent.path": path}
-        return self._style.tracer.start_span(
+        return self._options.tracer.start_span(
             operation if of is None else f"{operation} {of}",
             parent,
             SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
@@ -186,7 +188,7 @@ class RunSpans:
         if status == "failed" and error is not None:
             span.set_attribute("error.type", error.kind)
             # A provider's or a tool's error often quotes the conversation.
-            span.set_status(StatusCode.ERROR, error.message if self._style.content else None)
+            span.set_status(StatusCode.ERROR, error.message if self._options.content else None)
         span.end(_nanoseconds(self._now))
 
 

@@ -1,4 +1,4 @@
-"""The subscriber that follows every run of a runtime."""
+"""`instrument` subscribes to a runtime's signals, and traces its runs."""
 
 from collections import OrderedDict
 from typing import Any
@@ -9,7 +9,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from greenroom import BlockingRuntime, Runtime, Signal
-from greenroom.otel.spans import RunSpans, Style
+from greenroom.otel.spans import RunSpans, SpanOptions
 
 # Not "model.*": anybody who listens for deltas makes every request stream.
 _PATTERNS = ("run.*", "conversation.*", "model.requested", "model.replied", "tool.*")
@@ -27,20 +27,20 @@ def instrument(
     """Trace the runs that start or resume from now on. `content` records what is said in them."""
     tracer = trace.get_tracer("greenroom", tracer_provider=tracer_provider)
     inner = runtime.runtime if isinstance(runtime, BlockingRuntime) else runtime
-    return Tracing(inner, Style(tracer, provider_name, content), max_queue)
+    return Tracing(inner, SpanOptions(tracer, provider_name, content), max_queue)
 
 
 class Tracing:
-    """It ends with the runtime, or at `close`."""
+    """`instrument(rt)` returns this handle. Tracing ends with the runtime, or at `close`."""
 
-    def __init__(self, runtime: Runtime, style: Style, max_queue: int) -> None:
+    def __init__(self, runtime: Runtime, options: SpanOptions, max_queue: int) -> None:
         self._clock = runtime.clock
-        self._style = style
+        self._options = options
         self._runs: dict[str | None, RunSpans] = {}
         self._first_spans: OrderedDict[str | None, SpanContext] = OrderedDict()
         """The first span of each unfinished run that is the root of its own trace."""
         self._dropped = 0
-        self._subscription = runtime.bus.subscribe(_PATTERNS, self._hear, max_queue=max_queue)
+        self._subscription = runtime.bus.subscribe(_PATTERNS, self._on_signal, max_queue=max_queue)
         self._forget_subscription = self._subscription.on_finished
         self._subscription.on_finished = self._finished
         runtime.set_trace_source(_current_headers)
@@ -54,7 +54,7 @@ class Tracing:
         """Stop tracing. Open spans end once the signals already queued have been handled."""
         self._subscription.close()
 
-    def _hear(self, signal: Signal) -> None:
+    def _on_signal(self, signal: Signal) -> None:
         if self.dropped != self._dropped:
             # There is no telling whose signals they were, and any run's last may be among them.
             self._dropped = self.dropped
@@ -73,7 +73,7 @@ class Tracing:
         parent = TraceContextTextMapPropagator().extract(signal.data.trace, Context())
         if first := self._first_spans.get(run_id):
             parent = trace.set_span_in_context(NonRecordingSpan(first), parent)
-        spans = self._runs[run_id] = RunSpans(self._style, signal, parent)
+        spans = self._runs[run_id] = RunSpans(self._options, signal, parent)
         if not (first or signal.data.trace):
             self._first_spans[run_id] = spans.root.get_span_context()
             if len(self._first_spans) > _REMEMBERED_RUNS:

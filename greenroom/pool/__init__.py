@@ -1,4 +1,4 @@
-"""A bounded set of named workers, lent to workflows and runs."""
+"""A pool is a bounded set of named workers, lent to workflows and runs."""
 
 from greenroom.pool import actions
 

@@ -1,4 +1,4 @@
-"""What a pool's manager can be asked. All of it is plain data, so it can cross processes."""
+"""These are the pool manager's actions. They are plain data, so they can cross processes."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from greenroom.actors.state import Action, Request
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """Who wants workers, and what for."""
+    """A claim says who wants workers, and what for."""
 
     ticket: str
     """Made by the asker, so that it can take the claim back without having heard the answer."""
@@ -53,13 +53,13 @@ class ForceRelease(Action):
 
 
 class Withdraw(Action):
-    """Give up a ticket's workers, or its place in the queue. It may have neither."""
+    """This gives up a ticket's workers, or its place in the queue. It may have neither."""
 
     ticket: str
 
 
 class Watch(Request):
-    """Answered when the ticket no longer holds a worker."""
+    """This is answered when the ticket no longer holds a worker."""
 
     ticket: str
 
@@ -85,7 +85,7 @@ class Close(Action):
 
 
 class RestEnded(Action):
-    """From the timer of the rest that was to last `until` then."""
+    """This comes from the timer of a cooldown that was to last `until` then."""
 
     name: str
     until: float

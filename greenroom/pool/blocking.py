@@ -1,4 +1,4 @@
-"""A pool for programs that have threads and no event loop."""
+"""`BlockingPool` is a pool for programs that have threads and no event loop."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -17,7 +17,7 @@ Wait = Callable[[Awaitable[Any]], Any]
 
 
 class BlockingWorker:
-    """A `Worker` whose runs block."""
+    """This is a `Worker` whose `run` blocks."""
 
     def __init__(self, worker: Worker, wait: Wait) -> None:
         self.name, self.role = worker.name, worker.role
@@ -25,7 +25,7 @@ class BlockingWorker:
 
 
 class BlockingPool:
-    """A `Pool` whose waits block."""
+    """This is a `Pool` whose calls block, as in `with pool.lease() as worker:`."""
 
     def __init__(self, pool: Pool, wait: Wait) -> None:
         self._pool, self._wait = pool, wait

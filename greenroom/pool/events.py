@@ -9,6 +9,8 @@ from greenroom.directives.directive import Directive
 
 @dataclass(frozen=True, slots=True)
 class PoolEvent(Directive):
+    """This directive publishes a signal about the pool."""
+
     type: str
     data: Any
     tenant: str | None = None

@@ -1,4 +1,4 @@
-"""Holding a worker for the length of a block, and putting it to work."""
+"""A lease holds a worker for the length of a block."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -18,7 +18,11 @@ class LeaseEnded(GreenroomError):
 
 
 class Worker:
-    """A leased worker. It remembers the prompts of this lease, and of no other."""
+    """A worker is what `pool.lease()` gives. It remembers the prompts of that lease only.
+
+    async with pool.lease(role="planner") as worker:
+        result = await worker.run("Plan a wish list.")
+    """
 
     def __init__(self, role: Role, claim: Claim, runner: Runner) -> None:
         self.name = ""

@@ -1,4 +1,4 @@
-"""What workers are called."""
+"""This module names the workers."""
 
 import itertools
 from collections.abc import Container, Iterator

@@ -1,23 +1,29 @@
-"""The handle by which a host uses a pool."""
+"""`Pool` is the handle by which a host uses a pool."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 from greenroom.actors.exits import AgentDied
-from greenroom.base.errors import InvalidInput
+from greenroom.base.checks import Count, Seconds, check
 from greenroom.base.ids import new_id
 from greenroom.base.runner import Runner
 from greenroom.base.scope import DEFAULT_TENANT, Scope, check_name
 from greenroom.pool import actions
 from greenroom.pool.lease import Worker, allocate, holding, leased
 from greenroom.pool.roles import Roles
-from greenroom.pool.state import MAX_SIZE, check_count, check_seconds, unknown_worker
+from greenroom.pool.state import PoolSize, unknown_worker
 from greenroom.pool.status import PoolStatus, PoolSummary, Resized, WorkerState, WorkerStatus
 
 
 class Pool:
-    """It keeps only roles. The workers are the manager's, which it reaches through `ask`."""
+    """A pool bounds how many agents work at once.
+
+        pool = await rt.start_pool(size=20)
+        result = await rt.run("lead", "Audit these orders.", pool=pool)
+
+    This handle keeps only the roles. It reaches the manager, which has the workers, through `ask`.
+    """
 
     def __init__(self, name: str, ask: actions.Ask, runner: Runner) -> None:
         self.name = name
@@ -41,7 +47,8 @@ class Pool:
         """Wait for a worker, and keep it busy until the block ends, however it ends."""
         ticket = new_id("lease")
         session, workflow = (ticket if name is None else name for name in (session, workflow))
-        claim = actions.Claim(ticket, tenant, session, workflow, role, _text("a task", task))
+        check(str, **{"a task": task})
+        claim = actions.Claim(ticket, tenant, session, workflow, role, task)
         request = self._request(claim, 1, True, timeout)
         return leased(self.ask, request, self.roles.get(role), self._runner)
 
@@ -69,7 +76,7 @@ class Pool:
     ) -> WorkerStatus:
         """Move a worker from that workflow's bench to busy."""
         _check_names(worker=name, workflow=workflow, tenant=tenant)
-        task = _text("a task", task)
+        check(str, **{"a task": task})
         action = actions.Promote(name=name, tenant=tenant, workflow=workflow, task=task)
         return cast(WorkerStatus, await self.ask(action))
 
@@ -100,7 +107,7 @@ class Pool:
 
     async def resize(self, size: int) -> Resized:
         """Only available workers are removed, so the pool may stay larger than `size`."""
-        check_count("a pool's size", size, most=MAX_SIZE)
+        check(PoolSize, size=size)
         return cast(Resized, await self.ask(actions.Resize(size=size)))
 
     async def process_resting(self) -> list[str]:
@@ -137,8 +144,7 @@ class Pool:
         tenant: str | None = None,
     ) -> list[WorkerStatus]:
         """The workers that match everything given."""
-        if state not in (None, *get_args(WorkerState)):
-            raise InvalidInput(f"state must be one of {get_args(WorkerState)}, not {state!r:.60}")
+        check(WorkerState | None, state=state)
         given = dict(state=state, role=role, session=session, workflow=workflow, tenant=tenant)  # noqa: C408
         return [
             worker
@@ -150,7 +156,7 @@ class Pool:
     async def seat(
         self, scope: Scope, agent_path: str, parent: Any, revoke: Callable[[], None]
     ) -> AsyncIterator[str]:
-        """Hold a worker for one conversation of a bound run. The runtime calls this."""
+        """Assignment a worker for one conversation of a bound run. The runtime calls this."""
         ticket = new_id("seat")
         run = scope.run_id or ticket
         role = agent_path.rpartition("/")[2].partition("#")[0]
@@ -165,18 +171,11 @@ class Pool:
     ) -> actions.Allocate:
         _check_names(tenant=claim.tenant, session=claim.session, workflow=claim.workflow)
         self.roles.get(claim.role)
-        check_count("count", count, least=0)
-        if timeout is not None:
-            check_seconds("timeout", timeout)
+        check(Count, count=count)
+        check(Seconds | None, timeout=timeout)
         return actions.Allocate(claim=claim, count=count, wait=wait, timeout=timeout)
 
 
 def _check_names(**names: object) -> None:
     for what, name in names.items():
         check_name(f"a {what}'s name", name)
-
-
-def _text(what: str, text: object) -> str:
-    if not isinstance(text, str):
-        raise InvalidInput(f"{what} must be text, not {text!r:.60}")
-    return text

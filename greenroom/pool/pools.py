@@ -1,10 +1,11 @@
-"""The pools of one runtime."""
+"""`Pools` starts and finds the pools of one runtime."""
 
 from typing import Any, TypedDict, Unpack, cast
 
 from greenroom.actors.server import AgentServer
 from greenroom.actors.system import ActorSystem
-from greenroom.base.errors import Conflict, InvalidInput
+from greenroom.base.checks import Count, PositiveCount, Seconds, check_options
+from greenroom.base.errors import Conflict
 from greenroom.base.ids import new_id
 from greenroom.base.runner import Runner, Seating
 from greenroom.pool.actions import PoolAction
@@ -16,14 +17,18 @@ from greenroom.supervision.ref import SupervisorRef
 
 
 class PoolOptions(TypedDict, total=False):
+    """These are the options of `Runtime.start_pool`."""
+
     name: str
-    cooldown: float
+    cooldown: Seconds
     """Seconds that a released worker rests."""
-    max_per_session: int | None
-    max_waiting: int
+    max_per_session: PositiveCount | None
+    max_waiting: Count
 
 
 class Pools:
+    """This keeps a runtime's pool handles and their managers, by name."""
+
     def __init__(
         self, system: ActorSystem, supervisor: SupervisorRef, seatings: dict[str, Seating]
     ) -> None:
@@ -46,9 +51,7 @@ class Pools:
             self._seatings.pop(name, None)
 
     async def start(self, runner: Runner, size: int, **options: Unpack[PoolOptions]) -> Pool:
-        if unknown := options.keys() - PoolOptions.__optional_keys__:
-            known = ", ".join(["size", *PoolOptions.__annotations__])
-            raise InvalidInput(f"{min(unknown)!r} is not an option of a pool; they are {known}")
+        check_options(PoolOptions, options, "a pool")
         state = new_pool(size=size, **options)
         name = state.name
         if name in self._seatings:

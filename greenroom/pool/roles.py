@@ -1,4 +1,4 @@
-"""What a worker can be asked to be."""
+"""A role is what a worker can be asked to be."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from greenroom.registry.definition import Definition
 
 @dataclass(frozen=True, slots=True)
 class Role:
-    """The definition that a worker runs, and words for what it is good at."""
+    """A role is the definition that a worker runs, with words for what it is good at."""
 
     definition: Definition
     capabilities: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ _BUILT_IN = (
 
 
 class Roles:
-    """One pool's roles, which start as engineer, planner and analyst."""
+    """This is `pool.roles`, which starts with engineer, planner and analyst."""
 
     def __init__(self) -> None:
         self._roles: dict[str, Role] = {}

@@ -1,4 +1,4 @@
-"""What a pool tells of itself, in answers and in signals."""
+"""These types describe a pool, in answers and in signals."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from greenroom.base.frozen import FrozenDict
-from greenroom.pool.state import Hold, PoolState
+from greenroom.pool.state import Assignment, PoolState
 
 WorkerState = Literal["available", "allocated", "busy", "resting"]
 
 
 @dataclass(frozen=True, slots=True)
 class WorkerStatus:
+    """`pool.worker(name)` returns this: a worker's state, and whose work it does."""
+
     name: str
     state: WorkerState
     tenant: str | None = None
@@ -29,7 +31,7 @@ class WorkerStatus:
 
 @dataclass(frozen=True, slots=True)
 class PoolStatus:
-    """The names in each state, and the details of each name."""
+    """`pool.status()` returns this: the names in each state, and the details of each name."""
 
     name: str
     total: int
@@ -44,7 +46,7 @@ class PoolStatus:
 
 @dataclass(frozen=True, slots=True)
 class PoolSummary:
-    """Counts. It is also the payload of `pool.changed`."""
+    """`pool.summary()` returns these counts. They are also the payload of `pool.changed`."""
 
     name: str
     total: int
@@ -59,7 +61,7 @@ class PoolSummary:
 
 @dataclass(frozen=True, slots=True)
 class WorkerMoved:
-    """The payload of `agent.allocated` and `agent.released`."""
+    """This is the payload of `agent.allocated` and `agent.released`."""
 
     pool: str
     name: str
@@ -70,12 +72,14 @@ class WorkerMoved:
 
 @dataclass(frozen=True, slots=True)
 class Resized:
+    """`pool.resize()` returns the names that were added and removed."""
+
     added: list[str]
     removed: list[str]
 
 
 def summary_of(pool: PoolState) -> PoolSummary:
-    claims = [holds[-1].claim for holds in pool.held.values()]
+    claims = [assignments[-1].claim for assignments in pool.held.values()]
     allocated = sum(claim.task is None for claim in claims)
     return PoolSummary(
         name=pool.name,
@@ -104,19 +108,26 @@ def status_of(pool: PoolState, now: float, tenant: str | None) -> PoolStatus:
     )
 
 
-def held_worker(name: str, hold: Hold, tenant: str | None) -> WorkerStatus:
-    claim = hold.claim
+def held_worker(name: str, assignment: Assignment, tenant: str | None) -> WorkerStatus:
+    claim = assignment.claim
     state: WorkerState = "allocated" if claim.task is None else "busy"
     if tenant not in (None, claim.tenant):
         return WorkerStatus(name, state)
     return WorkerStatus(
-        name, state, claim.tenant, claim.session, claim.workflow, claim.role, claim.task, hold.since
+        name,
+        state,
+        claim.tenant,
+        claim.session,
+        claim.workflow,
+        claim.role,
+        claim.task,
+        assignment.since,
     )
 
 
 def _worker(pool: PoolState, name: str, now: float, tenant: str | None) -> WorkerStatus:
-    if holds := pool.held.get(name):
-        return held_worker(name, holds[-1], tenant)
+    if assignments := pool.held.get(name):
+        return held_worker(name, assignments[-1], tenant)
     if rest := pool.resting.get(name):
         left = max(rest.until - now, 0.0)
         return WorkerStatus(

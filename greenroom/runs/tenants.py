@@ -1,10 +1,10 @@
-"""Each tenant's budget over a sliding window, counted in the store so that processes share it."""
+"""`TenantLimiter` holds each tenant to a budget over a sliding window."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from greenroom.base.budget import Budget
+from greenroom.base.checks import PositiveSeconds, check
 from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput
 from greenroom.base.limiter import OverBudget, Resource
@@ -16,11 +16,12 @@ _BUCKETS_PER_WINDOW = 1000
 
 
 class TenantLimiter:
+    """The limiter counts spending in the store, so that processes share each budget."""
+
     def __init__(self, store: Store, clock: Clock, budget: TenantBudget, window: float) -> None:
         if not (isinstance(budget, Budget) or callable(budget)):
             raise InvalidInput(f"tenant_budget must be a Budget or a function, not {budget!r:.60}")
-        if not (isinstance(window, int | float) and 0 < window < math.inf):
-            raise InvalidInput(f"tenant_window must be more than 0 seconds, not {window!r}")
+        check(PositiveSeconds, tenant_window=window)
         self._store = store
         self._clock = clock
         self._budget = budget

@@ -1,4 +1,4 @@
-"""The REST API: a router for a service to mount, and the app behind `greenroom serve`."""
+"""This package is the REST API: a router to mount, and the app behind `greenroom serve`."""
 
 from greenroom import needs_extra
 

@@ -1,4 +1,4 @@
-"""The auth dependency of `greenroom serve`: an API key, a sign-in cookie, or no keys at all."""
+"""`KeyAccess` authenticates a request by API key, by sign-in cookie, or as local."""
 
 import hmac
 from collections.abc import Awaitable, Callable
@@ -11,7 +11,7 @@ from greenroom import Scope
 from greenroom.web.caller import Caller
 from greenroom.web.errors import ApiError
 from greenroom.web.keys import ApiKey, ApiKeys, digest
-from greenroom.web.limits import Limits, Rate
+from greenroom.web.limits import Limits, RateLimiter
 
 COOKIE = "greenroom_session"
 CSRF_HEADER = "X-CSRF-Token"
@@ -23,7 +23,9 @@ Check = Callable[[str], Awaitable[ApiKey | None]]
 
 
 class KeyAccess:
-    """Use it as `auth=`, or call `await access(request)`.
+    """This is the auth dependency of `greenroom serve`, which checks API keys and sign-ins.
+
+        create_router(orchestrator, auth=KeyAccess(ApiKeys(orchestrator.database)))
 
     With `open_on_loopback`, this machine's programs are admins of every organization until the
     first key is made. Revoking keys never opens it again.
@@ -35,7 +37,7 @@ class KeyAccess:
         self.keys = keys
         self._may_be_open = open_on_loopback
         most = (limits or Limits()).bad_keys_per_minute
-        self._refusals = Rate(keys.clock, most, "requests with no valid key")
+        self._refusals = RateLimiter(keys.clock, most, "requests with no valid key")
         self._seen_valid: dict[str, None] = {}
 
     async def is_open(self) -> bool:

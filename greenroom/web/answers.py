@@ -1,12 +1,12 @@
-"""A person's answer to a question or an approval."""
+"""This module reads a person's answer to a question or an approval from a request."""
 
 from typing import Any, Self
 
 from pydantic import Field, StrictBool, model_validator
 
 from greenroom import Approve, Deny
+from greenroom.web.context import Context
 from greenroom.web.schema import Body, Name, Text
-from greenroom.web.visit import Visit
 
 
 class PauseAnswer(Body):
@@ -25,8 +25,8 @@ class PauseAnswer(Body):
             raise ValueError("arguments go with approve: true")
         return self
 
-    def given_by(self, visit: Visit) -> str | Approve | Deny:
+    def given_by(self, ctx: Context) -> str | Approve | Deny:
         if self.approve:
-            visit.require_admin("approve a tool call")
+            ctx.require_admin("approve a tool call")
             return Approve(self.arguments)
         return Deny(self.text or "") if self.approve is False else str(self.text)

@@ -1,4 +1,4 @@
-"""The app behind `greenroom serve`: the router, the console, API keys, health and OpenAPI."""
+"""`create_app` builds the app of `greenroom serve`: API, console, keys, health and OpenAPI."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -36,7 +36,11 @@ def create_app(
     pool: str | None = None,
     limits: Limits | None = None,
 ) -> FastAPI:
-    """For routes added later, `app.state.access` is the `KeyAccess` and `.limits` the `Limits`."""
+    """Build a FastAPI app with the API and the console, behind API keys.
+
+    `open_on_loopback` is as for `KeyAccess`, and the other options as for `create_router`. For
+    routes added later, `app.state.access` is the `KeyAccess` and `app.state.limits` the `Limits`.
+    """
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="Greenroom", version=version("greenroom"), docs_url=None, redoc_url=None)
     keys = ApiKeys(orchestrator.database, clock=orchestrator.runtime.clock)
@@ -70,7 +74,7 @@ async def _answer_error(_: Request, error: Exception) -> Response:
 
 
 class _LocalWhileOpen:
-    """Holds the routes that ask for no key, and any added later, to the rule of `KeyAccess`."""
+    """This middleware holds routes that ask for no key to `KeyAccess`'s rule for open servers."""
 
     def __init__(self, app: ASGIApp, access: KeyAccess) -> None:
         self._app, self._access = app, access

@@ -1,17 +1,21 @@
-"""Who is asking."""
+"""A `Caller` says who made a request."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal
 
-from greenroom import InvalidInput, check_name
+from greenroom import check_name
+from greenroom.base.checks import check
 
 Role = Literal["admin", "member"]
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """What an auth dependency returns. The organization is the runtime's tenant."""
+    """An auth dependency returns a caller, as in `Caller("acme", "member", "ada")`.
+
+    The organization is the runtime's tenant.
+    """
 
     organization: str
     role: Role
@@ -26,8 +30,7 @@ class Caller:
     def __post_init__(self) -> None:
         check_name("an organization", self.organization)
         check_name("a user", self.user)
-        if self.role not in get_args(Role):
-            raise InvalidInput(f"a role is 'admin' or 'member', not {self.role!r:.60}")
+        check(Role, role=self.role)
 
     @property
     def is_admin(self) -> bool:

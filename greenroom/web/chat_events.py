@@ -1,4 +1,4 @@
-"""A conversation's messages, with each reply's text as it is written."""
+"""This module streams a conversation's messages, with each reply's text as it is written."""
 
 from contextlib import suppress
 from typing import Literal
@@ -6,9 +6,9 @@ from typing import Literal
 from greenroom import NotFound, RunInfo, facts
 from greenroom.teams.org import ChatMessage
 from greenroom.teams.org.routing import METADATA_KEY
+from greenroom.web.context import Context
 from greenroom.web.schema import View
 from greenroom.web.streams import Events
-from greenroom.web.visit import Visit
 
 
 class MessageEvent(View):
@@ -37,25 +37,25 @@ class AnsweredEvent(View):
 ChatEvent = MessageEvent | DraftEvent | AnsweredEvent
 
 
-async def chat_events(visit: Visit, conversation_id: str, after: int, *, forever: bool) -> Events:
+async def chat_events(ctx: Context, conversation_id: str, after: int, *, forever: bool) -> Events:
     """A reply that is under way is drafted from its beginning, so resuming loses no text."""
-    chat, at = visit.orchestrator.chat, (visit.organization, conversation_id)
+    chat, at = ctx.orchestrator.chat, (ctx.organization, conversation_id)
     read: dict[str, int] = {}
     for message in (await chat.messages(*at, limit=1)).items:
         if message.revision <= after:
-            async for event in _draft(visit, message, read):
+            async for event in _draft(ctx, message, read):
                 yield event
     async for message in chat.follow(*at, after=after, forever=forever):
         yield message.revision, MessageEvent(message=message)
-        async for event in _draft(visit, message, read):
+        async for event in _draft(ctx, message, read):
             yield event
 
 
-async def _draft(visit: Visit, reply: ChatMessage, read: dict[str, int]) -> Events:
+async def _draft(ctx: Context, reply: ChatMessage, read: dict[str, int]) -> Events:
     if reply.status != "writing" or reply.run_id is None:
         return
     with suppress(NotFound):  # The conversation is being deleted.
-        run = await visit.runtime.get_run(reply.run_id, tenant=visit.organization)
+        run = await ctx.runtime.get_run(reply.run_id, tenant=ctx.organization)
         if run.id not in read:
             yield None, DraftEvent(type="reset", message_id=reply.id)
         async for signal in run.signals(read.setdefault(run.id, 0)):

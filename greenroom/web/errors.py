@@ -1,4 +1,4 @@
-"""Every failure, as one shape."""
+"""This module turns every failure into an HTTP status and a body of one shape."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -44,7 +44,7 @@ _CODES = {
 
 
 class Problem(View):
-    """One fault in a request, or in an imported file."""
+    """A problem is one fault in a request, or in an imported file."""
 
     message: str
     field: str | None = None
@@ -66,7 +66,7 @@ class ErrorBody(View):
 
 
 class ApiError(HTTPException):
-    """An `HTTPException`, because FastAPI lets no other kind out of reading a body."""
+    """This error carries its response. Only an `HTTPException` gets out of reading a body."""
 
     def __init__(
         self,

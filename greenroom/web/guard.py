@@ -1,4 +1,4 @@
-"""What holds for every route, whichever app it is mounted in."""
+"""`guarded_router` gives routes their limits and error shape, in any app."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any

@@ -1,4 +1,4 @@
-"""API keys and sign-ins, in the store."""
+"""`ApiKeys` keeps API keys and sign-ins in the database."""
 
 import hashlib
 import secrets
@@ -25,6 +25,8 @@ _VALID_KEYS = _KEYS.where(keys.c.revoked_at.is_(None))
 
 @dataclass(frozen=True, slots=True)
 class ApiKey:
+    """This describes an API key, without its secret."""
+
     id: str
     organization: str
     role: Role
@@ -34,7 +36,12 @@ class ApiKey:
 
 
 class ApiKeys:
-    """Every call reads the database, so a change made by another process applies at once."""
+    """This makes, checks and revokes the API keys in a database.
+
+        key, secret = await ApiKeys(orchestrator.database).create("acme", "admin")
+
+    Every call reads the database, so a change made by another process applies at once.
+    """
 
     def __init__(self, database: Database, *, clock: Clock | None = None) -> None:
         self._database = database

@@ -1,16 +1,19 @@
-"""How much a caller may send, and how often."""
+"""These limits say how much a caller may send, and how often."""
 
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from fastapi import Request
+from pydantic import SkipValidation
 from starlette.types import Message
 
-from greenroom import Clock, InvalidInput, Runtime
+from greenroom import Clock, Runtime
+from greenroom.base.checks import PositiveCount, check_fields
+from greenroom.web.caller import Caller
 from greenroom.web.errors import ApiError
 
 _MINUTE = 60
@@ -18,43 +21,49 @@ _MINUTE = 60
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Routers that are given the same object share its counts. Each runtime counts for itself."""
+    """These are the limits of an API, as in `create_router(..., limits=Limits(streams=50))`.
 
-    body_bytes: int = 1 << 20
-    upload_bytes: int = 32 << 20
-    requests_per_minute: int = 3000
+    Routers that are given the same object share its counts. Each runtime counts for itself.
+    """
+
+    body_bytes: PositiveCount = 1 << 20
+    upload_bytes: PositiveCount = 32 << 20
+    requests_per_minute: PositiveCount = 3000
     """For each user of an organization."""
-    runs_per_minute: int = 600
+    runs_per_minute: PositiveCount = 600
     """Requests that put a model to work, for each organization."""
-    streams: int = 200
+    streams: PositiveCount = 200
     """Open event streams, for each organization."""
-    bad_keys_per_minute: int = 600
+    bad_keys_per_minute: PositiveCount = 600
     """Requests that `KeyAccess` refuses, for each client address."""
-    _counts: "WeakKeyDictionary[Runtime, Counts]" = field(
+    _counts: SkipValidation["WeakKeyDictionary[Runtime, LimitCounters]"] = field(
         default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
     )
 
     def __post_init__(self) -> None:
-        for name in (each.name for each in fields(self) if each.init):
-            if type(value := getattr(self, name)) is not int or value < 1:
-                raise InvalidInput(f"{name} must be 1 or more, not {value!r:.60}")
+        check_fields(self)
 
 
-class Counts:
-    """What callers have used of their limits."""
+class LimitCounters:
+    """The counters hold what one runtime's callers have used of their limits."""
 
     def __init__(self, limits: Limits, clock: Clock) -> None:
-        self.requests = Rate(clock, limits.requests_per_minute, "requests")
-        self.runs = Rate(clock, limits.runs_per_minute, "runs")
+        self._requests = RateLimiter(clock, limits.requests_per_minute, "requests")
+        self.runs = RateLimiter(clock, limits.runs_per_minute, "runs")
         self.streams = OpenStreams(limits.streams)
 
+    def count_request(self, caller: Caller) -> None:
+        if not isinstance(caller, Caller):
+            raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
+        self._requests.take((caller.organization, caller.user))
 
-def counts_of(limits: Limits, runtime: Runtime) -> Counts:
-    return limits._counts.setdefault(runtime, Counts(limits, runtime.clock))
+
+def counters_of(limits: Limits, runtime: Runtime) -> LimitCounters:
+    return limits._counts.setdefault(runtime, LimitCounters(limits, runtime.clock))
 
 
-class Rate:
-    """Counts by the clock's minute, so it remembers only the callers of this one."""
+class RateLimiter:
+    """A rate limiter counts by the clock's minute, so it remembers only that minute's callers."""
 
     def __init__(self, clock: Clock, per_minute: int, what: str) -> None:
         self._clock, self._limit, self._what = clock, per_minute, what
@@ -76,6 +85,8 @@ class Rate:
 
 
 class OpenStreams:
+    """This counts each organization's open event streams."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._counts: Counter[str] = Counter()

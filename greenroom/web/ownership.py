@@ -1,4 +1,4 @@
-"""Whose a run is, and who may see it."""
+"""These functions decide whose a run is, and who may see it."""
 
 import json
 import uuid
@@ -7,8 +7,8 @@ from typing import Any
 
 from greenroom import NotFound, Run, RunInfo
 from greenroom.web.caller import Caller
+from greenroom.web.context import Context
 from greenroom.web.keys import digest
-from greenroom.web.visit import Visit
 
 MAX_OWN_NAME = 100
 
@@ -37,40 +37,40 @@ def given_name(info: RunInfo) -> str | None:
     return info.session
 
 
-async def session_for(visit: Visit, name: str | None) -> str | None:
+async def session_for(ctx: Context, name: str | None) -> str | None:
     """The caller's own session of this name, if there is one."""
     if name is None or len(name) > MAX_OWN_NAME:
         return name
-    own = private_name(visit.caller, name)
-    is_used = await visit.runtime.list_runs(tenant=visit.organization, session=own, limit=1)
+    own = private_name(ctx.caller, name)
+    is_used = await ctx.runtime.list_runs(tenant=ctx.organization, session=own, limit=1)
     return own if is_used else name
 
 
-async def conversation_for(visit: Visit, id: str) -> str:
+async def conversation_for(ctx: Context, id: str) -> str:
     """A conversation's id is also its session, so a caller never gets to choose one."""
     try:
-        return (await visit.orchestrator.chat.get(visit.organization, id)).id
+        return (await ctx.orchestrator.chat.get(ctx.organization, id)).id
     except NotFound:
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"greenroom:conversation:{id}"))
 
 
-async def may_see(visit: Visit, info: RunInfo) -> bool:
+async def may_see(ctx: Context, info: RunInfo) -> bool:
     """Members see their own runs, and those of conversations, which an organization shares."""
-    if visit.caller.is_admin or owner_of(info) == visit.caller.user:
+    if ctx.caller.is_admin or owner_of(info) == ctx.caller.user:
         return True
     if owner_of(info) is not None or info.session is None:
         return False
     try:
-        await visit.orchestrator.chat.get(visit.organization, info.session)
+        await ctx.orchestrator.chat.get(ctx.organization, info.session)
     except NotFound:
         return False
     return True
 
 
-async def visible_run(visit: Visit, run_id: str) -> tuple[Run[Any], RunInfo]:
+async def visible_run(ctx: Context, run_id: str) -> tuple[Run[Any], RunInfo]:
     try:
-        run = await visit.runtime.get_run(run_id, tenant=visit.organization)
-        if await may_see(visit, info := await run.info()):
+        run = await ctx.runtime.get_run(run_id, tenant=ctx.organization)
+        if await may_see(ctx, info := await run.info()):
             return run, info
     except NotFound:
         pass

@@ -1,4 +1,4 @@
-"""The API as a router, for a service to include in its own app."""
+"""`create_router` builds the API as a router, for a service to include in its own app."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,12 @@ from greenroom import InvalidInput
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth
+from greenroom.web.context import Services, admission
 from greenroom.web.guard import guarded_router
-from greenroom.web.limits import Limits, counts_of
+from greenroom.web.limits import Limits, counters_of
 from greenroom.web.routes import agents as agent_routes
 from greenroom.web.routes import assistant, conversations, data, files, runs, runtime, session
 from greenroom.web.tails import Tails
-from greenroom.web.visit import Services, admission
 
 ORGANIZATION = "/api/organizations/{orgId}"
 
@@ -43,7 +43,7 @@ def create_router(
         agents=tuple(agents),
         artifacts=orchestrator.artifacts if artifacts is None else artifacts,
         pool=pool or orchestrator.pool,
-        counts=counts_of(limits, orchestrator.runtime),
+        counters=counters_of(limits, orchestrator.runtime),
         tails=Tails(orchestrator.runtime),
     )
     admitted = [Depends(admission(auth, services))]

@@ -1,4 +1,4 @@
-"""A run as callers see it: never its definitions, settings, workspace or metadata."""
+"""These views show a run without its definitions, settings, workspace or metadata."""
 
 import json
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from greenroom.web.ownership import given_name, owner_of
 from greenroom.web.schema import View, moment
 
 RunStatus = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+ENDED = ("completed", "failed", "cancelled")
 
 
 class UsageView(View):
@@ -82,7 +83,7 @@ class RunMessage(View):
 
 
 class RunNode(View):
-    """One agent's conversation."""
+    """A node is one agent's conversation."""
 
     path: str
     parent: str | None
@@ -117,28 +118,30 @@ def run_view(info: RunInfo) -> RunView:
 
 
 def run_detail(info: RunInfo, entries: Sequence[facts.Entry]) -> RunDetail:
-    branches: dict[str, _Branch] = {}
+    builders: dict[str, _NodeBuilder] = {}
     prompt, usage = "", Usage()
     for entry in entries:
         fact, path = entry.fact, entry.agent_path or ""
         if isinstance(fact, facts.RunStarted):
             prompt = fact.prompt.text
         elif isinstance(fact, facts.ConversationStarted):
-            branches[path] = _Branch(path, fact, moment(entry.timestamp))
-        elif path in branches:
-            branches[path].add(fact, moment(entry.timestamp))
+            builders[path] = _NodeBuilder(path, fact, moment(entry.timestamp))
+        elif path in builders:
+            builders[path].add(fact, moment(entry.timestamp))
         if isinstance(fact, facts.ModelReplied):
             usage += fact.usage
     view = run_view(info)
     view.usage = view.usage or UsageView.model_validate(usage)
-    tree = [branch.node for branch in branches.values()]
+    tree = [builder.node for builder in builders.values()]
     for node in tree:
         node.status = info.status if node.finished_at is None else node.status
     last = str(entries[-1].sequence) if entries else "0"
     return RunDetail(**dict(view), prompt=prompt, tree=tree, last_event_id=last)
 
 
-class _Branch:
+class _NodeBuilder:
+    """The builder folds one conversation's facts into its node."""
+
     def __init__(self, path: str, start: facts.ConversationStarted, time: datetime) -> None:
         self._usage = Usage()
         self._calls: dict[str, ToolCallView] = {}

@@ -1,4 +1,4 @@
-"""The bases of every body that comes in or goes out."""
+"""This module has the base classes of every request and response body."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -22,13 +22,13 @@ PAGE_SIZE = 50
 
 
 class Body(BaseModel):
-    """A request. An unknown field is refused, since it is usually a misspelt one."""
+    """This is the base of request bodies. An unknown field is refused, as it is often misspelt."""
 
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", allow_inf_nan=False)
 
 
 class View(BaseModel):
-    """A response. Only the fields that it declares leave the server."""
+    """This is the base of response bodies. Only the fields that one declares leave the server."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,

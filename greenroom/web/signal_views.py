@@ -1,4 +1,4 @@
-"""A signal as callers see it. A payload's field leaves the server only if it is listed here."""
+"""This module shows signals to callers. Only the fields listed here leave the server."""
 
 from collections.abc import Mapping
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Server-sent events. Each is one JSON object with a `type`, so `onmessage` gets them all."""
+"""This module sends server-sent events, each a JSON object with a `type`."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -10,9 +10,9 @@ from sse_starlette import EventSourceResponse
 
 from greenroom import Clock
 from greenroom.web.caller import Caller
+from greenroom.web.context import Context
 from greenroom.web.errors import ErrorView, describe, error_content
 from greenroom.web.schema import View
-from greenroom.web.visit import Visit
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ _ID = r"^[0-9a-z-]{0,40}$"
 
 
 class ErrorEvent(View):
-    """The last event of a stream that failed."""
+    """This is the last event of a stream that failed."""
 
     type: Literal["error"] = "error"
     error: ErrorView
@@ -41,7 +41,7 @@ class _InJsonText:
 
 
 class SentEvent(BaseModel, Generic[T]):
-    """Only for OpenAPI."""
+    """This is an event as it is sent, with its data as JSON text."""
 
     id: str = ""
     data: Annotated[T, _InJsonText()]
@@ -60,9 +60,9 @@ async def _last_event_id(
 LastEventId = Annotated[str | None, Depends(_last_event_id)]
 
 
-def event_stream(visit: Visit, events: Events, *, start: str | None = None) -> Response:
+def event_stream(ctx: Context, events: Events, *, start: str | None = None) -> Response:
     """It ends when the client leaves, its credentials lapse, or Uvicorn is told to stop."""
-    wire = _on_the_wire(events, visit.caller, visit.runtime.clock, start)
+    wire = _on_the_wire(events, ctx.caller, ctx.runtime.clock, start)
     return EventSourceResponse(wire, sep="\n", send_timeout=_STALLED_SECONDS)
 
 

@@ -1,4 +1,4 @@
-"""The tables of keys and sign-ins. They hold digests, never a secret."""
+"""These are the tables of API keys and sign-ins."""
 
 from pathlib import Path
 

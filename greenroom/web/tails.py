@@ -1,4 +1,4 @@
-"""An organization's live signals, kept for a while so that a reader can resume."""
+"""A tail keeps an organization's latest signals, so that a reader can resume."""
 
 import asyncio
 import secrets
@@ -14,7 +14,7 @@ MAX_PATTERNS = 16
 
 
 class Tail:
-    """It listens while it has readers, and for `LINGER_SECONDS` after the last has left."""
+    """A tail listens while it has readers, and for `LINGER_SECONDS` after the last has left."""
 
     def __init__(
         self, runtime: Runtime, organization: str, pattern: str, forget: Callable[[], object]
@@ -73,6 +73,8 @@ class Tail:
 
 
 class Tails:
+    """This holds one router's tails, by organization and pattern."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._tails: dict[tuple[str, str], Tail] = {}

@@ -1,4 +1,4 @@
-"""Files in and out."""
+"""This module reads uploaded files, and serves artifacts as downloads."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

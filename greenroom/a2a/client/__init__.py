@@ -1,1 +1,1 @@
-"""A remote agent as a sub-agent."""
+"""This package offers a remote agent as a sub-agent."""

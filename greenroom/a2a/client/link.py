@@ -1,4 +1,4 @@
-"""HTTP to one remote agent. It goes only where the host said, and reads only so much."""
+"""This module speaks HTTP to a remote agent, only where the host said and within limits."""
 
 import json
 from collections.abc import AsyncIterator, Iterator, Mapping

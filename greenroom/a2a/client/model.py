@@ -1,4 +1,4 @@
-"""A remote agent in the place of a model, which gives it budgets, signals, pauses and recovery.
+"""A remote agent takes a model's place, and so gets budgets, signals, pauses and recovery.
 
 Its first reply calls a tool that does nothing, with the remote task's ids as arguments. That puts
 them in the journal before the wait begins, so a resumed run follows the task that it started.
@@ -26,10 +26,10 @@ from greenroom import (
     Usage,
     facts,
 )
-from greenroom.a2a.client.endings import Endings
-from greenroom.a2a.client.exchange import Exchange
+from greenroom.a2a.client.canceller import TaskCanceller
 from greenroom.a2a.client.link import as_model_errors, redacted
 from greenroom.a2a.client.progress import Progress
+from greenroom.a2a.client.task_client import TaskClient
 from greenroom.a2a.parts import digest
 
 ASK_USER = "ask_user_question"
@@ -41,6 +41,8 @@ _NO_QUESTION = "The remote agent needs more input, and did not say what."
 
 @dataclass(frozen=True, slots=True)
 class Remote:
+    """This is the way to a remote agent: its transport, and the headers to send."""
+
     transport: ClientTransport
     streams: bool
     headers: Headers
@@ -50,12 +52,14 @@ class Remote:
 
 
 class RemoteModel:
+    """This `Model` answers each request by following a remote task."""
+
     def __init__(
         self, runtime: Runtime, name: str, remote: Remote, when: Callable[[Scope], bool] | None
     ) -> None:
         self.id = f"a2a:{name}"
         self.tool = f"a2a_{name}"
-        self.endings = Endings(runtime, name, self.tool, self._exchange)
+        self.canceller = TaskCanceller(runtime, name, self.tool, self._client)
         self._runtime, self._name, self._remote, self._when = runtime, name, remote, when
 
     async def complete(self, request: ModelRequest, stream: ModelStream | None) -> ModelReply:
@@ -65,51 +69,51 @@ class RemoteModel:
             raise ModelError("remote", f"the model {self.id!r} is not open to this agent")
         calls = _calls_since_the_prompt(request.messages)
         progress = Progress(**json.loads(calls[0].arguments)) if calls else Progress()
-        exchange = self._exchange(scope, progress)
+        client = self._client(scope, progress)
         message_id = digest(scope.run_id, request.agent_path, len(request.messages))
         with as_model_errors(self._remote.headers_for(scope)):
             if not calls:
-                await self._begin(request, exchange, message_id)
+                await self._begin(request, client, message_id)
                 if not progress.has_ended:
                     ids = {"task_id": progress.task_id, "context_id": progress.context_id}
                     return self._call(self.tool, ids)
             else:
-                self.endings.watch(request, exchange)
+                self.canceller.watch(request, client)
                 if stream is not None:
                     progress.on_written = _Deltas(stream)
                 if calls[-1].name == ASK_USER:
-                    await self._pass_on_answer(request, exchange, calls[-1], message_id)
-                await exchange.follow()
+                    await self._pass_on_answer(request, client, calls[-1], message_id)
+                await client.follow()
         return self._conclude(request, progress)
 
-    def _exchange(self, scope: Scope, progress: Progress) -> Exchange:
+    def _client(self, scope: Scope, progress: Progress) -> TaskClient:
         remote, clock = self._remote, self._runtime.clock
         context = ClientCallContext(service_parameters=remote.headers_for(scope))
-        return Exchange(remote.transport, context, clock, remote.streams, progress)
+        return TaskClient(remote.transport, context, clock, remote.streams, progress)
 
-    async def _begin(self, request: ModelRequest, exchange: Exchange, message_id: str) -> None:
+    async def _begin(self, request: ModelRequest, client: TaskClient, message_id: str) -> None:
         prompt = request.messages[-1]
         if not all(isinstance(part, str) for part in prompt.content):
             raise ModelError("remote", "a remote agent is sent only text, and this has an image")
         # It outlives a cancel, since only its reply says which task there is to cancel.
-        sending = self.endings.start(exchange.begin(message_id, prompt.text))
-        self.endings.watch(request, exchange, sending)
+        sending = self.canceller.start(client.begin(message_id, prompt.text))
+        self.canceller.watch(request, client, sending)
         await asyncio.shield(sending)
 
     async def _pass_on_answer(
-        self, request: ModelRequest, exchange: Exchange, asking: ToolCall, message_id: str
+        self, request: ModelRequest, client: TaskClient, asking: ToolCall, message_id: str
     ) -> None:
         if not await self._was_answered(request, asking):
             raise ModelError("declined", "a person declined to answer the remote agent's question")
-        progress = exchange.progress
-        await exchange.refresh()
+        progress = client.progress
+        await client.refresh()
         # After a crash it may have the answer already, and be asking something else by now.
         if progress.message_ids:
             has_it = message_id in progress.message_ids
         else:  # It shows no history.
             has_it = (progress.said or _NO_QUESTION) != json.loads(asking.arguments)["question"]
         if progress.state == TaskState.TASK_STATE_INPUT_REQUIRED and not has_it:
-            await exchange.answer(message_id, request.messages[-1].text)
+            await client.answer(message_id, request.messages[-1].text)
 
     async def _was_answered(self, request: ModelRequest, asking: ToolCall) -> bool:
         """From the journal, because a refusal's text could also be somebody's answer."""
@@ -144,8 +148,8 @@ class _Deltas:
         if not written.startswith(self._sent):
             self._stream.reset()
             self._sent = ""
-        if news := written[len(self._sent) :]:
-            self._stream.delta(news)
+        if added := written[len(self._sent) :]:
+            self._stream.delta(added)
         self._sent = written
 
 

@@ -1,4 +1,4 @@
-"""What is known of a remote task, folded from its events."""
+"""`Progress` folds a remote task's events into what is known of it."""
 
 from collections.abc import Callable, Iterable
 
@@ -14,6 +14,8 @@ MAX_ID_LENGTH = 1000
 
 
 class Progress:
+    """A task's progress is its state, its latest message and the text of its artifacts."""
+
     def __init__(self, task_id: str = "", context_id: str = "") -> None:
         self.task_id, self.context_id = task_id, context_id
         self.state: int = TaskState.TASK_STATE_UNSPECIFIED

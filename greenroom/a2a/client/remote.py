@@ -1,4 +1,4 @@
-"""Registers a remote agent from its card."""
+"""`add_remote_agent` registers a remote agent from its card."""
 
 import re
 from collections.abc import Callable
@@ -45,8 +45,8 @@ async def add_remote_agent(
     remote = Remote(link.transport(client, card, interface), card.capabilities.streaming, headers)
     model = RemoteModel(runtime, name, remote, when)
     runtime.add_model(model.id, model)
-    runtime.add_closer(model.endings.close)
-    model.endings.listen()
+    runtime.add_closer(model.canceller.close)
+    model.canceller.listen()
     # A run requires its agents' tools, so a process without this agent leaves the run alone.
     runtime.add_tools([tool(_note_task, name=model.tool, idempotent=True)], inherited=False)
     definition = Definition(

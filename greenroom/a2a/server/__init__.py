@@ -1,1 +1,1 @@
-"""A defined agent as an A2A server."""
+"""This package serves an agent over A2A, with a run for each task."""

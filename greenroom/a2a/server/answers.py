@@ -1,4 +1,4 @@
-"""Reads a follow-up message as answers to a task's pauses. Where it could be misread, it is not."""
+"""This module reads a message as answers to a task's pauses, unless it is ambiguous."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,8 +17,8 @@ _APPROVAL = re.compile(r"approved?[.!]?", re.IGNORECASE)
 _DENIAL = re.compile(r"den(?:y|ied)(?:[.!]?|[:,](.*))", re.IGNORECASE | re.DOTALL)
 
 
-class Unclear(Exception):
-    """Nothing is answered, and the caller is asked again."""
+class UnclearAnswer(Exception):
+    """The message is ambiguous, so nothing is answered and the caller is asked again."""
 
 
 def read_answers(
@@ -30,30 +30,30 @@ def read_answers(
     if structured := [each for each in data if isinstance(each, dict) and "pauseId" in each]:
         return _once_each([_from_data(each, open_pauses) for each in structured], InvalidInput)
     if any(part.HasField("raw") for part in message.parts):
-        raise Unclear("A file answers nothing.")
+        raise UnclearAnswer("A file answers nothing.")
     text = text_of(message.parts).strip()
     before, *named = _NAMED.split(text)
     if not named and len(pauses) == 1 and not has_moved:
         return {pauses[0].id: _from_text(text, pauses[0])}
     if before.strip() or not named:
-        raise Unclear("That message does not say what it answers.")
+        raise UnclearAnswer("That message does not say what it answers.")
     if closed := [id for id in named[::2] if id not in open_pauses]:
-        raise Unclear(f"{closed[0]} is not open.")
+        raise UnclearAnswer(f"{closed[0]} is not open.")
     pairs = zip(named[::2], named[1::2], strict=True)
     answers = [(id, _from_text(said.strip(), open_pauses[id])) for id, said in pairs]
-    return _once_each(answers, Unclear)
+    return _once_each(answers, UnclearAnswer)
 
 
 def _from_text(text: str, pause: Pause) -> Answer:
     if not text:
-        raise Unclear("That answer is empty.")
+        raise UnclearAnswer("That answer is empty.")
     if pause.kind == "question":
         return text
     if _APPROVAL.fullmatch(text):
         return Approve()
     if denial := _DENIAL.fullmatch(text):
         return Deny((denial[1] or "").strip())
-    raise Unclear("That neither approves nor denies the call.")
+    raise UnclearAnswer("That neither approves nor denies the call.")
 
 
 def _from_data(data: object, pauses: Mapping[str, Pause]) -> tuple[str, Answer]:

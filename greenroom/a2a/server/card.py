@@ -1,4 +1,4 @@
-"""The agent card."""
+"""This module builds the agent card."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -7,7 +7,7 @@ from a2a import types
 from a2a.utils.constants import PROTOCOL_VERSION_1_0
 
 from greenroom import Definition
-from greenroom.a2a.server.sending import WORKBOOK_TYPE, input_types
+from greenroom.a2a.server.messages import WORKBOOK_TYPE, input_types
 
 _FILE_TYPES = ("image/png", "image/svg+xml", "text/csv", WORKBOOK_TYPE)
 

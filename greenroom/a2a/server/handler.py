@@ -1,4 +1,4 @@
-"""A2A's operations. The SDK parses, validates and serialises, and runs are the only state."""
+"""`RunHandler` carries out A2A's operations. The SDK parses, validates and serialises."""
 
 from collections.abc import AsyncGenerator
 from typing import Any, NoReturn
@@ -11,80 +11,83 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length
 
 from greenroom import Run, RunInfo, StoreError
-from greenroom.a2a.server.following import ENDED, Following, Update
+from greenroom.a2a.server.context import RequestContext
 from greenroom.a2a.server.listing import list_tasks
-from greenroom.a2a.server.sending import Received, receive
+from greenroom.a2a.server.messages import Received, receive
+from greenroom.a2a.server.stream import TaskStream, Update
 from greenroom.a2a.server.views import artifacts_of, task_of
-from greenroom.a2a.server.visit import Visit
+from greenroom.web.run_views import ENDED
 
 Events = AsyncGenerator[types.Task | Update]
 
 
 class RunHandler(RequestHandler):
+    """The handler treats each task as a run, and keeps no state of its own."""
+
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
-        visit = _visit(context, params)
-        with visit.translating_errors():
-            received = await receive(visit, params)
+        ctx = _context_of(context, params)
+        with ctx.translating_errors():
+            received = await receive(ctx, params)
             if not (params.configuration.return_immediately or received.asks_again):
                 error = (await received.run.result()).error
                 if error is not None and error.kind in ("store", "interrupted"):
                     raise StoreError(error.message)  # The task goes on, and a retry finds it.
-            return (await _reply(visit, received, params))[0]
+            return (await _reply(ctx, received, params))[0]
 
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> Events:
-        visit = _visit(context, params)
-        with visit.translating_errors():
-            visit.count_stream()
-            received = await receive(visit, params)
-            task, info, cursor = await _reply(visit, received, params)
+        ctx = _context_of(context, params)
+        with ctx.translating_errors():
+            ctx.count_stream()
+            received = await receive(ctx, params)
+            task, info, cursor = await _reply(ctx, received, params)
             yield task
             if info.result is None:
-                async for update in _updates(visit, received.run, info, cursor, False):
+                async for update in _updates(ctx, received.run, info, cursor, False):
                     yield update
 
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> Events:
-        visit = _visit(context, params)
-        with visit.translating_errors():
-            visit.count_stream()
-            run, _ = await visit.find(params.id)
-            task, info, cursor = await _snapshot(visit, run)
+        ctx = _context_of(context, params)
+        with ctx.translating_errors():
+            ctx.count_stream()
+            run, _ = await ctx.find(params.id)
+            task, info, cursor = await _snapshot(ctx, run)
             if info.status in ENDED:
                 raise errors.UnsupportedOperationError(f"the task is {info.status}; get it instead")
             yield task
-            async for update in _updates(visit, run, info, cursor, True):
+            async for update in _updates(ctx, run, info, cursor, True):
                 yield update
 
     async def on_get_task(
         self, params: types.GetTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        visit = _visit(context, params)
+        ctx = _context_of(context, params)
         validate_history_length(params)
-        with visit.translating_errors():
-            run, _ = await visit.find(params.id)
-            return apply_history_length((await _snapshot(visit, run))[0], params)
+        with ctx.translating_errors():
+            run, _ = await ctx.find(params.id)
+            return apply_history_length((await _snapshot(ctx, run))[0], params)
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
     ) -> types.ListTasksResponse:
-        visit = _visit(context, params)
-        with visit.translating_errors():
-            return await list_tasks(visit, params)
+        ctx = _context_of(context, params)
+        with ctx.translating_errors():
+            return await list_tasks(ctx, params)
 
     async def on_cancel_task(
         self, params: types.CancelTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        visit = _visit(context, params)
-        with visit.translating_errors():
-            run, info = await visit.find(params.id)
+        ctx = _context_of(context, params)
+        with ctx.translating_errors():
+            run, info = await ctx.find(params.id)
             if info.status in ENDED or (await run.cancel()).status != "cancelled":
                 raise errors.TaskNotCancelableError("the task has already ended")
-            return (await _snapshot(visit, run))[0]
+            return (await _snapshot(ctx, run))[0]
 
     async def _refuse_push(self, params: object, context: ServerCallContext) -> NoReturn:
         raise errors.PushNotificationNotSupportedError
@@ -100,37 +103,37 @@ class RunHandler(RequestHandler):
         raise errors.UnsupportedOperationError("this agent has no extended card")
 
 
-def _visit(context: ServerCallContext, params: Any) -> Visit:
+def _context_of(context: ServerCallContext, params: Any) -> RequestContext:
     validate_proto_required_fields(params)
-    visit: Visit = context.state["visit"]
-    return visit
+    ctx: RequestContext = context.state["greenroom"]
+    return ctx
 
 
-async def _snapshot(visit: Visit, run: Run[Any]) -> tuple[types.Task, RunInfo, int]:
+async def _snapshot(ctx: RequestContext, run: Run[Any]) -> tuple[types.Task, RunInfo, int]:
     """The task, its run, and the sequence number from which to follow it."""
     info, before = await run.info(), None
     while info != before:  # Until it has stood still while its entries were read.
         before, entries, info = info, await run.entries(), await run.info()
     task = task_of(info, entries)
-    task.artifacts.extend(await artifacts_of(visit, info))
+    task.artifacts.extend(await artifacts_of(ctx, info))
     return task, info, entries[-1].sequence
 
 
 async def _reply(
-    visit: Visit, received: Received, params: types.SendMessageRequest
+    ctx: RequestContext, received: Received, params: types.SendMessageRequest
 ) -> tuple[types.Task, RunInfo, int]:
-    task, info, cursor = await _snapshot(visit, received.run)
+    task, info, cursor = await _snapshot(ctx, received.run)
     if received.asks_again is not None and info.status == "waiting":
         task.status.message.CopyFrom(received.asks_again)
     return apply_history_length(task, params.configuration), info, cursor
 
 
 async def _updates(
-    visit: Visit, run: Run[Any], info: RunInfo, cursor: int, through_waits: bool
+    ctx: RequestContext, run: Run[Any], info: RunInfo, cursor: int, through_waits: bool
 ) -> AsyncGenerator[Update]:
-    updates = Following(visit, run, info, cursor).updates(through_waits=through_waits)
-    visit.until_answered.push_async_callback(updates.aclose)
+    updates = TaskStream(ctx, run, info, cursor).updates(through_waits=through_waits)
+    ctx.exit_stack.push_async_callback(updates.aclose)
     async for update in updates:
-        if not await visit.is_still_valid():
+        if not await ctx.is_still_valid():
             return
         yield update

@@ -1,4 +1,4 @@
-"""A page of tasks. A2A orders them by their last change, and the store by their start."""
+"""This module lists tasks. A2A orders them by last change, and the store by their start."""
 
 from collections.abc import AsyncIterator
 
@@ -14,15 +14,15 @@ from a2a.utils.task import (
 )
 
 from greenroom import InvalidInput, RunInfo
+from greenroom.a2a.server.context import RequestContext
 from greenroom.a2a.server.views import STATES, artifacts_of, task_of
-from greenroom.a2a.server.visit import Visit
 
 MOST_RUNS_SEARCHED = 10_000
 
 _BATCH = 500
 
 
-async def list_tasks(visit: Visit, request: ListTasksRequest) -> ListTasksResponse:
+async def list_tasks(ctx: RequestContext, request: ListTasksRequest) -> ListTasksResponse:
     validate_history_length(request)
     size = request.page_size if request.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
     validate_page_size(size)
@@ -32,8 +32,8 @@ async def list_tasks(visit: Visit, request: ListTasksRequest) -> ListTasksRespon
     since = request.status_timestamp_after.ToNanoseconds()
     places = [
         place
-        async for info in _candidates(visit, request)
-        if visit.may_see(info) and ((place := _place(info)).timestamp_ns or 0) >= since
+        async for info in _candidates(ctx, request)
+        if ctx.may_see(info) and ((place := _place(info)).timestamp_ns or 0) >= since
     ]
     rest = [place for place in places if after is None or place.sort_key() < after.sort_key()]
     rest.sort(key=ListTasksCursor.sort_key, reverse=True)
@@ -42,24 +42,24 @@ async def list_tasks(visit: Visit, request: ListTasksRequest) -> ListTasksRespon
         response.next_page_token = encode_list_tasks_cursor(rest[size - 1])
     wants_history = request.history_length > 0 or not request.HasField("history_length")
     for place in rest[:size]:
-        run, info = await visit.find(place.task_id)
+        run, info = await ctx.find(place.task_id)
         task = task_of(info, await run.entries() if wants_history else ())
         if request.include_artifacts:
-            task.artifacts.extend(await artifacts_of(visit, info, room=0))
+            task.artifacts.extend(await artifacts_of(ctx, info, room=0))
         response.tasks.append(apply_history_length(task, request))
     return response
 
 
-async def _candidates(visit: Visit, request: ListTasksRequest) -> AsyncIterator[RunInfo]:
+async def _candidates(ctx: RequestContext, request: ListTasksRequest) -> AsyncIterator[RunInfo]:
     status = next((name for name, state in STATES.items() if state == request.status), None)
     if request.status and status is None:
         return
     before = None
     for _ in range(MOST_RUNS_SEARCHED // _BATCH):
-        batch = await visit.served.runtime.list_runs(
-            tenant=visit.caller.organization,
+        batch = await ctx.served.runtime.list_runs(
+            tenant=ctx.caller.organization,
             status=status,  # type: ignore[arg-type]
-            session=visit.own(request.context_id) if request.context_id else None,
+            session=ctx.own(request.context_id) if request.context_id else None,
             before=before,
             limit=_BATCH,
         )

@@ -1,4 +1,4 @@
-"""The SDK's routes, behind the REST API's auth and limits."""
+"""This module puts the SDK's routes behind the REST API's auth and limits."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
@@ -29,14 +29,14 @@ from starlette.routing import Route
 
 from greenroom import InvalidInput, NotFound, Runtime
 from greenroom.a2a.server.card import card_of, key_schemes
+from greenroom.a2a.server.context import RequestContext, ServedAgent
 from greenroom.a2a.server.handler import RunHandler
 from greenroom.a2a.server.views import files_of
-from greenroom.a2a.server.visit import Served, Visit
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth, Caller
 from greenroom.web.errors import ApiError
 from greenroom.web.guard import guarded_router
-from greenroom.web.limits import Limits, counts_of
+from greenroom.web.limits import Limits, counters_of
 from greenroom.web.uploads import download
 
 PATH = "/a2a"
@@ -65,13 +65,13 @@ def create_a2a_router(
         raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
     runtime.registry.get(agent)
     limits = limits or Limits()
-    served = Served(
+    served = ServedAgent(
         runtime=runtime,
         agent=agent,
         artifacts=artifacts,
         pool=pool,
         deduplicate=deduplicate,
-        counts=counts_of(limits, runtime),
+        counters=counters_of(limits, runtime),
     )
     schemes = key_schemes() if security_schemes is None else security_schemes
     started = formatdate(runtime.clock.now(), usegmt=True)
@@ -93,12 +93,10 @@ def create_a2a_router(
         async def admit(
             request: Request, caller: Annotated[Caller, Depends(auth)]
         ) -> AsyncIterator[None]:
-            if not isinstance(caller, Caller):
-                raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
-            served.counts.requests.take((caller.organization, caller.user))
+            served.counters.count_request(caller)
             async with AsyncExitStack() as stack:
                 url = base_url(request, PATH + path)
-                request.state.greenroom_a2a = Visit(served, caller, url, stack)
+                request.state.greenroom_a2a = RequestContext(served, caller, url, stack)
                 yield
 
         router.add_api_route(PATH + path, endpoint, methods=methods, dependencies=[Depends(admit)])
@@ -117,15 +115,15 @@ def create_a2a_router(
 
 class _Contexts(ServerCallContextBuilder):
     def build(self, request: Request) -> ServerCallContext:
-        visit: Visit = request.state.greenroom_a2a
+        ctx: RequestContext = request.state.greenroom_a2a
         version = request.headers.get(VERSION_HEADER) or request.query_params.get(VERSION_HEADER)
         if ".".join((version or "").split(".")[:2]) != PROTOCOL_VERSION_1_0:
             raise errors.VersionNotSupportedError(
                 f"this server speaks only A2A 1.0, not {version or '0.3'!r:.20}; "
                 f"send the header {VERSION_HEADER}: 1.0"
             )
-        state = {"visit": visit, "headers": {VERSION_HEADER: PROTOCOL_VERSION_1_0}}
-        return ServerCallContext(state=state, tenant=visit.caller.organization)
+        state = {"greenroom": ctx, "headers": {VERSION_HEADER: PROTOCOL_VERSION_1_0}}
+        return ServerCallContext(state=state, tenant=ctx.caller.organization)
 
 
 def _checked(dispatch: Endpoint, refuse: Callable[[errors.A2AError], Response]) -> Endpoint:
@@ -155,13 +153,13 @@ def _refuse_as_rest(error: errors.A2AError) -> Response:
 
 
 async def _get_file(request: Request) -> Response:
-    visit: Visit = request.state.greenroom_a2a
+    ctx: RequestContext = request.state.greenroom_a2a
     name = request.path_params["name"]
     try:
-        _, info = await visit.find(request.path_params["id"])
+        _, info = await ctx.find(request.path_params["id"])
     except errors.TaskNotFoundError as error:
         raise ApiError(404, str(error)) from None
-    for file in await files_of(visit, info):
+    for file in await files_of(ctx, info):
         if file.name == name:
             return download(file)
     raise NotFound(f"this task made no file {name!r:.80}")

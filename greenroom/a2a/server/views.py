@@ -1,4 +1,4 @@
-"""A run as a task. Nothing is kept: every view is made from the store."""
+"""These functions show a run as a task. Every view is made from the store."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from greenroom import Pause, RunInfo, RunResult, facts
 from greenroom.a2a.parts import digest
-from greenroom.a2a.server.visit import CONTEXT_ID, MESSAGE_ID, Visit, scope_of
+from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext, scope_of
 from greenroom.teams import bi
 from greenroom.teams.org.faults import shown_error
 
@@ -46,7 +46,7 @@ def status_of(
     status = TaskStatus(state=STATES[name])
     status.timestamp.FromMilliseconds(int(at * 1000))
     if result is not None and result.pauses:
-        status.message.CopyFrom(asking(info, result.pauses))
+        status.message.CopyFrom(input_request(info, result.pauses))
     elif result is not None and (error := result.error) is not None:
         why = Part(text=shown_error(error.kind, error.message))
         status.message.CopyFrom(_message(info, f"{info.id}-error", [why]))
@@ -54,7 +54,7 @@ def status_of(
     return status
 
 
-def asking(info: RunInfo, pauses: Sequence[Pause], problem: str = "") -> Message:
+def input_request(info: RunInfo, pauses: Sequence[Pause], problem: str = "") -> Message:
     """Text that is enough to answer by, and the same in `metadata` for programs."""
     if len(pauses) == 1 and not problem:
         text = _question(pauses[0])
@@ -79,27 +79,31 @@ def answer_text(result: RunResult[Any] | None) -> str | None:
     return str(result.output) if result is not None and result.status == "completed" else None
 
 
-async def artifacts_of(visit: Visit, info: RunInfo, room: int = INLINE_BYTES) -> list[Artifact]:
+async def artifacts_of(
+    ctx: RequestContext, info: RunInfo, room: int = INLINE_BYTES
+) -> list[Artifact]:
     answer = answer_text(info.result)
-    files = await file_artifacts(visit, info, room)
+    files = await file_artifacts(ctx, info, room)
     return files if answer is None else [answer_artifact(answer), *files]
 
 
-async def file_artifacts(visit: Visit, info: RunInfo, room: int = INLINE_BYTES) -> list[Artifact]:
+async def file_artifacts(
+    ctx: RequestContext, info: RunInfo, room: int = INLINE_BYTES
+) -> list[Artifact]:
     found = []
-    for file in await files_of(visit, info):
+    for file in await files_of(ctx, info):
         part = Part(filename=file.name, media_type=file.media_type)
         if file.size <= room:
             room -= file.size
             part.raw = await asyncio.to_thread(file.path.read_bytes)
         else:
-            part.url = f"{visit.base_url}/tasks/{info.id}/files/{quote(file.name, safe='')}"
+            part.url = f"{ctx.base_url}/tasks/{info.id}/files/{quote(file.name, safe='')}"
         found.append(Artifact(artifact_id=f"file:{file.name}", name=file.name, parts=[part]))
     return found
 
 
-async def files_of(visit: Visit, info: RunInfo) -> list[bi.Artifact]:
-    if (store := visit.served.files(scope := scope_of(info))) is None:
+async def files_of(ctx: RequestContext, info: RunInfo) -> list[bi.Artifact]:
+    if (store := ctx.served.files(scope := scope_of(info))) is None:
         return []
     made = await asyncio.to_thread(store.of_run, scope)
     return [file for file in made if file.kind in ("chart", "export")]
@@ -120,7 +124,7 @@ def _history(info: RunInfo, entries: Sequence[facts.Entry]) -> list[Message]:
                 id = answer.message_id or f"{answer.pause_id}-answer"
                 if id not in history:
                     if waited_for:
-                        question = asking(info, waited_for)
+                        question = input_request(info, waited_for)
                         history[question.message_id], waited_for = question, ()
                     history[id] = _message(info, id, [], Role.ROLE_USER)
                 said = f"{answer.decision}: {answer.text}".removesuffix(": ")

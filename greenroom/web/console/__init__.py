@@ -1,4 +1,4 @@
-"""The web console: pages that work over the REST API."""
+"""This package is the web console, whose pages work over the REST API."""
 
 from greenroom.web.console.router import create_console
 

@@ -1,4 +1,4 @@
-"""The console's style sheets, scripts and icons."""
+"""This module serves the console's style sheets, scripts and icons."""
 
 import hashlib
 from pathlib import Path
@@ -12,7 +12,7 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 
 
 class Assets:
-    """Read once, so a request's path is only ever a key and never reaches the file system."""
+    """The assets are read once, so a request's path never reaches the file system."""
 
     def __init__(self, folder: Path) -> None:
         self._files = {

@@ -1,4 +1,4 @@
-"""Markdown as a tree of plain values, from which the page builds elements without parsing HTML."""
+"""This module parses Markdown into plain values, so that the page never parses HTML."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ _LINK_SCHEMES = ("http", "https", "mailto")
 
 
 class Markdown:
+    """The parser turns text into a tree of bounded depth and size."""
+
     def __init__(self) -> None:
         options = {"html": False, "breaks": True, "maxNesting": MAX_DEPTH}
         # Each use of a reference repeats its address, so a short text could make a vast tree.

@@ -1,4 +1,4 @@
-"""The pages, as HTML under a strict content security policy."""
+"""This module renders the pages as HTML, under a strict content security policy."""
 
 from typing import Any
 

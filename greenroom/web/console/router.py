@@ -1,4 +1,4 @@
-"""The console's routes. Everything else that it shows comes from the REST API."""
+"""These are the console's routes. Everything else that it shows comes from the REST API."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from greenroom.web.console.markdown import Markdown
 from greenroom.web.console.pages import PAGES, Pages
 from greenroom.web.errors import ApiError
 from greenroom.web.guard import guarded_router
-from greenroom.web.limits import Limits, Rate
+from greenroom.web.limits import Limits, RateLimiter
 from greenroom.web.schema import Body
 
 MAX_CHARACTERS = 100_000
@@ -43,7 +43,7 @@ def create_console(
         api=f"{api_prefix.rstrip('/') if api_prefix else '.'}/api/",
         providers=None if providers is None else [(name, name) for name in providers],
     )
-    rate = Rate(orchestrator.runtime.clock, limits.requests_per_minute, "requests")
+    rate = RateLimiter(orchestrator.runtime.clock, limits.requests_per_minute, "requests")
 
     @router.get("/")
     async def console() -> Response:

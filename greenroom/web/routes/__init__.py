@@ -1,1 +1,1 @@
-"""The routes, one file for each kind of resource."""
+"""This package has the routes, in one file for each kind of resource."""

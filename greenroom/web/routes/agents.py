@@ -1,4 +1,4 @@
-"""An organization's built-in and custom agents."""
+"""These routes manage an organization's built-in and custom agents."""
 
 from typing import Annotated, Literal
 from urllib.parse import quote
@@ -7,8 +7,8 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BeforeValidator
 
 from greenroom.teams.org import AgentChanges, NewAgent, OrgAgent
+from greenroom.web.context import AdminContext, Context
 from greenroom.web.schema import Cursor, Page, View, page_of
-from greenroom.web.visit import AdminVisit, Visit
 
 AgentId = Annotated[str, Path(alias="agentId")]
 Kind = Annotated[Literal["builtin", "custom"], BeforeValidator(str.lower)]
@@ -31,45 +31,45 @@ def add_routes(router: APIRouter) -> None:
 
 
 async def list_agents(
-    visit: Visit,
+    ctx: Context,
     type: Kind | None = None,
     cursor: Cursor = None,
     limit: Annotated[int, Query(ge=1, le=_ALL)] = _ALL,
 ) -> Page[OrgAgent]:
     """Built-in agents first. By default, one page holds them all."""
-    found = await visit.orchestrator.agents.list(visit.organization, type=type)
+    found = await ctx.orchestrator.agents.list(ctx.organization, type=type)
     return page_of(found, cursor, limit)
 
 
 async def create_agent(
-    visit: AdminVisit, body: NewAgent, request: Request, response: Response
+    ctx: AdminContext, body: NewAgent, request: Request, response: Response
 ) -> OrgAgent:
     """Admins only. A built-in agent cannot be created."""
-    agent = await visit.orchestrator.agents.create(visit.organization, body)
+    agent = await ctx.orchestrator.agents.create(ctx.organization, body)
     response.headers["Location"] = f"{quote(request.scope['path'])}/{agent.id}"
     return agent
 
 
-async def seed_built_in_agents(visit: AdminVisit, reset: bool = False) -> Page[OrgAgent]:
+async def seed_built_in_agents(ctx: AdminContext, reset: bool = False) -> Page[OrgAgent]:
     """Admins only. `reset` also enables each one and clears its custom instructions."""
-    seeded = await visit.orchestrator.agents.seed(visit.organization, reset=reset)
+    seeded = await ctx.orchestrator.agents.seed(ctx.organization, reset=reset)
     return page_of(seeded, None, _ALL)
 
 
-async def get_agent(visit: Visit, id: AgentId) -> OrgAgent:
-    return await visit.orchestrator.agents.get(visit.organization, id)
+async def get_agent(ctx: Context, id: AgentId) -> OrgAgent:
+    return await ctx.orchestrator.agents.get(ctx.organization, id)
 
 
-async def update_agent(visit: AdminVisit, id: AgentId, body: AgentChanges) -> OrgAgent:
+async def update_agent(ctx: AdminContext, id: AgentId, body: AgentChanges) -> OrgAgent:
     """Admins only. A new value for a locked field is a 400 that names it."""
-    return await visit.orchestrator.agents.update(visit.organization, id, body)
+    return await ctx.orchestrator.agents.update(ctx.organization, id, body)
 
 
-async def delete_agent(visit: AdminVisit, id: AgentId) -> None:
+async def delete_agent(ctx: AdminContext, id: AgentId) -> None:
     """Admins only. For a built-in agent this is a 400: set `isActive` to false."""
-    await visit.orchestrator.agents.delete(visit.organization, id)
+    await ctx.orchestrator.agents.delete(ctx.organization, id)
 
 
-async def list_providers(visit: Visit) -> Page[Provider]:
+async def list_providers(ctx: Context) -> Page[Provider]:
     """What an agent's `provider` may be. Empty where the host finds endpoints by a function."""
-    return page_of([Provider(name=name) for name in visit.orchestrator.providers or ()], None, _ALL)
+    return page_of([Provider(name=name) for name in ctx.orchestrator.providers or ()], None, _ALL)

@@ -1,12 +1,12 @@
-"""Questions that get their answer in one response."""
+"""These routes take a question, and give its answer in the same response."""
 
 from fastapi import APIRouter
 
 from greenroom.teams.org import Answer
+from greenroom.web.context import Context
 from greenroom.web.errors import ApiError, documented
 from greenroom.web.ownership import conversation_for, run_metadata
 from greenroom.web.schema import Body, Name, Text
-from greenroom.web.visit import Visit
 
 
 class Question(Body):
@@ -24,24 +24,24 @@ def add_routes(router: APIRouter) -> None:
     router.post("/ai/consult-specialist", responses=documented(409, 502))(consult_specialist)
 
 
-async def orchestrate(visit: Visit, body: Question) -> Answer:
+async def orchestrate(ctx: Context, body: Question) -> Answer:
     """Ask the assistant, which consults agents. Send the same `conversationId` to follow up.
 
     When `status` is `waiting` for a question, `message` is the question, and the next answers it.
     """
-    visit.count_run()
-    id = body.conversation_id and await conversation_for(visit, body.conversation_id)
-    answer = await visit.orchestrator.orchestrate(
-        visit.organization, body.message, conversation_id=id, sender_name=visit.caller.user
+    ctx.count_run()
+    id = body.conversation_id and await conversation_for(ctx, body.conversation_id)
+    answer = await ctx.orchestrator.orchestrate(
+        ctx.organization, body.message, conversation_id=id, sender_name=ctx.caller.user
     )
     return _unless_failed(answer)
 
 
-async def consult_specialist(visit: Visit, body: Consultation) -> Answer:
+async def consult_specialist(ctx: Context, body: Consultation) -> Answer:
     """Ask one built-in agent, with no memory."""
-    visit.count_run()
-    answer = await visit.orchestrator.consult(
-        visit.organization, body.specialist_key, body.query, metadata=run_metadata(visit.caller)
+    ctx.count_run()
+    answer = await ctx.orchestrator.consult(
+        ctx.organization, body.specialist_key, body.query, metadata=run_metadata(ctx.caller)
     )
     return _unless_failed(answer)
 

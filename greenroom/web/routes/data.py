@@ -1,4 +1,4 @@
-"""An organization's data: importing it, the workbook to fill in, and its health signals."""
+"""These routes import an organization's data, and serve its template and health signals."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from greenroom.teams.org.data import (
     template_workbook,
 )
 from greenroom.tools.spreadsheet import ReadOptions
+from greenroom.web.context import AdminContext, Context
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, page_of
 from greenroom.web.uploads import GIVES_A_FILE, TAKES_FILES, uploaded
-from greenroom.web.visit import AdminVisit, Visit
 
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
@@ -52,16 +52,16 @@ def add_routes(router: APIRouter) -> None:
     router.get("/data/health-signals")(list_health_signals)
 
 
-async def list_scopes(visit: Visit) -> Page[ScopeView]:
+async def list_scopes(ctx: Context) -> Page[ScopeView]:
     """Each scope, and how many records it has."""
-    context = visit.orchestrator.context
-    records = await context.data.load(visit.organization, list(context.scopes.values()))
+    context = ctx.orchestrator.context
+    records = await context.data.load(ctx.organization, list(context.scopes.values()))
     scopes = [ScopeView(scope=name, records=len(records.get(name, ()))) for name in context.scopes]
     return page_of(scopes, None, len(scopes))
 
 
 async def import_data(
-    visit: AdminVisit,
+    ctx: AdminContext,
     request: Request,
     scope: Annotated[str | None, Query(description="For files whose names do not say.")] = None,
     replace_all: Annotated[bool, Query(alias="replaceAll")] = False,
@@ -73,7 +73,7 @@ async def import_data(
     encoding: Annotated[str, Query(max_length=40, pattern=r"^[\w-]+$")] = "utf-8-sig",
 ) -> ImportView:
     """Admins only. Take every row of xlsx, CSV or JSON files, or none and list the problems."""
-    context = visit.orchestrator.context
+    context = ctx.orchestrator.context
     if not isinstance(context.data, WritableOrgData):
         raise Conflict("this server reads its host's data, and cannot import any")
     options = ReadOptions(date_order=date_order, decimal_mark=decimal_mark, encoding=encoding)
@@ -81,7 +81,7 @@ async def import_data(
         files = [(upload.filename or "", await upload.read()) for upload in uploads]
     report = await import_files(
         context.data,
-        visit.organization,
+        ctx.organization,
         files,
         scope=scope,
         replace_all=replace_all,
@@ -93,23 +93,23 @@ async def import_data(
 
 
 async def get_template(
-    visit: Visit, fill: Literal["empty", "sample", "current"] = "empty"
+    ctx: Context, fill: Literal["empty", "sample", "current"] = "empty"
 ) -> Response:
     """A workbook to fill in and import. Only admins get it with the `current` data."""
-    context = visit.orchestrator.context
+    context = ctx.orchestrator.context
     scopes = list(context.scopes.values())
     records = sample_company() if fill == "sample" else None
     if fill == "current":
-        visit.require_admin("download the organization's data")
-        records = await context.data.load(visit.organization, scopes)
+        ctx.require_admin("download the organization's data")
+        records = await context.data.load(ctx.organization, scopes)
     content = await asyncio.to_thread(template_workbook, records, extra_scopes=scopes)
     headers = {"Content-Disposition": 'attachment; filename="org.xlsx"'}
     return Response(content, headers=headers, media_type=_XLSX)
 
 
 async def list_health_signals(
-    visit: Visit, kind: str | None = None, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ctx: Context, kind: str | None = None, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[HealthSignal]:
     """The problems and figures that code finds in the data, most severe first."""
-    found = await visit.orchestrator.context.health_signals(visit.organization, kind=kind)
+    found = await ctx.orchestrator.context.health_signals(ctx.organization, kind=kind)
     return page_of([HealthSignal.model_validate(each) for each in found], cursor, limit)

@@ -1,4 +1,4 @@
-"""Attachments, and the tables, charts and exports that runs make."""
+"""These routes take attachments, and serve the tables, charts and exports that runs make."""
 
 import asyncio
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from greenroom import NotFound, Scope
 from greenroom.teams.bi import Artifact
 from greenroom.teams.org import ArtifactInfo
 from greenroom.teams.org.files import describe
+from greenroom.web.context import Context
 from greenroom.web.ownership import visible_run
 from greenroom.web.routes.conversations import ConversationId
 from greenroom.web.routes.runs import RunId
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, page_of
 from greenroom.web.uploads import GIVES_A_FILE, MAX_FILES, TAKES_FILES, download, uploaded
-from greenroom.web.visit import Visit
 
 FileName = Annotated[str, Path(alias="name")]
 
@@ -29,46 +29,46 @@ def add_routes(router: APIRouter) -> None:
     router.get(f"{run}/artifacts/{{name}}", **GIVES_A_FILE)(get_run_artifact)
 
 
-async def attach(visit: Visit, id: ConversationId, request: Request) -> Page[ArtifactInfo]:
+async def attach(ctx: Context, id: ConversationId, request: Request) -> Page[ArtifactInfo]:
     """Store files. List the names that come back, which may differ, in a message."""
-    orchestrator = visit.orchestrator
-    await orchestrator.chat.get(visit.organization, id)
+    orchestrator = ctx.orchestrator
+    await orchestrator.chat.get(ctx.organization, id)
     async with uploaded(request) as files:
         stored = [
-            await orchestrator.files.attach(visit.organization, id, file.filename or "", file.file)
+            await orchestrator.files.attach(ctx.organization, id, file.filename or "", file.file)
             for file in files
         ]
     return page_of(stored, None, MAX_FILES)
 
 
 async def list_conversation_artifacts(
-    visit: Visit, id: ConversationId, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ctx: Context, id: ConversationId, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[ArtifactInfo]:
-    return page_of(await visit.orchestrator.files.list(visit.organization, id), cursor, limit)
+    return page_of(await ctx.orchestrator.files.list(ctx.organization, id), cursor, limit)
 
 
-async def get_conversation_artifact(visit: Visit, id: ConversationId, name: FileName) -> Response:
-    return download(await visit.orchestrator.files.get(visit.organization, id, name))
+async def get_conversation_artifact(ctx: Context, id: ConversationId, name: FileName) -> Response:
+    return download(await ctx.orchestrator.files.get(ctx.organization, id, name))
 
 
 async def list_run_artifacts(
-    visit: Visit, id: RunId, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ctx: Context, id: RunId, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[ArtifactInfo]:
-    return page_of([describe(each) for each in await _made_by(visit, id)], cursor, limit)
+    return page_of([describe(each) for each in await _made_by(ctx, id)], cursor, limit)
 
 
-async def get_run_artifact(visit: Visit, id: RunId, name: FileName) -> Response:
-    for artifact in await _made_by(visit, id):
+async def get_run_artifact(ctx: Context, id: RunId, name: FileName) -> Response:
+    for artifact in await _made_by(ctx, id):
         if artifact.name == name:
             return download(artifact)
     raise NotFound(f"this run made no artifact {name!r:.80}")
 
 
-async def _made_by(visit: Visit, run_id: str) -> Sequence[Artifact]:
-    _, info = await visible_run(visit, run_id)
+async def _made_by(ctx: Context, run_id: str) -> Sequence[Artifact]:
+    _, info = await visible_run(ctx, run_id)
     scope, source = (
         Scope(info.tenant, info.session, info.id, info.metadata),
-        visit.services.artifacts,
+        ctx.services.artifacts,
     )
     store = source(scope) if callable(source) else source
     return await asyncio.to_thread(store.of_run, scope) if store else ()

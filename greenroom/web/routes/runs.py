@@ -1,4 +1,4 @@
-"""Runs, and the pauses that wait for a person."""
+"""These routes serve runs, and the pauses that wait for a person."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
-from greenroom import NotFound, Run, RunInfo, Scope
+from greenroom import NotFound, Run, Scope
 from greenroom.web.answers import PauseAnswer
+from greenroom.web.context import Context, StreamContext
 from greenroom.web.ownership import (
     MAX_OWN_NAME,
     may_see,
@@ -17,7 +18,15 @@ from greenroom.web.ownership import (
     visible_run,
 )
 from greenroom.web.routes.conversations import Wait
-from greenroom.web.run_views import PauseView, RunDetail, RunStatus, RunView, run_detail, run_view
+from greenroom.web.run_views import (
+    ENDED,
+    PauseView,
+    RunDetail,
+    RunStatus,
+    RunView,
+    run_detail,
+    run_view,
+)
 from greenroom.web.schema import (
     PAGE_SIZE,
     Body,
@@ -32,7 +41,6 @@ from greenroom.web.schema import (
 )
 from greenroom.web.signal_views import SignalView, signal_view
 from greenroom.web.streams import Events, LastEventId, event_stream, streaming
-from greenroom.web.visit import StreamVisit, Visit
 
 RunId = Annotated[str, Path(alias="runId")]
 OwnName = Annotated[str, Field(min_length=1, max_length=MAX_OWN_NAME)]
@@ -66,14 +74,14 @@ def add_routes(router: APIRouter) -> None:
 
 
 async def list_definitions(
-    visit: Visit, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ctx: Context, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[DefinitionView]:
     """The agents that `POST /runs` can start."""
-    return page_of(_startable(visit), cursor, limit)
+    return page_of(_startable(ctx), cursor, limit)
 
 
 async def list_runs(
-    visit: Visit,
+    ctx: Context,
     status: RunStatus | None = None,
     session: Annotated[str | None, Query(description="Yours, or a conversation's id.")] = None,
     cursor: Cursor = None,
@@ -81,12 +89,12 @@ async def list_runs(
 ) -> Page[RunView]:
     """Newest first. A member's page may be short, or empty, and still have a next."""
     if cursor:
-        await visit.runtime.get_run(cursor, tenant=visit.organization)
-    session = await session_for(visit, session)
+        await ctx.runtime.get_run(cursor, tenant=ctx.organization)
+    session = await session_for(ctx, session)
     shown: list[RunView] = []
     for _ in range(_MOST_PAGES_SEARCHED):
-        found = await visit.runtime.list_runs(
-            tenant=visit.organization,
+        found = await ctx.runtime.list_runs(
+            tenant=ctx.organization,
             status=status,
             session=session,
             before=cursor or None,
@@ -96,87 +104,87 @@ async def list_runs(
             if len(shown) == limit:
                 return Page(items=shown, next_cursor=cursor)
             cursor = info.id
-            if await may_see(visit, info):
+            if await may_see(ctx, info):
                 shown.append(run_view(info))
         if len(found) <= limit:
             return Page(items=shown)
     return Page(items=shown, next_cursor=cursor)
 
 
-async def start_run(visit: Visit, body: NewRun, response: Response, wait: Wait = False) -> RunView:
+async def start_run(ctx: Context, body: NewRun, response: Response, wait: Wait = False) -> RunView:
     """Start one of `definitions`. The run goes on if the caller leaves."""
-    if body.agent not in (each.name for each in _startable(visit)):
+    if body.agent not in (each.name for each in _startable(ctx)):
         raise NotFound(f"there is no agent {body.agent!r:.60} to start; see GET /definitions")
-    visit.count_run()
-    run = await visit.runtime.start(
+    ctx.count_run()
+    run = await ctx.runtime.start(
         body.agent,
         body.prompt,
-        tenant=visit.organization,
-        session=private_name(visit.caller, body.session),
-        idempotency_key=private_name(visit.caller, body.idempotency_key),
-        metadata=run_metadata(visit.caller),
-        pool=visit.services.pool,
+        tenant=ctx.organization,
+        session=private_name(ctx.caller, body.session),
+        idempotency_key=private_name(ctx.caller, body.idempotency_key),
+        metadata=run_metadata(ctx.caller),
+        pool=ctx.services.pool,
     )
     return await _shown(run, response, wait=wait)
 
 
-async def get_run(visit: Visit, id: RunId) -> RunDetail:
+async def get_run(ctx: Context, id: RunId) -> RunDetail:
     """The run, and each of its agents with their messages, tool calls and tokens."""
-    run, info = await visible_run(visit, id)
+    run, info = await visible_run(ctx, id)
     return run_detail(info, await run.entries())
 
 
-async def cancel_run(visit: Visit, id: RunId) -> RunView:
+async def cancel_run(ctx: Context, id: RunId) -> RunView:
     """Answers when the whole tree has ended. A run that had ended stays as it was."""
-    run, _ = await visible_run(visit, id)
+    run, _ = await visible_run(ctx, id)
     await run.cancel()
     return run_view(await run.info())
 
 
 async def answer_run(
-    visit: Visit, id: RunId, body: PauseAnswer, response: Response, wait: Wait = False
+    ctx: Context, id: RunId, body: PauseAnswer, response: Response, wait: Wait = False
 ) -> RunView:
     """Answer a question or an approval. Only admins approve."""
-    run, _ = await visible_run(visit, id)
-    await run.answer(body.pause_id, body.given_by(visit), by=visit.caller.user)
+    run, _ = await visible_run(ctx, id)
+    await run.answer(body.pause_id, body.given_by(ctx), by=ctx.caller.user)
     return await _shown(run, response, wait=wait)
 
 
-async def follow_run(visit: StreamVisit, id: RunId, after: LastEventId) -> Response:
+async def follow_run(ctx: StreamContext, id: RunId, after: LastEventId) -> Response:
     """The run's signals until it ends or waits. A 204 once an ended run has no more."""
-    run, info = await visible_run(visit, id)
+    run, info = await visible_run(ctx, id)
     sequence = offset_of(after)
-    if _has_ended(info) and not await run.entries(sequence):
+    if info.status in ENDED and not await run.entries(sequence):
         return Response(status_code=204)  # Which tells a browser to stop reconnecting.
 
     async def events() -> Events:
         async for signal in run.signals(sequence):
             yield signal.sequence, signal_view(signal)
 
-    return event_stream(visit, events())
+    return event_stream(ctx, events())
 
 
 async def list_pauses(
-    visit: Visit, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ctx: Context, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[PauseView]:
     """The questions and approvals that wait for an answer, oldest first."""
-    pauses = await visit.runtime.list_pauses(tenant=visit.organization)
+    pauses = await ctx.runtime.list_pauses(tenant=ctx.organization)
     hidden = set()
-    for run_id in () if visit.caller.is_admin else {pause.run_id for pause in pauses}:
+    for run_id in () if ctx.caller.is_admin else {pause.run_id for pause in pauses}:
         try:
-            await visible_run(visit, run_id)
+            await visible_run(ctx, run_id)
         except NotFound:
             hidden.add(run_id)
     shown = [PauseView.model_validate(each) for each in pauses if each.run_id not in hidden]
     return page_of(shown, cursor, limit)
 
 
-def _startable(visit: Visit) -> list[DefinitionView]:
-    scope = Scope(visit.organization, metadata=run_metadata(visit.caller))
+def _startable(ctx: Context) -> list[DefinitionView]:
+    scope = Scope(ctx.organization, metadata=run_metadata(ctx.caller))
     return [
         DefinitionView.model_validate(definition)
-        for definition in visit.runtime.registry.list(scope)
-        if any(fnmatchcase(definition.name, pattern) for pattern in visit.services.agents)
+        for definition in ctx.runtime.registry.list(scope)
+        if any(fnmatchcase(definition.name, pattern) for pattern in ctx.services.agents)
     ]
 
 
@@ -185,7 +193,3 @@ async def _shown(run: Run[Any], response: Response, *, wait: bool) -> RunView:
         await run.result()
         response.status_code = 200
     return run_view(await run.info())
-
-
-def _has_ended(info: RunInfo) -> bool:
-    return info.status in ("completed", "failed", "cancelled")

@@ -1,4 +1,4 @@
-"""The pool, the supervision tree and live signals: each organization sees only its own part."""
+"""These routes show an organization its part of the pool, supervision tree and signals."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
@@ -9,10 +9,10 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from greenroom import NotFound
+from greenroom.web.context import AdminContext, StreamContext
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, moment, page_of
 from greenroom.web.signal_views import SignalView, signal_view
 from greenroom.web.streams import Events, LastEventId, event_stream, streaming
-from greenroom.web.visit import AdminVisit, StreamVisit
 
 
 class WorkerView(View):
@@ -54,40 +54,40 @@ def add_routes(router: APIRouter) -> None:
     router.get("/signals", **streaming(SignalView))(follow_signals)
 
 
-async def get_pool(visit: AdminVisit, name: str | None = None) -> PoolView:
+async def get_pool(ctx: AdminContext, name: str | None = None) -> PoolView:
     """Admins only. By default, the pool that this API's runs use, or else the first."""
-    pools = visit.runtime.pools
-    if (pool := pools.get(name or visit.services.pool or next(iter(pools), ""))) is None:
+    pools = ctx.runtime.pools
+    if (pool := pools.get(name or ctx.services.pool or next(iter(pools), ""))) is None:
         raise NotFound("no such pool is running")
-    return PoolView.model_validate(await pool.status(tenant=visit.organization))
+    return PoolView.model_validate(await pool.status(tenant=ctx.organization))
 
 
 async def list_supervised(
-    visit: AdminVisit, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ctx: AdminContext, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[ChildView]:
     """Admins only. The organization's agents in this process, under their supervisors."""
-    children = await visit.runtime.supervisor.which_children()
-    return page_of(_own(children, visit.organization), cursor, limit)
+    children = await ctx.runtime.supervisor.which_children()
+    return page_of(_own(children, ctx.organization), cursor, limit)
 
 
 async def follow_signals(
-    visit: StreamVisit,
+    ctx: StreamContext,
     after: LastEventId,
     pattern: Annotated[str, Query(max_length=255, description="Such as `tool.*`.")] = "**",
 ) -> Response:
     """Admins only. The organization's signals in this process. `tail.gap` marks missed ones."""
-    visit.require_admin()
-    tail = visit.services.tails.get(visit.organization, pattern)
+    ctx.require_admin()
+    tail = ctx.services.tails.get(ctx.organization, pattern)
     start = after or tail.last_id
 
     async def events() -> Events:
         async with aclosing(tail.read(start)) as signals:
             async for id, signal in signals:
-                now = moment(visit.runtime.clock.now())
+                now = moment(ctx.runtime.clock.now())
                 gap = SignalView(type="tail.gap", time=now, data={})
                 yield id, gap if signal is None else signal_view(signal)
 
-    return event_stream(visit, events(), start=start)
+    return event_stream(ctx, events(), start=start)
 
 
 def _own(children: Iterable[Any], organization: str) -> list[ChildView]:

@@ -1,4 +1,4 @@
-"""Who the caller is, and signing in and out with a cookie."""
+"""These routes say who the caller is, and sign in and out with a cookie."""
 
 from typing import Annotated, Literal
 

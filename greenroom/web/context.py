@@ -1,4 +1,4 @@
-"""What a route is given: the caller, admitted, and the things that it may work with."""
+"""A `RequestContext` gives a route its admitted caller and the router's services."""
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -11,24 +11,26 @@ from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth, Caller
 from greenroom.web.errors import ApiError
-from greenroom.web.limits import Counts
+from greenroom.web.limits import LimitCounters
 from greenroom.web.tails import Tails
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Services:
-    """One router's."""
+    """These are the objects that the routes of one router share."""
 
     orchestrator: Orchestrator
     agents: Sequence[str]
     artifacts: ArtifactSource
     pool: str | None
-    counts: Counts
+    counters: LimitCounters
     tails: Tails
 
 
 @dataclass(frozen=True, slots=True)
-class _Visit:
+class RequestContext:
+    """The context of a request is its caller and the router's services."""
+
     caller: Caller
     services: Services
 
@@ -49,7 +51,7 @@ class _Visit:
             raise ApiError(403, f"only an admin may {to}")
 
     def count_run(self) -> None:
-        self.services.counts.runs.take(self.organization)
+        self.services.counters.runs.take(self.organization)
 
 
 def admission(auth: Auth, services: Services) -> Callable[..., Coroutine[Any, Any, None]]:
@@ -60,36 +62,34 @@ def admission(auth: Auth, services: Services) -> Callable[..., Coroutine[Any, An
         caller: Annotated[Caller, Depends(auth)],
         organization: Annotated[str, Path(alias="orgId")],
     ) -> None:
-        if not isinstance(caller, Caller):
-            raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
-        services.counts.requests.take((caller.organization, caller.user))
+        services.counters.count_request(caller)
         if organization != caller.organization:
             raise ApiError(403, "the caller does not belong to that organization")
-        request.state.greenroom_visit = _Visit(caller, services)
+        request.state.greenroom_context = RequestContext(caller, services)
 
     return admit
 
 
-async def _visit(request: Request) -> _Visit:
-    visit: _Visit | None = getattr(request.state, "greenroom_visit", None)
-    if visit is None:  # FastAPI goes on to this when the parameters of `auth` are invalid.
+async def _context(request: Request) -> RequestContext:
+    ctx: RequestContext | None = getattr(request.state, "greenroom_context", None)
+    if ctx is None:  # FastAPI goes on to this when the parameters of `auth` are invalid.
         raise ApiError(401, "the request lacks valid credentials")
-    return visit
+    return ctx
 
 
-Visit = Annotated[_Visit, Depends(_visit)]
+Context = Annotated[RequestContext, Depends(_context)]
 
 
-async def _admin_visit(visit: Visit) -> _Visit:
-    visit.require_admin()
-    return visit
+async def _admin_context(ctx: Context) -> RequestContext:
+    ctx.require_admin()
+    return ctx
 
 
-async def _stream_visit(visit: Visit) -> AsyncIterator[_Visit]:
-    with visit.services.counts.streams.one_more(visit.organization):
-        yield visit
+async def _stream_context(ctx: Context) -> AsyncIterator[RequestContext]:
+    with ctx.services.counters.streams.one_more(ctx.organization):
+        yield ctx
 
 
-AdminVisit = Annotated[_Visit, Depends(_admin_visit)]
-StreamVisit = Annotated[_Visit, Depends(_stream_visit)]
-"""Counts as one of the organization's open streams until the response ends."""
+AdminContext = Annotated[RequestContext, Depends(_admin_context)]
+StreamContext = Annotated[RequestContext, Depends(_stream_context)]
+"""LimitCounters as one of the organization's open streams until the response ends."""

@@ -1,4 +1,4 @@
-"""The worker state machine: available, allocated, busy, resting, and available again."""
+"""`PoolUpdate` moves workers from available to allocated, busy, resting and available."""
 
 from collections import Counter
 from dataclasses import replace
@@ -9,12 +9,12 @@ from greenroom.directives.builtin import CancelSchedule, Reply, Schedule
 from greenroom.directives.directive import Directive
 from greenroom.pool.actions import Allocate, Claim, RestEnded, WaitEnded
 from greenroom.pool.events import PoolEvent
-from greenroom.pool.state import Hold, PoolState, Rest
+from greenroom.pool.state import Assignment, PoolState, Rest
 from greenroom.pool.status import WorkerMoved
 
 
-class Moves:
-    """A scratch copy of the state for one step. A refusal drops it, and so changes nothing."""
+class PoolUpdate:
+    """An update is a mutable copy of the state for one step. A refusal drops it."""
 
     def __init__(self, pool: PoolState, now: float) -> None:
         self.pool = pool
@@ -35,12 +35,12 @@ class Moves:
             waiting=FrozenDict(self.waiting),
         )
 
-    def held_by(self, ticket: str) -> list[tuple[str, Hold]]:
+    def held_by(self, ticket: str) -> list[tuple[str, Assignment]]:
         return [
-            (name, hold)
-            for name, holds in self.held.items()
-            for hold in holds
-            if hold.claim.ticket == ticket
+            (name, assignment)
+            for name, assignments in self.held.items()
+            for assignment in assignments
+            if assignment.claim.ticket == ticket
         ]
 
     # The queue.
@@ -49,8 +49,8 @@ class Moves:
         """Answer the request now if it can be, and otherwise leave it waiting."""
         self.waiting[request.claim.ticket] = request
         if request.claim.parent is not None:
-            for name, hold in self.held_by(request.claim.parent):
-                if hold is self.held[name][-1]:
+            for name, assignment in self.held_by(request.claim.parent):
+                if assignment is self.held[name][-1]:
                     self._grant(request, [name])
         self.serve_queue()
 
@@ -59,7 +59,7 @@ class Moves:
         if not (self.available and self.waiting):
             return
         cap = self.pool.max_per_session or len(self.names)
-        in_use = Counter(_session(holds[0].claim) for holds in self.held.values())
+        in_use = Counter(_session(assignments[0].claim) for assignments in self.held.values())
         for request in list(self.waiting.values()):
             session, count = _session(request.claim), request.count
             room = cap - in_use[session] if self.pool.max_per_session else cap
@@ -83,22 +83,28 @@ class Moves:
 
     def _grant(self, request: Allocate, names: list[str]) -> None:
         for name in names:
-            self.held[name] = (*self.held.get(name, ()), Hold(request.claim, self.now))
+            self.held[name] = (*self.held.get(name, ()), Assignment(request.claim, self.now))
             self._announce("agent.allocated", name, request.claim)
         self.answer(request.claim.ticket, names)
 
     # Workers.
 
-    def amend(self, name: str, old: Hold, new: Hold) -> None:
-        self.held[name] = tuple(new if hold is old else hold for hold in self.held[name])
+    def amend(self, name: str, old: Assignment, new: Assignment) -> None:
+        self.held[name] = tuple(
+            new if assignment is old else assignment for assignment in self.held[name]
+        )
 
     def promote(self, name: str, task: str) -> None:
-        hold = self.held[name][-1]
-        self.amend(name, hold, replace(hold, claim=replace(hold.claim, task=task), since=self.now))
+        assignment = self.held[name][-1]
+        self.amend(
+            name,
+            assignment,
+            replace(assignment, claim=replace(assignment.claim, task=task), since=self.now),
+        )
 
-    def end_hold(self, name: str, ended: Hold) -> None:
+    def end_assignment(self, name: str, ended: Assignment) -> None:
         """A lent worker goes back to its lender, and on to the lender's next waiting child."""
-        left = tuple(hold for hold in self.held[name] if hold is not ended)
+        left = tuple(assignment for assignment in self.held[name] if assignment is not ended)
         if not left:
             self.release(name)
             return
@@ -109,8 +115,8 @@ class Moves:
             self._grant(child, [name])
 
     def release(self, name: str, *, rest: bool = True) -> None:
-        for hold in reversed(self.held.pop(name)):
-            self._ended(name, hold)
+        for assignment in reversed(self.held.pop(name)):
+            self._ended(name, assignment)
         if rest and (cooldown := self.pool.cooldown):
             self.resting[name] = Rest(self.now, self.now + cooldown)
             self.directives.append(rest_timer(name, self.resting[name], cooldown))
@@ -122,10 +128,10 @@ class Moves:
         self.available.append(name)
         self.directives.append(CancelSchedule(f"rest:{name}"))
 
-    def _ended(self, name: str, hold: Hold) -> None:
-        self._announce("agent.released", name, hold.claim)
-        if hold.watcher is not None:
-            self.directives.append(Reply(to=hold.watcher))
+    def _ended(self, name: str, assignment: Assignment) -> None:
+        self._announce("agent.released", name, assignment.claim)
+        if assignment.watcher is not None:
+            self.directives.append(Reply(to=assignment.watcher))
 
     def _announce(self, type: str, name: str, claim: Claim) -> None:
         moved = WorkerMoved(self.pool.name, name, claim.session, claim.workflow, claim.role)

@@ -1,4 +1,4 @@
-"""A run's signals as a task's events."""
+"""`TaskStream` turns a run's signals into a task's events."""
 
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
@@ -7,21 +7,20 @@ from typing import Any
 from a2a.types import Artifact, TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent
 
 from greenroom import Run, RunInfo, RunResult, Signal, facts
+from greenroom.a2a.server.context import CONTEXT_ID, RequestContext
 from greenroom.a2a.server.views import answer_artifact, answer_text, file_artifacts, status_of
-from greenroom.a2a.server.visit import CONTEXT_ID, Visit
+from greenroom.web.run_views import ENDED
 
 Update = TaskStatusUpdateEvent | TaskArtifactUpdateEvent
-
-ENDED = ("completed", "failed", "cancelled")
 
 _POLL_SECONDS = 1.0
 
 
-class Following:
-    """Only the served agent's own text is streamed, as a draft of the artifact `answer`."""
+class TaskStream:
+    """A stream sends only the served agent's own text, as a draft of the artifact `answer`."""
 
-    def __init__(self, visit: Visit, run: Run[Any], info: RunInfo, cursor: int) -> None:
-        self._visit, self._run, self._info, self._cursor = visit, run, info, cursor
+    def __init__(self, ctx: RequestContext, run: Run[Any], info: RunInfo, cursor: int) -> None:
+        self._ctx, self._run, self._info, self._cursor = ctx, run, info, cursor
         self._ids: dict[str, Any] = {"task_id": info.id, "context_id": info.metadata[CONTEXT_ID]}
         self._status: str = info.status
         self._draft: list[str] = []
@@ -39,7 +38,7 @@ class Following:
                         return
                 for update in self._on(signal):
                     yield update
-            if not await self._wait_for_news():
+            if not await self._wait_for_change():
                 return
 
     def _on(self, signal: Signal) -> Iterator[Update]:
@@ -71,14 +70,14 @@ class Following:
             is_written = bool(self._draft) and "".join(self._draft) == answer
             rest = answer_artifact("" if is_written else answer)
             updates = [self._write(rest, append=is_written, is_last=True)]
-        for file in await file_artifacts(self._visit, self._info):
+        for file in await file_artifacts(self._ctx, self._info):
             updates.append(self._write(file, append=False, is_last=True))
         self._status = result.status
         return [*updates, self._announce(status_of(self._info, result.status, at, result))]
 
-    async def _wait_for_news(self) -> bool:
+    async def _wait_for_change(self) -> bool:
         """Another process can be heard only through the store. False if the caller's key lapsed."""
-        runtime, caller = self._visit.served.runtime, self._visit.caller
+        runtime, caller = self._ctx.served.runtime, self._ctx.caller
         await runtime.get_run(self._run.id, tenant=self._run.tenant)  # Refused after a shutdown.
         types = ["pause.answered", "run.finished"]
         with runtime.bus.subscribe(types, tenant=caller.organization) as heard:
@@ -89,7 +88,7 @@ class Following:
                     async for signal in heard:
                         if signal.run_id == self._run.id:
                             break
-        return await self._visit.is_still_valid()
+        return await self._ctx.is_still_valid()
 
     def _write(self, artifact: Artifact, *, append: bool, is_last: bool = False) -> Update:
         return TaskArtifactUpdateEvent(

@@ -1,4 +1,4 @@
-"""The requests about one remote task."""
+"""`TaskClient` sends the requests about one remote task."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -29,7 +29,9 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.05, 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
+class TaskClient:
+    """The client starts, answers, follows or cancels a task, and keeps `progress` up to date."""
+
     transport: ClientTransport
     context: ClientCallContext
     clock: Clock

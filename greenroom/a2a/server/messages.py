@@ -1,4 +1,4 @@
-"""Takes in a message: it starts a run, or answers one that waits."""
+"""This module takes in a message, which starts a run or answers one that waits."""
 
 import asyncio
 import secrets
@@ -12,9 +12,9 @@ from a2a.utils.task import validate_history_length
 
 from greenroom import Approve, Image, InvalidInput, Run, Scope, check_name, facts
 from greenroom.a2a.parts import digest, text_of
-from greenroom.a2a.server.answers import Unclear, read_answers
-from greenroom.a2a.server.views import asking
-from greenroom.a2a.server.visit import CONTEXT_ID, MESSAGE_ID, Visit
+from greenroom.a2a.server.answers import UnclearAnswer, read_answers
+from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext
+from greenroom.a2a.server.views import input_request
 from greenroom.web.errors import ApiError
 from greenroom.web.ownership import run_metadata
 
@@ -25,6 +25,8 @@ WORKBOOK_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.she
 
 @dataclass(frozen=True, slots=True)
 class Received:
+    """This is the run that a message went to, and the question to repeat if it was unclear."""
+
     run: Run[Any]
     asks_again: Message | None = None
 
@@ -33,7 +35,7 @@ def input_types(*, has_files: bool) -> list[str]:
     return [*TEXT_TYPES, *IMAGE_TYPES, *([WORKBOOK_TYPE] if has_files else [])]
 
 
-async def receive(visit: Visit, request: SendMessageRequest) -> Received:
+async def receive(ctx: RequestContext, request: SendMessageRequest) -> Received:
     message = request.message
     validate_history_length(request.configuration)
     if request.configuration.HasField("task_push_notification_config"):
@@ -41,7 +43,7 @@ async def receive(visit: Visit, request: SendMessageRequest) -> Received:
     check_name("messageId", message.message_id)
     if message.role != Role.ROLE_USER:
         raise InvalidInput("a message's role must be ROLE_USER")
-    accepted = input_types(has_files=visit.served.artifacts is not None)
+    accepted = input_types(has_files=ctx.served.artifacts is not None)
     for part in message.parts:
         if part.WhichOneof("content") is None:
             raise InvalidInput("a part must have text, raw, url or data")
@@ -50,25 +52,25 @@ async def receive(visit: Visit, request: SendMessageRequest) -> Received:
                 f"the mediaType {part.media_type!r:.80} is not one of {', '.join(accepted)}"
             )
     if message.task_id:
-        return await _answer(visit, message)
-    return Received(await _start(visit, message))
+        return await _answer(ctx, message)
+    return Received(await _start(ctx, message))
 
 
-async def _start(visit: Visit, message: Message) -> Run[Any]:
-    served, caller = visit.served, visit.caller
+async def _start(ctx: RequestContext, message: Message) -> Run[Any]:
+    served, caller = ctx.served, ctx.caller
     if message.context_id:
         check_name("contextId", message.context_id)
     # With its content, so that an id used again for another question never gets the old answer.
     content = (part.SerializeToString(deterministic=True).hex() for part in message.parts)
     nonce = "" if served.deduplicate else secrets.token_hex()
-    key = visit.own(message.message_id, message.context_id, nonce, *content)
+    key = ctx.own(message.message_id, message.context_id, nonce, *content)
     context = message.context_id or f"ctx_{digest(caller.organization, key)}"
     metadata = {**run_metadata(caller), CONTEXT_ID: context, MESSAGE_ID: message.message_id}
-    scope = Scope(caller.organization, visit.own(context), metadata=metadata)
+    scope = Scope(caller.organization, ctx.own(context), metadata=metadata)
     if served.agent not in served.runtime.registry.offered(scope):
         raise ApiError(403, "this agent is not open to the caller")
-    served.counts.runs.take(caller.organization)
-    prompt = [await _prompt_part(visit, scope, part) for part in message.parts]
+    served.counters.runs.take(caller.organization)
+    prompt = [await _prompt_part(ctx, scope, part) for part in message.parts]
     texts = [each for each in prompt if isinstance(each, str)]
     if len(texts) == len(prompt) and not "".join(texts).strip():
         raise InvalidInput("the message is empty")
@@ -83,12 +85,12 @@ async def _start(visit: Visit, message: Message) -> Run[Any]:
     )
 
 
-async def _prompt_part(visit: Visit, scope: Scope, part: Part) -> str | Image:
+async def _prompt_part(ctx: RequestContext, scope: Scope, part: Part) -> str | Image:
     if not part.HasField("raw"):
         return text_of([part]).removesuffix("\n")
     if (kind := _type(part)) in IMAGE_TYPES:
         return Image.from_bytes(part.raw, kind)
-    if kind in (WORKBOOK_TYPE, "text/csv") and (store := visit.served.files(scope)) is not None:
+    if kind in (WORKBOOK_TYPE, "text/csv") and (store := ctx.served.files(scope)) is not None:
         name = part.filename or ("table.csv" if kind == "text/csv" else "workbook.xlsx")
         return f"[Attached: {(await asyncio.to_thread(store.save, scope, name, part.raw)).name}]"
     try:
@@ -97,14 +99,14 @@ async def _prompt_part(visit: Visit, scope: Scope, part: Part) -> str | Image:
         raise InvalidInput(f"the file {part.filename!r:.60} is not UTF-8 text") from None
 
 
-async def _answer(visit: Visit, message: Message) -> Received:
-    run, info = await visit.find(message.task_id)
+async def _answer(ctx: RequestContext, message: Message) -> Received:
+    run, info = await ctx.find(message.task_id)
     if message.context_id not in ("", info.metadata[CONTEXT_ID]):
         raise InvalidInput("that task belongs to another contextId")
-    user = visit.caller.user
+    user = ctx.caller.user
     earlier = _answers_in(await run.entries())
     is_repeat = any((each.message_id, each.by) == (message.message_id, user) for each in earlier)
-    if is_repeat and visit.served.deduplicate:
+    if is_repeat and ctx.served.deduplicate:
         return Received(run)
     if info.status != "waiting" or info.result is None:
         raise errors.UnsupportedOperationError(
@@ -116,9 +118,9 @@ async def _answer(visit: Visit, message: Message) -> Received:
     has_moved |= is_repeat and any(pause.kind == "approval" for pause in info.result.pauses)
     try:
         answers = read_answers(message, info.result.pauses, has_moved=has_moved)
-    except Unclear as problem:
-        return Received(run, asking(info, info.result.pauses, str(problem)))
-    if not visit.caller.is_admin and any(isinstance(each, Approve) for each in answers.values()):
+    except UnclearAnswer as problem:
+        return Received(run, input_request(info, info.result.pauses, str(problem)))
+    if not ctx.caller.is_admin and any(isinstance(each, Approve) for each in answers.values()):
         raise ApiError(403, "only an admin may approve a tool call")
     for pause_id, answer in answers.items():
         await run.answer(pause_id, answer, by=user, message_id=message.message_id)

@@ -1,4 +1,4 @@
-"""One request's caller, and the tasks that are theirs to see."""
+"""A `RequestContext` holds a request's caller, and finds the tasks that they may see."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from greenroom.teams.bi import ArtifactStore
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web import Caller
 from greenroom.web.errors import ApiError, describe
-from greenroom.web.limits import Counts
+from greenroom.web.limits import LimitCounters
 from greenroom.web.ownership import owner_of
 from greenroom.web.streams import RECHECK_SECONDS
 
@@ -25,33 +25,35 @@ _ERRORS = {400: errors.InvalidParamsError, 409: errors.UnsupportedOperationError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Served:
-    """One router's."""
+class ServedAgent:
+    """This is the agent that a router serves, with the router's options."""
 
     runtime: Runtime
     agent: str
     artifacts: ArtifactSource
     pool: str | None
     deduplicate: bool
-    counts: Counts
+    counters: LimitCounters
 
     def files(self, scope: Scope) -> ArtifactStore | None:
         return self.artifacts(scope) if callable(self.artifacts) else self.artifacts
 
 
 @dataclass(slots=True)
-class Visit:
-    served: Served
+class RequestContext:
+    """The context of a request is its caller and the agent that is served."""
+
+    served: ServedAgent
     caller: Caller
     base_url: str
-    until_answered: AsyncExitStack
+    exit_stack: AsyncExitStack
     refusal: ApiError | None = None
     """An error that A2A has no code for, and that goes out as an HTTP status instead."""
     _checked_at: float = -math.inf
 
     def count_stream(self) -> None:
-        streams = self.served.counts.streams
-        self.until_answered.enter_context(streams.one_more(self.caller.organization))
+        streams = self.served.counters.streams
+        self.exit_stack.enter_context(streams.one_more(self.caller.organization))
 
     async def is_still_valid(self) -> bool:
         """Whether a stream may go on. The credentials are checked every few seconds."""
