@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from greenroom import Conflict, StoreError
-from greenroom.teams.org.upkeep import SWEEP_INTERVAL
+from greenroom.teams.org.chat.recovery import SWEEP_INTERVAL
 from greenroom.testing import call
 from tests.org.helpers import DAY, Held, add_agent, ask, echo, new_conversation
 

@@ -1,7 +1,7 @@
 import pytest
 
 from greenroom.teams.org import OrgAgent
-from greenroom.teams.org.speakers import experts, mentioned, volunteers
+from greenroom.teams.org.chat.speakers import experts, mentioned, volunteers
 
 
 def agent(name, **fields):

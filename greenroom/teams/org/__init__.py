@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from greenroom import needs_extra
-from greenroom.teams.org.chat_models import (
+from greenroom.teams.org.chat.models import (
     AgentFailure,
     Answer,
     ArtifactInfo,

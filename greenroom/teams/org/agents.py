@@ -9,8 +9,8 @@ from sqlalchemy import Connection, select
 
 from greenroom import Clock, Conflict, InvalidInput, LimitReached, NotFound, check_name
 from greenroom.store import Database
+from greenroom.teams.org.chat.speakers import EVERYONE, folded
 from greenroom.teams.org.models import AgentChanges, LockedFields, NewAgent, OrgAgent, now
-from greenroom.teams.org.speakers import EVERYONE, folded
 from greenroom.teams.org.specialists import Specialist
 from greenroom.teams.org.tables import COMPONENT, agents
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from greenroom import Definition, InvalidInput, ModelSettings, Runtime, ToolContext, log_error
 from greenroom.teams.org import prompts
+from greenroom.teams.org.chat.speakers import experts, folded
 from greenroom.teams.org.context import TOOL_NAMES, Briefing, ContextLoader
 from greenroom.teams.org.models import DEFAULT_PROVIDER, OrgAgent
 from greenroom.teams.org.routing import ASSISTANT, METADATA_KEY
-from greenroom.teams.org.speakers import experts, folded
 from greenroom.teams.org.specialists import Specialist
 
 ASK_USER = "ask_user_question"

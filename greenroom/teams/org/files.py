@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import IO, TYPE_CHECKING, TypeAlias
 
 from greenroom import InvalidInput, NotFound, Scope
-from greenroom.teams.org.chat_models import ArtifactInfo
-from greenroom.teams.org.chat_store import ChatStore
-from greenroom.teams.org.room import Address
+from greenroom.teams.org.chat.models import ArtifactInfo
+from greenroom.teams.org.chat.state import ChatKey
+from greenroom.teams.org.chat.store import ChatStore
 
 if TYPE_CHECKING:
     from greenroom.teams.bi import Artifact, ArtifactStore
@@ -52,7 +52,7 @@ class Files:
             await asyncio.to_thread(store.erase, organization, conversation_id)
 
     async def _scope(self, organization: str, conversation_id: str) -> Scope:
-        await self._conversations.room(Address(organization, conversation_id))
+        await self._conversations.state(ChatKey(organization, conversation_id))
         return Scope(organization, conversation_id)
 
     def _store(self, scope: Scope) -> "ArtifactStore | None":

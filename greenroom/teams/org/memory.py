@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import dropwhile, groupby
 
 from greenroom import Message
-from greenroom.teams.org.chat_models import ChatMessage
+from greenroom.teams.org.chat.models import ChatMessage
 
 REMEMBERED_MESSAGES = 50
 

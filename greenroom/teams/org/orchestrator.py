@@ -6,21 +6,21 @@ from typing import Any, Self
 from greenroom import Conflict, InvalidInput, NotFound, Runtime
 from greenroom.store import SqlStore
 from greenroom.teams.org.agents import Agents
-from greenroom.teams.org.chat import Chat
-from greenroom.teams.org.chat_models import Answer, NewConversation, NewMessage, OpenPause, Report
-from greenroom.teams.org.chat_store import ChatStore
+from greenroom.teams.org.chat.models import Answer, NewConversation, NewMessage, OpenPause, Report
+from greenroom.teams.org.chat.recovery import TurnRecovery
+from greenroom.teams.org.chat.service import Chat
+from greenroom.teams.org.chat.speakers import folded
+from greenroom.teams.org.chat.state import ChatKey
+from greenroom.teams.org.chat.store import ChatStore
+from greenroom.teams.org.chat.turns import TurnDriver
 from greenroom.teams.org.context import ContextLoader
 from greenroom.teams.org.data.sql import SqlOrgData
 from greenroom.teams.org.definitions import DefinitionBuilder
 from greenroom.teams.org.files import ArtifactSource, Files
 from greenroom.teams.org.reports import read_report
-from greenroom.teams.org.room import Address
 from greenroom.teams.org.routing import Routing
-from greenroom.teams.org.speakers import folded
 from greenroom.teams.org.specialists import BUILT_IN_SPECIALISTS, Specialist
 from greenroom.teams.org.tables import COMPONENT
-from greenroom.teams.org.turns import Turns
-from greenroom.teams.org.upkeep import Upkeep
 
 
 class Orchestrator:
@@ -78,11 +78,11 @@ class Orchestrator:
         )
         self.agents = Agents(database, runtime.clock, by_key, self.providers)
         self.files = Files(artifacts, self._store)
-        self._turns = Turns(
+        self._turns = TurnDriver(
             runtime, self.agents, self._store, self._definitions, self.files, memory
         )
         self.chat = Chat(runtime, self.agents, self._store, self._turns, self.files)
-        self._upkeep = Upkeep(runtime, self._store, self._turns)
+        self._recovery = TurnRecovery(runtime, self._store, self._turns)
 
         # Before the tools, whose arrival lets the runtime continue interrupted runs.
         runtime.add_middleware(Routing())
@@ -92,11 +92,11 @@ class Orchestrator:
     async def open(self) -> None:
         """Create the tables, and take up the turns that were left unfinished."""
         await self.database.install(COMPONENT)
-        await self._upkeep.start()
+        await self._recovery.start()
 
     async def close(self) -> None:
         """Leave open turns to the next process. Call it before closing the runtime."""
-        await self._upkeep.stop()
+        await self._recovery.stop()
 
     async def __aenter__(self) -> Self:
         await self.open()
@@ -122,8 +122,8 @@ class Orchestrator:
         if conversation_id is None:
             conversation_id = (await self.chat.create(organization)).id
         else:
-            await self._store.create(Address(organization, conversation_id), NewConversation())
-        at = Address(organization, conversation_id)
+            await self._store.create(ChatKey(organization, conversation_id), NewConversation())
+        at = ChatKey(organization, conversation_id)
         reply = (await self._turns.wait(at, await self._answer_or_begin(at, new))).messages[1]
         return _answer(reply, conversation_id)
 
@@ -150,10 +150,10 @@ class Orchestrator:
         run = await self.runtime.get_run(result.run_id, tenant=organization)
         return _answer(await read_report(run, result))
 
-    async def _answer_or_begin(self, at: Address, new: NewMessage) -> str:
+    async def _answer_or_begin(self, at: ChatKey, new: NewMessage) -> str:
         """Returns the id of the turn that the message went to."""
         await self._turns.advance(at)  # The question may have expired, or been answered elsewhere.
-        reply = (await self._store.room(at)).reply
+        reply = (await self._store.state(at)).reply
         if reply and reply.sender_type == "assistant" and (question := _question(reply.pauses)):
             return (await self.chat.answer(*at, question.id, new.message, by=new.sender_name)).id
         return await self._turns.begin(at, new, to_assistant=True)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from greenroom import Pause, Run, RunError, RunResult, ToolCall, facts
-from greenroom.teams.org.chat_models import AgentFailure, OpenPause, Report, ToolUse
+from greenroom.teams.org.chat.models import AgentFailure, OpenPause, Report, ToolUse
 from greenroom.teams.org.faults import shown_error
 from greenroom.teams.org.routing import BY_EXPERTISE, METADATA_KEY, TASK
 

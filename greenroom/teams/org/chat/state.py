@@ -1,4 +1,4 @@
-"""A conversation's state, and how a turn changes it. Nothing here does I/O."""
+"""This module holds a conversation's state, and how a turn changes it. It does no I/O."""
 
 import textwrap
 import uuid
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from greenroom import Conflict
-from greenroom.teams.org.chat_models import (
+from greenroom.teams.org.chat.models import (
     ArtifactInfo,
     ChatMessage,
     Conversation,
@@ -19,17 +19,21 @@ from greenroom.teams.org.chat_models import (
     Report,
     TurnStatus,
 )
+from greenroom.teams.org.chat.speakers import mentioned, volunteers
 from greenroom.teams.org.models import OrgAgent
 from greenroom.teams.org.prompts import ASSISTANT_NAME
-from greenroom.teams.org.speakers import mentioned, volunteers
 
 
-class Address(NamedTuple):
+class ChatKey(NamedTuple):
+    """The key of a conversation is its organization and its id."""
+
     organization: str
     conversation: str
 
 
-class Room(BaseModel):
+class ChatState(BaseModel):
+    """The stored state of a conversation is its settings and the turn that is under way."""
+
     organization: str
     id: str
     title: str | None
@@ -41,7 +45,7 @@ class Room(BaseModel):
     revision: int = 0
 
     reply: ChatMessage | None = None
-    """The one that is open. A turn lasts for as long as there is one."""
+    """The reply that is open. A turn lasts for as long as there is one."""
     queue: list[str] = []
     """The ids of the agents that are to speak after it."""
     replies: int = 0
@@ -59,7 +63,7 @@ class Room(BaseModel):
         """The participants that can speak."""
         return [agent for agent in self._participants(everyone) if agent.is_active]
 
-    def shown(self, everyone: Sequence[OrgAgent]) -> Conversation:
+    def view(self, everyone: Sequence[OrgAgent]) -> Conversation:
         return Conversation(
             id=self.id,
             organization_id=self.organization,
@@ -113,7 +117,7 @@ class Room(BaseModel):
         others = [agent for agent in self.present(everyone) if agent.id != seen.agent_id]
         called = [agent.id for agent in mentioned(report.message, everyone, others)]
         changes = {**dict(report), "mentions": tuple(called)}
-        self.reply = self._keep(seen.model_copy(update=changes))
+        self.reply = self._revise(seen.model_copy(update=changes))
         if self.reply.is_open:
             return
         self.reply = None
@@ -164,9 +168,9 @@ class Room(BaseModel):
     def _add(self, **fields: object) -> ChatMessage:
         self.message_count += 1
         place = {"conversation_id": self.id, "position": self.message_count, "revision": 0}
-        return self._keep(ChatMessage.parse({**fields, **place, "created_at": self.updated_at}))
+        return self._revise(ChatMessage.parse({**fields, **place, "created_at": self.updated_at}))
 
-    def _keep(self, message: ChatMessage) -> ChatMessage:
+    def _revise(self, message: ChatMessage) -> ChatMessage:
         self.revision += 1
         self.unsaved.append(message.model_copy(update={"revision": self.revision}))
         return self.unsaved[-1]

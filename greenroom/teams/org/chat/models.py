@@ -1,4 +1,4 @@
-"""Conversations, their messages, and the report that comes with each answer."""
+"""These models describe conversations, their messages, and the report of each answer."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -25,6 +25,8 @@ class ToolUse(Model):
 
 
 class AgentFailure(Model):
+    """A failure says which agent gave no answer, and why."""
+
     agent: str
     kind: str
     message: str
@@ -43,6 +45,8 @@ class OpenPause(Model):
 
 
 class ArtifactInfo(Model):
+    """An artifact is a file of a conversation: an attachment, or something that a run made."""
+
     name: str
     kind: Literal["attachment", "result", "chart", "export"]
     media_type: str
@@ -50,6 +54,8 @@ class ArtifactInfo(Model):
 
 
 class Report(Model):
+    """A report holds a run's answer, with who was consulted and what they used."""
+
     message: str = ""
     """Empty until there is an answer. It is a model's or a person's text: show it as text."""
     status: ReplyStatus = "completed"
@@ -71,13 +77,16 @@ class Report(Model):
 
 
 class Answer(Report):
-    """What `orchestrate` and `consult` return."""
+    """An answer is the report that `orchestrate` and `consult` return."""
 
     conversation_id: str | None = None
 
 
 class ChatMessage(Report):
-    """A reply is stored as soon as its speaker is chosen, and changes until its run has ended."""
+    """A message is a person's text or an agent's reply.
+
+    A reply is stored as soon as its speaker is chosen, and changes until its run has ended.
+    """
 
     id: str
     conversation_id: str
@@ -101,6 +110,8 @@ class ChatMessage(Report):
 
 
 class NewMessage(Model):
+    """This is a message to post, as in `NewMessage(message="Hi", sender_name="Ada")`."""
+
     message: Text
     sender_name: Line | None = None
     attachments: Annotated[tuple[Line, ...], Field(max_length=20)] = ()
@@ -110,7 +121,7 @@ class NewMessage(Model):
 
 
 class Turn(Model):
-    """A person's message, then the replies to it so far."""
+    """A turn is a person's message, followed by the replies to it so far."""
 
     id: str
     conversation_id: str
@@ -119,6 +130,8 @@ class Turn(Model):
 
 
 class Participant(Model):
+    """A participant is an agent of a conversation, as a list of members shows it."""
+
     id: str
     name: str
     role_title: str
@@ -129,6 +142,8 @@ class Participant(Model):
 
 
 class NewConversation(Model):
+    """These are the settings for `chat.create`, as in `NewConversation(title="Pricing")`."""
+
     title: Line | None = None
     """By default, the start of the first message."""
     participant_ids: Participants = ()
@@ -138,7 +153,7 @@ class NewConversation(Model):
 
 
 class ConversationChanges(Model):
-    """Fields that are left out or null stay as they are."""
+    """These are the changes for `chat.update`. Fields left out or null stay as they are."""
 
     title: Line | None = None
     participant_ids: Participants | None = None
@@ -146,6 +161,8 @@ class ConversationChanges(Model):
 
 
 class Conversation(Model):
+    """A conversation is shown with its settings and status, and without its messages."""
+
     id: str
     """Also the session of its runs and artifacts."""
     organization_id: str

@@ -1,4 +1,4 @@
-"""Takes a turn from reply to reply.
+"""`TurnDriver` takes a turn from reply to reply.
 
 All of a turn's state is in the store, and each step may be repeated, by any process: a reply's id
 is its run's idempotency key, and a reply changes only from the revision that was read.
@@ -22,17 +22,20 @@ from greenroom import (
     Scope,
     log_error,
 )
+from greenroom.base.checks import Timeout, check
 from greenroom.teams.org.agents import Agents
-from greenroom.teams.org.chat_models import AgentFailure, ChatMessage, NewMessage, Report, Turn
-from greenroom.teams.org.chat_store import ChatStore
+from greenroom.teams.org.chat.models import AgentFailure, ChatMessage, NewMessage, Report, Turn
+from greenroom.teams.org.chat.state import ChatKey, ChatState
+from greenroom.teams.org.chat.store import ChatStore
 from greenroom.teams.org.definitions import DefinitionBuilder
 from greenroom.teams.org.files import Files, describe
 from greenroom.teams.org.memory import REMEMBERED_MESSAGES, recall
 from greenroom.teams.org.reports import read_report
-from greenroom.teams.org.room import Address, Room
 
 
-class Turns:
+class TurnDriver:
+    """The driver starts a run for each reply of a turn, and records what the run gives."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -42,8 +45,7 @@ class Turns:
         files: Files,
         memory: float,
     ) -> None:
-        if not memory >= 0:
-            raise InvalidInput(f"memory is a number of seconds, not {memory!r}")
+        check(Timeout, memory=memory)
         self._runtime = runtime
         self._agents = agents
         self._store = store
@@ -64,61 +66,61 @@ class Turns:
         if not self.is_open:
             raise Refused("the orchestrator is not open; use `async with Orchestrator(rt)`")
 
-    async def begin(self, at: Address, new: NewMessage, *, to_assistant: bool = False) -> str:
-        await self.advance(at)  # The last turn may have ended elsewhere.
+    async def begin(self, key: ChatKey, new: NewMessage, *, to_assistant: bool = False) -> str:
+        await self.advance(key)  # The last turn may have ended elsewhere.
         try:
-            attached = tuple([describe(await self._files.get(*at, n)) for n in new.attachments])
+            attached = tuple([describe(await self._files.get(*key, n)) for n in new.attachments])
         except NotFound as error:
             raise InvalidInput(f"attachments: {error}") from None
-        everyone = None if to_assistant else await self._agents.list(at.organization)
+        everyone = None if to_assistant else await self._agents.list(key.organization)
         # With the sender, or one of two people who chose the same key would lose a message.
-        key = new.idempotency_key and repr((*at, new.sender_name, new.idempotency_key))
-        turn_id = str(uuid.uuid5(uuid.NAMESPACE_OID, key) if key else uuid.uuid4())
+        name = new.idempotency_key and repr((*key, new.sender_name, new.idempotency_key))
+        turn_id = str(uuid.uuid5(uuid.NAMESPACE_OID, name) if name else uuid.uuid4())
         await self._store.begin_turn(
-            at, turn_id, lambda r: r.begin(turn_id, new, attached, everyone)
+            key, turn_id, lambda r: r.begin(turn_id, new, attached, everyone)
         )
         # The message is safe, so neither a caller that leaves nor an error may end its turn.
-        await asyncio.wait([self.spawn(self.advance(at), at.organization)])
+        await asyncio.wait([self.spawn(self.advance(key), key.organization)])
         return turn_id
 
-    async def wait(self, at: Address, turn_id: str) -> Turn:
-        await self.advance(at)
+    async def wait(self, key: ChatKey, turn_id: str) -> Turn:
+        await self.advance(key)
         while True:
-            with self._store.watching(at) as changed:
-                if (turn := await self._store.turn(at, turn_id)).status != "working":
+            with self._store.watching(key) as changed:
+                if (turn := await self._store.turn(key, turn_id)).status != "working":
                     return turn
                 await changed()
             self.check_open()
 
-    async def stop(self, at: Address) -> None:
+    async def stop(self, key: ChatKey) -> None:
         self.check_open()
-        if (await self._store.room(at)).reply is not None:
-            await self._store.change(at, Room.stop)
-            await self.advance(at)
+        if (await self._store.state(key)).reply is not None:
+            await self._store.change(key, ChatState.stop)
+            await self.advance(key)
 
-    async def advance(self, at: Address, *, follow: bool = True) -> None:
+    async def advance(self, key: ChatKey, *, follow: bool = True) -> None:
         """Bring a conversation up to date with its runs. To `follow` is to do so again later."""
         self.check_open()
-        while (reply := (room := await self._store.room(at)).reply) is not None:
+        while (reply := (state := await self._store.state(key)).reply) is not None:
             try:
-                run = await self._find_run(at, reply)
-                if run is None and not room.is_stopping:
-                    run, follow = await self._start_run(at, room, reply), True
+                run = await self._find_run(key, reply)
+                if run is None and not state.is_stopping:
+                    run, follow = await self._start_run(key, state, reply), True
             except (Conflict, InvalidInput, LimitReached, NotFound) as refusal:
                 who, why = str(reply.sender_name), str(refusal)
                 error = AgentFailure(agent=who, kind="unavailable", message=why)
-                await self._record(at, reply, Report(status="failed", error=error))
+                await self._record(key, reply, Report(status="failed", error=error))
                 continue
             if run is None:
-                await self._record(at, reply, Report(status="cancelled"))
+                await self._record(key, reply, Report(status="cancelled"))
                 continue
-            report = await self._report(at, run, stop=room.is_stopping)
+            report = await self._report(key, run, stop=state.is_stopping)
             if all(getattr(reply, name) == value for name, value in report) and reply.is_open:
                 if follow and report.status == "writing" and run.id not in self._followed:
                     self._followed.add(run.id)
-                    self.spawn(self._follow(at, run), at.organization)
+                    self.spawn(self._follow(key, run), key.organization)
                 return
-            if not await self._record(at, reply, report) and report.status in (
+            if not await self._record(key, reply, report) and report.status in (
                 "writing",
                 "waiting",
             ):
@@ -139,49 +141,51 @@ class Turns:
         if isinstance(error, Exception) and not isinstance(error, Refused):
             log_error("a turn is delayed", error, tenant=organization)
 
-    async def _follow(self, at: Address, run: Run[Any]) -> None:
+    async def _follow(self, key: ChatKey, run: Run[Any]) -> None:
         try:
             await run.result()
         finally:
             self._followed.discard(run.id)
-        await self.advance(at)
+        await self.advance(key)
 
-    async def _record(self, at: Address, reply: ChatMessage, report: Report) -> bool:
+    async def _record(self, key: ChatKey, reply: ChatMessage, report: Report) -> bool:
         """Returns whether the reply is still open."""
-        everyone = await self._agents.list(at.organization)
+        everyone = await self._agents.list(key.organization)
         with suppress(NotFound):
-            room = await self._store.change(at, lambda room: room.record(reply, report, everyone))
-            return room.reply is not None and room.reply.id == reply.id
+            state = await self._store.change(
+                key, lambda state: state.record(reply, report, everyone)
+            )
+            return state.reply is not None and state.reply.id == reply.id
         return False
 
-    async def _report(self, at: Address, run: Run[Any], *, stop: bool) -> Report:
+    async def _report(self, key: ChatKey, run: Run[Any], *, stop: bool) -> Report:
         if stop:
             await run.cancel()
         if (result := (await run.info()).result) is None:
             return Report(status="writing", run_id=run.id)
-        made = await self._files.of_run(Scope(*at, run.id))
+        made = await self._files.of_run(Scope(*key, run.id))
         return (await read_report(run, result)).model_copy(update={"artifacts": made})
 
-    async def _find_run(self, at: Address, reply: ChatMessage) -> Run[Any] | None:
-        tenant, run_id = at.organization, reply.run_id
+    async def _find_run(self, key: ChatKey, reply: ChatMessage) -> Run[Any] | None:
+        tenant, run_id = key.organization, reply.run_id
         if run_id is None:  # A process may have started one, and died before it could say so.
-            recent = await self._runtime.list_runs(tenant=tenant, session=at.conversation, limit=3)
+            recent = await self._runtime.list_runs(tenant=tenant, session=key.conversation, limit=3)
             run_id = next((each.id for each in recent if each.idempotency_key == reply.id), None)
         return None if run_id is None else await self._runtime.get_run(run_id, tenant=tenant)
 
-    async def _start_run(self, at: Address, room: Room, reply: ChatMessage) -> Run[Any]:
-        everyone = await self._agents.list(at.organization)
+    async def _start_run(self, key: ChatKey, state: ChatState, reply: ChatMessage) -> Run[Any]:
+        everyone = await self._agents.list(key.organization)
         agent = next((a for a in everyone if a.id == reply.agent_id and a.is_active), None)
         if agent is None and reply.agent_id is not None:
             raise Conflict(f"{reply.sender_name} has been disabled or deleted")
-        earlier = await self._store.latest(at, REMEMBERED_MESSAGES, str(reply.position))
+        earlier = await self._store.latest(key, REMEMBERED_MESSAGES, str(reply.position))
         history, prompt = recall(earlier, reply, self._memory)
-        others = [other for other in room.present(everyone) if other is not agent]
+        others = [other for other in state.present(everyone) if other is not agent]
         question = next(each for each in earlier if each.id == reply.turn_id).message
         lead, options = await self._definitions.build(
-            at.organization, agent, everyone, others=others, question=question
+            key.organization, agent, everyone, others=others, question=question
         )
         # The session's own history would show one agent the data that another had looked up.
-        options.update(session=at.conversation, remember=False, history=history)
+        options.update(session=key.conversation, remember=False, history=history)
         run: Run[Any] = await self._runtime.start(lead, prompt, idempotency_key=reply.id, **options)
         return run

@@ -1,4 +1,4 @@
-"""Who should answer a message: by mention, by expertise and by personality."""
+"""These functions choose who answers a message: by mention, expertise and personality."""
 
 import re
 import unicodedata

@@ -1,12 +1,15 @@
-"""Conversations with the assistant, or with a group of agents."""
+"""`Chat` is the public interface to an organization's conversations."""
 
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from greenroom import Approve, Deny, InvalidInput, NotFound, Runtime
+from greenroom.base.checks import check
 from greenroom.teams.org.agents import Agents, find
-from greenroom.teams.org.chat_models import (
+from greenroom.teams.org.chat.models import (
     ChatMessage,
     Conversation,
     ConversationChanges,
@@ -14,20 +17,29 @@ from greenroom.teams.org.chat_models import (
     NewMessage,
     Turn,
 )
-from greenroom.teams.org.chat_store import ChatStore
+from greenroom.teams.org.chat.state import ChatKey
+from greenroom.teams.org.chat.store import ChatStore
+from greenroom.teams.org.chat.turns import TurnDriver
 from greenroom.teams.org.files import Files
 from greenroom.teams.org.models import Page
-from greenroom.teams.org.room import Address
-from greenroom.teams.org.turns import Turns
 
 MAX_PAGE = 200
 
+PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+Revision = Annotated[int, Field(ge=0, lt=2**31)]
+
 
 class Chat:
-    """Each method raises `NotFound` alike for a missing conversation and another tenant's."""
+    """This is `orchestrator.chat`, which creates conversations and posts messages to them.
+
+        chat = await orchestrator.chat.create("acme")
+        turn = await orchestrator.chat.send("acme", chat.id, "Which goals are at risk?")
+
+    Each method raises `NotFound` alike for a missing conversation and another tenant's.
+    """
 
     def __init__(
-        self, runtime: Runtime, agents: Agents, store: ChatStore, turns: Turns, files: Files
+        self, runtime: Runtime, agents: Agents, store: ChatStore, turns: TurnDriver, files: Files
     ) -> None:
         self._runtime = runtime
         self._agents = agents
@@ -40,21 +52,22 @@ class Chat:
     ) -> Conversation:
         settings = NewConversation.parse(conversation or {})
         await self._check_participants(organization, settings.participant_ids)
-        at = Address(organization, str(uuid.uuid4()))
-        await self._store.create(at, settings)
-        return await self.get(*at)
+        key = ChatKey(organization, str(uuid.uuid4()))
+        await self._store.create(key, settings)
+        return await self.get(*key)
 
     async def get(self, organization: str, conversation_id: str) -> Conversation:
-        room = await self._store.room(Address(organization, conversation_id))
-        return room.shown(await self._agents.list(organization))
+        state = await self._store.state(ChatKey(organization, conversation_id))
+        return state.view(await self._agents.list(organization))
 
     async def list(
         self, organization: str, *, cursor: str | None = None, limit: int = 50
     ) -> Page[Conversation]:
-        """Most recently changed first."""
+        """Return a page of conversations, the most recently changed first."""
+        check(PageSize, limit=limit)
         everyone = await self._agents.list(organization)
-        rooms, more = await self._store.rooms(organization, cursor, _checked(limit))
-        items = tuple(room.shown(everyone) for room in rooms)
+        states, more = await self._store.states(organization, cursor, limit)
+        items = tuple(state.view(everyone) for state in states)
         return Page[Conversation](items=items, next_cursor=more)
 
     async def update(
@@ -63,26 +76,27 @@ class Chat:
         conversation_id: str,
         changes: ConversationChanges | Mapping[str, Any],
     ) -> Conversation:
-        given, at = ConversationChanges.parse(changes), Address(organization, conversation_id)
-        await self._store.room(at)
+        given, key = ConversationChanges.parse(changes), ChatKey(organization, conversation_id)
+        await self._store.state(key)
         await self._check_participants(organization, given.participant_ids or ())
-        await self._store.change(at, lambda room: room.edit(given))
-        return await self.get(*at)
+        await self._store.change(key, lambda state: state.edit(given))
+        return await self.get(*key)
 
     async def delete(self, organization: str, conversation_id: str) -> None:
         """Stop its turn, and delete its messages and artifacts."""
-        at = Address(organization, conversation_id)
-        await self._turns.stop(at)
-        while not await self._store.delete_if_idle(at):
-            await self._turns.stop(at)
-        await self._files.erase(*at)
+        key = ChatKey(organization, conversation_id)
+        await self._turns.stop(key)
+        while not await self._store.delete_if_idle(key):
+            await self._turns.stop(key)
+        await self._files.erase(*key)
 
     async def messages(
         self, organization: str, conversation_id: str, *, cursor: str | None = None, limit: int = 50
     ) -> Page[ChatMessage]:
-        """The latest messages, oldest first. The next page has those before them."""
-        at = Address(organization, conversation_id)
-        found = await self._store.latest(at, _checked(limit), cursor)
+        """Return the latest messages, oldest first. The next page has those before them."""
+        check(PageSize, limit=limit)
+        key = ChatKey(organization, conversation_id)
+        found = await self._store.latest(key, limit, cursor)
         more = str(found[0].position) if found and found[0].position > 1 else None
         return Page[ChatMessage](items=tuple(found), next_cursor=more)
 
@@ -91,38 +105,37 @@ class Chat:
     ) -> Turn:
         """Begin a turn, and return once its first reply has a run. `Conflict` during another."""
         new = NewMessage.parse({"message": message} if isinstance(message, str) else message)
-        at = Address(organization, conversation_id)
-        return await self._store.turn(at, await self._turns.begin(at, new))
+        key = ChatKey(organization, conversation_id)
+        return await self._store.turn(key, await self._turns.begin(key, new))
 
     async def send(
         self, organization: str, conversation_id: str, message: str | NewMessage | Mapping[str, Any]
     ) -> Turn:
-        """`post`, then `wait`."""
+        """Begin a turn and wait for it, as `post` and then `wait` do."""
         turn = await self.post(organization, conversation_id, message)
         return await self.wait(organization, conversation_id, turn.id)
 
     async def wait(self, organization: str, conversation_id: str, turn_id: str) -> Turn:
         """Wait until a turn has finished, or waits for a person. Cancelling this stops nothing."""
-        return await self._turns.wait(Address(organization, conversation_id), turn_id)
+        return await self._turns.wait(ChatKey(organization, conversation_id), turn_id)
 
     async def follow(
         self, organization: str, conversation_id: str, *, after: int = 0, forever: bool = False
     ) -> AsyncIterator[ChatMessage]:
-        """Each message added or changed since revision `after`, until no turn is at work.
+        """Yield each message added or changed since revision `after`, until no turn is at work.
 
         A reply's text, as it is written, is in the signals of the run that it names.
         """
-        if type(after) is not int or not 0 <= after < 2**31:
-            raise InvalidInput(f"after must be a revision, not {after!r:.60}")
-        at = Address(organization, conversation_id)
+        check(Revision, after=after)
+        key = ChatKey(organization, conversation_id)
         while True:
-            with self._store.watching(at) as changed:
-                room, batch = await self._store.since(at, after, MAX_PAGE)
+            with self._store.watching(key) as changed:
+                state, batch = await self._store.since(key, after, MAX_PAGE)
                 for message in batch:
                     after = message.revision
                     yield message
                 if len(batch) < MAX_PAGE:
-                    if room.status != "working" and not forever:
+                    if state.status != "working" and not forever:
                         return
                     await changed()
                     self._turns.check_open()
@@ -137,18 +150,18 @@ class Chat:
         by: str | None = None,
     ) -> Turn:
         """Answer a question or an approval, after which the turn goes on."""
-        at = Address(organization, conversation_id)
-        reply = (await self._store.room(at)).reply
+        key = ChatKey(organization, conversation_id)
+        reply = (await self._store.state(key)).reply
         if reply is None or reply.run_id is None:
             raise NotFound("nothing in this conversation waits for an answer")
         run = await self._runtime.get_run(reply.run_id, tenant=organization)
         await run.answer(pause_id, answer, by=by)
-        await self._turns.advance(at)
-        return await self._store.turn(at, reply.turn_id)
+        await self._turns.advance(key)
+        return await self._store.turn(key, reply.turn_id)
 
     async def stop(self, organization: str, conversation_id: str) -> Conversation:
         """Cancel the reply being written, and those to come. With no turn, it does nothing."""
-        await self._turns.stop(Address(organization, conversation_id))
+        await self._turns.stop(ChatKey(organization, conversation_id))
         return await self.get(organization, conversation_id)
 
     async def _check_participants(self, organization: str, ids: Sequence[str]) -> None:
@@ -158,9 +171,3 @@ class Chat:
                 find(everyone, agent_id)
         except NotFound as error:
             raise InvalidInput(f"participantIds: {error}") from None
-
-
-def _checked(limit: int) -> int:
-    if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
-        raise InvalidInput(f"limit must be from 1 to {MAX_PAGE}, not {limit!r:.60}")
-    return limit
