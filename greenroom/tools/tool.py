@@ -17,6 +17,12 @@ from greenroom.tools.signature import Signature
 
 DEFAULT_TIMEOUT = 120.0
 
+ApprovalRule = (
+    Callable[[dict[str, Any]], bool | Awaitable[bool]]
+    | Callable[[dict[str, Any], ToolContext[Any]], bool | Awaitable[bool]]
+)
+"""Says whether a call needs approval, or raises `ToolError` to refuse it without asking anybody."""
+
 _VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
@@ -61,13 +67,23 @@ class Tool(ToolSpec):
     timeout: float | None = DEFAULT_TIMEOUT
     idempotent: bool = False
     """Whether a call that was interrupted by a crash may simply be run again."""
-    approval: bool | Callable[[dict[str, Any]], bool] = False
-    """Whether a person must approve a call first: always, or depending on its arguments."""
+    approval: bool | ApprovalRule = False
+    """Whether a person must approve a call first: always, or when a rule says so."""
     expires_after: float | None = None
     """Seconds after which a pause that nobody has answered counts as denied."""
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
-        return self.approval(arguments) if callable(self.approval) else self.approval
+        """Apply a rule that is neither async nor takes a context. `check_approval` applies any."""
+        rule: Any = self.approval
+        return bool(rule(arguments) if callable(rule) else rule)
+
+    async def check_approval(self, arguments: dict[str, Any], context: ToolContext[Any]) -> bool:
+        """Say whether a person must approve this call. The rule may refuse it with `ToolError`."""
+        rule: Any = self.approval
+        if not callable(rule):
+            return bool(rule)
+        decision = rule(arguments, context) if _takes_context(rule) else rule(arguments)
+        return bool(await decision if inspect.isawaitable(decision) else decision)
 
     async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
         """Run the tool on parsed arguments, and return the text that the model reads."""
@@ -83,12 +99,22 @@ class Tool(ToolSpec):
             ) from error
 
 
+def _takes_context(rule: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(rule).bind("arguments")
+    except TypeError:
+        return True
+    except ValueError:  # A built-in, such as `bool`, may have no signature.
+        pass
+    return False
+
+
 class ToolOptions(TypedDict, total=False):
     name: str
     description: str
     timeout: float | None
     idempotent: bool
-    approval: bool | Callable[[dict[str, Any]], bool]
+    approval: bool | ApprovalRule
     expires_after: float | None
 
 
