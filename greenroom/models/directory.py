@@ -1,4 +1,4 @@
-"""Finds the endpoint that a name stands for."""
+"""The directory finds the endpoint that a name stands for."""
 
 from collections.abc import Mapping
 
@@ -14,6 +14,8 @@ _FACTORY_TIMEOUT = 30.0
 
 
 class Directory:
+    """A directory holds a gateway's named endpoints, or the host's function that finds them."""
+
     def __init__(
         self,
         default: Endpoint | None,

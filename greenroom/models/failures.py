@@ -33,7 +33,7 @@ _KINDS = {
     413: "context_overflow",
     429: "rate_limited",
 }
-_PASSING = frozenset(
+_TRANSIENT = frozenset(
     {"bad_response", "connection_failed", "model_timeout", "rate_limited", "server_error"}
 )
 _SEARCHED = 20_000
@@ -50,7 +50,7 @@ class Failure(Exception):
 
     @property
     def retryable(self) -> bool:
-        return self.kind in _PASSING
+        return self.kind in _TRANSIENT
 
     def as_error(self, message: str) -> ModelError:
         return ModelError(self.kind, message, retryable=self.retryable)

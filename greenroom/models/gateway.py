@@ -8,18 +8,17 @@ from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
 from greenroom.base.clock import Clock
-from greenroom.models.backoff import Holds, Retry, account
 from greenroom.models.directory import DEFAULT, Directory
 from greenroom.models.endpoint import LOOPBACK_ONLY, Endpoint, EndpointFactory
 from greenroom.models.failures import Failure
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.models.output import Output
 from greenroom.models.permits import Permits
-from greenroom.models.reply import ReplyBuilder
-from greenroom.models.request import write_body, write_headers
+from greenroom.models.protocols.chat import ReplyBuilder, write_body, write_headers
+from greenroom.models.retry import RateLimitWaits, Retry, account
 
 if TYPE_CHECKING:
-    from greenroom.models.transport import Transport
+    from greenroom.models.transport.exchange import Transport
 
 # The fault is in the request, so another endpoint would be paid to find the same.
 _NO_FALLBACK = frozenset({"bad_request", "context_overflow"})
@@ -48,7 +47,7 @@ class Gateway:
         self._retry = retry or Retry()
         self._directory = Directory(default, endpoints, self._clock)
         self._permits = max_requests if isinstance(max_requests, Permits) else Permits(max_requests)
-        self._holds = Holds(self._clock, self._retry)
+        self._waits = RateLimitWaits(self._clock, self._retry)
         self._without_schemas: set[Hashable] = set()
         self._transport: Transport | None = None
         self._loading = asyncio.Lock()
@@ -114,13 +113,13 @@ class Gateway:
         if not model:
             raise Failure("no_model", _NO_MODEL)
         if request.output_schema is None:
-            return await self._persist(endpoint, model, request, None, stream)
+            return await self._send_with_retries(endpoint, model, request, None, stream)
 
         mode, key = endpoint.structured_output, (account(endpoint), model)
         if mode == "json_schema" or (mode == "auto" and key not in self._without_schemas):
             output = Output(request.output_schema, request.tools, by_tool=False)
             try:
-                return await self._persist(endpoint, model, request, output, stream)
+                return await self._send_with_retries(endpoint, model, request, output, stream)
             except Failure as failure:
                 unsupported = failure.kind == "bad_request" and _ABOUT_SCHEMAS.search(
                     failure.detail
@@ -131,9 +130,9 @@ class Gateway:
                 self._without_schemas.pop()
             self._without_schemas.add(key)
         output = Output(request.output_schema, request.tools, by_tool=True)
-        return await self._persist(endpoint, model, request, output, stream)
+        return await self._send_with_retries(endpoint, model, request, output, stream)
 
-    async def _persist(
+    async def _send_with_retries(
         self,
         endpoint: Endpoint,
         model: str,
@@ -144,13 +143,13 @@ class Gateway:
         streamed, failures = stream is not None, 0
         headers = write_headers(request, endpoint)
         while True:
-            transport = await self._take_turn(endpoint, request.scope.tenant)
+            transport = await self._acquire_permit(endpoint, request.scope.tenant)
             builder = ReplyBuilder(model, output, stream)
             try:
                 # Written only now, so that a long queue does not hold a copy of every history.
                 body = write_body(request, endpoint, model, output, streamed=streamed)
                 await transport.exchange(endpoint, headers, body, builder, streamed=streamed)
-                self._holds.answered(endpoint)
+                self._waits.answered(endpoint)
                 return builder.build()
             except Failure as failure:
                 builder.retract()
@@ -170,8 +169,8 @@ class Gateway:
             return None
         delay = self._retry.delay(failures)
         if failure.retry_after or failure.kind == "rate_limited":
-            self._holds.refused(endpoint, failure.retry_after)
-            if self._holds.remaining(endpoint) > self._retry.max_retry_after:
+            self._waits.refused(endpoint, failure.retry_after)
+            if self._waits.remaining(endpoint) > self._retry.max_retry_after:
                 delay = 0.0  # The next turn fails at once, and says why.
         if failures < self._retry.attempts:
             return delay
@@ -179,17 +178,17 @@ class Gateway:
             failure.detail = f"after {failures} attempts, {failure.detail}"
         return None
 
-    async def _take_turn(self, endpoint: Endpoint, tenant: str) -> "Transport":
+    async def _acquire_permit(self, endpoint: Endpoint, tenant: str) -> "Transport":
         """Return holding a permit, at a moment when the endpoint is not on hold."""
         transport = self._transport or await self._load()
         while True:
-            while hold := self._holds.remaining(endpoint):
+            while hold := self._waits.remaining(endpoint):
                 if hold > self._retry.max_retry_after:
                     detail = f"the provider asks for a wait of {hold:.0f} s, over max_retry_after"
                     raise Failure("rate_limited", detail)
                 await self._clock.sleep(hold * random.uniform(1.0, 1.1))
             await self._permits.acquire(tenant)
-            if not (self._closed or self._holds.remaining(endpoint)):
+            if not (self._closed or self._waits.remaining(endpoint)):
                 return transport
             self._permits.release()
             self._check_open()
@@ -208,7 +207,7 @@ class Gateway:
 
 
 def _new_transport(clock: Clock) -> "Transport":
-    from greenroom.models.transport import Transport
+    from greenroom.models.transport.exchange import Transport
 
     try:
         return Transport(clock)

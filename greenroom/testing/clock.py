@@ -1,4 +1,4 @@
-"""Time that moves only when a test says so."""
+"""Virtual time moves only when a test says so."""
 
 import asyncio
 import heapq
@@ -35,7 +35,7 @@ class _Timer:
 
 
 class VirtualClock(Clock):
-    """Give it to `Runtime(clock=...)`."""
+    """A virtual clock, for `Runtime(clock=...)`, moves only by `await clock.advance(seconds)`."""
 
     def __init__(self, start: float = 1_800_000_000.0) -> None:
         self._now = start

@@ -1,4 +1,4 @@
-"""Keeps a test from spending money."""
+"""This guard keeps a test from spending money."""
 
 import os
 from collections.abc import Iterator

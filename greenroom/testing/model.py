@@ -1,4 +1,4 @@
-"""A model that says what a test tells it to."""
+"""A scripted model says what a test tells it to."""
 
 import asyncio
 import inspect
@@ -26,7 +26,9 @@ ANY_AGENT = "*"
 
 
 class ScriptedModel:
-    """Give it to `Runtime(model=...)`, or to `ScriptedServer`.
+    """A scripted model gives prepared replies, for `Runtime(model=...)` or `ScriptedServer`.
+
+        ScriptedModel({"clerk": [call("lookup", order=7), "It has shipped."]})
 
     A script is a list of replies, used once each and in order, or a function that answers every
     request. Scripts are keyed by an agent's path, its name or "*"; a lone script serves all agents.

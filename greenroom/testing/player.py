@@ -1,4 +1,4 @@
-"""Answers requests from a recording, and notices the first that differs."""
+"""A player answers requests from a recording, and notices the first that differs."""
 
 import difflib
 from collections import defaultdict, deque
@@ -18,7 +18,7 @@ from greenroom.tools.tool import ToolError
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
-    """One model request, as what it added to the one before, and how it was met."""
+    """An exchange is what one model request added to the one before, and its reply."""
 
     agent_path: str
     tools: tuple[str, ...]
@@ -28,7 +28,7 @@ class Exchange:
 
 
 class Player(Middleware):
-    """Stands in for the model, and for the tools."""
+    """A player stands in for the model, and for the tools."""
 
     def __init__(
         self, exchanges: Sequence[Exchange], results: Sequence[tuple[str, facts.ToolFinished]]

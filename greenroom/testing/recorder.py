@@ -1,4 +1,4 @@
-"""Keeps signals for a test to look at."""
+"""A signal recorder keeps signals for a test to look at."""
 
 import asyncio
 
@@ -8,6 +8,8 @@ from greenroom.signals.signal import Signal
 
 
 class SignalRecorder:
+    """A recorder keeps the signals that match, as in `SignalRecorder(rt.bus, "tool.*")`."""
+
     def __init__(
         self,
         bus: Bus,

@@ -1,4 +1,4 @@
-"""A recorded run as a regression test that needs no model."""
+"""A recording is a finished run, kept as a regression test that needs no model."""
 
 import os
 from dataclasses import dataclass
@@ -20,7 +20,11 @@ from greenroom.testing.player import Exchange, Player, exchanges_in
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
-    """It holds the run's prompts, replies and tool results, so read it before you commit it."""
+    """A recording holds a run's prompts, replies and tool results. Read it before you commit it.
+
+    (await Recording.of(run)).save("refund.json")
+    await Recording.load("refund.json").replay(definitions=[desk], tools=[refund])
+    """
 
     request: facts.RunStarted
     scope: Scope

@@ -1,4 +1,4 @@
-"""What a script can have the model do."""
+"""These are the replies and faults that a script can hold."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""A scripted model behind a real socket."""
+"""A scripted server is a scripted model behind a real socket."""
 
 import asyncio
 import json

@@ -33,7 +33,7 @@ def whole(finish="stop", usage=None, **message):
     return raw(json.dumps({"choices": [choice], "usage": usage}))
 
 
-class Heard:
+class RecordingStream:
     """A stream that keeps what it is told. A reset is `None`."""
 
     def __init__(self):

@@ -7,12 +7,12 @@ from aiohttp import web
 
 from greenroom.base.errors import InvalidInput
 from greenroom.models import Endpoint, Retry
-from greenroom.models.backoff import Holds
 from greenroom.models.failures import read_retry_after
 from greenroom.models.model import ModelError
+from greenroom.models.retry import RateLimitWaits
 from greenroom.testing import cut, fail, raw, stall
 from greenroom.testing.replies import event
-from tests.gateway.rig import DONE, Heard, asking, chunk, until
+from tests.gateway.rig import DONE, RecordingStream, asking, chunk, until
 
 
 async def error_of(gateway, request=None, stream=None):
@@ -97,14 +97,14 @@ async def test_a_server_that_hangs_up_at_once_is_a_failed_connection(open_gatewa
 )
 async def test_a_broken_stream_is_reset_and_asked_for_again(connect, fault):
     gateway, _ = await connect([fault, "whole"])
-    heard = Heard()
+    heard = RecordingStream()
     assert (await gateway.complete(asking(), heard)).message.text == "whole"
     assert heard.events == ["half", None, "whole"]
 
 
 async def test_a_stalled_stream_is_noticed_at_its_limit(connect, clock):
     gateway, _ = await connect([stall("half"), "whole"], endpoint={"stall_timeout": 10})
-    heard = Heard()
+    heard = RecordingStream()
     reply = asyncio.create_task(gateway.complete(asking(), heard))
     await until(lambda: heard.events)
     await clock.advance(9)
@@ -130,7 +130,7 @@ async def test_a_slow_stream_lives_while_it_speaks_and_need_not_be_closed(
     stack.push_async_callback(runner.cleanup)
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-    gateway, heard = open_gateway(Endpoint(url, model="m", stall_timeout=10)), Heard()
+    gateway, heard = open_gateway(Endpoint(url, model="m", stall_timeout=10)), RecordingStream()
     reply = asyncio.create_task(gateway.complete(asking(), heard))
     for count, end in enumerate([b"", b"", DONE.encode()], 1):
         chunks.put_nowait(event(chunk(content="x")) + end)
@@ -165,7 +165,7 @@ async def test_requests_refused_together_share_one_back_off_and_hold_no_permit(c
 
 
 async def test_a_shared_back_off_grows_only_while_the_provider_answers_nobody(clock):
-    holds, endpoint = Holds(clock, Retry(first_delay=4)), Endpoint("http://127.0.0.1:1")
+    holds, endpoint = RateLimitWaits(clock, Retry(first_delay=4)), Endpoint("http://127.0.0.1:1")
     for answered, longest in [(False, 4), (False, 8), (False, 16), (True, 4)]:
         if answered:
             holds.answered(endpoint)

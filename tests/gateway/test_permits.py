@@ -5,7 +5,7 @@ import pytest
 from greenroom.models.model import ModelError
 from greenroom.models.permits import Permits
 from greenroom.testing import stall, wait_until_idle
-from tests.gateway.rig import Heard, asking, until
+from tests.gateway.rig import RecordingStream, asking, until
 
 
 async def test_a_tenant_with_a_long_queue_does_not_keep_another_waiting(connect):
@@ -17,7 +17,7 @@ async def test_a_tenant_with_a_long_queue_does_not_keep_another_waiting(connect)
 
 async def test_the_limit_is_exact_and_cancelling_gives_everything_back(connect, clock):
     gateway, server = await connect(lambda _: stall("x"), max_requests=3)
-    tasks = [asyncio.create_task(gateway.complete(asking(), Heard())) for _ in range(8)]
+    tasks = [asyncio.create_task(gateway.complete(asking(), RecordingStream())) for _ in range(8)]
     await until(lambda: len(server.bodies) == 3)
     assert (gateway.in_flight, gateway.waiting) == (3, 5)
     for task in tasks:
@@ -43,7 +43,7 @@ async def test_a_permit_is_not_lost_to_a_waiter_cancelled_as_it_is_released(canc
 
 async def test_closing_ends_requests_in_flight_queued_and_yet_to_come(connect):
     gateway, _ = await connect([stall("x")], max_requests=1)
-    heard = Heard()
+    heard = RecordingStream()
     tasks = [asyncio.create_task(gateway.complete(asking(), heard)) for _ in range(2)]
     await until(lambda: heard.events)
     await gateway.close()

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from greenroom.base.results import Usage
-from greenroom.models.events import EventSplitter
 from greenroom.models.model import ModelError
+from greenroom.models.transport.sse import EventSplitter
 from greenroom.testing import raw
-from tests.gateway.rig import DONE, Heard, asking, chunk, fragment, streamed_calls, whole
+from tests.gateway.rig import DONE, RecordingStream, asking, chunk, fragment, streamed_calls, whole
 
 A, B = '{"q": 1}', '{"q": 2}'
 
@@ -59,7 +59,7 @@ def named(reply):
 )
 async def test_streamed_calls_are_told_apart_however_they_are_numbered(connect, fragments):
     gateway, _ = await connect([streamed_calls(*fragments)])
-    reply = await gateway.complete(asking(), Heard())
+    reply = await gateway.complete(asking(), RecordingStream())
     assert [(name, json.loads(text)) for name, text in named(reply)] == [
         ("f", {"q": 1}),
         ("f", {"q": 2}),
@@ -69,7 +69,7 @@ async def test_streamed_calls_are_told_apart_however_they_are_numbered(connect, 
 async def test_a_name_sent_in_pieces_is_one_name(connect):
     pieces = fragment("look", id="a", index=0), fragment("up", A, index=0)
     gateway, _ = await connect([streamed_calls(*pieces)])
-    assert named(await gateway.complete(asking(), Heard())) == [("lookup", A)]
+    assert named(await gateway.complete(asking(), RecordingStream())) == [("lookup", A)]
 
 
 @pytest.mark.parametrize("arguments", ["", " ", None, "null", {}])
@@ -87,7 +87,7 @@ async def test_arguments_that_are_no_object_mark_the_call_and_leave_valid_json(
     connect, arguments, finish
 ):
     gateway, _ = await connect([streamed_calls(fragment("f", arguments, id="a"), finish=finish)])
-    (call,) = (await gateway.complete(asking(), Heard())).message.tool_calls
+    (call,) = (await gateway.complete(asking(), RecordingStream())).message.tool_calls
     assert call.arguments == "{}"
     assert call.problem
 
@@ -96,7 +96,7 @@ async def test_provider_fields_are_kept_and_sent_back(connect):
     signed = fragment("f", A, id="a", index=0, extra_content={"signature": "s"})
     thinking = [chunk(reasoning_content=text, annotations=[]) for text in ("Let me ", "see.")]
     gateway, server = await connect([raw(*thinking, chunk("stop", tool_calls=[signed]), DONE), ""])
-    reply = await gateway.complete(asking(), Heard())
+    reply = await gateway.complete(asking(), RecordingStream())
     await gateway.complete(asking(messages=(reply.message,)))
     (sent,) = server.bodies[1]["messages"]
     assert reply.finish_reason == "tool_calls"
@@ -136,10 +136,10 @@ async def test_usage_is_read_whole_or_streamed(connect, reported, expected):
     streamed = raw(chunk("stop", content="x"), {"choices": [], "usage": reported}, DONE)
     gateway, _ = await connect([whole(content="x", usage=reported), streamed])
     assert (await gateway.complete(asking())).usage == expected
-    assert (await gateway.complete(asking(), Heard())).usage == expected
+    assert (await gateway.complete(asking(), RecordingStream())).usage == expected
 
 
-@pytest.mark.parametrize("stream", [Heard, lambda: None])
+@pytest.mark.parametrize("stream", [RecordingStream, lambda: None])
 @pytest.mark.parametrize(
     "response",
     [
@@ -172,7 +172,7 @@ async def test_a_refusal_does_not_pass_for_an_answer(connect):
 async def test_what_is_not_a_completion_is_a_typed_error(connect, body):
     gateway, _ = await connect(lambda _: raw(body, headers={"content-type": "text/html"}))
     with pytest.raises(ModelError) as caught:
-        await gateway.complete(asking(), Heard())
+        await gateway.complete(asking(), RecordingStream())
     assert caught.value.kind == "bad_response"
 
 
@@ -191,7 +191,7 @@ async def test_what_is_not_a_completion_is_a_typed_error(connect, body):
 async def test_an_oversized_response_is_dropped_and_not_asked_for_again(connect, response):
     gateway, server = await connect([response], endpoint={"max_response_bytes": 1000})
     with pytest.raises(ModelError, match="max_response_bytes=1000"):
-        await gateway.complete(asking(), Heard())
+        await gateway.complete(asking(), RecordingStream())
     assert len(server.bodies) == 1
 
 

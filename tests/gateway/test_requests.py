@@ -8,7 +8,7 @@ from greenroom.models.messages import Image, Message, ToolCall
 from greenroom.models.model import ModelError
 from greenroom.testing import call, fail
 from greenroom.tools.tool import ToolSpec
-from tests.gateway.rig import Heard, asking
+from tests.gateway.rig import RecordingStream, asking
 
 LOOKUP = ToolSpec(name="lookup", description="Find it.", parameters={"type": "object"})
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
@@ -60,7 +60,7 @@ async def test_settings_lie_over_the_endpoints_and_none_removes_a_field(connect)
         ["ok"], endpoint={"settings": base, "max_tokens_field": "max_tokens"}
     )
     settings = ModelSettings(temperature=0, max_output_tokens=9, parallel_tool_calls=False)
-    await gateway.complete(asking(settings=settings), Heard())
+    await gateway.complete(asking(settings=settings), RecordingStream())
     sent = {name: value for name, value in server.bodies[0].items() if name != "messages"}
     assert sent == {
         "model": "m",
@@ -104,7 +104,7 @@ async def test_output_by_tool_becomes_the_replys_text(connect):
     gateway, server = await connect(
         [early, ["Here.", call("final_result", n=1)]], endpoint={"structured_output": "tool"}
     )
-    request, heard = asking(output_schema=SCHEMA, tools=(LOOKUP,)), Heard()
+    request, heard = asking(output_schema=SCHEMA, tools=(LOOKUP,)), RecordingStream()
     first = await gateway.complete(request)
     last = await gateway.complete(request, heard)
     assert [each.name for each in first.message.tool_calls] == ["lookup"]
@@ -127,12 +127,3 @@ async def test_an_endpoint_that_refuses_schemas_is_asked_by_tool_from_then_on(co
     for _ in range(2):
         assert (await gateway.complete(asking(output_schema=SCHEMA))).message.text == '{"n": 1}'
     assert ["response_format" in body for body in server.bodies] == [True, False, False]
-
-
-@pytest.mark.parametrize("answer", ['{"value": [1]}', "[1]"])
-async def test_a_schema_that_is_not_an_object_travels_inside_one(connect, answer):
-    schema = {"type": "array", "items": {"$ref": "#/$defs/N"}, "$defs": {"N": {"type": "integer"}}}
-    gateway, server = await connect([answer])
-    reply = await gateway.complete(asking(output_schema=schema))
-    sent = server.model.requests[0].output_schema
-    assert (reply.message.text, sent["type"], sent["$defs"]) == ("[1]", "object", schema["$defs"])

@@ -11,7 +11,7 @@ import pytest
 
 from greenroom.models import Endpoint
 from greenroom.models.model import ModelError
-from tests.gateway.rig import DONE, Heard, asking, chunk, whole
+from tests.gateway.rig import DONE, RecordingStream, asking, chunk, whole
 
 BODY = whole(content="hi").chunks[0]
 EVENTS = f"data: {json.dumps(chunk('stop', content='hi'))}\n\n{DONE}".encode()
@@ -43,7 +43,7 @@ def listen(stack):
 @pytest.fixture
 def through_proxy(listen, open_gateway, monkeypatch):
     """The endpoint's address is the proxy's own, so nothing else can be contacted."""
-    monkeypatch.setattr("greenroom.models.http._NEVER_BY_PROXY", ())
+    monkeypatch.setattr("greenroom.models.transport.http._NEVER_BY_PROXY", ())
     monkeypatch.setenv("no_proxy", "")
 
     async def through_proxy(address, reply, scheme="http"):
@@ -105,7 +105,7 @@ async def test_no_proxy_is_honoured(through_proxy, monkeypatch):
 async def test_how_a_reply_is_wrapped_makes_no_difference(listen, open_gateway, reply):
     port, _ = await listen(reply)
     gateway = open_gateway(Endpoint(f"http://127.0.0.1:{port}", model="m"))
-    assert (await gateway.complete(asking(), Heard())).message.text == "hi"
+    assert (await gateway.complete(asking(), RecordingStream())).message.text == "hi"
 
 
 @pytest.mark.parametrize("body", [b"not gzip", gzip.compress(BODY)[:-20]], ids=["corrupt", "cut"])

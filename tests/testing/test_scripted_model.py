@@ -22,7 +22,7 @@ from greenroom.testing import (
     refuse_real_endpoints,
     stall,
 )
-from tests.gateway.rig import Heard, asking, until
+from tests.gateway.rig import RecordingStream, asking, until
 
 
 class Total(BaseModel):
@@ -45,7 +45,10 @@ async def ask(request):
 
 
 async def test_a_reply_is_streamed_by_the_word_and_counted_by_the_word(ask):
-    model, heard = ScriptedModel([["Let me  look.", call("find", tool=1), call("log")]]), Heard()
+    model, heard = (
+        ScriptedModel([["Let me  look.", call("find", tool=1), call("log")]]),
+        RecordingStream(),
+    )
     reply = await ask(model, asking("where is it"), heard)
     assert heard.events == ["Let ", "me  ", "look."]
     assert (reply.model, reply.usage) == ("scripted", Usage(1, 3, 5))
@@ -124,7 +127,7 @@ async def test_mistakes_in_setting_up_say_what_to_write():
 
 
 async def test_a_stall_lasts_until_it_is_cancelled(ask):
-    heard = Heard()
+    heard = RecordingStream()
     reply = asyncio.create_task(ask(ScriptedModel([stall("half")]), asking(), heard))
     await until(lambda: heard.events)
     assert reply.cancel()

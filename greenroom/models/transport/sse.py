@@ -1,4 +1,4 @@
-"""Splits a stream of server-sent events.
+"""This module splits a stream of server-sent events.
 
 The openai client's reader has no limit on size, and httpx's cannot say when bytes last arrived.
 """
@@ -7,6 +7,8 @@ from codecs import BOM_UTF8
 
 
 class EventSplitter:
+    """A splitter turns chunks of bytes, cut anywhere, into the data of whole events."""
+
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
         self._data: list[bytes] = []

@@ -1,4 +1,4 @@
-"""Ends an attempt that takes too long or falls silent."""
+"""A watchdog ends an attempt that takes too long or falls silent."""
 
 import asyncio
 import math
@@ -10,16 +10,16 @@ from greenroom.models.failures import Failure
 
 
 class Watchdog:
-    """A chunk only notes the time; the timer finds out that it is early, and sets itself again."""
+    """A watchdog is one timer for both limits. A chunk only notes the time, which is cheap."""
 
     def __init__(self, clock: Clock, timeout: float) -> None:
         self._clock = clock
         self._timeout = timeout
         self._guard = asyncio.timeout(None)
-        self._started = self._heard = clock.now()
+        self._started = self._last_data = clock.now()
         self._silence = math.inf
         self._timer: Timer | None = None
-        self._complaint = ""
+        self._reason = ""
 
     async def __aenter__(self) -> Self:
         await self._guard.__aenter__()
@@ -36,26 +36,29 @@ class Watchdog:
         try:
             await self._guard.__aexit__(kind, error, traceback)
         except TimeoutError:
-            raise Failure("model_timeout", self._complaint) from None
+            raise Failure("model_timeout", self._reason) from None
 
     def allow_silence(self, seconds: float) -> None:
         self._silence = seconds
-        self.heard()
-        if not self._complaint:
+        self.note_data()
+        if not self._reason:
             self._disarm()
             self._check()
 
-    def heard(self) -> None:
-        self._heard = self._clock.now()
+    def note_data(self) -> None:
+        self._last_data = self._clock.now()
 
-    def trip(self, complaint: str) -> None:
-        if not self._complaint:
-            self._complaint = complaint
+    def trip(self, reason: str) -> None:
+        if not self._reason:
+            self._reason = reason
             self._guard.reschedule(0)
 
     def _check(self) -> None:
         now = self._clock.now()
-        overall, silence = self._started + self._timeout - now, self._heard + self._silence - now
+        overall, silence = (
+            self._started + self._timeout - now,
+            self._last_data + self._silence - now,
+        )
         if (left := min(overall, silence)) > 0:
             self._timer = self._clock.call_later(left, self._check)
             return

@@ -12,11 +12,11 @@ from aiohttp.http import HttpProcessingError
 from greenroom.base.clock import Clock
 from greenroom.base.errors import summarise
 from greenroom.models.endpoint import OPENAI_URL, Endpoint
-from greenroom.models.events import EventSplitter
 from greenroom.models.failures import Failure, read_retry_after, refusal
-from greenroom.models.http import AiohttpClient, body_of
-from greenroom.models.reply import ReplyBuilder
-from greenroom.models.watchdog import Watchdog
+from greenroom.models.protocols.chat import ReplyBuilder
+from greenroom.models.transport.http import AiohttpClient, body_of
+from greenroom.models.transport.sse import EventSplitter
+from greenroom.models.transport.watchdog import Watchdog
 
 _NETWORK_ERRORS = (openai.APIConnectionError, aiohttp.ClientError, HttpProcessingError, OSError)
 _MAX_ERROR_BYTES = 64 * 1024
@@ -153,7 +153,7 @@ async def _read_events(
         if size > endpoint.max_response_bytes:
             raise _too_large(endpoint.max_response_bytes)
         if not builder.done:
-            watchdog.heard()
+            watchdog.note_data()
             builder.add_events(splitter.feed(chunk))
             if builder.done:
                 watchdog.allow_silence(_LINGER)

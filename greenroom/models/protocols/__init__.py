@@ -1,0 +1,1 @@
+"""Each protocol writes requests and reads replies in one wire format."""
