@@ -1,1 +1,1 @@
-"""The event-loop actor, and the agents that run on it."""
+"""This package holds the actors: `Agent` and `State`, and the server and mailbox that run them."""

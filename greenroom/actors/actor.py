@@ -1,21 +1,19 @@
-"""A Pykka actor that runs on the event loop. Only this file uses Pykka's private hooks."""
+"""`LoopActor` is a Pykka actor on the event loop. Only this file uses Pykka's private hooks."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import pykka
 from pykka import messages
 
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
-from greenroom.actors.mailbox import Mailbox, MailboxFull
+from greenroom.actors.mailbox import Mailbox, MailboxFull, Phase
 from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import summarise
 from greenroom.base.log import log_error
-
-Phase = Literal["running", "restarting", "stopping", "dead"]
 
 FAILURES = (Exception, asyncio.CancelledError)
 """A `CancelledError` raised by a handler is that actor's failure, and nobody else's."""
@@ -61,7 +59,7 @@ class _PykkaPort:
 
 
 class LoopActor(pykka.Actor):
-    """Owns no thread and no task. Its methods are for its own loop; others go through a ref."""
+    """An actor that owns no thread or task. Code off its loop must go through a `Ref`."""
 
     shutdown_timeout: float = 5.0
     supervisor: "LoopActor | None" = None

@@ -1,4 +1,4 @@
-"""An agent: a pure function over immutable state."""
+"""An agent is a pure function over immutable state, which asks for effects with directives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,10 @@ A = TypeVar("A")
 
 @dataclass(frozen=True, slots=True)
 class ErrorPolicy:
-    """Every `Error` is reported as `agent.error`. The policy says how many stop the agent."""
+    """How many `Error` directives stop an agent. Each is also reported as `agent.error`.
+
+    Set `error_policy = ErrorPolicy.stop_after(3)` on the agent's class.
+    """
 
     limit: int | None
 
@@ -40,7 +43,11 @@ class ErrorPolicy:
 
 @dataclass(frozen=True, slots=True)
 class Subscribe:
-    """Turns its tenant's matching signals into actions. `then` may return `None` to skip one."""
+    """A subscription, which turns its tenant's matching signals into an agent's actions.
+
+    Set `subscriptions = [Subscribe("order.*", then=to_action)]` on the agent's class. Without
+    `then` the signal is the action, and `then` may return `None` to skip one.
+    """
 
     pattern: str
     then: ToAction | None = None
@@ -55,7 +62,7 @@ class Subscribe:
 
 @dataclass(slots=True)
 class Outcome(Generic[S]):
-    """What an ask returns."""
+    """The `state`, `result` and `directives` of the step that answered an `ask`."""
 
     state: S
     result: Any
@@ -64,7 +71,12 @@ class Outcome(Generic[S]):
 
 
 class Agent(ABC, Generic[S, A]):
-    """Derive from `Agent[YourState, YourAction]`. No method may do I/O or read a clock."""
+    """The base of agents written in code. No method may do I/O or read a clock.
+
+    class Counter(Agent[Total, int]):
+        def cmd(self, state, action):
+            return state.evolve(total=state.total + action), [Emit("counted")]
+    """
 
     channels: Sequence[str] = ()
     """Where its signals and state changes are broadcast."""

@@ -1,4 +1,4 @@
-"""The types that an agent declares, and the checks that hold it and its callers to them."""
+"""A contract holds an agent and its callers to the types that the agent declares."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,6 +13,8 @@ from greenroom.directives.directive import Directive
 
 
 class Contract:
+    """An agent's state and action types, and the checks against them."""
+
     def __init__(self, state_type: type[State], action_type: Any) -> None:
         self.state_type = state_type
         self.action_type = action_type

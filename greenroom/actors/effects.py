@@ -1,20 +1,18 @@
-"""What an agent has set in motion: its timers, tasks, children and unanswered requests."""
+"""An agent's effects are its directives in flight: timers, tasks, monitors and children."""
 
 import asyncio
 import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from greenroom.actors.actor import LoopActor
 from greenroom.actors.future import ActorFuture
 from greenroom.base.errors import LimitReached
 from greenroom.base.log import label_logs, logger
 from greenroom.directives.builtin import ToAction
 from greenroom.directives.directive import Directive
-
-if TYPE_CHECKING:
-    from greenroom.actors.server import AgentServer
 
 Ending = asyncio.Task[Any] | ActorFuture[Any]
 
@@ -35,7 +33,7 @@ class Effect:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """Mail that carries an effect's value, or its failure."""
+    """A message that carries an effect's value, or its failure."""
 
     effect: Effect
     value: Any = None
@@ -44,13 +42,13 @@ class Result:
 
 
 class Effects:
-    """They belong to the agent's id, so they survive a restart that keeps its state."""
+    """One agent's directives in flight. They survive a restart that keeps its state."""
 
-    __slots__ = ("_at_once", "_by_key", "_cancelled", "_server", "tasks")
+    __slots__ = ("_actor", "_at_once", "_by_key", "_cancelled", "_labels", "_limit", "_tasks")
 
-    def __init__(self, server: "AgentServer") -> None:
-        self.tasks: set[asyncio.Task[None]] = set()
-        self._server = server
+    def __init__(self, actor: LoopActor, limit: int, labels: dict[str, Any]) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._actor, self._limit, self._labels = actor, limit, labels
         self._by_key: dict[Hashable, Effect] = {}
         self._at_once: set[Effect] = set()
         self._cancelled: list[Ending] = []
@@ -64,24 +62,30 @@ class Effects:
     def reserve(self, directive: Directive | None, key: Hashable = None) -> Effect:
         """Accept a directive. One that has the same key is cancelled."""
         self.cancel(key)
-        if len(self._by_key) >= (limit := self._server.agent.max_outstanding):
+        if len(self._by_key) >= (limit := self._limit):
             raise LimitReached(f"{limit} directives are in flight; raise max_outstanding for more")
         effect = Effect(directive)
         effect.key = id(effect) if key is None else key
         self._by_key[effect.key] = effect
         return effect
 
+    def includes_caller(self) -> bool:
+        """Whether the calling code is part of one of these effects."""
+        work = _current_work.get(None)
+        task = None if work is None else work()
+        return task is not None and not task.done() and task in self._tasks
+
     def is_live(self, effect: Effect) -> bool:
         return self._by_key.get(effect.key) is effect
 
     def deliver(self, result: Result) -> None:
         if self.is_live(result.effect):
-            self._server.mailbox.post(result, lane="reserved")
+            self._actor.mailbox.post(result, lane="reserved")
 
     def report_at_once(self, directive: Directive, error: Exception | None) -> None:
         """Report the end of a directive that never had a slot."""
         self._at_once.add(effect := Effect(directive))
-        self._server.mailbox.post(Result(effect, error=error), lane="reserved")
+        self._actor.mailbox.post(Result(effect, error=error), lane="reserved")
 
     def settle(self, effect: Effect) -> bool:
         """Free an effect's slot. False means it was cancelled, so its result is stale."""
@@ -92,19 +96,19 @@ class Effects:
 
     def start(self, directive: Directive, work: Callable[[], Awaitable[Any]]) -> None:
         effect = self.reserve(directive)
-        effect.ending = task = self._server.system.start_task(self._run(effect, work))
+        effect.ending = task = self._actor.system.start_task(self._run(effect, work))
         effect.cancel = task.cancel
-        self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
     def cancel(self, key: Hashable) -> None:
         if (effect := self._by_key.pop(key, None)) is not None:
             if effect.cancel is not None:
                 effect.cancel()
             if effect.ending is not None:
-                self.outlast(effect.ending)
+                self.wait_on_stop(effect.ending)
 
-    def outlast(self, ending: Ending) -> None:
+    def wait_on_stop(self, ending: Ending) -> None:
         """Make a stop wait for something that has been told to end."""
         if not _has_ended(ending):
             self._cancelled.append(ending)
@@ -118,20 +122,19 @@ class Effects:
         return bool(self._cancelled)
 
     async def wait_for_cancelled(self) -> None:
-        server = self._server
         tasks = [ending for ending in self._cancelled if isinstance(ending, asyncio.Task)]
         children = [ending for ending in self._cancelled if isinstance(ending, ActorFuture)]
         try:
-            async with server.system.clock.timeout(server.shutdown_timeout):
+            async with self._actor.system.clock.timeout(self._actor.shutdown_timeout):
                 if tasks:
                     await asyncio.wait(tasks)
         except TimeoutError:
-            logger(**server.labels).warning("abandoned an effect that ignored being cancelled")
+            logger(**self._labels).warning("abandoned an effect that ignored being cancelled")
         for child in children:
             await child
 
     async def _run(self, effect: Effect, work: Callable[[], Awaitable[Any]]) -> None:
-        label_logs(**self._server.labels)
+        label_logs(**self._labels)
         if (task := asyncio.current_task()) is not None:
             _current_work.set(weakref.ref(task))
         try:
@@ -142,15 +145,6 @@ class Effects:
             # When the agent itself cancelled, the effect is no longer live and this is dropped.
             self.deliver(Result(effect, error=RuntimeError("the work was cancelled")))
             raise
-
-
-def runs_for(server: "AgentServer") -> bool:
-    """Whether the calling code is part of one of that agent's effects."""
-    work = _current_work.get(None)
-    task = None if work is None else work()
-    return (
-        task is not None and not task.done() and server.has_effects and task in server.effects.tasks
-    )
 
 
 def _has_ended(ending: Ending) -> bool:

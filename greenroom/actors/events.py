@@ -1,4 +1,4 @@
-"""Payloads of the signals that agents cause. `Exit` is one too."""
+"""These are the payloads of the signals that agents cause. `Exit` is one too."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,8 @@ class AgentStarted:
 
 @dataclass(frozen=True, slots=True)
 class StateChanged:
+    """The payload of `agent.state_changed`."""
+
     agent_id: str
     state: Any
     timestamp: float
@@ -21,6 +23,8 @@ class StateChanged:
 
 @dataclass(frozen=True, slots=True)
 class AgentError:
+    """The payload of `agent.error`."""
+
     agent_id: str
     message: str
 

@@ -1,4 +1,4 @@
-"""Executors for the directives that concern one agent and its mail."""
+"""These executors carry out the directives that concern one agent and its mail."""
 
 import inspect
 import math

@@ -1,4 +1,4 @@
-"""How an actor ends."""
+"""An exit says how an actor ended."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +12,7 @@ Reason = Literal["stopped", "crashed", "killed", "abandoned", "not_found"]
 
 @dataclass(frozen=True, slots=True)
 class Exit:
-    """The payload of `agent.stopped` and `agent.crashed`, and what a monitor receives."""
+    """How an actor ended. `stop`, `wait`, `Monitor` and `agent.stopped` each give one."""
 
     id: str
     reason: Reason

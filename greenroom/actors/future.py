@@ -1,4 +1,4 @@
-"""A Pykka future that can also be awaited without blocking the loop."""
+"""`ActorFuture` is a Pykka future that can also be awaited without blocking the loop."""
 
 import asyncio
 import sys
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class ActorFuture(pykka.Future[T]):
-    """Safe from any thread or loop. The first result set is the one that counts."""
+    """A future that is safe from any thread or loop. The first result set is the one kept."""
 
     def __init__(self, home: HomeLoop | None = None) -> None:
         # Pykka's constructor serves only get hooks, so it waits until one is set.

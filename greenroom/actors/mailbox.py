@@ -1,19 +1,18 @@
-"""A bounded mailbox that drains itself on the event loop, and costs nothing while empty."""
+"""A mailbox is a bounded queue that drains itself on the loop, and costs nothing while empty."""
 
 from collections import deque
 from contextvars import Context, copy_context
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
+from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import LimitReached
-
-if TYPE_CHECKING:
-    from greenroom.actors.actor import LoopActor
 
 MESSAGES_PER_TURN = 64
 
-Letter = tuple[Any, ActorFuture[Any] | None, Context]
+Envelope = tuple[Any, ActorFuture[Any] | None, Context]
+Phase = Literal["running", "restarting", "stopping", "dead"]
 Lane = Literal["ordinary", "reserved", "urgent"]
 """Reserved and urgent mail is never refused for lack of room. Urgent mail goes first."""
 
@@ -22,35 +21,47 @@ class MailboxFull(LimitReached):
     """The agent has more mail than it can keep."""
 
 
-class Mailbox:
-    __slots__ = ("_actor", "_busy", "_capacity", "_letters", "_system", "closed", "held")
+class Recipient(Protocol):
+    """The actor that a mailbox delivers to."""
 
-    def __init__(self, actor: "LoopActor", capacity: int) -> None:
+    id: str
+    system: ActorSystem
+    phase: Phase
+
+    def receive(self, message: Any, reply: ActorFuture[Any] | None) -> None: ...
+
+
+class Mailbox:
+    """One actor's queue of messages. Any thread may post to it."""
+
+    __slots__ = ("_actor", "_busy", "_capacity", "_queue", "_system", "closed", "held")
+
+    def __init__(self, actor: Recipient, capacity: int) -> None:
         self.closed: Exit | None = None
         self.held = False
         self._actor = actor
         self._system = actor.system
         self._capacity = capacity
-        self._letters: deque[Letter] | None = None
+        self._queue: deque[Envelope] | None = None
         self._busy = False
 
     def __len__(self) -> int:
-        return len(self._letters or ())
+        return len(self._queue or ())
 
     @property
     def is_idle(self) -> bool:
-        return not (self._busy or self.held or self._letters)
+        return not (self._busy or self.held or self._queue)
 
     def post(
         self, message: Any, reply: ActorFuture[Any] | None = None, lane: Lane = "ordinary"
     ) -> None:
         """Queue a message, or raise. One lock covers the check and the queue, so none is lost."""
-        letter = (message, reply, copy_context())
+        envelope = (message, reply, copy_context())
         with self._system.mail_lock:
             if lane == "ordinary":
                 if self.closed is not None:
                     raise AgentDied(self.closed)
-                if len(self._letters or ()) >= self._capacity:
+                if len(self._queue or ()) >= self._capacity:
                     raise MailboxFull(
                         f"agent {self._actor.id!r} already has {self._capacity} messages waiting; "
                         "send less, or raise its mailbox_size"
@@ -59,9 +70,9 @@ class Mailbox:
                 if reply is None:
                     return
                 raise AgentDied(self.closed)
-            if self._letters is None:
-                self._letters = deque()
-            (self._letters.appendleft if lane == "urgent" else self._letters.append)(letter)
+            if self._queue is None:
+                self._queue = deque()
+            (self._queue.appendleft if lane == "urgent" else self._queue.append)(envelope)
             if self._busy or self.held:
                 return
             self._busy = True
@@ -95,14 +106,14 @@ class Mailbox:
         with self._system.mail_lock:
             self.closed = exit
 
-    def take_all(self) -> deque[Letter]:
+    def take_all(self) -> deque[Envelope]:
         with self._system.mail_lock:
-            letters, self._letters = self._letters, None
-        return letters or deque()
+            queue, self._queue = self._queue, None
+        return queue or deque()
 
     def _claim(self) -> bool:
         with self._system.mail_lock:
-            if self._busy or self.held or self._letters or self.closed is not None:
+            if self._busy or self.held or self._queue or self.closed is not None:
                 return False
             self._busy = True
             return True
@@ -110,17 +121,17 @@ class Mailbox:
     def _drain(self) -> None:
         try:
             for _ in range(MESSAGES_PER_TURN):
-                if self.held or not self._letters:
+                if self.held or not self._queue:
                     break
-                message, reply, context = self._letters.popleft()
+                message, reply, context = self._queue.popleft()
                 context.run(self._actor.receive, message, reply)
         finally:
             self._end_turn()
 
     def _end_turn(self) -> None:
         with self._system.mail_lock:
-            if not self._letters:
-                self._letters, self._busy = None, False
+            if not self._queue:
+                self._queue, self._busy = None, False
                 return
             self._busy = not self.held
         if not self.held:

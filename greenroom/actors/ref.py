@@ -1,4 +1,4 @@
-"""How the outside world talks to an agent."""
+"""A reference is the handle by which code outside an actor sends to it and stops it."""
 
 import asyncio
 from typing import Any, Generic, TypeVar
@@ -7,7 +7,6 @@ import pykka
 
 from greenroom.actors.actor import LoopActor
 from greenroom.actors.agent import Outcome
-from greenroom.actors.effects import runs_for
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.server import AgentServer
@@ -20,7 +19,7 @@ ActorT = TypeVar("ActorT", bound=LoopActor)
 
 
 class Ref(Generic[ActorT]):
-    """Safe from any thread or loop, and still valid after a restart."""
+    """A handle on an actor. It is safe from any thread or loop, and outlasts a restart."""
 
     __slots__ = ("_actor",)
 
@@ -61,6 +60,13 @@ class Ref(Generic[ActorT]):
 
 
 class AgentRef(Ref[AgentServer], Generic[S, A]):
+    """A handle on a running agent, as `rt.spawn` returns it.
+
+    counter = await rt.spawn(Counter)
+    counter.tell(1)
+    total = (await counter.ask(2)).state.total
+    """
+
     __slots__ = ()
 
     @property
@@ -124,7 +130,7 @@ class AgentRef(Ref[AgentServer], Generic[S, A]):
         reply.when_done(lambda: server.system.home.call(timer.cancel))
 
     def _refuse_to_wait_on_itself(self) -> None:
-        if runs_for(self._actor):
+        if self._actor.has_effects and self._actor.effects.includes_caller():
             raise WouldDeadlock(
                 f"agent {self.id!r} cannot wait on itself; return the action from the effect, "
                 "use tell(), or issue Stop()"

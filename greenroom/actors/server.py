@@ -1,29 +1,40 @@
-"""The actor that runs an agent. A step's two halves are in steps.py and commit.py."""
+"""`AgentServer` is the actor that runs an agent.
 
+A step always goes in this order: call `cmd`; append to the journal; publish the state; carry out
+the directives, `Stop` last; reply. So no side effect starts before its cause is recorded.
+"""
+
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from greenroom.actors.actor import FAILURES, PYKKA_MESSAGES, LoopActor
-from greenroom.actors.agent import Agent
-from greenroom.actors.commit import Recording, commit
+from greenroom.actors.agent import Agent, Outcome
 from greenroom.actors.effects import Effects, Result
-from greenroom.actors.events import AgentError, AgentStarted
+from greenroom.actors.events import AgentError, AgentStarted, StateChanged
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
-from greenroom.actors.replies import OpenRequests
 from greenroom.actors.state import State, is_request
-from greenroom.actors.steps import Heard, take_step
-from greenroom.actors.subscriptions import listen, report_dead_letter
+from greenroom.actors.steps import FirstStep, StoredMail, take_step
+from greenroom.actors.subscriptions import SignalMessage, report_dead_letter, subscribe
 from greenroom.actors.system import ActorSystem
-from greenroom.base.errors import Conflict, Refused, summarise
+from greenroom.base.errors import Conflict, LimitReached, Refused, StoreError, TimedOut, summarise
 from greenroom.base.journal import Journal, Step
 from greenroom.base.log import log_error, logger
 from greenroom.base.scope import Scope
+from greenroom.directives.builtin import Reply, Stop
 from greenroom.directives.directive import Directive
+
+Asker = ActorFuture[Any] | None
 
 
 class AgentServer(LoopActor):
+    """The actor that owns one agent's state, takes its steps and issues its directives.
+
+    A subclass that keeps the agent somewhere else overrides `handle`, and nothing more.
+    """
+
     # Defaults live on the class, so an agent that never needs them does not pay for them.
     journal: Journal | None = None
     agent_path: str | None = None
@@ -31,11 +42,12 @@ class AgentServer(LoopActor):
     errors = 0
     pending_exit: Exit | None = None
     """Set by a directive, and acted on once the step's other directives are done."""
-    recording: Recording | None = None
-    is_fresh = False
-    """Whether `on_start` has yet to take effect, so that a restart must begin with it."""
+    is_fresh = True
+    """Whether `on_start` has yet to take effect, so that a start or restart must begin with it."""
     depth = 0
     """How many `Spawn`s lie between it and an agent that the host started."""
+    writing: tuple[asyncio.Task[Any] | None, Asker] | None = None
+    """While `hold_mail` waits: the task to cancel and the asker to fail if the agent ends."""
     _unsubscribe: Sequence[Callable[[], None]] = ()
 
     def __init__(
@@ -49,15 +61,16 @@ class AgentServer(LoopActor):
 
     @cached_property
     def effects(self) -> Effects:
-        return Effects(self)
+        return Effects(self, self.agent.max_outstanding, self.labels)
 
     @property
     def has_effects(self) -> bool:
         return "effects" in vars(self)
 
     @cached_property
-    def requests(self) -> OpenRequests:
-        return OpenRequests(self, {})
+    def open_requests(self) -> dict[str, ActorFuture[Any]]:
+        """The asks that wait for a `Reply` from a later step, by their `reply_to`."""
+        return {}
 
     @cached_property
     def children(self) -> dict[str, "AgentServer"]:
@@ -72,6 +85,170 @@ class AgentServer(LoopActor):
         scope = self.scope
         return {"tenant": scope.tenant, "run": scope.run_id, "agent": self.agent_path or self.id}
 
+    # A step.
+
+    def receive(self, message: Any, reply: Asker) -> None:
+        if type(message) in PYKKA_MESSAGES:
+            super().receive(message, reply)
+        elif type(message) is not Result or self.effects.settle(message.effect):
+            self.handle(message, reply)
+        elif message.error is not None:  # Worth a report, though whoever caused it has gone.
+            self.on_undelivered(message, "stale")
+
+    def handle(self, message: Any, asker: Asker) -> None:
+        """Take one step. An override is built from `take_step`, `hold_mail` and `apply`."""
+        try:
+            step = take_step(self.agent, self.state, message, self.system.clock)
+            if asker is not None and is_request(step.action):
+                self._check_room_for_request()
+        except Refused as refusal:
+            if asker is None:
+                return self.on_undelivered(message, f"refused: {refusal}")
+            return asker.fail(refusal)
+        except FAILURES as error:
+            died = AgentDied(self.crash(error))
+            died.__cause__ = error
+            return None if asker is None else asker.fail(died)
+        return self.apply(step, asker) if self.journal is None else self.commit(step, asker)
+
+    def commit(self, step: Step, asker: Asker) -> None:
+        """Append a step to the journal, and apply it once that has succeeded."""
+        assert self.journal is not None
+        try:
+            writing = self.journal.append(step)
+        except Exception as error:
+            return self._committed(step, asker, error)
+        if writing is not None:
+            self.hold_mail(writing, partial(self._committed, step, asker), asker)
+        elif self.phase != "dead":
+            self.apply(step, asker)
+        return None
+
+    def hold_mail(
+        self,
+        work: Awaitable[object],
+        then: Callable[[BaseException | None], None] | None = None,
+        asker: Asker = None,
+    ) -> None:
+        """Take no mail until `work` ends. Its error goes to `then`, or else crashes the agent."""
+
+        def ended(done: asyncio.Future[Any]) -> None:
+            self.writing = None
+            error = asyncio.CancelledError() if done.cancelled() else done.exception()
+            if self.phase == "dead":
+                return
+            if then is not None:
+                then(error)
+            elif error is not None:
+                self.crash(error)
+            self.take_mail_again()
+
+        self.mailbox.hold()
+        # A future may be shared by a whole batch of steps, so only a task made here is cancelled.
+        task = self.system.start_task(work) if asyncio.iscoroutine(work) else None
+        self.writing = (task, asker)
+        asyncio.ensure_future(task or work).add_done_callback(ended)
+
+    def take_mail_again(self) -> None:
+        if self.writing is None and self.phase in ("running", "stopping"):
+            self.mailbox.release()
+
+    def apply(
+        self, step: Step, asker: Asker = None, issue: Callable[[Directive], None] | None = None
+    ) -> None:
+        """Publish a recorded step's state, issue its directives, and answer whoever asked."""
+        self.is_fresh = False
+        if step.state is not self.state:
+            self._publish(step.state)
+        if not step.directives and not is_request(step.action):  # Most steps, so a short way.
+            if asker is not None:
+                asker.set(Outcome(step.state, None, step.directives))
+            return
+        replies = self._issue_all(step.directives, issue or self.issue)
+        # Claimed before any exit, which fails every request that is still open.
+        askers = self._claim_askers(step.action, asker, replies) if asker or replies else ()
+        if (exit := self.pending_exit) is not None:
+            self.pending_exit = None
+            self.exit(exit)
+        for future, reply in askers:
+            if reply is not None and reply.error is not None:
+                future.fail(reply.error)
+            else:
+                future.set(Outcome(step.state, reply and reply.value, step.directives))
+
+    def _committed(self, step: Step, asker: Asker, cause: BaseException | None) -> None:
+        if cause is None:
+            return self.apply(step, asker)
+        error = StoreError(f"agent {self.id!r} could not record a step: {summarise(cause)}")
+        error.__cause__ = cause
+        self.crash(error)
+        return None if asker is None else asker.fail(error)
+
+    def _publish(self, state: State) -> None:
+        previous, self.state = self.state, state
+        # Comparing states is slow, so it is done only when somebody listens.
+        if self.system.bus.wants("agent.state_changed") and _differs(state, previous):
+            changed = StateChanged(self.id, state, self.system.clock.now())
+            self.announce("agent.state_changed", changed)
+
+    def _issue_all(
+        self, directives: Sequence[Directive], issue: Callable[[Directive], None]
+    ) -> list[Reply]:
+        if len(directives) > 1:
+            directives = sorted(directives, key=lambda directive: isinstance(directive, Stop))
+        replies = []
+        for directive in directives:
+            try:
+                issue(directive)
+            except Exception as error:
+                self.effects.report_at_once(directive, error)
+            else:
+                if isinstance(directive, Reply):
+                    replies.append(directive)
+        return replies
+
+    # Replies.
+
+    def _claim_askers(
+        self, action: Any, asker: Asker, replies: Sequence[Reply]
+    ) -> list[tuple[ActorFuture[Any], Reply | None]]:
+        """The asks that a step ends, each with its reply. An unanswered `Request` is left open."""
+        claimed: list[tuple[ActorFuture[Any], Reply | None]] = []
+        address = action.reply_to if is_request(action) else None
+        for reply in replies:
+            if reply.to is None or reply.to == address:
+                future, asker = asker, None
+            else:
+                future = self.open_requests.pop(reply.to, None)
+            if future is not None:
+                claimed.append((future, reply))
+        if asker is not None and address is None:
+            claimed.append((asker, None))
+        elif asker is not None and address is not None:
+            self._open_request(address, asker)
+        return claimed
+
+    def _check_room_for_request(self) -> None:
+        if len(self.open_requests) >= (limit := self.agent.max_outstanding):
+            raise LimitReached(f"agent {self.id!r} already has {limit} requests to answer")
+
+    def _open_request(self, address: str, future: ActorFuture[Any]) -> None:
+        self.open_requests[address] = future
+        home, timeout = self.system.home, self.agent.reply_timeout
+        future.when_done(lambda: home.call(lambda: self.open_requests.pop(address, None)))
+        if timeout is not None:
+            error = TimedOut(f"agent {self.id!r} gave no Reply within {timeout} s")
+            timer = self.system.clock.call_later(timeout, lambda: future.fail(error))
+            future.when_done(lambda: home.call(timer.cancel))
+
+    # What executors use.
+
+    def issue(self, directive: Directive) -> None:
+        self.system.router.route(directive, self)
+
+    def carry_out(self, directive: Directive, work: Callable[[], Awaitable[Any]]) -> None:
+        self.effects.start(directive, work)
+
     def announce(self, type: str, data: Any, channels: tuple[str, ...] | None = None) -> None:
         self.system.bus.announce(
             type,
@@ -83,59 +260,34 @@ class AgentServer(LoopActor):
             channels=self.channels if channels is None else channels,
         )
 
-    def issue(self, directive: Directive) -> None:
-        self.system.router.route(directive, self)
-
-    def carry_out(self, directive: Directive, work: Callable[[], Awaitable[Any]]) -> None:
-        self.effects.start(directive, work)
-
     def report_error(self, message: str) -> None:
         logger(**self.labels).warning("agent reported an error", error=message)
         self.announce("agent.error", AgentError(self.id, message))
-
-    def receive(self, message: Any, reply: ActorFuture[Any] | None) -> None:
-        if type(message) in PYKKA_MESSAGES:
-            return super().receive(message, reply)
-        if type(message) is Result and not self.effects.settle(message.effect):
-            # A failure is still worth a report, though whoever caused it has gone.
-            return None if message.error is None else self.on_undelivered(message, "stale")
-        try:
-            step = take_step(self.agent, self.state, message, self.system.clock)
-            if reply is not None and is_request(step.action):
-                self.requests.check_room()
-        except Refused as refusal:
-            if reply is None:
-                return self.on_undelivered(message, f"refused: {refusal}")
-            return reply.fail(refusal)
-        except FAILURES as error:
-            died = AgentDied(self.crash(error))
-            died.__cause__ = error
-            return None if reply is None else reply.fail(died)
-        return commit(self, step, reply)
-
-    def take_mail_again(self) -> None:
-        if self.recording is None and self.phase in ("running", "stopping"):
-            self.mailbox.release()
 
     def on_undelivered(self, message: Any, reason: str) -> None:
         if isinstance(message, Result) and message.error is not None:
             failed = type(message.effect.directive).__name__
             self.report_error(f"{failed} failed: {summarise(message.error)}")
-        elif not isinstance(message, Result) or self.phase != "dead":
-            content = message.value if isinstance(message, Result | Heard) else message
+        elif not isinstance(message, StoredMail) and not (
+            isinstance(message, Result) and self.phase == "dead"
+        ):
+            content = message.value if isinstance(message, Result | SignalMessage) else message
             report_dead_letter(self, self.id, content, reason)
+
+    # Starting, restarting and ending.
 
     def begin(self) -> None:
         key = (self.scope.tenant, self.id)
         if key in self.system.agents:
             raise Conflict(f"an agent with the id {self.id!r} is already running")
-        first = self.agent.contract.check_result(self.agent.on_start(self.state))
+        first = self.agent.on_start(self.state) if self.is_fresh else (self.state, ())
+        state, directives = self.agent.contract.check_result(first)
         if self.reset_on_restart:
             self._initial_state = self.state
         if self.agent.subscriptions:
-            self._unsubscribe = listen(self)
+            self._unsubscribe = subscribe(self, self.agent.subscriptions, self.scope.tenant)
         self.system.agents[key] = self
-        self._take_first_step("agent.started", *first, is_fresh=True)
+        self._take_first_step("agent.started", state, directives)
 
     def restart(self) -> None:
         if self.is_fresh:
@@ -146,28 +298,26 @@ class AgentServer(LoopActor):
             first = self.agent.on_restart(self.state, in_flight)
         first = self.agent.contract.check_result(first)
         self.errors, self.phase = 0, "running"
-        proceed = partial(self._take_first_step, "agent.restarted", *first, self.is_fresh)
+        proceed = partial(self._take_first_step, "agent.restarted", *first)
         if self.is_fresh and self.has_effects and self.effects.cancel_all():
-            self.system.start_task(self._after_leftovers(proceed))
+            self.system.start_task(self._after_cancelled(proceed))
         else:
             proceed()
 
-    async def _after_leftovers(self, proceed: Callable[[], None]) -> None:
+    async def _after_cancelled(self, proceed: Callable[[], None]) -> None:
         """A child that is still ending holds its id, which `on_start` may be about to reuse."""
         await self.effects.wait_for_cancelled()
         if self.phase != "dead":
             proceed()
 
-    def _take_first_step(
-        self, signal_type: str, state: State, directives: Sequence[Directive], is_fresh: bool
-    ) -> None:
-        if self.system.bus.wants(signal_type):
-            self.announce(signal_type, AgentStarted(self.id, self.name))
-        self.is_fresh = False
-        if state is not self.state or directives:
-            self.is_fresh = is_fresh
+    def _take_first_step(self, signal: str, state: State, directives: Sequence[Directive]) -> None:
+        if self.system.bus.wants(signal):
+            self.announce(signal, AgentStarted(self.id, self.name))
+        if state is self.state and not directives:
+            self.is_fresh = False
+        else:
             self.mailbox.hold()
-            commit(self, Step(None, state, directives), None)
+            self.handle(FirstStep(state, directives), None)
         if self.mailbox.held:
             self.take_mail_again()
 
@@ -184,16 +334,28 @@ class AgentServer(LoopActor):
     def wind_down(self, exit: Exit) -> Awaitable[object] | None:
         for unsubscribe in self._unsubscribe:
             unsubscribe()
-        if self.recording is not None:
-            self.recording.abandon(exit)
+        task, asker = self.writing or (None, None)
+        if asker is not None:
+            asker.fail(AgentDied(exit))
+        if task is not None:
+            task.cancel()
+            self.effects.wait_on_stop(task)
         return self.effects.wait_for_cancelled() if self._cancel_everything(exit) else None
 
     def _cancel_everything(self, exit: Exit) -> bool:
-        if "requests" in vars(self):
-            self.requests.fail_all(exit)
+        if "open_requests" in vars(self):
+            for future in list(self.open_requests.values()):
+                future.fail(AgentDied(exit))
         return self.has_effects and self.effects.cancel_all()
 
     def finish(self, exit: Exit) -> None:
-        del self.system.agents[self.scope.tenant, self.id]
-        self.announce("agent.stopped", exit)
+        if self.system.agents.pop((self.scope.tenant, self.id), None) is not None:
+            self.announce("agent.stopped", exit)
         super().finish(exit)
+
+
+def _differs(state: State, previous: State) -> bool:
+    try:
+        return state != previous
+    except Exception:  # Arrays refuse to be compared, and a listener must never harm an agent.
+        return True

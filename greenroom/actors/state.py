@@ -1,4 +1,4 @@
-"""Frozen state, and the actions that the server stamps."""
+"""These are the bases of an agent's frozen state, and of the actions that its server stamps."""
 
 from typing import Any, Self
 
@@ -8,7 +8,10 @@ from greenroom.base.frozen import IMMUTABLE, freeze
 
 
 class State(BaseModel):
-    """An agent's memory: a pydantic model that cannot change, down to its lists and dicts."""
+    """An agent's state: a pydantic model that cannot change, down to its lists and dicts.
+
+    Derive from it, and get the next state with `state.evolve(total=3)`.
+    """
 
     model_config = ConfigDict(
         frozen=True,

@@ -1,33 +1,44 @@
-"""The pure half of a step: from a message and a state to a new state and its directives."""
+"""`take_step` is the pure half of a step: it turns a message into a state and directives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from greenroom.actors.agent import Agent
 from greenroom.actors.effects import Result
 from greenroom.actors.state import Action, State, is_request
+from greenroom.actors.subscriptions import SignalMessage
 from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput
 from greenroom.base.ids import new_id
 from greenroom.base.journal import Step
-from greenroom.directives.builtin import ToAction
 from greenroom.directives.directive import Directive
-from greenroom.signals.signal import Signal
 
 
 @dataclass(frozen=True, slots=True)
-class Heard:
-    """Mail that carries a signal the agent subscribed to."""
+class FirstStep:
+    """A message that carries what `on_start` or `on_restart` returned."""
 
-    value: Signal
-    then: ToAction | None
+    state: State
+    directives: Sequence[Directive]
+
+
+class StoredMail:
+    """The base of messages that a store keeps until they are handled, so none is a dead letter."""
+
+    __slots__ = ()
+
+
+_NOT_ACTIONS = frozenset({Result, SignalMessage, FirstStep})
 
 
 def take_step(
     agent: Agent[Any, Any], state: State, message: Any, clock: Clock, reply_to: str | None = None
 ) -> Step:
-    if type(message) is not Result and type(message) is not Heard:
+    if type(message) not in _NOT_ACTIONS:
         return _act(agent, state, agent.contract.check_action(message), clock, None, reply_to)
+    if isinstance(message, FirstStep):
+        return Step(None, message.state, message.directives)
 
     settles = None
     if isinstance(message, Result):

@@ -1,42 +1,50 @@
-"""Connects subscriptions to a mailbox, and keeps signals from feeding on each other."""
+"""These functions put signals in an agent's mailbox, and keep signals from causing a storm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
+from greenroom.actors.actor import LoopActor
+from greenroom.actors.agent import Subscribe
 from greenroom.actors.events import DeadLetter
 from greenroom.actors.exits import AgentDied
 from greenroom.actors.mailbox import MailboxFull
-from greenroom.actors.steps import Heard
 from greenroom.directives.builtin import ToAction
+from greenroom.directives.router import Issuer
 from greenroom.signals.patterns import normal_pattern
 from greenroom.signals.signal import MAX_HOPS, Signal, current_hops
-
-if TYPE_CHECKING:
-    from greenroom.actors.server import AgentServer
 
 _after_dead_letter: ContextVar[bool] = ContextVar("greenroom_after_dead_letter", default=False)
 
 
-def listen(server: "AgentServer") -> list[Callable[[], None]]:
-    """Subscribe to the agent's own tenant only, and return the functions that unsubscribe."""
-    wanted = [(normal_pattern(each.pattern), each) for each in server.agent.subscriptions]
+@dataclass(frozen=True, slots=True)
+class SignalMessage:
+    """A message that carries a signal to which the agent subscribed."""
+
+    value: Signal
+    then: ToAction | None
+
+
+def subscribe(
+    actor: LoopActor, subscriptions: Sequence[Subscribe], tenant: str
+) -> list[Callable[[], None]]:
+    """Subscribe to that tenant's signals only, and return the functions that unsubscribe."""
+    connect = actor.system.bus.topics.connect
+    wanted = [(normal_pattern(each.pattern), each) for each in subscriptions]
     return [
-        server.system.bus.topics.connect(
-            partial(hear, server, each.then), pattern, each.channel, server.scope.tenant
-        )
+        connect(partial(deliver_signal, actor, each.then), pattern, each.channel, tenant)
         for pattern, each in wanted
     ]
 
 
-def hear(server: "AgentServer", then: ToAction | None, signal: Signal) -> None:
-    copy_context().run(_post, server, Heard(signal, then))
+def deliver_signal(actor: LoopActor, then: ToAction | None, signal: Signal) -> None:
+    copy_context().run(_post, actor, SignalMessage(signal, then))
 
 
-def report_dead_letter(server: "AgentServer", addressee: str, content: object, reason: str) -> None:
+def report_dead_letter(sender: Issuer, addressee: str, content: object, reason: str) -> None:
     if not _after_dead_letter.get():
-        server.announce("dead_letter", DeadLetter(addressee, type(content).__name__, reason))
+        sender.announce("dead_letter", DeadLetter(addressee, type(content).__name__, reason))
 
 
 def forget_causes() -> None:
@@ -45,14 +53,14 @@ def forget_causes() -> None:
     _after_dead_letter.set(False)
 
 
-def _post(server: "AgentServer", heard: Heard) -> None:
-    if heard.value.type == "dead_letter":
+def _post(actor: LoopActor, message: SignalMessage) -> None:
+    if message.value.type == "dead_letter":
         _after_dead_letter.set(True)
-    current_hops.set(heard.value.hops + 1)
-    if heard.value.hops >= MAX_HOPS:
-        server.on_undelivered(heard, f"{MAX_HOPS} signals in a row have each caused the next")
+    current_hops.set(message.value.hops + 1)
+    if message.value.hops >= MAX_HOPS:
+        actor.on_undelivered(message, f"{MAX_HOPS} signals in a row have each caused the next")
         return
     try:
-        server.mailbox.post(heard)
+        actor.mailbox.post(message)
     except (AgentDied, MailboxFull) as error:
-        server.on_undelivered(heard, str(error))
+        actor.on_undelivered(message, str(error))

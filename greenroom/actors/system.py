@@ -1,9 +1,9 @@
-"""What all the actors of one runtime share."""
+"""The actor system holds what all the actors of one runtime share."""
 
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import NotFound
@@ -12,25 +12,24 @@ from greenroom.directives.builtin import Tell
 from greenroom.directives.router import Router
 from greenroom.signals.bus import Bus
 
-if TYPE_CHECKING:
-    from greenroom.actors.server import AgentServer
-
 T = TypeVar("T")
 
 
 class ActorSystem:
+    """The clock, loop, bus and router of one runtime, and its directory of running agents."""
+
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.home = HomeLoop()
         self.bus = Bus(self.home, clock)
         self.router = Router(self.bus)
-        self.agents: dict[tuple[str, str], AgentServer] = {}
-        """The running agents, by tenant and id."""
+        self.agents: dict[tuple[str, str], Any] = {}
+        """The `AgentServer` of each running agent, by tenant and id."""
         self.tasks: set[asyncio.Task[Any]] = set()
         self.mail_lock = threading.Lock()
         """One lock serves every mailbox: it is held briefly, and idle agents stay small."""
         self.inline_steps = 0
-        self.tell_durably: Callable[[Tell, AgentServer], Awaitable[None] | None] | None = None
+        self.tell_durably: Callable[[Tell, Any], Awaitable[None] | None] | None = None
         """Set where there are durable agents. It gives `None` for a `Tell` to a plain one."""
 
     def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -39,7 +38,7 @@ class ActorSystem:
         task.add_done_callback(self.tasks.discard)
         return task
 
-    def find(self, tenant: str, id: str) -> "AgentServer":
+    def find(self, tenant: str, id: str) -> Any:
         try:
             return self.agents[tenant, id]
         except KeyError:

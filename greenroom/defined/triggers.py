@@ -9,7 +9,7 @@ from functools import partial
 
 from greenroom.actors.events import DeadLetter
 from greenroom.actors.server import AgentServer
-from greenroom.actors.subscriptions import hear
+from greenroom.actors.subscriptions import deliver_signal
 from greenroom.base.errors import Conflict, summarise
 from greenroom.base.log import logger
 from greenroom.base.scope import Scope
@@ -82,7 +82,9 @@ class Triggers:
             stale = self._disconnects.pop(name, ())
             if definition is not None and definition.signals.subscribe:
                 self._disconnects[name] = [
-                    connect(partial(self._heard, Wake(definition, each)), each.pattern, None, None)
+                    connect(
+                        partial(self._on_signal, Wake(definition, each)), each.pattern, None, None
+                    )
                     for each in definition.signals.subscribe
                 ]
             for disconnect in stale:
@@ -107,7 +109,7 @@ class Triggers:
         if not servers:
             self._running.pop(address, None)
 
-    def _heard(self, wake: Wake, signal: Signal) -> None:
+    def _on_signal(self, wake: Wake, signal: Signal) -> None:
         if signal.tenant is None:
             return
         address = (signal.tenant, wake.definition.name)
@@ -142,7 +144,7 @@ class Triggers:
             return
         for server in servers:
             for wake, signal, context in held:
-                context.run(hear, server, wake, signal)
+                context.run(deliver_signal, server, wake, signal)
 
     def _start(self, tenant: str, name: str, namesake: AgentServer | None) -> AgentServer:
         if namesake is not None:
@@ -150,4 +152,5 @@ class Triggers:
                 raise Conflict(f"the id {name!r} belongs to a {namesake.name}")
             return namesake  # It began before its definition subscribed to anything.
         self._root.start_child(self._agents.build(name, id=name, tenant=tenant))
-        return self._system.find(tenant, name)
+        started: AgentServer = self._system.find(tenant, name)
+        return started

@@ -1,1 +1,1 @@
-"""Effects as data, and the router that takes each to its executor."""
+"""This package holds effects as data, and the router that takes each to its executor."""

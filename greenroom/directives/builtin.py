@@ -1,4 +1,4 @@
-"""The directives that every runtime can carry out."""
+"""These are the directives that every runtime can carry out."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -59,6 +59,8 @@ class Schedule(Directive):
 
 @dataclass(frozen=True, slots=True)
 class CancelSchedule(Directive):
+    """Cancel the timer that `Schedule(..., key=key)` set, if it has not fired."""
+
     key: str
 
 
@@ -105,6 +107,8 @@ class Spawn(Directive):
 
 @dataclass(frozen=True, slots=True)
 class StopChild(Directive):
+    """Stop the child that this agent started with `Spawn(..., id=id)`."""
+
     id: str
 
 

@@ -1,4 +1,4 @@
-"""The base of all directives."""
+"""`Directive` is the base of every effect that an agent can ask for."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Takes each directive over the bus to the one executor for its kind."""
+"""The router takes each directive over the bus to the one executor for its kind."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import InitVar, dataclass
@@ -15,7 +15,7 @@ D = TypeVar("D", bound=Directive)
 
 
 class Issuer(Protocol):
-    """The agent that gave a directive."""
+    """The agent that gave a directive, as the second argument of an executor shows it."""
 
     @property
     def id(self) -> str: ...
@@ -46,6 +46,8 @@ class DirectiveIssued:
 
 
 class Router:
+    """The executors of one runtime, by the kind of directive that each carries out."""
+
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
 

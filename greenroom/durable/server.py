@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from greenroom.actors.actor import FAILURES
-from greenroom.actors.commit import commit
 from greenroom.actors.effects import Result
 from greenroom.actors.exits import Exit
 from greenroom.actors.future import ActorFuture
@@ -71,7 +70,7 @@ class DurableServer(AgentServer):
         """Timers and runs that wait for a person do not count, since the store keeps them."""
         at_work = sum(not isinstance(effect.directive, Schedule) for effect in self.effects)
         is_busy = (
-            at_work > len(self._attachment.paused) or self.reader.is_busy or self.requests.futures
+            at_work > len(self._attachment.paused) or self.reader.is_busy or self.open_requests
         )
         return self.mailbox.is_idle and not is_busy
 
@@ -85,7 +84,7 @@ class DurableServer(AgentServer):
             return super().begin()
         if self.system.agents.setdefault(self.hold.address, self) is not self:
             raise Conflict(f"an agent with the id {self.id!r} is already running")
-        self._take_first_step("agent.started", self.state, (), is_fresh=False)
+        self._take_first_step("agent.started", self.state, ())
         for directive in self._recorder.unfinished:
             self._attachment.inherited.add(self._recorder.unfinished.key_of(directive))
             try:
@@ -108,7 +107,7 @@ class DurableServer(AgentServer):
         except FAILURES as error:
             self.crash(error)
             return None
-        return commit(self, step, None)
+        return self.commit(step, None)
 
     async def append(self, step: Step) -> None:
         if isinstance(directives := step.directives, list):  # As `Contract` hands them over.
@@ -200,7 +199,7 @@ class DurableServer(AgentServer):
         return super().wind_down(exit)
 
     def _leave_if_done(self) -> None:
-        if self._is_leaving and self.recording is None and not any(self.effects):
+        if self._is_leaving and self.writing is None and not any(self.effects):
             self.stop()
 
     def _step(self, message: Delivery | Result) -> Step:

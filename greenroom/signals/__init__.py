@@ -1,1 +1,1 @@
-"""Signals, their patterns, and the bus that carries them."""
+"""This package holds signals, their patterns, and the bus that carries them."""

@@ -1,4 +1,4 @@
-"""The bus that carries signals to subscribers, and directives to their executors."""
+"""The bus carries signals to subscribers, and directives to their executors."""
 
 import asyncio
 import itertools
@@ -21,7 +21,11 @@ from greenroom.signals.topics import Topics
 
 
 class Bus:
-    """Hosts use `subscribe` and `publish`, from any thread. The rest is for the runtime."""
+    """A runtime's signal bus, `rt.bus`. A host may `subscribe` and `publish` from any thread.
+
+    with rt.bus.subscribe("order.*", print):
+        rt.bus.publish("order.paid", {"id": 7})
+    """
 
     def __init__(self, home: HomeLoop, clock: Clock) -> None:
         self.topics = Topics()
@@ -121,7 +125,7 @@ class Bus:
         try:
             while self._outgoing:
                 signal = self._outgoing.popleft()
-                for topic in self.topics.hearing(signal.type, signal.channels, signal.tenant):
+                for topic in self.topics.matching(signal.type, signal.channels, signal.tenant):
                     topic.send(signal)
         finally:
             self._sending = False

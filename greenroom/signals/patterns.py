@@ -1,4 +1,4 @@
-"""Signal types and the patterns that match them.
+"""A pattern matches signal types.
 
 A type is dotted, and `/` is read as `.`. In a pattern, `*` is one segment and `**` is any number.
 """
@@ -43,6 +43,8 @@ def matches(pattern: str, signal_type: str) -> bool:
 
 @dataclass(slots=True, eq=False)
 class _Node:
+    """One segment of the patterns that share a prefix."""
+
     repeats: bool = False
     pattern: str | None = None
     children: dict[str, "_Node"] = field(default_factory=dict)

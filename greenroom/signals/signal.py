@@ -1,4 +1,4 @@
-"""The envelope that every signal travels in."""
+"""`Signal` is the envelope that every event travels in."""
 
 import copy
 from contextvars import ContextVar

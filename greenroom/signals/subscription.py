@@ -1,12 +1,13 @@
-"""Listeners, and the bounded queue that keeps a slow one from harming anybody else."""
+"""A subscription has a bounded queue, so that a slow subscriber harms nobody else."""
 
 import asyncio
 import contextvars
 import inspect
 from collections import deque
 from collections.abc import Callable
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
+from greenroom.base.checks import PositiveCount, check
 from greenroom.base.errors import InvalidInput
 from greenroom.base.log import log_error
 from greenroom.base.loop import HomeLoop
@@ -19,17 +20,18 @@ _SIGNALS_PER_TURN = 64
 
 
 class Subscription:
-    """Hands signals to a handler or, without one, to `async for`. Close it when done."""
+    """What `bus.subscribe` returns. Close it when done, or use it in a `with` block.
+
+    It gives signals to its handler or, without one, to `async for signal in subscription`.
+    """
 
     def __init__(
         self, home: HomeLoop, handler: Handler | None, max_queue: int, overflow: Overflow
     ) -> None:
         if handler is not None and not callable(handler):
             raise InvalidInput(f"a subscriber is a function that takes a Signal, not {handler!r}")
-        if overflow not in get_args(Overflow):
-            raise InvalidInput(f"overflow must be one of {get_args(Overflow)}, not {overflow!r}")
-        if not (isinstance(max_queue, int) and max_queue >= 1):
-            raise InvalidInput(f"max_queue must be at least 1, not {max_queue!r}")
+        check(Overflow, overflow=overflow)
+        check(PositiveCount, max_queue=max_queue)
         self.dropped = 0
         """How many signals arrived while the queue was full."""
         self.closed = False

@@ -1,4 +1,4 @@
-"""Who listens to what: one blinker signal for each pattern, channel and tenant in use."""
+"""A topic is the blinker signal for one pattern, channel and tenant that has a subscriber."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ _MAX_CACHED_TYPES = 4096
 
 
 class Topics:
-    """Receivers are held strongly, and a topic is deleted with its last one. Thread-safe."""
+    """The topics in use. It is thread-safe, and deletes a topic with its last receiver."""
 
     def __init__(self) -> None:
         self.receiver_count = 0
@@ -55,7 +55,7 @@ class Topics:
                 patterns = self._patterns_by_type[signal_type] = self._index.matching(signal_type)
         return patterns
 
-    def hearing(
+    def matching(
         self, signal_type: str, channels: tuple[str, ...], tenant: str | None
     ) -> Iterator[blinker.Signal]:
         for pattern in self.patterns_matching(signal_type):

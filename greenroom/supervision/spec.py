@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, get_args
 
-from greenroom.actors.actor import LoopActor, Phase
+from greenroom.actors.actor import LoopActor
 from greenroom.actors.exits import Exit
 from greenroom.actors.future import ActorFuture
+from greenroom.actors.mailbox import Phase
 from greenroom.base.errors import InvalidInput
 from greenroom.base.scope import check_name
 from greenroom.directives.builtin import Restart

@@ -6,9 +6,10 @@ from typing import Any
 
 import pykka
 
-from greenroom.actors.actor import LoopActor, Phase
+from greenroom.actors.actor import LoopActor
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
+from greenroom.actors.mailbox import Phase
 from greenroom.actors.system import ActorSystem
 from greenroom.base.errors import InvalidInput, Refused, summarise
 from greenroom.base.log import logger
