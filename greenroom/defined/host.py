@@ -2,7 +2,7 @@
 
 import asyncio
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,7 +18,6 @@ from greenroom.directives.router import Router
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.registry.schema import StateField, state_type
-from greenroom.runs.starter import Starter
 
 OWNER = "agent_id"
 """The key, in a run's metadata, of the long-lived agent that started it."""
@@ -28,11 +27,15 @@ _REMEMBERED_SCHEMAS = 1024
 
 class DefinedHost:
     def __init__(
-        self, registry: Registry, router: Router, starter: Starter, idle_seconds: float
+        self,
+        registry: Registry,
+        router: Router,
+        run: Callable[..., Awaitable[Any]],
+        idle_seconds: float,
     ) -> None:
         self.contract = lru_cache(_REMEMBERED_SCHEMAS)(_contract)
         self._registry = registry
-        self._starter = starter
+        self._run = run
         self._idle_seconds = idle_seconds
         self._turns: WeakKeyDictionary[AgentServer, asyncio.Lock] = WeakKeyDictionary()
         router.add(TakeTurn, self._take_turn)
@@ -56,7 +59,7 @@ class DefinedHost:
         assert isinstance(server.agent, DefinedAgent)
         definition: Definition = server.agent.definition  # Not the registry's, which may change.
         async with self._turns.setdefault(server, asyncio.Lock()):
-            result = await self._starter.run(
+            result = await self._run(
                 definition, turn.ask.prompt, tenant=server.scope.tenant, metadata={OWNER: server.id}
             )
         return Answered(turn.ask, result)

@@ -1,23 +1,26 @@
 """A fan-out written in code."""
 
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from greenroom.base.budget import Budget
 from greenroom.base.clock import Timer
 from greenroom.base.errors import InvalidInput, Refused
 from greenroom.base.limiter import OverBudget
-from greenroom.base.results import RunError, Usage
+from greenroom.base.results import RunError, RunResult, Usage
 from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.node import CANCELLED
+from greenroom.models.messages import Prompt
+from greenroom.registry.definition import Definition
 from greenroom.runs.handle import Run
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
-from greenroom.runs.planner import Plan
-from greenroom.runs.starter import Starter
+from greenroom.runs.starter import result_or_cancel, start_run
+
+T = TypeVar("T")
 
 
-class RunGroup(Starter):
+class RunGroup:
     """Runs that share one budget and one cancel.
 
     Leaving the block waits for them or, on an exception, cancels them.
@@ -26,7 +29,7 @@ class RunGroup(Starter):
     def __init__(self, runs: Runs, budget: Budget | None) -> None:
         if not isinstance(budget, Budget | None):
             raise InvalidInput(f"budget must be a Budget, not {budget!r:.60}")
-        self._runs = runs
+        self._runs, self._on_the_loop = runs, runs.system.home.run
         self._meter = Meter("the group", budget, None)
         self._members: list[Run[Any]] = []
         self._deadline: Timer | None = None
@@ -36,6 +39,55 @@ class RunGroup(Starter):
     @property
     def usage(self) -> Usage:
         return self._meter.usage
+
+    @overload
+    async def run(
+        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
+    ) -> RunResult[str]: ...
+    @overload
+    async def run(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: type[T],
+        **options: Unpack[RunOptions],
+    ) -> RunResult[T]: ...
+    async def run(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Any]:
+        """Like `Runtime.run`, as a member of the group."""
+        starting = self._start(agent, prompt, output_type, options, is_awaited=True)
+        return await self._on_the_loop(result_or_cancel(self._runs, starting))
+
+    @overload
+    async def start(
+        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
+    ) -> Run[str]: ...
+    @overload
+    async def start(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: type[T],
+        **options: Unpack[RunOptions],
+    ) -> Run[T]: ...
+    async def start(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> Run[Any]:
+        """Like `Runtime.start`, as a member of the group."""
+        return await self._on_the_loop(self._start(agent, prompt, output_type, options))
 
     async def cancel(self) -> None:
         """Cancel every run of the group, those started later too."""
@@ -75,10 +127,10 @@ class RunGroup(Starter):
             if not wait and not self._runs.is_closed:
                 await self._cancel()
 
-    async def _begin(self, plan: Plan, options: RunOptions, *, buffered: bool) -> Run[Any]:
+    async def _start(self, *request: Any, is_awaited: bool = False) -> Run[Any]:
         if not self._is_open:
             raise Refused("a group starts runs only inside `async with rt.group() as group:`")
-        run = await super()._begin(plan, options, buffered=buffered)
+        run = await start_run(self._runs, *request, is_awaited=is_awaited)
         # Its driver has yet to take its first step, so nothing has been spent.
         self._runs.group_meters[run.id] = self._meter
         self._members.append(run)

@@ -1,59 +1,89 @@
-"""The runtime: the object that a service embeds."""
+"""`Runtime` is the object that a service embeds. It wires the other folders together."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context
-from typing import Any, Self, Unpack, cast
+from typing import Any, Self, TypeVar, Unpack, cast, overload
 
+from greenroom.actors.agent import Agent, Outcome
 from greenroom.actors.executors import add_agent_executors
+from greenroom.actors.exits import Exit
+from greenroom.actors.ref import AgentRef
+from greenroom.actors.state import State
 from greenroom.actors.system import ActorSystem
 from greenroom.base.budget import Budget
+from greenroom.base.checks import PositiveCount, check, check_options
 from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, Refused
-from greenroom.base.results import RunResult
+from greenroom.base.results import Pause, RunResult
 from greenroom.base.runner import Runner
+from greenroom.base.scope import DEFAULT_TENANT, check_name
 from greenroom.defined.host import DefinedHost
 from greenroom.defined.tools import DefinedTools
 from greenroom.defined.triggers import Triggers
 from greenroom.directives.builtin import RunAgent
+from greenroom.directives.directive import Directive
 from greenroom.directives.router import Issuer
 from greenroom.durable.agents import DurableAgents
+from greenroom.durable.receipts import Receipt
 from greenroom.durable.service import Office
 from greenroom.llm.budgets import DEFAULT_BUDGET
 from greenroom.llm.executors import add_conversation_executors
+from greenroom.llm.middleware import Middleware
 from greenroom.llm.toolbox import Toolbox
+from greenroom.models.messages import Prompt
+from greenroom.models.model import Model
 from greenroom.pool.pool import Pool
 from greenroom.pool.pools import PoolOptions, Pools
+from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runs.group import RunGroup
+from greenroom.runs.handle import Run
 from greenroom.runs.manager import SHUTDOWN_GRACE, Runs
+from greenroom.runs.options import RunOptions
 from greenroom.runs.planner import Planner
 from greenroom.runs.recovery import keep
-from greenroom.runs.starter import Starter
-from greenroom.runtime.archive import Archive
-from greenroom.runtime.extending import Extensible
-from greenroom.runtime.options import RuntimeOptions, check_runtime_options, load_agents, make_store
-from greenroom.runtime.spawner import Spawner
+from greenroom.runs.starter import result_or_cancel, start_run
+from greenroom.runtime.options import (
+    RuntimeOptions,
+    load_agents,
+    make_gateway,
+    make_services,
+    make_store,
+)
 from greenroom.runtime.statistics import Statistics
-from greenroom.runtime.wiring import make_gateway, make_services
-from greenroom.store.records import StorePolicy
-from greenroom.supervision.agents import AgentFactory
+from greenroom.store.records import ACTIVE, RunInfo, RunStatus, StorePolicy
+from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.ref import SupervisorRef
 from greenroom.supervision.supervisor import DynamicSupervisor
 from greenroom.tools.mcp.startup import connect, mcp_servers
+from greenroom.tools.tool import Tool
 
-_SECONDS_FOR_STRAGGLERS = 5.0
+T = TypeVar("T")
+S = TypeVar("S", bound=State)
+A = TypeVar("A")
+D = TypeVar("D", bound=Directive)
+
+_SECONDS_FOR_SUBSCRIBERS = 5.0
 
 
-class Runtime(Starter, Spawner, Archive, Extensible):
-    """Use it as `async with Runtime(...) as rt:`. Building one starts nothing."""
+class Runtime:
+    """A runtime holds agents, tools, a model and a store, and carries out runs.
+
+        async with Runtime(model="gpt-5", agents="agents/", store="runs.db") as rt:
+            result = await rt.run("clerk", "Where is order 7?")
+
+    `RuntimeOptions` lists its options. Building one starts nothing. Once it is open, its
+    coroutines may be awaited from any event loop.
+    """
 
     def __init__(self, **options: Unpack[RuntimeOptions]) -> None:
-        check_runtime_options(options)
+        check_options(RuntimeOptions, options, "a runtime")
         self.clock = options.get("clock") or Clock()
         self._system = system = ActorSystem(self.clock)
+        self._on_the_loop = system.home.run
         self.bus = system.bus
         self.registry = Registry(self.bus, system.agents)
         self.store = make_store(options.get("store"))
@@ -64,13 +94,13 @@ class Runtime(Starter, Spawner, Archive, Extensible):
         self._toolbox = Toolbox()
         self._gateway = make_gateway(options, self.clock)
         self._resources: AsyncExitStack | None = None
-        self._erasers = []
+        self._erasers: list[Callable[[str], Awaitable[object]]] = []
         self._closers = AsyncExitStack()
         self._closing = asyncio.Lock()
 
         policy = options.get("restart_policy") or RestartPolicy()
         self._root = DynamicSupervisor(system, "root", policy, options.get("max_agents"))
-        defined = DefinedHost(self.registry, system.router, self, self._policy.session_ttl)
+        defined = DefinedHost(self.registry, system.router, self.run, self._policy.session_ttl)
         agents = AgentFactory(system, defined.agent)
         self.supervisor = SupervisorRef(self._root, agents)
         self._triggers = Triggers(self.registry, self._root, agents)
@@ -100,15 +130,16 @@ class Runtime(Starter, Spawner, Archive, Extensible):
             self.add_output_type(annotation)
         load_agents(self.registry, options)
 
-    # Its life.
+    # Opening and closing.
 
     async def open(self) -> None:
+        """Connect to the store and MCP servers, and take up interrupted runs."""
         if self._resources is not None:
             raise Refused("a runtime is opened only once; make a new one")
         self._system.home.bind()
         self._resources = resources = AsyncExitStack()  # Unwound in reverse.
         resources.push_async_callback(self._closers.aclose)
-        resources.push_async_callback(self._end_stragglers)
+        resources.push_async_callback(self._end_leftover_tasks)
         try:
             await self.store.open(self.clock, self._policy)
             resources.push_async_callback(self.store.close)
@@ -143,6 +174,7 @@ class Runtime(Starter, Spawner, Archive, Extensible):
         await self.close()
 
     def statistics(self) -> Statistics:
+        """Count the agents, runs, requests and tasks in this process."""
         agents, pools = list(self._system.agents.values()), self._pools.states()
         return Statistics(
             agents=len(agents),
@@ -162,15 +194,256 @@ class Runtime(Starter, Spawner, Archive, Extensible):
         named = self._options.get("endpoints") or {}
         return None if callable(named) else tuple(dict.fromkeys(["default", *named]))
 
+    # Runs.
+
+    @overload
+    async def run(
+        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
+    ) -> RunResult[str]: ...
+    @overload
+    async def run(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: type[T],
+        **options: Unpack[RunOptions],
+    ) -> RunResult[T]: ...
+    async def run(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Any]:
+        """Put a prompt to an agent, and wait until the run ends or needs a person.
+
+        `RunOptions` lists the options. Cancelling this call cancels the run.
+        """
+        starting = start_run(self._runs, agent, prompt, output_type, options, is_awaited=True)
+        return await self._on_the_loop(result_or_cancel(self._runs, starting))
+
+    @overload
+    async def start(
+        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
+    ) -> Run[str]: ...
+    @overload
+    async def start(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: type[T],
+        **options: Unpack[RunOptions],
+    ) -> Run[T]: ...
+    async def start(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        *,
+        output_type: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> Run[Any]:
+        """Like `run`, but return as soon as the run is recorded, and stream its replies."""
+        return await self._on_the_loop(start_run(self._runs, agent, prompt, output_type, options))
+
+    def group(self, *, budget: Budget | None = None) -> RunGroup:
+        """Start runs that share a budget and a cancel: `async with rt.group() as group:`."""
+        return RunGroup(self._runs, budget)
+
+    async def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Run[Any]:
+        """Return a run's handle. Another tenant's run raises `NotFound`, as a missing one does."""
+        self._check_names(tenant=tenant, run_id=run_id)
+        return Run(self._runs, await self._on_the_loop(self.store.get(tenant, run_id)))
+
+    async def list_runs(
+        self,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        status: RunStatus | None = None,
+        session: str | None = None,
+        before: str | None = None,
+        limit: int = 100,
+    ) -> Sequence[RunInfo]:
+        """List runs, newest first. For the next page, give the last one's id as `before`."""
+        self._check_names(tenant=tenant, session=session, before=before)
+        check(PositiveCount, limit=limit)
+        check(RunStatus | None, status=status)
+        statuses = () if status is None else (status,)
+        return await self._on_the_loop(
+            self.store.list_runs(
+                tenant, statuses=statuses, session=session, before=before, limit=limit
+            )
+        )
+
+    async def list_pauses(self, *, tenant: str = DEFAULT_TENANT) -> Sequence[Pause]:
+        """The questions and approvals that wait for an answer, oldest first."""
+        self._check_names(tenant=tenant)
+        return await self._on_the_loop(self.store.list_pauses(tenant))
+
+    async def unfinished_runs(self) -> Sequence[Run[Any]]:
+        """Every tenant's runs that are queued, at work or interrupted, oldest first."""
+        self._runs.check_open()
+        active = await self._on_the_loop(self.store.list_runs(None, statuses=ACTIVE))
+        return [Run(self._runs, info) for info in reversed(active)]
+
+    async def erase_tenant(self, tenant: str) -> None:
+        """Stop a tenant's runs and agents, and delete all that is kept about it."""
+        self._check_names(tenant=tenant)
+        await self._on_the_loop(self._erase_apart(tenant))
+
+    def _check_names(self, *, tenant: str, **optional: str | None) -> None:
+        self._runs.check_open()
+        check_name("tenant", tenant)
+        for what, name in optional.items():
+            if name is not None:
+                check_name(what, name)
+
+    async def _erase_apart(self, tenant: str) -> None:
+        """The caller may be one of the tenant's own tools, which this is about to stop."""
+        await asyncio.shield(Context().run(self._system.start_task, self._erase(tenant)))
+
+    async def _erase(self, tenant: str) -> None:
+        await self._office.erase_tenant(tenant)
+        runs = self._runs
+        doomed = [driver for driver in runs.drivers.values() if driver.lease.tenant == tenant]
+        ended = [runs.stints[driver.lease.run_id].ended for driver in doomed]
+        for driver in doomed:
+            driver.stop()
+        agents = [agent for key, agent in self._system.agents.items() if key[0] == tenant]
+        for agent in agents:
+            agent.kill()
+        for each in ended:
+            await asyncio.shield(each)
+        for agent in agents:
+            await agent.ended
+        await self.store.erase_tenant(tenant)
+        runs.changes.notify_all()
+        for erase in self._erasers:
+            await erase(tenant)
+
+    # Agents written in code.
+
+    @overload
+    async def spawn(
+        self, agent: type[Agent[S, A]] | Agent[S, A], **options: Unpack[SpawnOptions]
+    ) -> AgentRef[S, A]: ...
+    @overload
+    async def spawn(self, agent: str, **options: Unpack[SpawnOptions]) -> AgentRef[Any, Any]: ...
+    async def spawn(self, agent: Any, **options: Unpack[SpawnOptions]) -> Any:
+        """Start a supervised agent from its class, an instance, or a definition's name."""
+        return await self.supervisor.spawn(agent, **options)
+
+    def lookup(self, id: str, *, tenant: str = DEFAULT_TENANT) -> AgentRef[Any, Any] | None:
+        """The agent with that id, if it is running."""
+        server = self._system.agents.get((tenant, id))
+        return None if server is None else AgentRef(server)
+
+    async def execute(
+        self,
+        agent: AgentSource,
+        action: Any,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[SpawnOptions],
+    ) -> Outcome[Any]:
+        """Ask the agent that has `id`, starting it first if need be. `id` defaults to its name."""
+        return await self._on_the_loop(self._execute(agent, action, timeout, options))
+
+    async def send(
+        self,
+        agent: type[Agent[Any, A]] | str,
+        id: str,
+        action: A,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        idempotency_key: str | None = None,
+    ) -> Receipt:
+        """Store a message for a durable agent, which is made or woken to handle it once."""
+        sending = self._office.send(agent, id, action, tenant, idempotency_key)
+        return await self._on_the_loop(sending)
+
+    async def stop(self, id: str, *, tenant: str = DEFAULT_TENANT, now: bool = False) -> Exit:
+        """Stop an agent and all it started. Raises `NotFound` if it is not running."""
+        ref: AgentRef[Any, Any] = AgentRef(self._system.find(tenant, id))
+        return await ref.stop(now=now)
+
+    async def _execute(
+        self, agent: Any, action: Any, timeout: float | None, options: SpawnOptions
+    ) -> Outcome[Any]:
+        kind = agent if isinstance(agent, type) else type(agent)
+        name = agent if isinstance(agent, str) else getattr(agent, "name", None) or kind.__name__
+        id = options["id"] = options.get("id") or name
+        tenant = options.get("tenant", DEFAULT_TENANT)
+        while (ref := self.lookup(id, tenant=tenant)) is None or not ref.is_alive():
+            if ref is not None:
+                await ref.wait()
+                continue
+            try:
+                ref = await self.spawn(agent, **options)
+                break
+            except Conflict:
+                if self.lookup(id, tenant=tenant) is None:  # Otherwise another caller came first.
+                    raise
+        else:
+            if ref.name != name:
+                raise Conflict(f"the id {id!r} belongs to a {ref.name}, not a {name}")
+        return await ref.ask(action, timeout=timeout)
+
+    # Extending it.
+
+    def add_tools(
+        self, tools: Iterable[Tool], *, inherited: bool = True, replace: bool = False
+    ) -> None:
+        """Offer tools. Unless `inherited`, only a definition that names one exactly gets it."""
+        self._toolbox.add(tools, inherited=inherited, replace=replace)
+
+    def remove_tools(self, names: Iterable[str]) -> None:
+        """Take tools away from the runs that start from now on."""
+        self._toolbox.remove(names)
+
+    def add_middleware(self, middleware: Middleware) -> None:
+        """Add middleware outside all the middleware so far."""
+        self._services.middleware = (middleware, *self._services.middleware)
+
+    def add_output_type(self, annotation: Any) -> None:
+        """Be able to continue the runs that another process began with this `output_type`."""
+        self._runs.planner.output_type(annotation)
+
+    def add_executor(
+        self, kind: type[D], executor: Callable[[D, Issuer], Awaitable[Any] | None]
+    ) -> None:
+        """Carry out a directive of your own. What an async executor returns is the next action."""
+        self._system.router.add(kind, executor)
+
+    def add_eraser(self, erase: Callable[[str], Awaitable[object]]) -> None:
+        """Have `erase_tenant` call this too, for data that is kept outside the store."""
+        self._erasers.append(erase)
+
+    def add_closer(self, close: Callable[[], Awaitable[object]]) -> None:
+        """Have `close` call this last, once the runs have ended and subscribers have caught up."""
+        self._closers.push_async_callback(close)
+
+    def add_model(self, name: str, model: Model) -> None:
+        """Send the requests for the model of this name to `model`, and to no endpoint."""
+        if self._services.named_models.setdefault(name, model) is not model:
+            raise Conflict(f"this runtime already has a model named {name!r}")
+
+    def set_trace_source(self, source: Callable[[], Mapping[str, str]]) -> None:
+        """Call `source` in the context of whoever starts a run, and record its trace headers."""
+        self._services.trace_source = source
+
     # Pools.
 
     async def start_pool(self, size: int = 20, **options: Unpack[PoolOptions]) -> Pool:
+        """Start a pool of `size` workers, to which `run(..., pool=)` binds a run."""
         self._runs.check_open()
         return await self._on_the_loop(self._start_pool(size, options))
 
     @property
     def pools(self) -> Mapping[str, Pool]:
-        """Those that are running, by name."""
+        """The pools that are running, by name."""
         return self._pools.by_name()
 
     def add_pool(self, pool: Pool) -> None:
@@ -186,11 +459,6 @@ class Runtime(Starter, Spawner, Archive, Extensible):
         pool = await self._pools.start(cast(Runner, self), size, **options)
         self._runs.wake_keeper()  # An interrupted run may have lacked only this.
         return pool
-
-    # Runs. The rest is in `Starter` and `Archive`.
-
-    def group(self, *, budget: Budget | None = None) -> RunGroup:
-        return RunGroup(self._runs, budget)
 
     # Wiring.
 
@@ -210,9 +478,9 @@ class Runtime(Starter, Spawner, Archive, Extensible):
         async with self._closing:  # Or a second caller would close the store under the first.
             await resources.aclose()
 
-    async def _end_stragglers(self) -> None:
+    async def _end_leftover_tasks(self) -> None:
         with suppress(TimeoutError):
-            async with self.clock.timeout(_SECONDS_FOR_STRAGGLERS):
+            async with self.clock.timeout(_SECONDS_FOR_SUBSCRIBERS):
                 await self.bus.close()
         for task in list(self._system.tasks):
             task.cancel()

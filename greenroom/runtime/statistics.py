@@ -1,12 +1,14 @@
-"""What a runtime holds at one moment."""
+"""`Runtime.statistics()` returns this."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Statistics:
+    """These are counts of what a runtime holds at one moment."""
+
     agents: int
-    """Conversations that are at work included."""
+    """This includes conversations that are at work."""
     queued_messages: int
     runs: int
     """Queued or at work in this process. A waiting run is not counted, for it holds nothing."""
