@@ -11,10 +11,12 @@ from greenroom.actors.actor import LoopActor
 from greenroom.actors.exits import Exit
 from greenroom.actors.system import ActorSystem
 from greenroom.base.log import logger
+from greenroom.base.scope import Scope
 from greenroom.registry.tool_names import MAX_TOOL_NAME, marked_name, valid_name
 from greenroom.tools.context import ToolContext
 from greenroom.tools.mcp.server import McpServer
 from greenroom.tools.mcp.session import Session, SessionExpired
+from greenroom.tools.mcp.tenants import TenantSessions
 from greenroom.tools.tool import Tool, ToolError
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ ReplaceTools = Callable[[Sequence[str], Sequence[Tool]], None]
 
 @dataclass(frozen=True, slots=True)
 class McpStatus:
-    """The payload of `mcp.connected` and `mcp.disconnected`."""
+    """An McpStatus is the payload of `mcp.connected` and `mcp.disconnected`."""
 
     server: str
     tools: tuple[str, ...]
@@ -34,9 +36,11 @@ class McpStatus:
 
 
 class McpConnection(LoopActor):
-    """Losing the session is a crash, so reconnecting is the supervisor's restart.
+    """An McpConnection lists one server's tools, and takes the calls to them.
 
-    The tools stay on offer meanwhile, and a call to one waits for the next session.
+    Losing its session is a crash, so reconnecting is the supervisor's restart. The tools stay on
+    offer meanwhile, and a call waits for the next session. If the server is `per_tenant`, this
+    session only lists, and calls go through the tenants' own.
     """
 
     def __init__(self, system: ActorSystem, server: McpServer, replace_tools: ReplaceTools) -> None:
@@ -50,10 +54,12 @@ class McpConnection(LoopActor):
         self._names: tuple[str, ...] = ()
         self._ready: Session | None = None
         self._became_ready = asyncio.Event()
+        self._tenants = TenantSessions(system, server)
 
     def on_start(self) -> None:
         seconds = self.server.connect_timeout
-        self._session = Session(self.server, self.system.clock, self._offer)
+        scope = Scope(self.server.list_as)
+        self._session = Session(self.server, self.system.clock, scope, self._offer)
         give_up = partial(self._session.end, f"it did not answer within {seconds:g} s")
         self._deadline = self.system.clock.call_later(seconds, give_up)
         self._task = self.system.start_task(self._run())
@@ -61,7 +67,7 @@ class McpConnection(LoopActor):
     def wind_down(self, exit: Exit) -> Awaitable[object]:
         self._session.end("it was stopped")
         self._replace_tools(self._names, ())
-        return self._task
+        return asyncio.gather(self._task, self._tenants.close())
 
     async def _run(self) -> None:
         try:
@@ -97,17 +103,25 @@ class McpConnection(LoopActor):
             description=listed.description or listed.title or "",
             # Some providers refuse an object that has no `properties`.
             parameters={"type": "object", "properties": {}, **listed.input_schema},
-            handler=partial(self._call, listed.name),
+            handler=partial(self._call, listed),
             timeout=self.server.timeout,
             approval=self.server.approval,
             idempotent=bool(hints and (hints.read_only_hint or hints.idempotent_hint)),
         )
 
-    async def _call(self, name: str, arguments: dict[str, Any], _: ToolContext[Any]) -> str:
+    async def _call(
+        self, tool: "mcp_types.Tool", arguments: dict[str, Any], context: ToolContext[Any]
+    ) -> object:
+        async def attempt() -> object:
+            if not self.server.per_tenant:
+                return await (await self._open_session()).call(tool, arguments)
+            async with self._tenants.session(context.scope) as session:
+                return await session.call(tool, arguments)
+
         try:
-            return await (await self._open_session()).call(name, arguments)
+            return await attempt()
         except SessionExpired:
-            return await (await self._open_session()).call(name, arguments)
+            return await attempt()
 
     async def _open_session(self) -> Session:
         try:

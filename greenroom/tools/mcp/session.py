@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from greenroom.base.clock import Clock
-from greenroom.base.errors import LimitReached, summarise
+from greenroom.base.errors import InvalidInput, LimitReached, summarise
 from greenroom.base.extras import needs_extra
+from greenroom.base.scope import Scope
 from greenroom.tools.mcp.server import McpServer
 from greenroom.tools.tool import ToolError
 
@@ -16,9 +17,11 @@ with needs_extra("mcp"):
     import anyio
     import mcp_types as types
     from mcp import Client
+    from mcp.client.oauth import OAuthError
     from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
     from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+    from greenroom.tools.mcp import resources
     from greenroom.tools.mcp.transports import transport
 
 MAX_PAGES = 1000
@@ -32,22 +35,34 @@ class SessionExpired(ToolError):
 
 
 class Session:
+    """A Session is one conversation with a server, with the credentials of one scope.
+
+    With `on_listed`, it lists the server's tools, and again whenever they change.
+    """
+
     def __init__(
-        self, server: McpServer, clock: Clock, on_listed: Callable[[Sequence[types.Tool]], None]
+        self,
+        server: McpServer,
+        clock: Clock,
+        scope: Scope,
+        on_listed: Callable[[Sequence[types.Tool]], None] | None = None,
     ) -> None:
+        self.opened = asyncio.Event()
+        """Set once it is ready for calls, or has ended."""
         self.end_reason: str | None = None
         """Why it has ended, or is about to."""
         self._server = server
         self._clock = clock
+        self._scope = scope
         self._on_listed = on_listed
         self._list_changed = asyncio.Event()
-        self._scope: anyio.CancelScope | None = None
+        self._cancel_scope: anyio.CancelScope | None = None
 
     async def run(self) -> str:
         """Keep the session open, and return why it ended. The SDK needs this all in one task."""
         try:
             # Unlike a task's cancel, this one lets the SDK finish ending the server's process.
-            with anyio.CancelScope() as self._scope:
+            with anyio.CancelScope() as self._cancel_scope:
                 if self.end_reason is None:
                     await self._serve()
         except Exception as error:
@@ -57,18 +72,25 @@ class Session:
 
     def end(self, reason: str) -> None:
         self.end_reason = self.end_reason or reason
-        if self._scope is not None:
-            self._scope.cancel()
+        self.opened.set()
+        if self._cancel_scope is not None:
+            self._cancel_scope.cancel()
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> str:
+    async def call(self, tool: types.Tool, arguments: dict[str, Any]) -> str:
         try:
-            result = await self._client.call_tool(name, arguments)
+            if isinstance(tool, resources.ResourceTool):
+                result = await resources.call(self._client, tool, arguments)
+            else:
+                result = await self._client.call_tool(tool.name, arguments)
+        except OAuthError as error:
+            raise ToolError(f"{_cause(error)}. The call did not run.") from None
         except SessionNotFoundError:
             self.end("it forgot the session")
             raise SessionExpired("The server ended the session. The call did not run.") from None
         except ConnectionClosedError:
             self.end("the connection closed")
-            raise ToolError("The connection was lost. The call may or may not have run.") from None
+            lost = f"The connection was lost: {self.end_reason}."
+            raise ToolError(f"{lost} The call may or may not have run.") from None
         except MCPError as error:
             raise ToolError(self._server.redact(error.message)) from None
         if result.is_error:
@@ -76,6 +98,8 @@ class Session:
         return _text(result)
 
     async def _serve(self) -> None:
+        self._server = await self._server.resolve("headers", self._scope)
+        self._server = await self._server.resolve("auth", self._scope)
         client = Client(
             transport(self._server, self.end),
             message_handler=self._on_message,
@@ -83,15 +107,34 @@ class Session:
             validate_tool_results=False,  # The model reads the text, whatever its shape.
         )
         async with client as self._client, anyio.create_task_group() as listening:
+            self.opened.set()
+            if self._on_listed is None:
+                return await anyio.sleep_forever()
             offer = client.server_capabilities.tools
             if offer is not None and offer.list_changed:
                 listening.start_soon(self._listen)
             known = None
             while True:
                 self._list_changed.clear()
-                if (listed := [] if offer is None else await self._list_tools()) != known:
+                if (listed := await self._callable_tools()) != known:
                     self._on_listed(known := listed)
                 await self._list_changed.wait()
+
+    async def _callable_tools(self) -> list[types.Tool]:
+        listed = [] if self._client.server_capabilities.tools is None else await self._list_tools()
+        if await self._has_resources():
+            taken = {tool.name for tool in listed}
+            listed += (each for each in (resources.LIST, resources.READ) if each.name not in taken)
+        # Such a tool can only be started as a task, which the SDK's client cannot do.
+        return [t for t in listed if not t.execution or t.execution.task_support != "required"]
+
+    async def _has_resources(self) -> bool:
+        """Many servers declare resources and have none, though another tenant may have some."""
+        if self._client.server_capabilities.resources is None:
+            return False
+        with suppress(MCPError):
+            return self._server.per_tenant or bool(await resources.listing(self._client))
+        return False
 
     async def _list_tools(self) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -106,7 +149,8 @@ class Session:
         raise LimitReached(f"its list passes the limit of {MAX_TOOLS:,} tools or {MAX_PAGES} pages")
 
     async def _on_message(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+        changes = types.ToolListChangedNotification | types.ResourceListChangedNotification
+        if isinstance(message, changes):
             self._list_changed.set()
 
     async def _listen(self) -> None:
@@ -125,7 +169,9 @@ class Session:
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return summarise(error)
+    if isinstance(error, OAuthError):  # Its text may quote the authorization server.
+        return f"Authorization failed ({type(error).__name__}, {error.reason})"
+    return str(error) if isinstance(error, InvalidInput) else summarise(error)
 
 
 def _text(result: types.CallToolResult) -> str:

@@ -54,4 +54,7 @@ async def connect(
         await connection.first_try_over.wait()
         if connection.server.required and not connection.has_connected:
             name = connection.server.name
-            raise McpUnavailable(f"MCP server {name!r} cannot be reached: {connection.problem}")
+            hint = ". Its tools are listed as `list_as`" if connection.server.per_tenant else ""
+            raise McpUnavailable(
+                f"MCP server {name!r} cannot be reached: {connection.problem}{hint}"
+            )
