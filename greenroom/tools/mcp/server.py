@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from greenroom.base.checks import PositiveCount, PositiveSeconds, check
@@ -16,6 +16,8 @@ from greenroom.tools.tool import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from httpx2 import Auth
+else:  # Pydantic reads these annotations, and httpx2 is slow to import.
+    Auth = Any
 
 T = TypeVar("T")
 OfScope = Callable[[Scope], T | Awaitable[T]]
@@ -46,7 +48,7 @@ class McpServer:
     url: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] | OfScope[Mapping[str, str]] = field(default=EMPTY, repr=False)
     """A function is called with the run's scope before each call. It may be async."""
-    auth: "Auth | OfScope[Auth] | None" = field(default=None, repr=False)
+    auth: Auth | OfScope[Auth] | None = field(default=None, repr=False)
     """An OAuth provider of the SDK, or a function that gives the provider of a scope's tenant."""
     required: bool = True
     """Whether the runtime refuses to start without it. If not, it keeps trying."""
