@@ -3,11 +3,14 @@
 import ast
 import inspect
 import re
+import subprocess
 import sys
 from pathlib import Path
 from types import ModuleType
 
 import pytest
+
+import greenroom
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -35,3 +38,13 @@ def test_a_pages_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.slow
+def test_the_reference_builds_with_every_export_and_option(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/build_reference.py", tmp_path], check=True)
+    root = (tmp_path / "greenroom.html").read_text()
+    assert [name for name in greenroom.__all__ if f'id="{name}"' not in root] == ["facts"]
+    pages = "".join(page.read_text() for page in tmp_path.rglob("*.html"))
+    assert 'id="RunOptions.tenant"' in pages
+    assert 'id="BlockingRun.answer"' in pages

@@ -65,7 +65,7 @@ class Sqlite:
             raise StoreError(f"the store {self._path} cannot be opened: its folder does not exist")
         connection = sqlite3.connect(
             self._path,
-            self._timeout,
+            timeout=self._timeout,
             isolation_level=None,
             check_same_thread=False,
             factory=_TidyConnection,
