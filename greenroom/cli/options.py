@@ -116,7 +116,7 @@ class ServeOptions:
     shards: Annotated[int, Option(metavar="N", min=1, help="Processes to start on Ray.")] = 1
     max_model_requests: Annotated[
         int | None,
-        Option(metavar="N", min=1, help="In flight at once, over all shards.  [default: 64]"),
+        Option(metavar="N", min=1, help="In flight at once, over all shards.  [default: 72]"),
     ] = None
     pool_size: Annotated[int, Option(metavar="N", min=1, help="Workers in the pool.")] = 20
     pool_cooldown: Annotated[

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from greenroom import Clock, Conflict, InvalidInput, check_name
+from greenroom.base.checks import PositiveCount, check
 from greenroom.cluster.fleet import Fleet
 from greenroom.cluster.hub import Hub
 from greenroom.cluster.server import Service
@@ -38,7 +39,7 @@ class Deployment:
     setup: Setup | None
     actor_options: Mapping[str, Any]
     timeout: float
-    max_model_requests: int
+    max_model_requests: int | None
     options: Mapping[str, Any] = field(repr=False)
     """For each shard's runtime. They may hold keys."""
     remotes: list[Remote] = field(default_factory=list)
@@ -58,8 +59,7 @@ class Deployment:
             raise InvalidInput(f"actor_options must be a dict, not {self.actor_options!r:.60}")
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
             raise InvalidInput(f"timeout must be more than 0 seconds, not {self.timeout!r:.60}")
-        if type(limit := self.max_model_requests) is not int or limit < 1:
-            raise InvalidInput(f"max_model_requests must be 1 or more, not {limit!r:.60}")
+        check(PositiveCount | None, max_model_requests=self.max_model_requests)
 
     @property
     def lease(self) -> float:

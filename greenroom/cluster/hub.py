@@ -27,7 +27,9 @@ class PoolSpec:
 
 
 class Hub:
-    def __init__(self, shards: int, max_model_requests: int, lease: float, clock: Clock) -> None:
+    def __init__(
+        self, shards: int, max_model_requests: int | None, lease: float, clock: Clock
+    ) -> None:
         self._shards, self._unheard, self._lease = shards, shards, lease
         self._has_heard = asyncio.Event()
         """Set once the shards have said what they hold from a hub before this one."""
@@ -51,14 +53,14 @@ class Hub:
     async def subscribe(self, caller: Caller, pattern: Any, options: dict[str, Any]) -> None:
         await forward(self._runtime, caller, pattern, options)
 
-    async def permit(self, caller: Caller, tenant: str) -> None:
+    async def permit(self, caller: Caller, tenant: str, endpoint: str | None) -> None:
         await self._let_holders_go_first(caller)
-        await self._permits.acquire(tenant)
+        await self._permits.acquire(tenant, endpoint)
         try:
             caller.emit(True)
             await caller.hold()
         finally:
-            self._permits.release()
+            self._permits.release(tenant, endpoint)
 
     async def join(self, caller: Caller, known: Mapping[str, PoolSpec], is_shard: bool) -> None:
         """Emit the pools, now and whenever they change."""

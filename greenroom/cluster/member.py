@@ -1,6 +1,5 @@
 """A runtime's side of what the hub shares out."""
 
-from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -19,20 +18,23 @@ class SharedPermits(Permits):
     def __init__(self, hub: Link) -> None:
         self.held = 0
         self._hub = hub
-        self._calls: deque[Call] = deque()
+        self._calls: dict[tuple[str, str | None], list[Call]] = {}
 
-    async def acquire(self, tenant: str) -> None:
-        call = self._hub.keep("permit", tenant)
+    async def acquire(self, tenant: str, endpoint: str | None = None) -> None:
+        call = self._hub.keep("permit", tenant, endpoint)
         try:
             await call.first_item()
         except BaseException:
             call.cancel()
             raise
-        self._calls.append(call)
+        self._calls.setdefault((tenant, endpoint), []).append(call)
         self.held += 1
 
-    def release(self) -> None:
-        self._calls.pop().cancel()
+    def release(self, tenant: str | None = None, endpoint: str | None = None) -> None:
+        route = next(iter(self._calls)) if tenant is None else (tenant, endpoint)
+        self._calls[route].pop().cancel()
+        if not self._calls[route]:
+            del self._calls[route]
         self.held -= 1
 
 

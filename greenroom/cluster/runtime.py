@@ -47,7 +47,7 @@ class ClusterRuntime(Runtime):
         name: str | None = None,
         actor_options: Mapping[str, Any] | None = None,
         timeout: float = 60.0,
-        max_model_requests: int = 64,
+        max_model_requests: int | None = None,
         **options: Any,
     ) -> None:
         # An iterator would be used up by this process, and reach the shards empty.

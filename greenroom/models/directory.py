@@ -38,6 +38,10 @@ class Directory:
                     f"endpoint {name!r} must be an Endpoint(...), not a {type(endpoint).__name__}"
                 )
 
+    @property
+    def has_several(self) -> bool:
+        return self._factory is not None or len(self._named) > 1
+
     def may_have(self, name: str, *, with_model: bool) -> bool:
         """What a factory has is known only by asking it."""
         if (endpoint := self._named.get(name)) is None:

@@ -13,7 +13,7 @@ from greenroom.models.endpoint import LOOPBACK_ONLY, Endpoint, EndpointFactory
 from greenroom.models.failures import Failure
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.models.output import Output
-from greenroom.models.permits import Permits
+from greenroom.models.permits import Permits, Route
 from greenroom.models.protocols.chat import ReplyBuilder, write_body, write_headers
 from greenroom.models.retry import RateLimitWaits, Retry, account
 
@@ -38,7 +38,7 @@ class Gateway:
         *,
         model: str | None = None,
         clock: Clock | None = None,
-        max_requests: int | Permits = 64,
+        max_requests: int | Permits | None = None,
         retry: Retry | None = None,
     ) -> None:
         """`model` is asked for when neither a request nor its endpoint names one."""
@@ -142,8 +142,9 @@ class Gateway:
     ) -> ModelReply:
         streamed, failures = stream is not None, 0
         headers = write_headers(request, endpoint)
+        route = request.scope.tenant, endpoint.base_url if self._directory.has_several else None
         while True:
-            transport = await self._acquire_permit(endpoint, request.scope.tenant)
+            transport = await self._acquire_permit(endpoint, route)
             builder = ReplyBuilder(model, output, stream)
             try:
                 # Written only now, so that a long queue does not hold a copy of every history.
@@ -159,7 +160,7 @@ class Gateway:
                 if delay is None:
                     raise
             finally:
-                self._permits.release()
+                self._permits.release(*route)
             if delay:
                 await self._clock.sleep(delay)
 
@@ -178,7 +179,7 @@ class Gateway:
             failure.detail = f"after {failures} attempts, {failure.detail}"
         return None
 
-    async def _acquire_permit(self, endpoint: Endpoint, tenant: str) -> "Transport":
+    async def _acquire_permit(self, endpoint: Endpoint, route: Route) -> "Transport":
         """Return holding a permit, at a moment when the endpoint is not on hold."""
         transport = self._transport or await self._load()
         while True:
@@ -187,10 +188,10 @@ class Gateway:
                     detail = f"the provider asks for a wait of {hold:.0f} s, over max_retry_after"
                     raise Failure("rate_limited", detail)
                 await self._clock.sleep(hold * random.uniform(1.0, 1.1))
-            await self._permits.acquire(tenant)
+            await self._permits.acquire(*route)
             if not (self._closed or self._waits.remaining(endpoint)):
                 return transport
-            self._permits.release()
+            self._permits.release(*route)
             self._check_open()
 
     async def _load(self) -> "Transport":

@@ -21,6 +21,8 @@ class Claim:
     """With a task, the workers go straight to work instead of to the bench."""
     parent: str | None = None
     """The ticket of a claim that waits for this one, and so may lend it its worker."""
+    is_run: bool = False
+    """Whether it is for a bound run. One tenant's runs may not take a pool's last workers."""
 
 
 class Allocate(Request):

@@ -63,14 +63,23 @@ def _allocate(update: PoolUpdate, request: actions.Allocate) -> None:
         update.answer(ticket)
     elif request.timeout == 0:
         _wait_ended(update, actions.WaitEnded(ticket=ticket))
-    # A child is part of work that was already let in, and that work must be able to finish.
-    elif len(update.waiting) > pool.max_waiting and request.claim.parent is None:
-        raise LimitReached(
-            f"pool {pool.name!r} has {pool.max_waiting} requests waiting; "
-            "try later, or raise max_waiting"
-        )
-    elif request.timeout is not None:
-        update.directives.append(wait_timer(ticket, request.timeout))
+    else:
+        if request.timeout is not None:
+            update.directives.append(wait_timer(ticket, request.timeout))
+        # A child is part of work that was already let in, and that work must be able to finish.
+        if len(update.waiting) > pool.max_waiting and request.claim.parent is None:
+            _refuse_excess(update, request.claim)
+
+
+def _refuse_excess(update: PoolUpdate, asker: actions.Claim) -> None:
+    error = LimitReached(
+        f"pool {update.pool.name!r} has {update.pool.max_waiting} requests waiting; "
+        "try later, or raise max_waiting"
+    )
+    if (ticket := update.excess_request(asker)) == asker.ticket:
+        raise error
+    update.answer(ticket, error=error)
+    update.serve_queue()
 
 
 def _never_enough(update: PoolUpdate, request: actions.Allocate) -> LimitReached | None:

@@ -161,7 +161,7 @@ class Pool:
         run = scope.run_id or ticket
         role = agent_path.rpartition("/")[2].partition("#")[0]
         claim = actions.Claim(
-            ticket, scope.tenant, scope.session or run, run, role, agent_path, parent
+            ticket, scope.tenant, scope.session or run, run, role, agent_path, parent, is_run=True
         )
         async with holding(self.ask, actions.Allocate(claim=claim, wait=True), revoke):
             yield ticket

@@ -33,6 +33,8 @@ class Rest:
 
     since: float
     until: float
+    tenant: str
+    """Whose work it rests from. Until the rest ends, it counts as that tenant's."""
 
 
 class PoolState(State):
@@ -51,6 +53,10 @@ class PoolState(State):
     resting: SkipValidation[Mapping[str, Rest]] = EMPTY
     waiting: SkipValidation[Mapping[str, Allocate]] = EMPTY
     """By ticket, in order of arrival."""
+    queues: SkipValidation[Mapping[str, tuple[str, ...]]] = EMPTY
+    """Each tenant's waiting tickets. The tenant that was served last comes last."""
+    is_shared: bool = False
+    """Whether a tenant other than the default one has ever asked for a worker."""
 
 
 def new_pool(

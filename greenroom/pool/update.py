@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import replace
 
 from greenroom.base.errors import GreenroomError
+from greenroom.base.fairness import may_take, reserve_of
 from greenroom.base.frozen import FrozenDict, FrozenList
+from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.directives.builtin import CancelSchedule, Reply, Schedule
 from greenroom.directives.directive import Directive
 from greenroom.pool.actions import Allocate, Claim, RestEnded, WaitEnded
@@ -24,6 +26,8 @@ class PoolUpdate:
         self.held = dict(pool.held)
         self.resting = dict(pool.resting)
         self.waiting = dict(pool.waiting)
+        self.queues = dict(pool.queues)
+        self.is_shared = pool.is_shared
         self.directives: list[Directive] = []
 
     def state(self) -> PoolState:
@@ -33,6 +37,8 @@ class PoolUpdate:
             held=FrozenDict(self.held),
             resting=FrozenDict(self.resting),
             waiting=FrozenDict(self.waiting),
+            queues=FrozenDict(self.queues),
+            is_shared=self.is_shared,
         )
 
     def held_by(self, ticket: str) -> list[tuple[str, Assignment]]:
@@ -47,7 +53,11 @@ class PoolUpdate:
 
     def join_queue(self, request: Allocate) -> None:
         """Answer the request now if it can be, and otherwise leave it waiting."""
-        self.waiting[request.claim.ticket] = request
+        ticket, tenant = request.claim.ticket, request.claim.tenant
+        if ticket not in self.waiting:
+            self.queues[tenant] = (*self.queues.get(tenant, ()), ticket)
+        self.waiting[ticket] = request
+        self.is_shared |= tenant != DEFAULT_TENANT
         if request.claim.parent is not None:
             for name, assignment in self.held_by(request.claim.parent):
                 if assignment is self.held[name][-1]:
@@ -55,28 +65,58 @@ class PoolUpdate:
         self.serve_queue()
 
     def serve_queue(self) -> None:
-        """First come, first served, except that a session at its cap holds nobody else up."""
+        """Give free workers to the tenant that uses the fewest, in the order that it asked."""
         if not (self.available and self.waiting):
             return
-        cap = self.pool.max_per_session or len(self.names)
-        in_use = Counter(_session(assignments[0].claim) for assignments in self.held.values())
-        for request in list(self.waiting.values()):
-            session, count = _session(request.claim), request.count
-            room = cap - in_use[session] if self.pool.max_per_session else cap
-            if not request.wait:
-                count = min(count, room, len(self.available))
-            if count > room:
-                continue
+        holders = [assignments[0].claim for assignments in self.held.values()]
+        by_session = Counter(map(_session, holders))
+        by_tenant = Counter(claim.tenant for claim in holders)
+        by_tenant.update(rest.tenant for rest in self.resting.values())
+        while self.available and (found := self._next_request(by_tenant, by_session)):
+            request, count = found
             if count > len(self.available):
-                return
+                return  # Or smaller requests would keep it waiting for ever.
             names, self.available = self.available[:count], self.available[count:]
-            in_use[session] += count
+            tenant = request.claim.tenant
+            by_tenant[tenant] += count
+            by_session[_session(request.claim)] += count
+            self.queues[tenant] = self.queues.pop(tenant)
             self._grant(request, names)
+
+    def _next_request(
+        self, by_tenant: Counter[str], by_session: Counter[tuple[str, str]]
+    ) -> tuple[Allocate, int] | None:
+        """Return whose turn it is, and its count. A session at its cap holds nobody else up."""
+        cap, free = self.pool.max_per_session, len(self.available)
+        reserve = reserve_of(len(self.names)) if self.is_shared else 0
+        for tenant in sorted(self.queues, key=by_tenant.__getitem__):
+            for ticket in self.queues[tenant]:
+                request = self.waiting[ticket]
+                if request.claim.is_run and not may_take(by_tenant[tenant], free, reserve):
+                    break
+                room = cap - by_session[_session(request.claim)] if cap else len(self.names)
+                count = request.count if request.wait else min(request.count, room, free)
+                if count <= room:
+                    return request, count
+        return None
+
+    def excess_request(self, asker: Claim) -> str:
+        """Return the ticket to refuse when the queue is full: the longest queue's latest."""
+        for tenant in sorted(self.queues, key=lambda t: (-len(self.queues[t]), t != asker.tenant)):
+            for ticket in reversed(self.queues[tenant]):
+                if self.waiting[ticket].claim.parent is None:
+                    return ticket
+        return asker.ticket
 
     def answer(
         self, ticket: str, names: list[str] | None = None, error: GreenroomError | None = None
     ) -> None:
         request = self.waiting.pop(ticket)
+        tenant = request.claim.tenant
+        place = (queue := self.queues[tenant]).index(ticket)
+        self.queues[tenant] = queue[:place] + queue[place + 1 :]
+        if not self.queues[tenant]:
+            del self.queues[tenant]
         if request.timeout is not None:
             self.directives.append(CancelSchedule(f"wait:{ticket}"))
         self.directives.append(Reply(names or [], to=request.reply_to, error=error))
@@ -115,10 +155,11 @@ class PoolUpdate:
             self._grant(child, [name])
 
     def release(self, name: str, *, rest: bool = True) -> None:
-        for assignment in reversed(self.held.pop(name)):
+        assignments = self.held.pop(name)
+        for assignment in reversed(assignments):
             self._ended(name, assignment)
         if rest and (cooldown := self.pool.cooldown):
-            self.resting[name] = Rest(self.now, self.now + cooldown)
+            self.resting[name] = Rest(self.now, self.now + cooldown, assignments[0].claim.tenant)
             self.directives.append(rest_timer(name, self.resting[name], cooldown))
         else:
             self.available.append(name)

@@ -164,7 +164,7 @@ def make_gateway(options: RuntimeOptions, clock: Clock) -> Gateway:
         options.get("endpoints"),
         model=model if isinstance(model, str) else None,
         clock=clock,
-        max_requests=options.get("max_model_requests", 64),
+        max_requests=options.get("max_model_requests"),
         retry=options.get("retry"),
     )
 

@@ -50,3 +50,51 @@ async def test_closing_ends_requests_in_flight_queued_and_yet_to_come(connect):
     for request in [*tasks, gateway.complete(asking())]:
         with pytest.raises(ModelError, match="closed"):
             await request
+
+
+async def ask_for(permits, *routes):
+    tasks = [asyncio.create_task(permits.acquire(*route)) for route in routes]
+    await wait_until_idle()
+    return tasks
+
+
+def granted(tasks):
+    count = sum(task.done() for task in tasks)
+    for task in tasks:
+        task.cancel()
+    return count
+
+
+@pytest.mark.parametrize(
+    ("hung", "healthy"),
+    [
+        ([("a", "x")] * 99, ("b", "y")),
+        ([("a", "x")] * 99, ("b", "x")),
+        ([("a", "x")] * 99, ("a", "y")),
+        ([("a", "x")] * 99 + [("b", "y")] * 99, ("c", "z")),
+        ([(f"tenant {n}", "x") for n in range(99)], ("b", "y")),
+        ([("a", f"endpoint {n}") for n in range(99)], ("b", "y")),
+    ],
+)
+async def test_requests_that_hang_leave_a_permit_for_another_tenant_or_endpoint(hung, healthy):
+    permits = Permits()
+    holders, late = await ask_for(permits, *hung), await ask_for(permits, healthy)
+    assert granted(late) == 1
+    assert 64 <= granted(holders) < 72
+
+
+@pytest.mark.parametrize(
+    ("limit", "tenant", "most"),
+    [(None, "default", 64), (None, "a", 64), (18, "default", 18), (18, "a", 16), (4, "a", 3)],
+)
+async def test_a_tenant_that_is_alone_uses_nearly_all_permits(limit, tenant, most):
+    assert granted(await ask_for(Permits(limit), *[(tenant,)] * 99)) == most
+
+
+async def test_tenants_that_both_wait_come_to_hold_equal_shares():
+    permits = Permits(18)
+    first, second = [await ask_for(permits, *[(tenant,)] * 40) for tenant in "ab"]
+    for _ in range(12):
+        permits.release("a")
+    await wait_until_idle()
+    assert (granted(first) - 12, granted(second)) == (8, 8)

@@ -165,7 +165,12 @@ class PoolMachine(RuleBasedStateMachine):
         assert max(in_use.values(), default=0) <= cap
         queue = list(pool.waiting.values())
         allowed = [r for r in queue if in_use[r.claim.tenant, r.claim.session] + r.count <= cap]
-        assert not allowed or allowed[0].count > len(pool.available)
+        firsts = {r.claim.tenant: r for r in reversed(allowed)}.values()
+        assert not allowed or any(r.count > len(pool.available) for r in firsts)
+        assert pool.queues == {
+            tenant: tuple(r.claim.ticket for r in queue if r.claim.tenant == tenant)
+            for tenant in {r.claim.tenant for r in queue}
+        }
         lenders = {holds[-1].claim.ticket for holds in pool.held.values()}
         assert not any(r.claim.parent in lenders for r in queue)
 

@@ -1,0 +1,78 @@
+"""These parts let tenants share a queue or a limit, so that no tenant can hold up another."""
+
+import asyncio
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Generic, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
+
+from greenroom.base.threads import in_thread
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def reserve_of(limit: int) -> int:
+    """Return how much of a shared limit is kept for light users: a ninth, and none of under 4."""
+    return 0 if limit < 4 else max(limit // 9, 1)
+
+
+def may_take(held: int, free: int, reserve: int) -> bool:
+    """Say whether somebody who holds `held` of a limit may take one more, when `free` are left.
+
+    Work in progress cannot be taken back, and may hang. So the reserve goes only to those who hold
+    less than is left, which lets each newcomer take half of what the last one left.
+    """
+    return free > reserve or held < free
+
+
+class FairQueue(Generic[T]):
+    """A fair queue gives each tenant's items in order, and takes the tenants in turn."""
+
+    def __init__(self) -> None:
+        self._queues: OrderedDict[Hashable, deque[T]] = OrderedDict()
+
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
+    def put(self, tenant: Hashable, item: T) -> None:
+        self._queues.setdefault(tenant, deque()).append(item)
+
+    def pop(self) -> T:
+        tenant, queue = self._queues.popitem(last=False)
+        item = queue.popleft()
+        if queue:
+            self._queues[tenant] = queue
+        return item
+
+
+class TenantSlots:
+    """Each tenant has `count` slots of its own, for work that takes a thread or a process.
+
+    Use it as `async with slots.of(tenant):`, or through `in_thread`.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._slots: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
+
+    def of(self, tenant: str) -> asyncio.Semaphore:
+        key = tenant, asyncio.get_running_loop()  # A semaphore belongs to one loop.
+        return self._slots.setdefault(key, asyncio.Semaphore(self._count))
+
+    async def in_thread(
+        self, tenant: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Call a blocking function in a slot. `asyncio.to_thread` has one queue for everybody."""
+        slots = self.of(tenant)
+        await slots.acquire()
+        call = asyncio.ensure_future(in_thread(partial(function, *args, **kwargs)))
+
+        def release(_: object) -> None:
+            slots.release()
+            if not call.cancelled():
+                call.exception()  # The caller may have left.
+
+        call.add_done_callback(release)
+        return await asyncio.shield(call)  # A thread cannot be cancelled, so it keeps its slot.
