@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from greenroom.cli import agents, chat, demo, keys, org, run, runs, serve
+from greenroom.cli import agents, chat, demo, keys, memories, org, run, runs, serve
 
 app = typer.Typer(
     help="Run LLM agents that delegate to one another, and look after their runs.",
@@ -41,6 +41,7 @@ app.command()(run.answer)
 app.command()(runs.cancel)
 app.command()(serve.serve)
 app.add_typer(runs.app, name="runs")
+app.add_typer(memories.app, name="memories")
 app.add_typer(agents.app, name="agents")
 app.add_typer(org.app, name="org")
 app.add_typer(keys.app, name="keys")

@@ -19,12 +19,14 @@ from greenroom import (
     Runtime,
     Scope,
     Workspace,
+    check_name,
 )
 from greenroom.cli.endpoint import require_endpoint, served_model
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import HostOptions, RequestOptions
 from greenroom.cli.paths import artifact_folder_of
 from greenroom.cli.terminal import note
+from greenroom.memory import Memory
 from greenroom.teams.bi import ArtifactStore, BiTeam, Database
 
 DEFAULT_TENANT = Scope().tenant
@@ -53,6 +55,7 @@ class Host:
             store=options.store,
             resume=False,
         )
+        Memory(self.runtime).install(memory_subject)
         if options.agents is None:
             for problem in self.runtime.registry.discover().errors:
                 note(f"not loaded: {problem}")
@@ -72,6 +75,8 @@ class Host:
         if agent == "sql-analyst" and agent not in self.runtime.registry:
             raise InvalidInput("sql-analyst needs a database: pass --db URL")
         self.runtime.registry.get(agent)
+        if request.subject is not None:
+            check_name("--subject", request.subject)
         session = request.session
         if session is None and (in_session or request.attach):
             session = f"cli-{secrets.token_hex(6)}"
@@ -94,6 +99,7 @@ class Host:
             prompt,
             tenant=scope.tenant,
             session=scope.session,
+            metadata={} if request.subject is None else {"subject": request.subject},
             budget=budget,
             workspace=self._workspace,
         )
@@ -155,6 +161,12 @@ def hosting(options: HostOptions, *, needs_model: bool = True) -> Iterator[Host]
 
 def _exit_on_signal(number: int, _frame: object) -> None:
     raise SystemExit(128 + number)
+
+
+def memory_subject(scope: Scope) -> str | None:
+    """A run's notes are those of its `--subject`, or of the user who started it over the API."""
+    user = scope.metadata.get("api_user")
+    return scope.metadata.get("subject") if user is None else f"user:{user}"
 
 
 def workspace_of(options: HostOptions) -> Workspace | None:

@@ -82,6 +82,9 @@ class RequestOptions:
     tenant: Annotated[
         str | None, Option(metavar="NAME", help="Whose run it is.  [default: default]")
     ] = None
+    subject: Annotated[
+        str | None, Option(metavar="NAME", help="Whose notes agents remember and recall.")
+    ] = None
     max_tokens: Annotated[
         int | None, Option(metavar="N", min=0, help="A budget of tokens for the whole run.")
     ] = None

@@ -33,7 +33,7 @@ def list_runs(
 
     from greenroom.cli.transcript import table
 
-    with _opened(store) as rt:
+    with opened_store(store) as rt:
         runs = rt.list_runs(
             tenant=tenant, status=status, session=session, before=before, limit=limit
         )
@@ -58,7 +58,7 @@ def show(
 
     from greenroom.cli.transcript import transcript
 
-    with _opened(store) as rt:
+    with opened_store(store) as rt:
         run = rt.get_run(run_id, tenant=tenant)
         info, entries = run.info(), run.entries()
     if as_json:
@@ -72,7 +72,7 @@ def cancel(
     run_id: RunId, store: Store = None, tenant: Tenant = "default", as_json: AsJson = False
 ) -> None:
     """Stop a stored run, whichever process has it. Exits with 1 if it had ended otherwise."""
-    with _opened(store) as rt:
+    with opened_store(store) as rt:
         result = rt.get_run(run_id, tenant=tenant).cancel()
     if as_json:
         write_json(result.to_json())
@@ -95,7 +95,7 @@ def existing_store(store: str | None) -> str:
 
 
 @contextmanager
-def _opened(store: str | None) -> Iterator["greenroom.BlockingRuntime"]:
+def opened_store(store: str | None) -> Iterator["greenroom.BlockingRuntime"]:
     configure_logging()
     with greenroom.BlockingRuntime(store=existing_store(store), resume=False) as rt:
         yield rt

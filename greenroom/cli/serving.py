@@ -13,11 +13,12 @@ from typing import Any
 
 from greenroom import InvalidInput, Runtime, Scope, needs_extra
 from greenroom.cli.endpoint import LOCAL, is_configured, is_local, served_model
-from greenroom.cli.host import bi_team_of, workspace_of
+from greenroom.cli.host import bi_team_of, memory_subject, workspace_of
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import DEFAULT_STORE, HostOptions, ServeOptions
 from greenroom.cli.paths import artifact_folder_of, sqlite_file
 from greenroom.cli.terminal import note
+from greenroom.memory import Memory
 
 with needs_extra("web"):
     import uvicorn
@@ -65,6 +66,7 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
             for problem in runtime.registry.discover().errors:
                 note(f"not loaded: {problem}")
         team.install(runtime)
+        Memory(runtime).install(memory_subject)
         local_options: dict[str, Any] = {}
         if is_local(options):
             local_options["context_tokens"] = _LOCAL_CONTEXT_TOKENS
@@ -115,6 +117,7 @@ def _set_up_shard(options: HostOptions, artifacts: Path, folder: Path, runtime: 
         runtime.registry.discover()
     files = bi.ArtifactStore(artifacts)
     bi_team_of(options, files).install(runtime)
+    Memory(runtime).install(memory_subject)
     Orchestrator(runtime, artifacts=files)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Request
 
 from greenroom import Runtime
+from greenroom.memory import Memory
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth, Caller
@@ -23,6 +24,7 @@ class Services:
     agents: Sequence[str]
     artifacts: ArtifactSource
     pool: str | None
+    memory: Memory
     counters: LimitCounters
     tails: Tails
 
@@ -92,4 +94,4 @@ async def _stream_context(ctx: Context) -> AsyncIterator[RequestContext]:
 
 AdminContext = Annotated[RequestContext, Depends(_admin_context)]
 StreamContext = Annotated[RequestContext, Depends(_stream_context)]
-"""LimitCounters as one of the organization's open streams until the response ends."""
+"""It counts as one of the organization's open streams until the response ends."""

@@ -24,6 +24,11 @@ def owner_of(info: RunInfo) -> str | None:
     return info.metadata.get(_OWNER)
 
 
+def subject_of_user(user: str) -> str:
+    """Name the subject of the notes that a user may read and delete."""
+    return f"user:{user}"
+
+
 def private_name(caller: Caller, name: str | None) -> str | None:
     """A session or idempotency key that no other user, role or part of the host can share."""
     owner = digest(json.dumps([caller.user, caller.role]))[:32]

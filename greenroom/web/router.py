@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fastapi import APIRouter, Depends
 
 from greenroom import InvalidInput
+from greenroom.memory import Memory
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth
@@ -12,7 +13,16 @@ from greenroom.web.context import Services, admission
 from greenroom.web.guard import guarded_router
 from greenroom.web.limits import Limits, counters_of
 from greenroom.web.routes import agents as agent_routes
-from greenroom.web.routes import assistant, conversations, data, files, runs, runtime, session
+from greenroom.web.routes import (
+    assistant,
+    conversations,
+    data,
+    files,
+    memories,
+    runs,
+    runtime,
+    session,
+)
 from greenroom.web.tails import Tails
 
 ORGANIZATION = "/api/organizations/{orgId}"
@@ -43,12 +53,13 @@ def create_router(
         agents=tuple(agents),
         artifacts=orchestrator.artifacts if artifacts is None else artifacts,
         pool=pool or orchestrator.pool,
+        memory=Memory(orchestrator.runtime),
         counters=counters_of(limits, orchestrator.runtime),
         tails=Tails(orchestrator.runtime),
     )
     admitted = [Depends(admission(auth, services))]
     router = APIRouter()
-    for module in (agent_routes, assistant, conversations, runs, files, data, runtime):
+    for module in (agent_routes, assistant, conversations, runs, files, memories, data, runtime):
         tag = module.__name__.rpartition(".")[2]
         part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
         module.add_routes(part)

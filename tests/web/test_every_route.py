@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from greenroom.memory import Memory
 from greenroom.testing import call
 from greenroom.web import Limits
 from tests.web.rig import custom, listening, ok, refused, until
@@ -36,7 +37,7 @@ async def fill(api):
     new = {"agent": "lead", "prompt": MARK, "session": "s", "idempotencyKey": "k"}
     run = ok(await api.post("runs?wait=true", json=new))
     ids = {"agentId": agent, "conversationId": talk, "runId": run["id"], "name": "file.png"}
-    return ids | {"pauseId": run["pauses"][0]["id"]}
+    return ids | {"pauseId": run["pauses"][0]["id"], "noteId": "note-1"}
 
 
 async def operations(rig):
@@ -72,7 +73,7 @@ def valid_body(operation, schemas, ids):
 
 async def snapshot(api):
     lists = ("ai-agents", "conversations", "runs", "pauses", "data", "data/health-signals")
-    return [ok(await api.get(path)) for path in lists]
+    return [ok(await api.get(path)) for path in (*lists, "memories")]
 
 
 async def test_no_route_shows_or_changes_anything_of_another_organization(serve):
@@ -85,6 +86,7 @@ async def test_no_route_shows_or_changes_anything_of_another_organization(serve)
         rig.runtime.bus.publish("test.done", tenant="globex")
         assert len(await until(signals, "test.done")) == 1
     await rig.runtime.pools["desk"].allocate(MARK, MARK, 1, "engineer", tenant="acme")
+    await Memory(rig.runtime).remember("user:ada", MARK, tenant="acme", id=ids["noteId"])
     before, walked = await snapshot(victim), 0
 
     async for method, path, operation, schemas in operations(rig):
