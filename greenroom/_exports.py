@@ -21,7 +21,7 @@ from greenroom.base.errors import (
 )
 from greenroom.base.extras import needs_extra
 from greenroom.base.log import log_error
-from greenroom.base.results import Pause, RunError, RunFailed, RunResult, Usage
+from greenroom.base.results import Pause, RunError, RunFailed, RunResult, Source, Usage
 from greenroom.base.scope import Scope, check_name
 from greenroom.base.settings import ModelSettings
 from greenroom.directives.builtin import (
@@ -43,7 +43,7 @@ from greenroom.durable.pending import Interrupted, OutcomeUnknown
 from greenroom.durable.receipts import DurableInfo, Receipt
 from greenroom.llm import facts
 from greenroom.llm.answers import Approve, Deny
-from greenroom.llm.middleware import Middleware, ToolRequest
+from greenroom.llm.middleware import AgentSetup, Middleware, ToolRequest
 from greenroom.models import Endpoint, Retry
 from greenroom.models.messages import Image, Message, ToolCall
 from greenroom.models.model import Model, ModelError, ModelReply, ModelRequest
@@ -72,6 +72,7 @@ __all__ = [
     "Agent",
     "AgentDied",
     "AgentRef",
+    "AgentSetup",
     "Approve",
     "BlockingRuntime",
     "Budget",
@@ -130,6 +131,7 @@ __all__ = [
     "Schedule",
     "Scope",
     "Signal",
+    "Source",
     "Spawn",
     "State",
     "Statistics",

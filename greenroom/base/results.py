@@ -82,6 +82,15 @@ class Pause:
 
 
 @dataclass(frozen=True, slots=True)
+class Source:
+    """A source is a query whose result an answer rests on."""
+
+    query: str
+    handle: str | None = None
+    """The name under which the result is stored, such as `result-1`, if it was stored."""
+
+
+@dataclass(frozen=True, slots=True)
 class RunResult(Generic[T]):
     """A result is the end of a run, or of its work for now.
 
@@ -97,6 +106,8 @@ class RunResult(Generic[T]):
     error: RunError | None = None
     usage: Usage = Usage()
     pauses: tuple[Pause, ...] = ()
+    sources: tuple[Source, ...] = ()
+    """What the output rests on, where a team or the host's middleware says so."""
 
     def unwrap(self) -> T:
         """Return the output, or raise `RunFailed`."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 
 from greenroom.base.budget import Budget
 from greenroom.base.frozen import EMPTY
-from greenroom.base.results import Pause, RunError, RunResult, Usage
+from greenroom.base.results import Pause, RunError, RunResult, Source, Usage
 from greenroom.base.settings import ModelSettings
 from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
@@ -68,6 +68,16 @@ class ConversationStarted:
     description: str = ""
     missing_tools: tuple[str, ...] = ()
     """The entries of the definition's `tools` that gave it nothing."""
+    instructions: str = ""
+    """What middleware added to the definition's prompt for this conversation."""
+    delegates: tuple[str, ...] | None = None
+    """The only agents that it may delegate to, if middleware withheld any."""
+
+    @property
+    def system(self) -> tuple[Message, ...]:
+        """The system message, if there is one. The part that never changes comes first."""
+        text = "\n\n".join(filter(None, (self.definition.prompt, self.instructions)))
+        return (Message("system", text),) if text else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +87,7 @@ class ModelReplied:
     model: str
     usage: Usage
     finish_reason: str = "stop"
+    sources: tuple[Source, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

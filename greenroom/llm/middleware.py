@@ -1,11 +1,14 @@
 """The host's own code around every model request and tool call."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from greenroom.base.scope import Scope
+from greenroom.models.messages import Message
 from greenroom.models.model import ModelReply, ModelRequest
+from greenroom.registry.definition import Definition
 from greenroom.tools.context import ToolContext
 
 In = TypeVar("In")
@@ -20,8 +23,48 @@ class ToolRequest:
     context: ToolContext[Any]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentSetup:
+    """An agent's setup is what it is told and given for one conversation.
+
+    `Middleware.prepare` returns it changed, as in `setup.adding("The customer is Acme.")` or
+    `setup.without(tools=["refund"])`. Tools and delegates can be taken away, and never added.
+    """
+
+    scope: Scope
+    definition: Definition
+    prompt: Message
+    """What the agent is asked, by the caller or by its parent."""
+    parent: str | None = None
+    """The path of the agent that delegated, or `None` for the run's own agent."""
+    tools: tuple[str, ...] = ()
+    delegates: tuple[str, ...] = ()
+    instructions: str = ""
+    """Text that follows the definition's prompt in the system message."""
+
+    def adding(self, instructions: str) -> "AgentSetup":
+        """Return this setup with another paragraph of instructions."""
+        both = filter(None, (self.instructions, instructions))
+        return replace(self, instructions="\n\n".join(both))
+
+    def without(self, *, tools: Sequence[str] = (), delegates: Sequence[str] = ()) -> "AgentSetup":
+        """Return this setup without the tools and delegates of these names."""
+        return replace(
+            self,
+            tools=tuple(name for name in self.tools if name not in tools),
+            delegates=tuple(name for name in self.delegates if name not in delegates),
+        )
+
+
 class Middleware:
-    """Override either method. Each may change the request or the result, or answer by itself."""
+    """Middleware is the host's own code around agents, model requests and tool calls.
+
+    Override any method. Each may change the request or the result, or answer by itself.
+    """
+
+    async def prepare(self, setup: AgentSetup) -> AgentSetup:
+        """Change what an agent starts with. The result is recorded, and a resumed run reuses it."""
+        return setup
 
     async def around_model(
         self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]

@@ -59,7 +59,7 @@ async def ask_model(node: Node) -> facts.ConversationFact:
         tenant, tokens = node.tree.scope.tenant, reply.usage.total_tokens
         await node.tree.spend(limiter.charge(tenant, "tokens", tokens))
     message = _fit_for_history(reply.message, node.call_ids)
-    return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason)
+    return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason, reply.sources)
 
 
 def conclude(node: Node) -> facts.ConversationFact:
@@ -93,7 +93,7 @@ async def _complete(node: Node) -> ModelReply:
         scope=tree.scope,
         agent=node.definition.name,
         agent_path=node.path,
-        messages=(*outfit.system, *node.state.messages),
+        messages=(*node.system, *node.state.messages),
         tools=outfit.specs,
         model=resolve_model(node.definition, services.model_aliases) or asked.model,
         endpoints=asked.endpoints,

@@ -49,7 +49,8 @@ class Node:
         self.meter: Meter = Meter(f"agent {path!r}", self.definition.budget, above, depth)
         self.seconds_worked = 0.0
         self.call_ids = {call.id for message in state.messages for call in message.tool_calls}
-        self._granted = started.tools
+        self.system = started.system
+        self._granted, self._delegates = started.tools, started.delegates
         self._seat: Any = None
         self._server: AgentServer | None = None
         self._abort_reason: RunError | None = None
@@ -58,9 +59,9 @@ class Node:
     def outfit(self) -> Outfit:
         """Never more than it started with, even if the process that resumes it has more."""
         outfit = self.tree.catalogue.outfit(self.definition, is_child=self.parent is not None)
-        if tuple(spec.name for spec in outfit.specs) == self._granted:
+        if outfit.names == self._granted and self._delegates is None:
             return outfit
-        return outfit.limited_to(self._granted)
+        return outfit.limited_to(self._granted, self._delegates)
 
     @property
     def has_unrepeatable_work(self) -> bool:

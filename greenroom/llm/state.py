@@ -36,6 +36,8 @@ class ConversationState(State):
     repairs: int = 0
     is_compacted: bool = False
     finish_reason: str = "stop"
+    sources: SkipValidation[Sequence[Any]] = ()
+    """What the latest reply rests on."""
     finished: SkipValidation[Any] = None
 
     @classmethod
@@ -64,6 +66,7 @@ def fold(state: ConversationState, fact: facts.ConversationFact) -> Conversation
                 calls=FrozenList(map(OpenCall, message.tool_calls)),
                 turns=state.turns + 1,
                 finish_reason=fact.finish_reason,
+                sources=fact.sources,
             )
         case facts.ToolStarted(call_id):
             return _with_call(state, call_id, phase="started")

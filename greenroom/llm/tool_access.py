@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from greenroom.llm.answers import ASK_USER, question_tool
 from greenroom.llm.delegation import task_spec
 from greenroom.llm.toolbox import Shelf
-from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.registry.grants import grant
 from greenroom.registry.tool_names import TASK, matching
@@ -20,20 +19,25 @@ class Outfit:
     """What one agent works with."""
 
     definition: Definition
-    system: tuple[Message, ...]
     tools: Mapping[str, Tool]
     """All but `task`, which each conversation makes for itself."""
     specs: tuple[ToolSpec, ...]
     delegates: Mapping[str, Definition]
     missing: tuple[str, ...] = ()
 
-    def limited_to(self, names: Sequence[str]) -> "Outfit":
-        return replace(
-            self,
-            tools={name: tool for name, tool in self.tools.items() if name in names},
-            specs=tuple(spec for spec in self.specs if spec.name in names),
-            delegates=self.delegates if TASK in names else {},
-        )
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(spec.name for spec in self.specs)
+
+    def limited_to(self, names: Sequence[str], agents: Sequence[str] | None) -> "Outfit":
+        """Keep only these tools and, unless `agents` is `None`, only these delegates."""
+        tools = {name: tool for name, tool in self.tools.items() if name in names}
+        delegates = {
+            name: other
+            for name, other in self.delegates.items()
+            if TASK in names and (agents is None or name in agents)
+        }
+        return replace(self, tools=tools, specs=_specs(tools, delegates), delegates=delegates)
 
 
 class Catalogue:
@@ -96,6 +100,8 @@ class Catalogue:
         for tool in (each for source in self.shelf.sources for each in source(definition)):
             if self.ceiling is None or any(matching(entry, [tool.name]) for entry in self.ceiling):
                 tools[tool.name] = tool
-        specs = (*tools.values(), task_spec(delegates)) if delegates else (*tools.values(),)
-        system = (Message("system", definition.prompt),) if definition.prompt else ()
-        return Outfit(definition, system, tools, specs, delegates, granted.missing)
+        return Outfit(definition, tools, _specs(tools, delegates), delegates, granted.missing)
+
+
+def _specs(tools: Mapping[str, Tool], delegates: Mapping[str, Definition]) -> tuple[ToolSpec, ...]:
+    return (*tools.values(), task_spec(delegates)) if delegates else (*tools.values(),)

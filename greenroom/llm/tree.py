@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from greenroom.base.errors import StoreError
@@ -10,13 +10,15 @@ from greenroom.base.limiter import OverBudget
 from greenroom.base.results import Pause, RunError, RunResult
 from greenroom.base.runner import Seating
 from greenroom.base.scope import Scope
+from greenroom.base.text import well_formed
 from greenroom.llm import facts
 from greenroom.llm.budgets import Meter, budget_error
+from greenroom.llm.middleware import AgentSetup
 from greenroom.llm.node import CANCELLED, Node
 from greenroom.llm.output import OutputType
 from greenroom.llm.services import Recorder, Services
 from greenroom.llm.state import ConversationState, fold
-from greenroom.llm.tool_access import Catalogue
+from greenroom.llm.tool_access import Catalogue, Outfit
 from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 
@@ -82,19 +84,42 @@ class Tree:
             if (deepest := limiter.max_depth(tenant)) is not None and depth > deepest:
                 raise OverBudget(f"tenant {tenant!r}", "depth", deepest)
             await self.spend(limiter.take(tenant, "agents"))
-            meter.check_agent(depth)  # A sibling may have taken the last place meanwhile.
         outfit = self.catalogue.outfit(definition, is_child=parent is not None)
-        tools = tuple(spec.name for spec in outfit.specs)
         above = parent.path if parent else None
         started = facts.ConversationStarted(
-            definition, prompt, tools, above, call_id, description, outfit.missing
+            definition, prompt, outfit.names, above, call_id, description, outfit.missing
         )
+        if self.services.middleware:
+            started = await self._prepared(started, outfit)
+        meter.check_agent(depth)  # A sibling may have taken the last place meanwhile.
         node = self._add(self._new_path(above, definition.name), started)
         self.recorder.record(node.path, started)
         node.announce("start")
         if outfit.missing and definition.path and self.request.tools is None:
             self.services.report_missing(definition.path, outfit.missing)
         return node
+
+    async def _prepared(
+        self, started: facts.ConversationStarted, outfit: Outfit
+    ) -> facts.ConversationStarted:
+        setup = AgentSetup(
+            scope=self.scope,
+            definition=started.definition,
+            prompt=started.prompt,
+            parent=started.parent,
+            tools=started.tools,
+            delegates=tuple(outfit.delegates),
+        )
+        for middleware in self.services.middleware:
+            setup = await middleware.prepare(setup)
+        kept = outfit.limited_to(setup.tools, setup.delegates)
+        is_narrowed = len(kept.delegates) < len(outfit.delegates)
+        return replace(
+            started,
+            tools=kept.names,
+            instructions=well_formed(setup.instructions),
+            delegates=tuple(kept.delegates) if is_narrowed else None,
+        )
 
     def answer(self, answers: Iterable[facts.PauseAnswered]) -> None:
         paths = {pause.id: pause.agent_path for pause in self.pauses()}
@@ -125,7 +150,10 @@ class Tree:
             return RunResult(run_id, status, error=self._failure)
         if (finished := self.root.state.finished) is None:
             return RunResult(run_id, "waiting", usage=usage, pauses=self.pauses())
-        return RunResult(run_id, finished.status, finished.output, finished.error, usage)
+        sources = tuple(self.root.state.sources) if finished.error is None else ()
+        return RunResult(
+            run_id, finished.status, finished.output, finished.error, usage, (), sources
+        )
 
     def dissolve(self) -> None:
         """Undo its cycles, so that its histories are freed now and not at the next collection."""

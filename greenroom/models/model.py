@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 from greenroom.base.errors import GreenroomError
-from greenroom.base.results import Usage
+from greenroom.base.results import Source, Usage
 from greenroom.base.scope import Scope
 from greenroom.base.settings import ModelSettings
 from greenroom.models.messages import Message
@@ -37,6 +37,8 @@ class ModelReply:
     usage: Usage
     """One request and its tokens, not itemised by model."""
     finish_reason: str = "stop"
+    sources: tuple[Source, ...] = ()
+    """Middleware may name what a final reply rests on. The run's result then carries it."""
 
 
 class Stream(Protocol):

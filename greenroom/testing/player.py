@@ -63,7 +63,9 @@ class Player(Middleware):
             raise self._differs("\n".join([f"{which} differs:", *diff]))
         if isinstance(reply := exchange.reply, RunError):
             raise ModelError(reply.kind, reply.message, retryable=reply.retryable)
-        return ModelReply(reply.message, reply.model, reply.usage, reply.finish_reason)
+        return ModelReply(
+            reply.message, reply.model, reply.usage, reply.finish_reason, reply.sources
+        )
 
     async def around_tool(
         self, request: ToolRequest, proceed: Callable[[ToolRequest], Awaitable[str]]
@@ -94,8 +96,7 @@ def exchanges_in(request: facts.RunStarted, told: Sequence[tuple[str, Any]]) -> 
         if not isinstance(fact, facts.ConversationFact):
             continue
         if (reply := _reply_in(fact, states[path])) is not None:
-            prompt = starts[path].definition.prompt
-            messages = [*([Message("system", prompt)] if prompt else []), *states[path].messages]
+            messages = [*starts[path].system, *states[path].messages]
             kept = len(sent[path]) if messages[: len(sent[path])] == sent[path] else 0
             yield Exchange(path, starts[path].tools, kept, tuple(messages[kept:]), reply)
             sent[path] = messages

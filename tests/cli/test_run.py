@@ -50,7 +50,7 @@ def test_json_is_all_that_is_printed_even_for_a_failure(greenroom, endpoint, mon
         "failed",
         "unauthorized",
     )
-    assert list(result) == ["run_id", "status", "output", "error", "usage", "pauses"]
+    assert list(result) == ["run_id", "status", "output", "error", "usage", "pauses", "sources"]
     assert "broken.md" in ended.err
 
 
