@@ -1,4 +1,4 @@
-"""A small model on this machine, served on loopback. It needs the `local` extra."""
+"""This package serves a small model on loopback. It needs the `local` extra."""
 
 from greenroom.local.errors import LocalModelError
 from greenroom.local.server import DEFAULT_MODEL, LocalModel, local_model

@@ -1,4 +1,4 @@
-"""Llama-architecture safetensors to a Q8_0 GGUF file, with NumPy alone."""
+"""This module converts Llama and SmolLM3 safetensors to a GGUF file, with NumPy alone."""
 
 import json
 from collections.abc import Iterator
@@ -17,18 +17,24 @@ from greenroom.local.progress import Meter
 from greenroom.local.vocabulary import Vocabulary
 
 _SOURCE_FORMATS = ("BF16", "F16", "F32")
+# SmolLM3 has 3B parameters: at 4 bits it fits in 2 GB, and a laptop's CPU can keep up.
+_ARCHITECTURES = {
+    "llama": (Format.Q8_0, gguf.LlamaFileType.MOSTLY_Q8_0),
+    "smollm3": (Format.Q4_0, gguf.LlamaFileType.MOSTLY_Q4_0),
+}
 _BLOCK = gguf.GGML_QUANT_SIZES[Format.Q8_0][0]
 
 
 class Conversion:
-    """Reads only the small files when made, so a model can be refused before its weights arrive."""
+    """A conversion of one model. It can refuse the model before the weights are downloaded."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         with _malformed():
             config = json.loads((folder / "config.json").read_bytes())
-            if (architecture := config.get("model_type")) != "llama":
-                raise Unconvertible(f"their architecture is {architecture!r}, not 'llama'")
+            if (architecture := config.get("model_type")) not in _ARCHITECTURES:
+                known = " or ".join(map(repr, _ARCHITECTURES))
+                raise Unconvertible(f"their architecture is {architecture!r}, not {known}")
             rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
             if rope.get("rope_type", rope.get("type", "default")) != "default":
                 raise Unconvertible("they use scaled rotary positions")
@@ -37,12 +43,14 @@ class Conversion:
         self._key_heads: int = config.get("num_key_value_heads") or self._heads
         self._rope_theta: float = rope.get("rope_theta") or config.get("rope_theta", 10_000.0)
         self._config = config
+        self._architecture: str = architecture
+        self._format, self._file_type = _ARCHITECTURES[architecture]
 
     def write(self, target: Path) -> None:
-        """Holds one tensor in memory at a time. `target` appears only once it is whole."""
+        """Write the file, holding one tensor at a time. `target` appears only once it is whole."""
         partial = target.with_suffix(".partial")
         try:
-            with _malformed(), closing(gguf.GGUFWriter(partial, "llama")) as writer:
+            with _malformed(), closing(gguf.GGUFWriter(partial, self._architecture)) as writer:
                 self._describe(writer)
                 self._vocabulary.write(writer)
                 self._write_tensors(writer, dict(self._tensors()))
@@ -53,7 +61,7 @@ class Conversion:
     def _describe(self, writer: gguf.GGUFWriter) -> None:
         config = self._config
         head_size = config.get("head_dim") or config["hidden_size"] // self._heads
-        writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+        writer.add_file_type(self._file_type)
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         writer.add_vocab_size(config["vocab_size"])
         writer.add_context_length(config["max_position_embeddings"])
@@ -83,7 +91,7 @@ class Conversion:
         if not tensors:
             raise Unconvertible("there is no model*.safetensors file")
         for name, tensor in tensors.items():
-            stored_as = _format_for(tensor)
+            stored_as = self._format_for(name, tensor)
             size = int(np.prod(gguf.quant_shape_to_byte_shape(tensor.shape, stored_as)))
             writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, stored_as)
         writer.write_header_to_file()
@@ -98,13 +106,14 @@ class Conversion:
                     values = _pair_rotary_rows(values, self._heads)
                 elif ".attn_k." in name:
                     values = _pair_rotary_rows(values, self._key_heads)
-                writer.write_tensor_data(gguf.quantize(values, _format_for(tensor)))
+                writer.write_tensor_data(gguf.quantize(values, self._format_for(name, tensor)))
                 meter.update(tensor.data_range.size)
 
-
-def _format_for(tensor: LocalTensor) -> Format:
-    is_matrix_of_blocks = len(tensor.shape) == 2 and tensor.shape[-1] % _BLOCK == 0
-    return Format.Q8_0 if is_matrix_of_blocks else Format.F32
+    def _format_for(self, name: str, tensor: LocalTensor) -> Format:
+        if len(tensor.shape) != 2 or tensor.shape[-1] % _BLOCK:
+            return Format.F32
+        # The embeddings choose each token, and lose the most from fewer bits.
+        return self._format if name.startswith("blk.") else Format.Q8_0
 
 
 def _pair_rotary_rows(values: NDArray[Any], heads: int) -> NDArray[Any]:

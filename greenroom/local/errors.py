@@ -1,4 +1,4 @@
-"""What can go wrong between a model's name and its server."""
+"""These errors arise between a model's name and its server."""
 
 from greenroom.base.errors import GreenroomError
 
@@ -8,6 +8,8 @@ class LocalModelError(GreenroomError):
 
 
 class Unconvertible(LocalModelError):
+    """A repository has only safetensors, of a kind that cannot be converted here."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(
             f"these safetensors cannot be converted: {reason}. "

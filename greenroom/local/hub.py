@@ -1,4 +1,4 @@
-"""Choosing and downloading a model's files from the Hugging Face Hub."""
+"""This module chooses and downloads a model's files from the Hugging Face Hub."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 
 
 class Repository:
-    """One revision of a repository, so that its files cannot change between two downloads."""
+    """A repository is read at one revision, so that its files cannot change between downloads."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""Telling a person, on standard error, why a model is not ready yet."""
+"""This module tells a person, on standard error, why a model is not ready yet."""
 
 import sys
 from typing import Any
@@ -11,7 +11,7 @@ def say(text: str) -> None:
 
 
 class Meter(tqdm):
-    """Counts bytes: a bar on a terminal, and a plain line every few seconds anywhere else."""
+    """A meter counts bytes: as a bar on a terminal, and as a line every few seconds elsewhere."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         self._plain = not sys.stderr.isatty()

@@ -1,4 +1,4 @@
-"""Starting and stopping llama.cpp's OpenAI-compatible server."""
+"""This module starts and stops llama.cpp's OpenAI-compatible server."""
 
 import importlib.util
 import json
@@ -17,11 +17,13 @@ from greenroom.local.errors import LocalModelError
 from greenroom.local.template import template_for
 from greenroom.models import Endpoint
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 
 @dataclass(frozen=True, slots=True)
 class LocalModel:
+    """A model that is being served. Give its `endpoint` to a `Runtime`, or its URL to a client."""
+
     name: str
     base_url: str
 

@@ -1,4 +1,4 @@
-"""Making sure that a model is told about its tools."""
+"""This module picks a chat template that tells a model about its tools."""
 
 import mmap
 import struct
@@ -17,6 +17,9 @@ def template_for(weights: Path) -> str | None:
     llama.cpp silently drops a request's tools when the template does not mention them.
     """
     own = _own_template(weights)
+    if "/no_think" in own and "xml_tools" in own:
+        # SmolLM3's own drops earlier calls from the history, and thinks for minutes on a CPU.
+        return Path(__file__).with_name("smollm3.jinja").read_text("utf-8")
     if "tools" in own:
         return own
     if not own or "<|im_start|>" in own:

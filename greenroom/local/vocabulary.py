@@ -1,4 +1,4 @@
-"""A Hugging Face tokenizer, in the terms of a GGUF file."""
+"""This module writes a Hugging Face tokenizer into a GGUF file."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,8 @@ from greenroom.local.errors import Unconvertible
 
 
 class Vocabulary:
+    """A vocabulary is a model's tokens, and its rule for splitting text before they are merged."""
+
     def __init__(self, folder: Path, size: int) -> None:
         self._folder = folder
         self._size = size
@@ -39,4 +41,8 @@ def _splitter(tokenizer: dict[str, Any]) -> str:
             return "smollm"
         case "BPE", [{"type": "ByteLevel"}]:
             return "gpt-2"
+        case "BPE", [{"type": "Split", "pattern": {"Regex": str(rule)}}, {"type": "ByteLevel"}] if (
+            rule.startswith("(?i:'s|") and r"|\p{N}{1,3}|" in rule
+        ):
+            return "smaug-bpe"
     raise Unconvertible("their tokenizer is not byte-level BPE of the SmolLM or GPT-2 kind")

@@ -1,4 +1,4 @@
-"""From a model's name to a GGUF file on this machine."""
+"""This module turns a model's name into a GGUF file on this machine."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,8 @@ from greenroom.local.hub import Repository
 from greenroom.local.progress import say
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<choice>.+))?")
+# llama.cpp's makers publish these already converted, at a third of the download.
+_CONVERTED = {"HuggingFaceTB/SmolLM3-3B": "ggml-org/SmolLM3-3B-GGUF"}
 
 
 def find_weights(name: str) -> Path:
@@ -41,9 +43,18 @@ def _cached(repository: str, choice: str) -> Path:
     with WeakFileLock(folder / "lock"):
         if pointer.exists() and (path := Path(pointer.read_text("utf-8"))).is_file():
             return path
-        path = _fetch(Repository(repository), choice, folder)
+        path = _fetch_smallest(repository, choice, folder)
         pointer.write_text(str(path), "utf-8")
         return path
+
+
+def _fetch_smallest(repository: str, choice: str, folder: Path) -> Path:
+    if converted := _CONVERTED.get(repository):
+        try:
+            return _fetch(Repository(converted), choice, folder)
+        except LocalModelError:
+            say(f"{converted} could not be fetched, so the original weights are used.")
+    return _fetch(Repository(repository), choice, folder)
 
 
 def _fetch(repository: Repository, choice: str, folder: Path) -> Path:
@@ -59,9 +70,9 @@ def _fetch(repository: Repository, choice: str, folder: Path) -> Path:
     conversion = Conversion(repository.download(descriptions)[0].parent)
     say(
         f"Downloading {repository.name}, once: {decimal(repository.size(files))}, "
-        "and about half as much disk again for its converted copy."
+        "and up to half as much disk again for its converted copy."
     )
     repository.download(files)
-    say(f"Converting it to 8 bits, in {folder}")
+    say(f"Converting it, in {folder}")
     conversion.write(path := folder / "model.gguf")
     return path

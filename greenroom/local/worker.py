@@ -1,4 +1,4 @@
-"""The process that holds the model: settings in on one line, its address out on another.
+"""This process holds the model. It reads its settings as one line, and prints its address.
 
 It is run as a script. It ends when its standard input closes, which happens however its parent
 ends, `kill -9` included.
@@ -21,6 +21,7 @@ def serve(settings: dict[str, Any]) -> Any:
     params.model_alias = {settings["name"]}
     params.chat_template = settings["template"]
     params.n_ctx = settings["context"]
+    params.sampling.temp = 0  # Unless a request sets one. A small model's second choice is poor.
     if settings["threads"]:
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     params.hostnames, params.port = ["127.0.0.1"], 0
