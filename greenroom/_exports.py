@@ -39,6 +39,7 @@ from greenroom.directives.builtin import (
     Tell,
 )
 from greenroom.directives.directive import Directive
+from greenroom.directives.router import Issuer
 from greenroom.durable.pending import Interrupted, OutcomeUnknown
 from greenroom.durable.receipts import DurableInfo, Receipt
 from greenroom.llm import facts
@@ -64,7 +65,7 @@ from greenroom.store.records import RunInfo
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.ref import SupervisorRef
 from greenroom.tools.context import ToolContext
-from greenroom.tools.tool import Tool, ToolError, tool
+from greenroom.tools.tool import Tool, ToolError, ToolSpec, tool
 from greenroom.tools.workspace import Workspace
 
 __all__ = [
@@ -92,6 +93,7 @@ __all__ = [
     "Image",
     "Interrupted",
     "InvalidInput",
+    "Issuer",
     "LeaseEnded",
     "LimitReached",
     "MailboxFull",
@@ -148,6 +150,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolRequest",
+    "ToolSpec",
     "Usage",
     "Worker",
     "WorkerStatus",
