@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,12 @@ import pytest
 from greenroom.testing import VirtualClock, refuse_real_endpoints
 
 pytest_plugins = ["tests.postgres"]
+
+
+def pytest_collection_finish():
+    """Spare each later collection the walk through every library that the tests import."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

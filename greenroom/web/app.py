@@ -19,7 +19,7 @@ from greenroom.web.errors import error_response
 from greenroom.web.guard import guarded_router
 from greenroom.web.keys import ApiKeys
 from greenroom.web.limits import Limits
-from greenroom.web.router import create_router
+from greenroom.web.router import api_routers
 from greenroom.web.schema import View
 
 
@@ -50,11 +50,9 @@ def create_app(
     app.add_exception_handler(HTTPException, _answer_error)
     app.add_exception_handler(Exception, _answer_error)
 
-    api = create_router(
-        orchestrator, auth=access, agents=agents, artifacts=artifacts, pool=pool, limits=limits
-    )
     described = HTTPBearer(scheme_name="apiKey", auto_error=False)  # Only for OpenAPI.
-    app.include_router(api, dependencies=[Depends(described)])
+    for router in api_routers(orchestrator, access, agents, artifacts, pool, limits):
+        app.include_router(router, dependencies=[Depends(described)])
 
     public = guarded_router(limits, tags=["health"])
 

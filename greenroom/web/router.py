@@ -1,6 +1,6 @@
 """`create_router` builds the API as a router, for a service to include in its own app."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fastapi import APIRouter, Depends
 
@@ -43,11 +43,25 @@ def create_router(
     take workers from the pool named `pool`, and their files are served from `artifacts`. Both
     default to the orchestrator's.
     """
+    router = APIRouter()
+    for part in api_routers(orchestrator, auth, agents, artifacts, pool, limits or Limits()):
+        router.include_router(part)
+    return router
+
+
+def api_routers(
+    orchestrator: Orchestrator,
+    auth: Auth,
+    agents: Sequence[str],
+    artifacts: ArtifactSource,
+    pool: str | None,
+    limits: Limits,
+) -> Iterator[APIRouter]:
+    """Make a router for each group of routes. FastAPI builds nested ones twice, which is slow."""
     if not callable(auth):
         raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
     if isinstance(agents, str):
         raise InvalidInput(f"agents is a list of names, as in [{agents!r}]")
-    limits = limits or Limits()
     services = Services(
         orchestrator=orchestrator,
         agents=tuple(agents),
@@ -58,11 +72,9 @@ def create_router(
         tails=Tails(orchestrator.runtime),
     )
     admitted = [Depends(admission(auth, services))]
-    router = APIRouter()
     for module in (agent_routes, assistant, conversations, runs, files, memories, data, runtime):
         tag = module.__name__.rpartition(".")[2]
         part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
         module.add_routes(part)
-        router.include_router(part)
-    router.include_router(session.session_router(auth, limits))
-    return router
+        yield part
+    yield session.session_router(auth, limits)
