@@ -93,6 +93,10 @@ async def test_a_later_process_recalls_what_an_agent_remembered_as_data(location
     assert json.loads(line)["text"] == text
     assert others.output == "There are no notes."
     assert "4471" not in nobodys.output
+    for_ann, _, for_bob, _, for_nobody, _ = model.requests
+    assert for_ann.messages[0].text == own.output
+    assert [message.role for message in for_bob.messages] == ["user"]
+    assert for_nobody.tools == ()
 
 
 async def test_a_full_memory_tells_the_model_which_can_make_room():
