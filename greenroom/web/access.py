@@ -1,7 +1,9 @@
 """`KeyAccess` authenticates a request by API key, by sign-in cookie, or as local."""
 
+import asyncio
 import hmac
 from collections.abc import Awaitable, Callable
+from functools import partial
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -18,6 +20,7 @@ CSRF_HEADER = "X-CSRF-Token"
 LOCAL_USER = "local"
 
 _REMEMBERED_SECRETS = 10_000
+_NO_KEY = ""
 
 Check = Callable[[str], Awaitable[ApiKey | None]]
 
@@ -39,6 +42,8 @@ class KeyAccess:
         most = (limits or Limits()).bad_keys_per_minute
         self._refusals = RateLimiter(keys.clock, most, "requests with no valid key")
         self._seen_valid: dict[str, None] = {}
+        self._to_recheck: set[str] = set()
+        self._rechecking: asyncio.Task[set[str]]
 
     async def is_open(self) -> bool:
         if self._may_be_open and await self.keys.were_ever_made():
@@ -49,7 +54,8 @@ class KeyAccess:
         if await self.is_open():
             check_is_local(request)
             organization = request.path_params.get("orgId", Scope().tenant)
-            return Caller(organization, "admin", LOCAL_USER, is_still_valid=self.is_open)
+            is_open = partial(self._recheck, _NO_KEY)
+            return Caller(organization, "admin", LOCAL_USER, is_still_valid=is_open)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         secret = bearer if scheme.lower() == "bearer" else request.headers.get("x-api-key")
         if secret is not None:
@@ -76,13 +82,22 @@ class KeyAccess:
     async def _caller(
         self, request: Request, check: Check, secret: str, csrf: str | None = None
     ) -> Caller:
-        async def is_still_valid() -> bool:
-            return await check(secret) is not None
-
         key = await self._find(request, check, secret)
+        is_still_valid = partial(self._recheck, digest(secret))
         return Caller(
             key.organization, key.role, key.user, csrf_token=csrf, is_still_valid=is_still_valid
         )
+
+    async def _recheck(self, mark: str) -> bool:
+        """Say whether a stream may go on. Those that ask together share one read."""
+        if not self._to_recheck:
+            self._rechecking = asyncio.create_task(self._recheck_all())
+        self._to_recheck.add(mark)
+        return mark in await asyncio.shield(self._rechecking)
+
+    async def _recheck_all(self) -> set[str]:
+        marks, self._to_recheck = list(self._to_recheck), set()
+        return {_NO_KEY} if await self.is_open() else await self.keys.valid_among(marks)
 
     async def _find(self, request: Request, check: Check, secret: str) -> ApiKey:
         """Past its limit, an address costs the store nothing.

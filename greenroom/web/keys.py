@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 SIGN_IN_SECONDS = 12 * 3600
 
+_DIGESTS_PER_QUERY = 5000
+
 _KEYS = select(
     keys.c.id, keys.c.tenant, keys.c.role, keys.c.user_name, keys.c.created_at, keys.c.revoked_at
 ).order_by(keys.c.created_at, keys.c.id)
@@ -115,6 +117,23 @@ class ApiKeys:
             sign_ins.c.expires_at > self.clock.now(),
         )
         return next(iter(await self._find(query)), None)
+
+    async def valid_among(self, digests: Sequence[str]) -> set[str]:
+        """Return the digests that are of a valid key's secret, or of a valid sign-in's token."""
+        valid = select(keys.c.digest).where(keys.c.revoked_at.is_(None))
+        signed_in = valid.with_only_columns(sign_ins.c.digest).where(
+            sign_ins.c.key_id == keys.c.id, sign_ins.c.expires_at > self.clock.now()
+        )
+
+        def find(connection: Connection) -> set[str]:
+            found: set[str] = set()
+            for start in range(0, len(digests), _DIGESTS_PER_QUERY):
+                some = digests[start : start + _DIGESTS_PER_QUERY]
+                found.update(connection.scalars(valid.where(keys.c.digest.in_(some))))
+                found.update(connection.scalars(signed_in.where(sign_ins.c.digest.in_(some))))
+            return found
+
+        return await self._database.read(find)
 
     async def sign_out(self, token: str) -> None:
         removal = delete(sign_ins).where(sign_ins.c.digest == digest(token))

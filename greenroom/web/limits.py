@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from fastapi import Request
@@ -13,10 +14,13 @@ from starlette.types import Message
 
 from greenroom import Clock, Runtime
 from greenroom.base.checks import PositiveCount, check_fields
+from greenroom.base.fairness import TenantSlots
 from greenroom.web.caller import Caller
 from greenroom.web.errors import ApiError
 
 _MINUTE = 60
+_MAX_FIELDS = 100
+_THREADS_PER_ORGANIZATION = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +55,7 @@ class LimitCounters:
         self._requests = RateLimiter(clock, limits.requests_per_minute, "requests")
         self.runs = RateLimiter(clock, limits.runs_per_minute, "runs")
         self.streams = OpenStreams(limits.streams)
+        self.threads = TenantSlots(_THREADS_PER_ORGANIZATION)
 
     def count_request(self, caller: Caller) -> None:
         if not isinstance(caller, Caller):
@@ -118,4 +123,13 @@ def with_body_limit(request: Request, limit: int, what: str) -> Request:
             raise refusal
         return message
 
-    return Request(request.scope, receive)
+    return _JsonRequest(request.scope, receive)
+
+
+class _JsonRequest(Request):
+    async def json(self) -> Any:
+        body = await super().json()
+        # Pydantic would report each unknown field, which for a megabyte of them takes a second.
+        if isinstance(body, dict) and len(body) > _MAX_FIELDS:
+            raise ApiError(400, f"the body has {len(body):,} fields; the limit is {_MAX_FIELDS}")
+        return body

@@ -12,6 +12,7 @@ from greenroom import Clock
 from greenroom.web.caller import Caller
 from greenroom.web.context import Context
 from greenroom.web.errors import ErrorView, describe, error_content
+from greenroom.web.json_pieces import json_pieces
 from greenroom.web.schema import View
 
 T = TypeVar("T")
@@ -21,7 +22,8 @@ Event = tuple[object | None, View]
 Events = AsyncGenerator[Event, None]
 
 RECHECK_SECONDS = 5.0
-_STALLED_SECONDS = 60.0
+STALLED_SECONDS = 60.0
+_PING_SECONDS = 15.0
 _RETRY_MILLISECONDS = 1000
 _MEDIA_TYPE = "text/event-stream"
 _ID = r"^[0-9a-z-]{0,40}$"
@@ -63,7 +65,8 @@ LastEventId = Annotated[str | None, Depends(_last_event_id)]
 def event_stream(ctx: Context, events: Events, *, start: str | None = None) -> Response:
     """It ends when the client leaves, its credentials lapse, or Uvicorn is told to stop."""
     wire = _on_the_wire(events, ctx.caller, ctx.runtime.clock, start)
-    return EventSourceResponse(wire, sep="\n", send_timeout=_STALLED_SECONDS)
+    # The library's own pings could fall between the pieces of an event.
+    return EventSourceResponse(wire, sep="\n", ping=0, send_timeout=STALLED_SECONDS)
 
 
 def streaming(data: Any, *, nothing_left: str | None = None) -> dict[str, Any]:
@@ -84,21 +87,33 @@ def streaming(data: Any, *, nothing_left: str | None = None) -> dict[str, Any]:
     return {"response_class": Described, "responses": responses}
 
 
+async def until_lapsed(caller: Caller, clock: Clock) -> None:
+    """Return once the caller's credentials are no longer valid."""
+    while True:
+        # All streams ask at the same moments, so that `KeyAccess` needs one query for them.
+        await clock.sleep(RECHECK_SECONDS - clock.now() % RECHECK_SECONDS)
+        if caller.is_still_valid is not None and not await caller.is_still_valid():
+            return
+
+
 async def _on_the_wire(
     events: Events, caller: Caller, clock: Clock, start: str | None
 ) -> AsyncIterator[Any]:
     # With no data this is not an event, but a browser that hears no more resumes from its id.
     yield {"id": start, "retry": _RETRY_MILLISECONDS, "comment": "open"}
-    lapse = asyncio.create_task(_until_lapsed(caller, clock))
+    lapse = asyncio.create_task(until_lapsed(caller, clock))
     following: asyncio.Future[Event | None] | None = None
     try:
         while True:
             following = asyncio.ensure_future(anext(events, None))
-            await asyncio.wait((following, lapse), return_when=asyncio.FIRST_COMPLETED)
+            while not await _either(following, lapse):
+                yield {"comment": "ping"}  # Proxies close a connection that stays silent.
             if (event := lapse.result() if lapse.done() else following.result()) is None:
                 return
             id, data = event
-            yield {"id": None if id is None else str(id), "data": data.model_dump_json()}
+            head = "data: " if id is None else f"id: {id}\ndata: "
+            for piece in json_pieces(data, head.encode(), b"\n\n"):
+                yield piece
     except Exception as error:
         yield {"data": ErrorEvent(error=describe(error)[1]).model_dump_json()}
     finally:
@@ -107,8 +122,6 @@ async def _on_the_wire(
             await events.aclose()
 
 
-async def _until_lapsed(caller: Caller, clock: Clock) -> Event | None:
-    while True:
-        await clock.sleep(RECHECK_SECONDS)
-        if caller.is_still_valid is not None and not await caller.is_still_valid():
-            return None
+async def _either(*work: asyncio.Future[Any]) -> bool:
+    done, _ = await asyncio.wait(work, timeout=_PING_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+    return bool(done)

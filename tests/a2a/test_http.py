@@ -11,6 +11,7 @@ from fastapi import FastAPI
 
 from greenroom import Definition, ModelError, NotFound, Runtime
 from greenroom.a2a import create_a2a_router
+from greenroom.a2a.server.router import MAX_VALUES
 from greenroom.teams.org import Orchestrator
 from greenroom.testing import ScriptedModel, call
 from greenroom.web import Caller, Limits, create_router
@@ -165,6 +166,14 @@ async def test_the_apis_limits_hold(rt):
         await watching.aclose()
     assert [each.status_code for each in (large, second, stream)] == [413, 429, 429]
     assert ("retry-after" in second.headers, lists) == (True, [200, 200, 429])
+
+
+async def test_a_body_with_too_many_values_is_refused_before_they_are_read(rt):
+    async with ours(rt) as url, http(url) as client:
+        many = await client.post("/a2a", json=sending(parts=[{"data": [1] * MAX_VALUES}]))
+        commas = await client.post("/a2a", json=sending(parts=[{"text": "1," * MAX_VALUES}]))
+    assert (many.status_code, commas.status_code) == (413, 200)
+    assert "over 10,000 JSON values" in many.text
 
 
 async def test_a_stream_ends_when_its_key_is_revoked_and_frees_its_place(rt, clock):

@@ -1,6 +1,5 @@
 """This module takes in a message, which starts a run or answers one that waits."""
 
-import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -92,7 +91,8 @@ async def _prompt_part(ctx: RequestContext, scope: Scope, part: Part) -> str | I
         return Image.from_bytes(part.raw, kind)
     if kind in (WORKBOOK_TYPE, "text/csv") and (store := ctx.served.files(scope)) is not None:
         name = part.filename or ("table.csv" if kind == "text/csv" else "workbook.xlsx")
-        return f"[Attached: {(await asyncio.to_thread(store.save, scope, name, part.raw)).name}]"
+        saved = await ctx.in_thread(lambda: store.save(scope, name, part.raw))
+        return f"[Attached: {saved.name}]"
     try:
         return part.raw.decode("utf-8-sig")
     except UnicodeDecodeError:

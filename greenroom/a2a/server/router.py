@@ -25,6 +25,8 @@ from a2a.utils.constants import (
 from a2a.utils.error_handlers import build_rest_error_payload
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
+from pydantic_core import from_json
+from sse_starlette import EventSourceResponse
 from starlette.routing import Route
 
 from greenroom import InvalidInput, NotFound, Runtime
@@ -37,9 +39,11 @@ from greenroom.web.caller import Auth, Caller
 from greenroom.web.errors import ApiError
 from greenroom.web.guard import guarded_router
 from greenroom.web.limits import Limits, counters_of
+from greenroom.web.streams import STALLED_SECONDS
 from greenroom.web.uploads import download
 
 PATH = "/a2a"
+MAX_VALUES = 10_000
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -134,12 +138,31 @@ def _checked(dispatch: Endpoint, refuse: Callable[[errors.A2AError], Response]) 
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if has_body and kind not in ("application/json", A2A_JSON_MEDIA_TYPE):
             return refuse(errors.ContentTypeNotSupportedError("send it as application/json"))
+        if has_body:
+            _check_size(await request.body())
         response = await dispatch(request)
+        if isinstance(response, EventSourceResponse):
+            response.send_timeout = STALLED_SECONDS
         if (refusal := request.state.greenroom_a2a.refusal) is not None:
             raise refusal
         return response
 
     return a2a
+
+
+def _check_size(body: bytes) -> None:
+    """The SDK turns each value into protobuf in Python, which for a megabyte takes seconds."""
+    if body.count(b",") + body.count(b"[") + body.count(b"{") < MAX_VALUES:
+        return
+    try:
+        values = [from_json(body)]
+    except ValueError as error:
+        raise ApiError(400, f"the body is not JSON: {error}") from None
+    for value in values:
+        if isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+        if len(values) > MAX_VALUES:
+            raise ApiError(413, f"the body has over {MAX_VALUES:,} JSON values; send data as text")
 
 
 def _refuse_as_rpc(error: errors.A2AError) -> Response:

@@ -1,6 +1,5 @@
 """These functions show a run as a task. Every view is made from the store."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -95,7 +94,7 @@ async def file_artifacts(
         part = Part(filename=file.name, media_type=file.media_type)
         if file.size <= room:
             room -= file.size
-            part.raw = await asyncio.to_thread(file.path.read_bytes)
+            part.raw = await ctx.in_thread(file.path.read_bytes)
         else:
             part.url = f"{ctx.base_url}/tasks/{info.id}/files/{quote(file.name, safe='')}"
         found.append(Artifact(artifact_id=f"file:{file.name}", name=file.name, parts=[part]))
@@ -105,7 +104,7 @@ async def file_artifacts(
 async def files_of(ctx: RequestContext, info: RunInfo) -> list[bi.Artifact]:
     if (store := ctx.served.files(scope := scope_of(info))) is None:
         return []
-    made = await asyncio.to_thread(store.of_run, scope)
+    made = await ctx.in_thread(lambda: store.of_run(scope))
     return [file for file in made if file.kind in ("chart", "export")]
 
 

@@ -1,6 +1,5 @@
 """These are the console's routes. Everything else that it shows comes from the REST API."""
 
-import asyncio
 import json
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +10,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import Field
 
 from greenroom import InvalidInput
+from greenroom.base.fairness import TenantSlots
 from greenroom.teams.org import Orchestrator
 from greenroom.web.access import KeyAccess
 from greenroom.web.caller import Auth, Caller
@@ -44,6 +44,7 @@ def create_console(
         providers=None if providers is None else [(name, name) for name in providers],
     )
     rate = RateLimiter(orchestrator.runtime.clock, limits.requests_per_minute, "requests")
+    threads = TenantSlots(1)  # Parsing holds the GIL, so more would only slow the event loop.
 
     @router.get("/")
     async def console() -> Response:
@@ -58,7 +59,9 @@ def create_console(
         rate.take((caller.organization, caller.user))
         if sum(map(len, body.texts)) > MAX_CHARACTERS:
             raise ApiError(413, f"the texts are over the limit of {MAX_CHARACTERS:,} characters")
-        trees = await asyncio.to_thread(lambda: json.dumps(list(map(markdown.tree, body.texts))))
+        trees = await threads.in_thread(
+            caller.organization, lambda: json.dumps(list(map(markdown.tree, body.texts)))
+        )
         return Response(trees, media_type="application/json")
 
     for page in PAGES:

@@ -1,6 +1,5 @@
 """These routes take attachments, and serve the tables, charts and exports that runs make."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -71,4 +70,4 @@ async def _made_by(ctx: Context, run_id: str) -> Sequence[Artifact]:
         ctx.services.artifacts,
     )
     store = source(scope) if callable(source) else source
-    return await asyncio.to_thread(store.of_run, scope) if store else ()
+    return await ctx.in_thread(lambda: store.of_run(scope)) if store else ()

@@ -1,16 +1,29 @@
 """These models describe conversations, their messages, and the report of each answer."""
 
+from collections.abc import Sized
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from greenroom.teams.org.models import AgentType, Line, Model, Text
 
 ReplyStatus = Literal["writing", "waiting", "completed", "partial", "failed", "cancelled"]
 TurnStatus = Literal["idle", "working", "waiting"]
 
-Participants = Annotated[tuple[Line, ...], Field(max_length=50)]
+
+def _at_most(limit: int) -> BeforeValidator:
+    """Pydantic counts only a tuple's valid items, so it would check a long bad one to its end."""
+
+    def check_length(items: object) -> object:
+        if isinstance(items, Sized) and not isinstance(items, str) and len(items) > limit:
+            raise ValueError(f"it may have at most {limit} items, not {len(items):,}")
+        return items
+
+    return BeforeValidator(check_length)
+
+
+Participants = Annotated[tuple[Line, ...], Field(max_length=50), _at_most(50)]
 AgentTurns = Annotated[int, Field(ge=1, le=20)]
 
 
@@ -114,7 +127,7 @@ class NewMessage(Model):
 
     message: Text
     sender_name: Line | None = None
-    attachments: Annotated[tuple[Line, ...], Field(max_length=20)] = ()
+    attachments: Annotated[tuple[Line, ...], Field(max_length=20), _at_most(20)] = ()
     """Names of the conversation's artifacts."""
     idempotency_key: Line | None = None
     """The same sender and key give the same turn."""

@@ -129,16 +129,17 @@ class Chat:
         check(Revision, after=after)
         key = ChatKey(organization, conversation_id)
         while True:
-            with self._store.watching(key) as changed:
-                state, batch = await self._store.since(key, after, MAX_PAGE)
-                for message in batch:
-                    after = message.revision
-                    yield message
-                if len(batch) < MAX_PAGE:
-                    if state.status != "working" and not forever:
-                        return
-                    await changed()
-                    self._turns.check_open()
+            changed = self._store.watch(key)
+            state, batch = await self._store.since(key, after, MAX_PAGE)
+            for message in batch:
+                after = message.revision
+                yield message
+            if len(batch) < MAX_PAGE:
+                if state.status != "working" and not forever:
+                    return
+                self._turns.check_open()
+                await changed()
+                self._turns.check_open()
 
     async def answer(
         self,

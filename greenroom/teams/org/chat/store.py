@@ -1,14 +1,16 @@
 """`ChatStore` keeps conversations and their messages in the runtime's database."""
 
-import asyncio
 import math
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, select, tuple_, update
 
 from greenroom import Clock, InvalidInput, NotFound, check_name
+from greenroom.base.changes import ChangeNotifier, SharedPoll
 from greenroom.store import Database
 from greenroom.teams.org.chat.models import ChatMessage, NewConversation, Turn, TurnStatus
 from greenroom.teams.org.chat.state import ChatKey, ChatState
@@ -20,6 +22,11 @@ T = TypeVar("T")
 _POLL_INTERVAL = 0.25
 """How soon a change made by another process is noticed."""
 
+_KEYS_PER_QUERY = 250
+_VERSIONS = select(conversations.c.tenant, conversations.c.id, conversations.c.json).where(
+    conversations.c.tenant.in_(bindparam("tenants")), conversations.c.id.in_(bindparam("ids"))
+)
+
 
 class ChatStore:
     """The store reads and changes conversations, and wakes those who wait for a change."""
@@ -27,7 +34,10 @@ class ChatStore:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
-        self._watchers: dict[ChatKey, set[asyncio.Event]] = {}
+        self.changes = ChangeNotifier(clock)
+        self._poll = SharedPoll(self.changes, _POLL_INTERVAL, self._versions)
+        self._in_use: WeakValueDictionary[tuple[ChatKey, str, int], ChatMessage]
+        self._in_use = WeakValueDictionary()
 
     async def create(self, key: ChatKey, settings: NewConversation) -> None:
         """Add a conversation, unless it exists."""
@@ -115,23 +125,20 @@ class ChatStore:
         rows = await self._database.read(lambda connection: connection.execute(query).all())
         return [ChatKey(*row) for row in rows]
 
-    @contextmanager
-    def watching(self, key: ChatKey) -> Iterator[Callable[[], Awaitable[None]]]:
-        """Gives a function that waits until the conversation may have changed since entry."""
-        event = asyncio.Event()
+    def watch(self, key: ChatKey) -> Callable[[], Awaitable[None]]:
+        """Return a function that waits until the conversation may have changed since this call."""
+        return partial(self._poll.wait, key, self.changes.watch(key))
 
-        async def changed() -> None:
-            with suppress(TimeoutError):
-                async with self._clock.timeout(_POLL_INTERVAL):
-                    await event.wait()
+    async def _versions(self, keys: Sequence[ChatKey]) -> Mapping[ChatKey, str]:
+        def work(connection: Connection) -> Mapping[ChatKey, str]:
+            found = {}
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                tenants, ids = zip(*keys[start : start + _KEYS_PER_QUERY], strict=True)
+                rows = connection.execute(_VERSIONS, {"tenants": list({*tenants}), "ids": ids})
+                found.update({ChatKey(tenant, id): json for tenant, id, json in rows})
+            return found
 
-        self._watchers.setdefault(key, set()).add(event)
-        try:
-            yield changed
-        finally:
-            self._watchers[key].remove(event)
-            if not self._watchers[key]:
-                del self._watchers[key]
+        return await self._database.read(work)
 
     async def _prepare(self, key: ChatKey) -> None:
         check_name("an organization", key.organization)
@@ -145,7 +152,9 @@ class ChatStore:
             return _state(connection, key), [] if query is None else _messages(connection, query)
 
         await self._prepare(key)
-        return await self._database.read(work)
+        state, found = await self._database.read(work)
+        # Slow readers of a long message then hold one copy of it between them.
+        return state, [self._in_use.setdefault((key, m.id, m.revision), m) for m in found]
 
     async def _write(self, key: ChatKey, change: Callable[[Connection, ChatState], T]) -> T:
         def work(connection: Connection) -> T:
@@ -154,8 +163,7 @@ class ChatStore:
 
         await self._prepare(key)
         result = await self._database.write(work)
-        for event in self._watchers.get(key, ()):
-            event.set()
+        self.changes.notify(key)
         return result
 
     def _edit(

@@ -58,6 +58,7 @@ class TurnDriver:
 
     async def close(self) -> None:
         self.is_open = False
+        self._store.changes.notify_all()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -86,10 +87,11 @@ class TurnDriver:
     async def wait(self, key: ChatKey, turn_id: str) -> Turn:
         await self.advance(key)
         while True:
-            with self._store.watching(key) as changed:
-                if (turn := await self._store.turn(key, turn_id)).status != "working":
-                    return turn
-                await changed()
+            changed = self._store.watch(key)
+            if (turn := await self._store.turn(key, turn_id)).status != "working":
+                return turn
+            self.check_open()
+            await changed()
             self.check_open()
 
     async def stop(self, key: ChatKey) -> None:
