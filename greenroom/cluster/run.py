@@ -1,9 +1,9 @@
-"""The handle of a run that a shard is doing."""
+"""`ClusterRun` is the handle of a run that a shard is doing."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar, cast
 
-from greenroom import InvalidInput, Run, RunInfo, RunResult, Runtime, Signal, facts
+from greenroom import Run, RunInfo, RunResult, Runtime, Signal, facts
 from greenroom.cluster.fleet import Fleet, Key
 
 T = TypeVar("T")
@@ -13,18 +13,11 @@ class ClusterRun(Run[T]):
     """Reads come from the store. The rest goes to a shard, and to another if that one is lost."""
 
     def __init__(self, runtime: Runtime, fleet: Fleet, key: Key, run_id: str) -> None:
-        self._store, self._fleet, self._key, self._id = runtime.store, fleet, key, run_id
+        super().__init__(run_id, key[0])
+        self._store, self._fleet, self._key = runtime.store, fleet, key
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} on a cluster>"
-
-    @property
-    def id(self) -> str:
-        return self._id
-
-    @property
-    def tenant(self) -> str:
-        return self._key[0]
 
     async def result(self) -> RunResult[T]:
         return cast(RunResult[T], await self._on_run("result"))
@@ -35,19 +28,16 @@ class ClusterRun(Run[T]):
     async def resume(self) -> RunResult[T]:
         return cast(RunResult[T], await self._on_run("resume"))
 
-    async def answer(self, pause_id: str, answer: Any, **options: Any) -> None:
-        await self._on_run("answer", pause_id, answer, **options)
+    async def answer(
+        self, pause_id: str, answer: Any, *, by: str | None = None, message_id: str | None = None
+    ) -> None:
+        await self._on_run("answer", pause_id, answer, by=by, message_id=message_id)
 
     async def info(self) -> RunInfo:
         return await self._fleet.on_loop(self._store.get(self.tenant, self.id))
 
     async def entries(self, after: int = 0) -> Sequence[facts.Entry]:
         return await self._fleet.on_loop(self._store.entries(self.tenant, self.id, after))
-
-    def signals(self, after: int = 0) -> AsyncIterator[Signal]:
-        if type(after) is not int or not 0 <= after < 2**63:
-            raise InvalidInput(f"after must be a signal's sequence number, not {after!r:.60}")
-        return self._signals(after)
 
     async def _signals(self, after: int) -> AsyncIterator[Signal]:
         has_more = True

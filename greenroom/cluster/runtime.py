@@ -95,12 +95,18 @@ class ClusterRuntime(Runtime):
         """The `statistics()` of each shard that is alive, by its number."""
         return await self._on_every_shard("statistics")
 
-    async def run(self, agent: Any, prompt: Any, **options: Any) -> RunResult[Any]:
-        self.add_output_type(options.get("output_type"))
+    async def run(
+        self, agent: Any, prompt: Any, *, output_type: Any = None, **options: Any
+    ) -> RunResult[Any]:
+        self.add_output_type(output_type)
+        options["output_type"] = output_type
         return await self._fleet.on_loop(Ordering(self._fleet, agent, prompt, options).run())
 
-    async def start(self, agent: Any, prompt: Any, **options: Any) -> Run[Any]:
-        self.add_output_type(options.get("output_type"))
+    async def start(
+        self, agent: Any, prompt: Any, *, output_type: Any = None, **options: Any
+    ) -> Run[Any]:
+        self.add_output_type(output_type)
+        options["output_type"] = output_type
         return await self._fleet.on_loop(Ordering(self._fleet, agent, prompt, options).start(self))
 
     async def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Run[Any]:

@@ -1,7 +1,8 @@
-"""Wakes durable agents in this process, and puts them back to sleep."""
+"""The activator wakes durable agents in this process, and puts them back to sleep."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from functools import partial
 from typing import Any
@@ -9,17 +10,17 @@ from typing import Any
 from greenroom.actors.actor import FAILURES
 from greenroom.actors.exits import Exit
 from greenroom.base.clock import Timer
-from greenroom.base.errors import Conflict, LimitReached, NotFound, StoreError, summarise
-from greenroom.base.ids import new_id
+from greenroom.base.errors import LimitReached, NotFound, StoreError, summarise
 from greenroom.base.log import log_error, logger
 from greenroom.durable.alarms import Alarms
-from greenroom.durable.codec import Kind, Kinds
+from greenroom.durable.codec import Kinds
+from greenroom.durable.context import DurableContext
 from greenroom.durable.server import DurableServer
-from greenroom.runs.changes import Changes
-from greenroom.runs.handle import Run
+from greenroom.runs.changes import ChangeNotifier
+from greenroom.runs.handle import LocalRun
 from greenroom.runs.manager import Runs
-from greenroom.store.agents.ledger import Claim, Ledger
-from greenroom.store.agents.records import Address, Change, Letter, Parcel
+from greenroom.store.agents.ledger import AgentLedger, Claim
+from greenroom.store.agents.records import Address
 from greenroom.store.records import LeaseLost
 from greenroom.supervision.spec import ChildSpec
 from greenroom.supervision.supervisor import DynamicSupervisor
@@ -27,85 +28,93 @@ from greenroom.supervision.supervisor import DynamicSupervisor
 _SECONDS_WHEN_BUSY = 1.0
 
 
-class Host:
+class Activator:
+    """This claims each agent that has work, runs it until it ends, and releases it."""
+
     def __init__(
-        self, kinds: Kinds, ledger: Ledger, runs: Runs, supervisor: DynamicSupervisor
+        self, kinds: Kinds, ledger: AgentLedger, runs: Runs, supervisor: DynamicSupervisor
     ) -> None:
         self.kinds, self.ledger, self.runs, self.system = kinds, ledger, runs, runs.system
-        self.changes = Changes(self.system.clock)
         self.awake: dict[Address, DurableServer] = {}
-        self.stays: dict[Address, asyncio.Task[None]] = {}
+        self.activations: dict[Address, asyncio.Task[None]] = {}
         """One for each agent that is awake, or is being claimed or released."""
+        self.changes = ChangeNotifier(self.system.clock)
+        self.context = DurableContext(kinds, ledger, runs, self.changes, self.awake, self.wake)
         self.is_closed = False
+        self._erasing: list[str] = []
         self._supervisor = supervisor
         self._wanted: set[Address] = set()
         self._alarms = Alarms(runs, ledger, self.wake)
 
-    def is_plain(self, address: Address) -> bool:
-        return address in self.system.agents and address not in self.awake
-
-    def parcel(self, kind: Kind, to: Address, action: Any, key: str | None) -> Parcel:
-        if self.is_plain(to):
-            raise Conflict(f"the id {to.id!r} belongs to an agent that is not durable")
-        return Parcel(to, kind.name, Letter(key or new_id("message"), kind.dump_action(action)))
-
-    def committed(self, address: Address, change: Change) -> None:
-        for id in change.outcomes:
-            self.changes.notify((address, id))
-        for parcel in change.parcels:
-            self.wake(parcel.to)
-
     def wake(self, address: Address) -> None:
-        """Does nothing to an agent that has nothing due, or that another process has."""
-        if self.is_closed:
+        """Wake an agent, unless it has nothing due or another process has it."""
+        if not self._may_wake(address):
             return
         self._wanted.add(address)
         if address in self.awake:
-            self.awake[address].reader.check()
-        elif address not in self.stays:
-            self.stays[address] = Context().run(self.system.start_task, self._stay(address))
+            self.awake[address].inbox.check()
+        elif address not in self.activations:
+            self.activations[address] = Context().run(
+                self.system.start_task, self._activate(address)
+            )
 
-    async def delete(self, tenant: str, id: str | None) -> None:
-        """Delete one agent, or all of a tenant's. An owner elsewhere finds out by itself."""
-        run_ids = await self.ledger.delete(tenant, id)
-        known = {*self.stays, *self._alarms.addresses} if id is None else {Address(tenant, id)}
-        doomed = [address for address in known if address.tenant == tenant]
-        for address in doomed:
-            self._alarms.clear(address)
-            if (server := self.awake.get(address)) is not None:
-                server.abandons_runs = id is not None  # An erased tenant's runs go with it.
-                server.kill()
-        for server in [self.awake[address] for address in doomed if address in self.awake]:
-            await server.ended
+    async def delete(self, address: Address) -> None:
+        """Delete an agent. An owner elsewhere finds out by itself."""
+        run_ids = await self.ledger.delete(address)
+        await self._kill([address], abandons_runs=True)
         self.changes.notify_all()
         for run_id in run_ids:
-            await self._cancel_run(tenant, run_id)
+            with suppress(NotFound):
+                info = await self.runs.store.get(address.tenant, run_id)
+                await LocalRun[Any](self.runs, info).cancel()
 
-    async def close(self) -> None:
+    @asynccontextmanager
+    async def erasing(self, tenant: str) -> AsyncIterator[None]:
+        """Keep a tenant's agents out of memory while the store erases them and their runs."""
+        self._erasing.append(tenant)
+        try:
+            known = {*self.activations, *self._alarms.addresses}
+            await self._kill([at for at in known if at.tenant == tenant], abandons_runs=False)
+            yield
+        finally:
+            self._erasing.remove(tenant)
+            self.changes.notify_all()
+
+    def hand_back(self) -> None:
         self.is_closed = True
         for address in self._alarms.addresses:
             self._alarms.clear(address)
         for server in list(self.awake.values()):
             server.hand_back()
-        grace = self.runs.shutdown_grace if self.runs.is_shared else 0
-        try:
-            with suppress(TimeoutError):
-                # In real time too, or a test that fails would hang here on its stopped clock.
-                async with self.system.clock.timeout(grace), asyncio.timeout(grace):
-                    await self._all_released()
-        finally:
-            for server in list(self.awake.values()):
-                server.stop()
-        await self._all_released()
+        if not self.runs.is_shared:  # Nothing that they went on to do would be kept.
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        for server in list(self.awake.values()):
+            server.stop()
+
+    async def wait_until_released(self) -> None:
+        if self.activations:
+            await asyncio.wait(self.activations.values())
         self.changes.notify_all()
 
-    async def _all_released(self) -> None:
-        if self.stays:
-            await asyncio.wait(self.stays.values())
+    async def _kill(self, addresses: Iterable[Address], *, abandons_runs: bool) -> None:
+        killed = []
+        for address in addresses:
+            self._alarms.clear(address)
+            if (server := self.awake.get(address)) is not None:
+                server.abandons_runs = abandons_runs
+                server.kill()
+                killed.append(server)
+        for server in killed:
+            await server.ended
 
-    async def _stay(self, address: Address) -> None:
+    def _may_wake(self, address: Address) -> bool:
+        return not self.is_closed and address.tenant not in self._erasing
+
+    async def _activate(self, address: Address) -> None:
         try:
-            while address in self._wanted and not self.is_closed:
+            while address in self._wanted and self._may_wake(address):
                 self._wanted.discard(address)
                 found = await self.ledger.claim(address, self.kinds.versions)
                 if isinstance(found, Claim):
@@ -114,20 +123,19 @@ class Host:
                         self._wake_at(address, await self._serve(found))
                 else:
                     self._wake_at(address, found)
-        except StoreError as error:  # The keeper tries again.
+        except StoreError as error:  # The next poll tries again.
             logger(tenant=address.tenant, agent=address.id).warning("not woken", error=str(error))
         finally:
             self._wanted.discard(address)
-            del self.stays[address]
+            del self.activations[address]
 
     async def _serve(self, claim: Claim) -> float | None:
-        """Run an agent until it ends, and return when it should next wake."""
-        hold, record, snapshot = claim
-        address, release = hold.address, partial(self.ledger.release, hold)
-        if self.is_closed:
+        """LocalRun an agent until it ends, and return when it should next wake."""
+        address, release = claim.lease.address, partial(self.ledger.release, claim.lease)
+        if not self._may_wake(address):
             return await release()
         try:
-            server = DurableServer(self, self.kinds[record.kind], hold, snapshot, record.version)
+            server = DurableServer(self.context, claim)
             self._supervisor.start_child(ChildSpec(server, address.tenant, "transient"))
         except LimitReached:
             return await release(rest=_SECONDS_WHEN_BUSY)
@@ -144,26 +152,26 @@ class Host:
         return wake_at
 
     async def _watch(self, server: DurableServer) -> Exit:
-        clock, patience = self.system.clock, server.agent.hibernate_after
+        clock, idle_limit = self.system.clock, server.agent.hibernate_after
         timer: Timer
 
         def hibernate_if_idle() -> None:
             nonlocal timer
-            left = server.active_at + patience - clock.now()
+            left = server.active_at + idle_limit - clock.now()
             if left <= 0 and server.is_idle:
                 server.hibernate()
             else:
                 wait = left if left > 0 else _SECONDS_WHEN_BUSY
                 timer = clock.call_later(wait, hibernate_if_idle)
 
-        timer = clock.call_later(patience, hibernate_if_idle)
-        self.awake[server.hold.address] = server
-        server.reader.check()
+        timer = clock.call_later(idle_limit, hibernate_if_idle)
+        self.awake[server.lease.address] = server
+        server.take_up_pending()
         try:
             return await server.ended
         finally:
             timer.cancel()
-            del self.awake[server.hold.address]
+            del self.awake[server.lease.address]
 
     def _wake_at(self, address: Address, at: float | None) -> None:
         if at is None or self.is_closed:
@@ -172,7 +180,3 @@ class Host:
             self._wanted.add(address)
         else:
             self._alarms.after(address, delay)
-
-    async def _cancel_run(self, tenant: str, run_id: str) -> None:
-        with suppress(NotFound):
-            await Run[Any](self.runs, await self.runs.store.get(tenant, run_id)).cancel()

@@ -1,38 +1,43 @@
-"""What a host can do with durable agents. Every argument and result is plain data."""
+"""`DurableAgents` reads and manages durable agents. Every argument and result is plain data."""
 
 from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast
+
+from pydantic import Field
 
 from greenroom.actors.agent import Agent
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.state import State
+from greenroom.base.checks import Timeout, check
 from greenroom.base.errors import InvalidInput, NotFound, Refused, TimedOut
 from greenroom.base.scope import DEFAULT_TENANT, check_name
-from greenroom.durable.activator import Host
+from greenroom.durable.activator import Activator
 from greenroom.durable.outcomes import dump_outcome, load_outcome
 from greenroom.durable.receipts import DurableInfo, Receipt, describe
-from greenroom.durable.service import Office, address_of
-from greenroom.store.agents.backend import Backend, Rows
-from greenroom.store.agents.ledger import check_kind, check_version, no_such_letter
+from greenroom.durable.service import DurableService, address_of
+from greenroom.store.agents.ledger import check_kind, check_version, no_such_message
 from greenroom.store.agents.records import Address, Record
+from greenroom.store.agents.rows import AgentRows
+from greenroom.store.backend import Backend
 
 S = TypeVar("S", bound=State)
 T = TypeVar("T")
+_Limit = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class DurableAgents:
-    """This is `rt.durable`."""
+    """This is `rt.durable`, as in `await rt.durable.result(await rt.send(Cart, "c7", action))`."""
 
-    def __init__(self, office: Office) -> None:
-        self._office = office
+    def __init__(self, service: DurableService) -> None:
+        self._service = service
 
     async def state(
         self, agent: type[Agent[S, Any]] | str, id: str, *, tenant: str = DEFAULT_TENANT
     ) -> S:
-        """The last state that was committed. It does not wake the agent."""
-        kind, address = self._office.kinds.find(agent), address_of(tenant, id)
+        """Return the last state that was committed. It does not wake the agent."""
+        kind, address = self._service.kinds.find(agent), address_of(tenant, id)
 
-        def read(rows: Rows) -> tuple[Record, Any]:
+        def read(rows: AgentRows) -> tuple[Record, Any]:
             if (record := rows.record(address)) is None:
                 raise NotFound(f"there is no durable agent with the id {id!r}")
             return record, rows.snapshot(address)
@@ -46,11 +51,10 @@ class DurableAgents:
 
     async def result(self, receipt: Receipt, *, timeout: float | None = None) -> Any:
         """Wait until a message has been handled, and return its `Reply` as JSON data, or `None`."""
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
-            raise InvalidInput(f"timeout must be 0 or more seconds, or None, not {timeout!r}")
+        check(Timeout | None, timeout=timeout)
         address = _addressed(receipt)
         return await self._on_the_loop(
-            self._result(self._office.host, address, receipt.id, timeout)
+            self._result(self._service.activator, address, receipt.id, timeout)
         )
 
     async def list(
@@ -61,12 +65,11 @@ class DurableAgents:
         after: str | None = None,
         limit: int = 100,
     ) -> Sequence[DurableInfo]:
-        """In order of id. For the next page, give the last one's id as `after`."""
+        """List agents in order of id. For the next page, give the last one's id as `after`."""
         address_of(tenant, "any" if after is None else after)
-        if type(limit) is not int or not 1 <= limit < 2**31:
-            raise InvalidInput(f"limit must be 1 or more, not {limit!r}")
+        check(_Limit, limit=limit)
 
-        def read(rows: Rows) -> Sequence[DurableInfo]:
+        def read(rows: AgentRows) -> Sequence[DurableInfo]:
             found = rows.records(tenant, after or "", limit, failing)
             return [describe(rows, Address(tenant, id), record) for id, record in found]
 
@@ -75,44 +78,46 @@ class DurableAgents:
     async def discard(self, receipt: Receipt) -> None:
         """Drop the message that an agent is stuck on, so that it goes on to the next."""
         address = _addressed(receipt)
-        await self._on_the_loop(self._discard(self._office.host, address, receipt.id))
+        await self._on_the_loop(self._discard(self._service.activator, address, receipt.id))
 
     async def delete(self, id: str, *, tenant: str = DEFAULT_TENANT) -> None:
         """Delete an agent's state, timers and messages. A later message starts it afresh."""
-        await self._on_the_loop(self._office.host.delete(*address_of(tenant, id)))
+        await self._on_the_loop(self._service.activator.delete(address_of(tenant, id)))
 
     @property
-    def _backend(self) -> Backend:
-        return self._office.host.ledger.backend
+    def _backend(self) -> Backend[AgentRows]:
+        return self._service.activator.ledger.backend
 
     def _on_the_loop(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
-        return self._office.runs.system.home.run(work)
+        return self._service.runs.system.home.run(work)
 
-    async def _result(self, host: Host, address: Address, id: str, timeout: float | None) -> Any:
-        def look(rows: Rows) -> str | None:
-            record, letter = rows.record(address), rows.letter(address, id)
-            if record is None or letter is None:
-                raise no_such_letter(address, id)
-            if record.error is not None and letter.number == record.handled + 1:
+    async def _result(
+        self, activator: Activator, address: Address, id: str, timeout: float | None
+    ) -> Any:
+        def look(rows: AgentRows) -> str | None:
+            record, message = rows.record(address), rows.message(address, id)
+            if record is None or message is None:
+                raise no_such_message(address, id)
+            if record.error is not None and message.number == record.handled + 1:
                 detail = f"{record.error} (the message is kept, and will be tried again)"
                 raise AgentDied(Exit(address.id, "crashed", detail))
-            return letter.outcome
+            return message.outcome
 
-        clock, interval = host.system.clock, self._office.runs.store.poll_interval
+        clock, interval = activator.system.clock, self._service.runs.store.poll_interval
         deadline = None if timeout is None else clock.now() + timeout
         while True:
-            change = host.changes.watch((address, id))
+            change = activator.changes.watch((address, id))
             if (outcome := await self._backend.read(look)) is not None:
                 return load_outcome(outcome)
             left = None if deadline is None else deadline - clock.now()
             if left is not None and left <= 0:
                 raise TimedOut(f"agent {address.id!r} gave no result within {timeout} s")
-            await host.changes.wait(change, min(filter(None, (left, interval)), default=None))
+            await activator.changes.wait(change, min(filter(None, (left, interval)), default=None))
 
-    async def _discard(self, host: Host, address: Address, id: str) -> None:
-        await host.ledger.discard(address, id, dump_outcome(error=Refused("it was discarded")))
-        host.changes.notify((address, id))
-        host.wake(address)
+    async def _discard(self, activator: Activator, address: Address, id: str) -> None:
+        await activator.ledger.discard(address, id, dump_outcome(error=Refused("it was discarded")))
+        activator.changes.notify((address, id))
+        activator.wake(address)
 
 
 def _addressed(receipt: Receipt) -> Address:

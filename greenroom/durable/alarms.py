@@ -1,4 +1,4 @@
-"""Wakes hibernating agents in a runtime that has no database. A database is surveyed instead."""
+"""Alarms wake hibernating agents in a runtime that has no database to poll."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -8,13 +8,15 @@ from functools import partial
 from greenroom.base.clock import Timer
 from greenroom.base.errors import NotFound
 from greenroom.runs.manager import Runs
-from greenroom.store.agents.ledger import Ledger
+from greenroom.store.agents.ledger import AgentLedger
 from greenroom.store.agents.records import Address
 from greenroom.store.records import FINAL
 
 
 class Alarms:
-    def __init__(self, runs: Runs, ledger: Ledger, wake: Callable[[Address], None]) -> None:
+    """These are the timers and the watches on runs of the agents that hibernate in memory."""
+
+    def __init__(self, runs: Runs, ledger: AgentLedger, wake: Callable[[Address], None]) -> None:
         self._runs, self._ledger, self._wake = runs, ledger, wake
         self._timers: dict[Address, Timer] = {}
         self._watches: dict[Address, list[asyncio.Task[None]]] = {}
@@ -48,5 +50,5 @@ class Alarms:
                 if (await self._runs.store.get(address.tenant, run_id)).status in FINAL:
                     break
                 await change.wait()
-        await self._ledger.rouse(address)
+        await self._ledger.mark_due(address)
         self._wake(address)

@@ -1,4 +1,4 @@
-"""A durable agent's `RunAgent`, which finds the same run however often it is carried out."""
+"""A durable agent's `RunAgent` finds the same run however often it is carried out."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 from greenroom.base.errors import Refused, StoreError
 from greenroom.base.results import RunResult
 from greenroom.directives.builtin import RunAgent
-from greenroom.runs.handle import Run
+from greenroom.runs.handle import LocalRun, Run
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
 from greenroom.store.records import FINAL, RunInfo
@@ -18,7 +18,9 @@ SECONDS_BETWEEN_LOOKS = 5.0
 _RUNS_PER_PAGE = 500
 
 
-class Attachment:
+class AttachedRuns:
+    """These are the runs that one durable agent waits for."""
+
     def __init__(self, runs: Runs, tenant: str, is_abandoned: Callable[[], bool]) -> None:
         self._runs, self._tenant, self._is_abandoned = runs, tenant, is_abandoned
         self.paused: dict[str, str] = {}
@@ -29,13 +31,13 @@ class Attachment:
     async def join(self, directive: RunAgent, key: str) -> Any:
         while True:
             try:
-                result = await self._see_through(directive, key)
+                result = await self._await_run(directive, key)
             except StoreError:  # The run may well exist, so this is no failure of the directive.
                 await self._runs.system.clock.sleep(SECONDS_BETWEEN_LOOKS)
             else:
                 return result if directive.then is None else directive.then(result)
 
-    async def _see_through(self, directive: RunAgent, key: str) -> RunResult[Any]:
+    async def _await_run(self, directive: RunAgent, key: str) -> RunResult[Any]:
         # Apart, because an agent that is woken only to stop must still find its run to cancel it.
         finding = self._runs.system.start_task(self._find(directive, key))
         try:
@@ -64,9 +66,9 @@ class Attachment:
         except Refused:
             # A run keeps its definition, so it may exist though it could not be started here.
             if key in self.inherited and (info := await self._search(directive.session, key)):
-                return Run(runs, info)
+                return LocalRun(runs, info)
             raise
-        return Run(runs, *await runs.begin(plan, buffered=False, queue=True))
+        return LocalRun(runs, *await runs.begin(plan, buffered=False, queue=True))
 
     async def _search(self, session: str | None, key: str) -> RunInfo | None:
         read = partial(self._runs.store.list_runs, self._tenant, session=session)

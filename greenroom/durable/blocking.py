@@ -1,4 +1,4 @@
-"""`rt.durable` for programs that have threads and no event loop."""
+"""This is `rt.durable` for programs that have threads and no event loop."""
 
 from collections.abc import Awaitable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -18,6 +18,8 @@ class _Wait(Protocol):
 
 
 class BlockingDurableAgents:
+    """This is `DurableAgents`, with calls that block."""
+
     def __init__(self, agents: DurableAgents, wait: _Wait) -> None:
         self._agents, self._wait = agents, wait
 
@@ -29,8 +31,17 @@ class BlockingDurableAgents:
     def result(self, receipt: Receipt, *, timeout: float | None = None) -> Any:
         return self._wait(self._agents.result(receipt, timeout=timeout))
 
-    def list(self, *, tenant: str = DEFAULT_TENANT, **filters: Any) -> Sequence[DurableInfo]:
-        return self._wait(self._agents.list(tenant=tenant, **filters))
+    def list(
+        self,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        failing: bool = False,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> Sequence[DurableInfo]:
+        return self._wait(
+            self._agents.list(tenant=tenant, failing=failing, after=after, limit=limit)
+        )
 
     def discard(self, receipt: Receipt) -> None:
         self._wait(self._agents.discard(receipt))

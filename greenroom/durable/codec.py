@@ -1,4 +1,7 @@
-"""A class of durable agent, and its values as JSON. Nothing stored can cause an import."""
+"""The codec turns a durable agent's values into JSON and back.
+
+Nothing stored can cause an import.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,29 +9,31 @@ from functools import lru_cache, partial
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from greenroom.actors.agent import Agent
 from greenroom.actors.state import State
+from greenroom.base.checks import Timeout, check
 from greenroom.base.errors import InvalidInput, NotFound, StoreError, explain
 from greenroom.base.scope import check_name
 from greenroom.directives.builtin import ToAction
 
 DurableSource = type[Agent[Any, Any]] | Agent[Any, Any]
+_Version = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class Kind:
+    """This is one class of durable agent, with the codec for its states and actions."""
+
     def __init__(self, source: DurableSource) -> None:
         agent = source() if isinstance(source, type) and issubclass(source, Agent) else source
         if not isinstance(agent, Agent):
             raise InvalidInput(f"durable must hold subclasses of Agent, not {source!r:.60}")
         self.agent, self.name, self.version = agent, name_of(agent), agent.state_version
         check_name("a durable agent's name", self.name)
-        if type(self.version) is not int or not 1 <= self.version < 2**31:
-            raise InvalidInput(f"{self.name}.state_version must be 1 or more: {self.version!r}")
-        if not (isinstance(idle := agent.hibernate_after, int | float) and idle >= 0):
-            raise InvalidInput(f"{self.name}.hibernate_after must be 0 or more seconds: {idle!r}")
+        check(_Version, **{f"{self.name}.state_version": self.version})
+        check(Timeout, **{f"{self.name}.hibernate_after": agent.hibernate_after})
         if agent.subscriptions:
             raise InvalidInput(
                 f"{self.name} cannot be durable and have subscriptions, which it would miss while "
@@ -93,6 +98,8 @@ class Kind:
 
 
 class Kinds(dict[str, Kind]):
+    """These are the classes in `Runtime(durable=[...])`, by name."""
+
     def __init__(self, sources: Iterable[DurableSource]) -> None:
         if isinstance(sources, str | type | Mapping) or not isinstance(sources, Iterable):
             raise InvalidInput(f"durable must be a list of Agent classes, not {sources!r:.60}")

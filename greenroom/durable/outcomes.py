@@ -1,4 +1,4 @@
-"""How a stored message ended, as text that any process can read."""
+"""An outcome says how a stored message ended, as text that any process can read."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""The directives that a durable agent has issued and not yet heard back from."""
+"""Pending directives are those that a durable agent has issued and not yet heard back from."""
 
 import json
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class OutcomeUnknown(GreenroomError):
 
 @dataclass(frozen=True, slots=True)
 class Interrupted(Directive):
-    """What `on_directive_failed` gets in place of a directive that only memory could hold."""
+    """`on_directive_failed` gets this in place of a directive that only memory could hold."""
 
     kind: str
     """The name of its class, such as `Perform`."""
@@ -36,8 +36,11 @@ class _Entry(NamedTuple):
     stored: dict[str, Any]
 
 
-class Unfinished:
-    """Directives are told apart by identity, so each must be added as a copy of its own."""
+class PendingDirectives:
+    """These are one agent's directives in flight, each with the form in which it is stored.
+
+    They are told apart by identity, so each must be added as a copy of its own.
+    """
 
     def __init__(self, kind: Kind, planner: Planner) -> None:
         self._kind = kind

@@ -1,15 +1,15 @@
-"""What a host is told about durable agents and their messages."""
+"""These records tell a host about durable agents and their messages."""
 
 from dataclasses import dataclass
 
 from greenroom.base.scope import DEFAULT_TENANT
-from greenroom.store.agents.backend import Rows
 from greenroom.store.agents.records import Address, Record
+from greenroom.store.agents.rows import AgentRows
 
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """Names a stored message, in any process."""
+    """A receipt names a stored message in any process. `send` returns one for `durable.result`."""
 
     agent_id: str
     id: str
@@ -19,6 +19,8 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class DurableInfo:
+    """This describes a durable agent, as `rt.durable.list` returns it."""
+
     id: str
     name: str
     waiting: int
@@ -31,9 +33,9 @@ class DurableInfo:
     """While it fails, the message that the others wait behind."""
 
 
-def describe(rows: Rows, address: Address, record: Record) -> DurableInfo:
+def describe(rows: AgentRows, address: Address, record: Record) -> DurableInfo:
     first = record.handled + 1
-    stuck = rows.letters(address, first, first) if record.failures and record.waiting else ()
+    stuck = rows.messages(address, first, first) if record.failures and record.waiting else ()
     return DurableInfo(
         address.id,
         record.kind,

@@ -1,7 +1,6 @@
-"""Turns a durable agent's step into one change to the store."""
+"""The recorder turns a durable agent's step into one change to the store."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from greenroom.actors.state import State, is_request
 from greenroom.base.errors import InvalidInput, NotFound, Refused
@@ -21,52 +20,65 @@ from greenroom.directives.builtin import (
 )
 from greenroom.directives.directive import Directive
 from greenroom.durable.codec import Kind
+from greenroom.durable.context import DurableContext
 from greenroom.durable.outcomes import REPLY_PREFIX, dump_outcome
-from greenroom.durable.pending import Unfinished
+from greenroom.durable.pending import PendingDirectives
 from greenroom.store.agents.ledger import check_kind, check_room
-from greenroom.store.agents.records import Address, Change, Letter, Parcel, Record, Snapshot
-
-if TYPE_CHECKING:
-    from greenroom.durable.activator import Host
+from greenroom.store.agents.records import (
+    Address,
+    Change,
+    OutgoingMessage,
+    Record,
+    Snapshot,
+    StoredMessage,
+)
 
 
 class Recorder:
-    def __init__(self, host: "Host", kind: Kind, tenant: str) -> None:
-        self.unfinished = Unfinished(kind, host.runs.planner)
+    """This keeps one agent's pending directives, and decides which of a step's are issued."""
+
+    def __init__(self, context: DurableContext, kind: Kind, tenant: str) -> None:
+        self.pending = PendingDirectives(kind, context.runs.planner)
         self.verdicts: dict[int, Refused | None] = {}
         """By `id`, the last step's directives not to be carried out: refused, or done already."""
-        self._host, self._kind, self._tenant = host, kind, tenant
+        self._context, self._kind, self._tenant = context, kind, tenant
 
-    async def change(self, step: Step, consumed: Letter | None, refusal: Refused | None) -> Change:
+    async def change(
+        self, step: Step, consumed: StoredMessage | None, refusal: Refused | None
+    ) -> Change:
         """Raises `InvalidInput`, with nothing changed, if the state or a reply cannot be stored."""
         state = self._kind.dump_state(step.state)
         outcomes = _outcomes(step, consumed, refusal)
         tells = [each for each in step.directives if isinstance(each, Tell)]
         self.verdicts = {}
-        parcels = await self._parcels(tells) if tells else []
-        self.unfinished.settle(step.settles)
+        outbox = await self._outgoing(tells) if tells else []
+        self.pending.settle(step.settles)
         for directive in step.directives:
             try:
                 self._note(directive)
             except Refused as error:
                 self.verdicts[id(directive)] = error
-                self.unfinished.add_by_name(directive)  # Until the agent has been told.
+                self.pending.add_by_name(directive)  # Until the agent has been told.
         if any(isinstance(each, Stop) for each in step.directives):
-            self.unfinished.clear()
-        return self._change(state, consumed, outcomes, parcels)
+            self.pending.clear()
+        return self._change(state, consumed, outcomes, outbox)
 
     def requeue(self, to: Address, state: State, directive: Directive, action: object) -> Change:
         """A directive's result becomes a message, which is kept until it has been handled."""
-        letter = Letter(new_id("message"), self._kind.dump_action(action))
+        message = StoredMessage(new_id("message"), self._kind.dump_action(action))
         stored = self._kind.dump_state(state)
-        self.unfinished.settle(directive)
-        return self._change(stored, None, {}, [Parcel(to, self._kind.name, letter)])
+        self.pending.settle(directive)
+        return self._change(stored, None, {}, [OutgoingMessage(to, self._kind.name, message)])
 
     def _change(
-        self, state: str, consumed: Letter | None, outcomes: dict[str, str], parcels: list[Parcel]
+        self,
+        state: str,
+        consumed: StoredMessage | None,
+        outcomes: dict[str, str],
+        outbox: list[OutgoingMessage],
     ) -> Change:
-        snapshot, due_at = Snapshot(state, self.unfinished.dump()), self.unfinished.due_at
-        return Change(snapshot, self._kind.version, due_at, consumed, outcomes, parcels)
+        snapshot, due_at = Snapshot(state, self.pending.dump()), self.pending.due_at
+        return Change(snapshot, self._kind.version, due_at, consumed, outcomes, outbox)
 
     def _note(self, directive: Directive) -> None:
         if (error := self.verdicts.get(id(directive))) is not None:
@@ -77,12 +89,12 @@ class Recorder:
                 "its process; use Tell(id, action, agent=) to reach another durable agent"
             )
         if isinstance(directive, CancelSchedule):
-            self.unfinished.cancel_timer(directive.key)
+            self.pending.cancel_timer(directive.key)
         elif not isinstance(directive, Emit | Error | Reply | Stop | Tell):
-            self.unfinished.add(directive, self._host.system.clock.now())
+            self.pending.add(directive, self._context.runs.system.clock.now())
 
-    async def _parcels(self, tells: list[Tell]) -> list[Parcel]:
-        host, parcels = self._host, []
+    async def _outgoing(self, tells: list[Tell]) -> list[OutgoingMessage]:
+        context, outbox = self._context, []
         candidates = {}
         for tell in tells:
             try:
@@ -90,10 +102,10 @@ class Recorder:
             except InvalidInput as error:
                 self.verdicts[id(tell)] = error
                 continue
-            if tell.agent is not None or not host.is_plain(Address(self._tenant, tell.id)):
+            if tell.agent is not None or not context.is_plain(Address(self._tenant, tell.id)):
                 candidates[id(tell)] = (tell, Address(self._tenant, tell.id))
         addresses = {address for _, address in candidates.values()}
-        records = await host.ledger.backend.read(
+        records = await context.ledger.backend.read(
             lambda rows: {a: rows.record(a) for a in addresses}
         )
         added: Counter[Address] = Counter()
@@ -102,19 +114,21 @@ class Recorder:
             try:
                 if (agent := tell.agent or (record.kind if record else None)) is None:
                     raise NotFound(f"there is no agent with the id {tell.id!r}; give agent=")
-                kind = host.kinds.find(agent)
+                kind = context.kinds.find(agent)
                 record = records[address] = record or Record(kind.name)
                 check_kind(address, record, kind.name)
                 check_room(address, record.waiting + added[address], kind.agent.mailbox_size)
-                parcels.append(host.parcel(kind, address, tell.action, None))
+                outbox.append(context.outgoing(kind, address, tell.action, None))
                 added[address] += 1
                 self.verdicts[id(tell)] = None
             except Refused as error:
                 self.verdicts[id(tell)] = error
-        return parcels
+        return outbox
 
 
-def _outcomes(step: Step, consumed: Letter | None, refusal: Refused | None) -> dict[str, str]:
+def _outcomes(
+    step: Step, consumed: StoredMessage | None, refusal: Refused | None
+) -> dict[str, str]:
     outcomes: dict[str, str] = {}
     for reply in step.directives:
         if not isinstance(reply, Reply):

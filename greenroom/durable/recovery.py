@@ -1,55 +1,57 @@
-"""The background work for durable agents: keeping holds, finding those due, and pruning."""
+"""Recovery is the durable agents' background poll: it renews leases, wakes agents and prunes."""
 
 import asyncio
 from contextlib import suppress
-from operator import methodcaller
 
-from greenroom.base.errors import StoreError
-from greenroom.base.log import log_error, logger
-from greenroom.durable.activator import Host
+from greenroom.durable.activator import Activator
 from greenroom.store.records import LeaseLost
+from greenroom.store.runs.ledger import PRUNE_INTERVAL
 
-PRUNE_INTERVAL = 600.0
-ROUSE_INTERVAL = 1.0
+WAITS_INTERVAL = 1.0
 """Between looks at the runs that agents hibernate on, each of which reads them all."""
 
 
-async def keep_agents(host: Host, *, resume: bool, retention: float | None) -> None:
-    clock, backend = host.system.clock, host.ledger.backend
-    rouse_at, prune_at = clock.now(), clock.now() + PRUNE_INTERVAL
-    while True:
-        delay = host.runs.store.poll_interval or PRUNE_INTERVAL
-        try:
-            if clock.now() >= rouse_at:
-                await asyncio.gather(*map(host.ledger.rouse, await backend.ended_waits()))
-                rouse_at = clock.now() + ROUSE_INTERVAL
-            await _survey(host, resume)
-            if retention is not None and (now := clock.now()) >= prune_at:
-                has_more = await backend.write(methodcaller("prune", now - retention), ())
-                prune_at = now if has_more else now + PRUNE_INTERVAL
-        except StoreError as error:
-            logger().warning("the store is failing", error=str(error))
-            delay = max(delay, 1.0)
-        except Exception as error:
-            log_error("could not tend the durable agents", error)
-        await clock.sleep(delay)
+class AgentRecovery:
+    """This finds the agents that need this process's attention. A `Poller` calls `poll`."""
 
+    def __init__(self, activator: Activator, retention: float | None) -> None:
+        self._activator, self._retention = activator, retention
+        self._clock, self._backend = activator.system.clock, activator.ledger.backend
+        self._waits_at, self._prune_at = self._clock.now(), self._clock.now() + PRUNE_INTERVAL
 
-async def _survey(host: Host, resume: bool) -> None:
-    if host.runs.store.poll_interval is None:
-        return
-    awake = list(host.awake.values())
-    now = host.system.clock.now()
-    found = await host.ledger.backend.survey(host.kinds.versions, now, bool(host.stays))
-    for server in awake:
-        if server.hold not in found.held:
-            server.give_up(LeaseLost(f"agent {server.id!r} has passed to another process"))
-        elif found.held[server.hold]:
-            server.reader.check()
-    for address in found.due if resume else ():
-        host.wake(address)
-    for hold in found.held:
-        if hold.address not in host.stays:  # It ended while the store was failing.
-            with suppress(LeaseLost):
-                await host.ledger.release(hold)
-                host.wake(hold.address)
+    async def poll(self) -> float:
+        now, interval = self._clock.now(), self._activator.runs.store.poll_interval
+        if interval is not None:
+            await self._follow_other_processes(now)
+        if (retention := self._retention) is not None and now >= self._prune_at:
+            has_more = await self._backend.write(lambda rows: rows.prune(now - retention))
+            self._prune_at = now if has_more else now + PRUNE_INTERVAL
+        return interval or PRUNE_INTERVAL
+
+    async def _follow_other_processes(self, now: float) -> None:
+        activator, backend, me = self._activator, self._backend, self._backend.owner
+        if activator.activations:
+            await backend.renew()
+        if now >= self._waits_at:
+            ended = await backend.read(lambda rows: rows.ended_waits())
+            await asyncio.gather(*map(activator.ledger.mark_due, ended))
+            self._waits_at = now + WAITS_INTERVAL
+        awake, versions = list(activator.awake.values()), activator.kinds.versions
+        held, due = await backend.read(
+            lambda rows: (
+                rows.held(me, now),
+                rows.due(me, versions, now) if activator.runs.resumes else (),
+            )
+        )
+        for server in awake:
+            if server.lease not in held:
+                server.give_up(LeaseLost(f"agent {server.id!r} has passed to another process"))
+            elif held[server.lease]:
+                server.inbox.check()
+        for address in due:
+            activator.wake(address)
+        for lease in held:
+            if lease.address not in activator.activations:  # It ended while the store was failing.
+                with suppress(LeaseLost):
+                    await activator.ledger.release(lease)
+                    activator.wake(lease.address)

@@ -1,90 +1,74 @@
-"""The runtime's side of durable agents: opening and closing, and taking in their mail."""
+"""The durable service is the runtime's side of durable agents, and takes in their mail."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import asynccontextmanager
-from contextvars import Context
+from collections.abc import Awaitable, Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from greenroom.actors.server import AgentServer
 from greenroom.actors.subscriptions import report_dead_letter
-from greenroom.base.errors import GreenroomError, InvalidInput, NotFound, Refused
+from greenroom.base.errors import GreenroomError, NotFound, Refused
 from greenroom.base.scope import check_name
 from greenroom.directives.builtin import Tell
-from greenroom.durable.activator import Host
+from greenroom.durable.activator import Activator
 from greenroom.durable.codec import DurableSource, Kinds
 from greenroom.durable.receipts import Receipt
-from greenroom.durable.recovery import keep_agents
 from greenroom.runs.manager import Runs
-from greenroom.store.agents.backend import Backend
-from greenroom.store.agents.ledger import Ledger
-from greenroom.store.agents.memory import MemoryBackend
+from greenroom.store.agents.ledger import AgentLedger
 from greenroom.store.agents.records import Address
-from greenroom.store.records import StorePolicy
 from greenroom.supervision.supervisor import DynamicSupervisor
 
 
-class Office:
+class DurableService:
+    """This holds a runtime's kinds of durable agent and, once it is open, their activator."""
+
     def __init__(
         self, sources: Iterable[DurableSource], runs: Runs, supervisor: DynamicSupervisor
     ) -> None:
         self.kinds, self.runs, self._supervisor = Kinds(sources), runs, supervisor
-        self._host: Host | None = None
+        self._activator: Activator | None = None
         self._forwarding = asyncio.Lock()
 
     @property
-    def host(self) -> Host:
+    def activator(self) -> Activator:
         self.runs.check_open()
         if not self.kinds:
             raise Refused("this runtime has no durable agents; give it Runtime(durable=[...])")
-        if self._host is None or self._host.is_closed:
+        if self._activator is None or self._activator.is_closed:
             raise Refused("the runtime is not running")
-        return self._host
+        return self._activator
 
-    @asynccontextmanager
-    async def serving(self, policy: StorePolicy, *, resume: bool) -> AsyncIterator[None]:
-        if not self.kinds:
-            yield
-            return
-        system, backend = self.runs.system, _backend_for(self.runs, policy)
-        await backend.open()
-        ledger = Ledger(backend, system.clock)
-        host = self._host = Host(self.kinds, ledger, self.runs, self._supervisor)
+    async def open(self) -> Activator:
+        system = self.runs.system
+        ledger = AgentLedger(await self.runs.store.open_agents(), system.clock)
+        self._activator = Activator(self.kinds, ledger, self.runs, self._supervisor)
         system.tell_durably = self._tell
-        keeping = keep_agents(host, resume=resume, retention=policy.retention)
-        keeper = Context().run(asyncio.create_task, keeping)
-        try:
-            yield
-        finally:
-            try:
-                # Together, so that they share one grace. The keeper renews the holds meanwhile.
-                await asyncio.gather(host.close(), self.runs.close())
-            finally:
-                keeper.cancel()
-            await asyncio.wait([keeper])
-            await backend.close()
+        return self._activator
 
     async def send(
         self, agent: DurableSource | str, id: str, action: Any, tenant: str, key: str | None
     ) -> Receipt:
-        kind, address, host = self.kinds.find(agent), address_of(tenant, id), self.host
+        kind, address, activator = self.kinds.find(agent), address_of(tenant, id), self.activator
         if key is not None:
             check_name("an idempotency key", key)
-        parcel = host.parcel(kind, address, action, key)
-        stored = host.ledger.post(parcel, kind.version, kind.agent.mailbox_size)
+        outgoing = activator.context.outgoing(kind, address, action, key)
+        stored = activator.ledger.post(outgoing, kind.version, kind.agent.mailbox_size)
         # It is stored, and so must be handled, even if the sender stops waiting.
-        stored.add_done_callback(lambda _: None if stored.exception() else host.wake(address))
+        stored.add_done_callback(lambda _: None if stored.exception() else activator.wake(address))
         await asyncio.shield(stored)
-        return Receipt(id, parcel.letter.id, tenant)
+        return Receipt(id, outgoing.message.id, tenant)
 
-    async def erase_tenant(self, tenant: str) -> None:
-        if self._host is not None:
-            await self._host.delete(tenant, None)
+    def erasing(self, tenant: str) -> AbstractAsyncContextManager[None]:
+        return nullcontext() if self._activator is None else self._activator.erasing(tenant)
 
     def _tell(self, tell: Tell, sender: AgentServer) -> Awaitable[None] | None:
-        """Takes a plain agent's `Tell`, unless that is for a plain agent which is running."""
+        """Take a plain agent's `Tell`, unless that is for a plain agent which is running."""
         address = address_of(sender.scope.tenant, tell.id)
-        if tell.agent is None and self._host is not None and self._host.is_plain(address):
+        if (
+            tell.agent is None
+            and self._activator is not None
+            and self._activator.context.is_plain(address)
+        ):
             return None
         # A task of its own, so that the message is sent even if its sender stops in the same step.
         return asyncio.shield(self.runs.system.start_task(self._forward(address, tell, sender)))
@@ -99,7 +83,7 @@ class Office:
             raise
 
     async def _kind_of(self, address: Address) -> str:
-        record = await self.host.ledger.backend.read(lambda rows: rows.record(address))
+        record = await self.activator.ledger.backend.read(lambda rows: rows.record(address))
         if record is None:
             raise NotFound(f"no agent with the id {address.id!r} is running")
         return record.kind
@@ -109,13 +93,3 @@ def address_of(tenant: str, id: str) -> Address:
     check_name("a tenant", tenant)
     check_name("an id", id)
     return Address(tenant, id)
-
-
-def _backend_for(runs: Runs, policy: StorePolicy) -> Backend:
-    if runs.store.poll_interval is None:
-        return MemoryBackend()
-    if (database := getattr(runs.store, "database", None)) is None:
-        raise InvalidInput("durable agents need a SQLite or PostgreSQL store, or none")
-    from greenroom.store.agents.sql import SqlBackend
-
-    return SqlBackend(database, runs.system.clock, policy.lease)

@@ -1,4 +1,4 @@
-"""Waking those who wait for something in the store."""
+"""The change notifier wakes those who wait for something in the store."""
 
 import asyncio
 import weakref
@@ -8,7 +8,7 @@ from contextlib import suppress
 from greenroom.base.clock import Clock
 
 
-class Changes:
+class ChangeNotifier:
     """This process's changes wake a waiter at once. Those of others it finds by looking again."""
 
     def __init__(self, clock: Clock) -> None:
@@ -35,3 +35,6 @@ class Changes:
         with suppress(TimeoutError):
             async with self._clock.timeout(at_most):
                 await change.wait()
+
+
+Changes = ChangeNotifier

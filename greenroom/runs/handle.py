@@ -1,62 +1,59 @@
-"""The handle of a run."""
+"""`Run` is the handle of a run, and `LocalRun` is the one that a `Runtime` gives."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from typing import Any, Generic, TypeGuard, TypeVar
+from typing import Annotated, Any, Generic, TypeGuard, TypeVar
 
+from pydantic import Field
 from pydantic_core import to_json
 
+from greenroom.base.checks import check
 from greenroom.base.errors import InvalidInput, Refused, WouldDeadlock
 from greenroom.base.results import Pause, RunResult
 from greenroom.base.scope import check_name
 from greenroom.llm.answers import Answer, answer_fact
 from greenroom.llm.facts import Entry, RunStarted
 from greenroom.llm.tool_calls import calling_scopes
-from greenroom.runs.manager import Runs, Stint
-from greenroom.runs.stream import Follower
+from greenroom.runs.manager import RunAttempt, Runs
+from greenroom.runs.stream import SignalReader
 from greenroom.signals.signal import Signal
 from greenroom.store.records import FINAL, Lease, RunInfo
 from greenroom.tools.tool import ToolError
 
 T = TypeVar("T")
+_Sequence = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Run(Generic[T]):
-    """Works from any loop, and whichever process is doing the run. Dropping it cancels nothing."""
+class Run(ABC, Generic[T]):
+    """This is the handle of a run, from `Runtime.start` or `get_run`.
 
-    def __init__(self, runs: Runs, info: RunInfo, stint: Stint | None = None) -> None:
-        self._runs = runs
-        self._home = runs.system.home
-        self._info = info
-        self._stint = stint
+        run = await rt.start("clerk", "Where is order 7?")
+        async for signal in run.signals():
+            print(signal.type)
+        result = await run.result()
 
-    def __repr__(self) -> str:
-        return f"<Run {self.id!r} of {self._info.agent!r}>"
+    It works from any loop, whichever process is doing the run. Dropping it cancels nothing.
+    """
 
-    @property
-    def id(self) -> str:
-        return self._info.id
+    def __init__(self, id: str, tenant: str) -> None:
+        self.id, self.tenant = id, tenant
 
-    @property
-    def tenant(self) -> str:
-        return self._info.tenant
-
+    @abstractmethod
     async def result(self) -> RunResult[T]:
         """Wait until the run ends, or has to wait for a person."""
-        refuse_to_wait_on_itself(self._runs, self._info, by_session=False)
-        return await self._home.run(self._result())
 
     def signals(self, after: int = 0) -> AsyncIterator[Signal]:
-        """The whole tree's signals until it ends or waits, from the one after sequence `after`."""
-        if type(after) is not int or not 0 <= after < 2**63:
-            raise InvalidInput(f"after must be a signal's sequence number, not {after!r:.60}")
-        return Follower(self._runs, Lease(self.id, self.tenant), self._stint, after).signals()
+        """Read the whole tree's signals past sequence `after`, until it ends or waits."""
+        check(_Sequence, after=after)
+        return self._signals(after)
 
+    @abstractmethod
     async def cancel(self) -> RunResult[T]:
         """Stop the whole tree, and return when it has ended. An ended run stays as it was."""
-        return await self._home.run(self._cancel())
 
+    @abstractmethod
     async def answer(
         self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
     ) -> None:
@@ -64,18 +61,57 @@ class Run(Generic[T]):
 
         A runtime with `resume=False`, or that lacks what the run needs, only records it.
         """
+
+    @abstractmethod
+    async def resume(self) -> RunResult[T]:
+        """Like `result`, but continue the run here if its owner is gone, once its lease ends."""
+
+    @abstractmethod
+    async def info(self) -> RunInfo:
+        """Read the run's status, and its result if it has one."""
+
+    @abstractmethod
+    async def entries(self, after: int = 0) -> Sequence[Entry]:
+        """Read the facts that are recorded so far."""
+
+    @abstractmethod
+    def _signals(self, after: int) -> AsyncIterator[Signal]: ...
+
+
+class LocalRun(Run[T]):
+    """This handle works through the runtime in this process."""
+
+    def __init__(self, runs: Runs, info: RunInfo, attempt: RunAttempt | None = None) -> None:
+        super().__init__(info.id, info.tenant)
+        self._runs, self._home = runs, runs.system.home
+        self._info, self._attempt = info, attempt
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id!r} of {self._info.agent!r}>"
+
+    async def result(self) -> RunResult[T]:
+        refuse_to_wait_on_itself(self._runs, self._info, by_session=False)
+        return await self._home.run(self._result())
+
+    async def cancel(self) -> RunResult[T]:
+        return await self._home.run(self._cancel())
+
+    async def answer(
+        self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
+    ) -> None:
         await self._home.run(self._answer(pause_id, answer, by, message_id))
 
     async def resume(self) -> RunResult[T]:
-        """Like `result`, but continue the run here if its owner is gone, once its lease ends."""
         return await self._home.run(self._resume())
 
     async def info(self) -> RunInfo:
         return await self._home.run(self._runs.store.get(self.tenant, self.id))
 
     async def entries(self, after: int = 0) -> Sequence[Entry]:
-        """The facts recorded so far."""
         return await self._home.run(self._runs.store.entries(self.tenant, self.id, after))
+
+    def _signals(self, after: int) -> AsyncIterator[Signal]:
+        return SignalReader(self._runs, Lease(self.id, self.tenant), self._attempt, after).signals()
 
     async def _resume(self) -> RunResult[T]:
         if (info := await self.info()).result is None and (lacks := self._runs.planner.lacks(info)):
@@ -97,13 +133,15 @@ class Run(Generic[T]):
 
     async def _own_result(self) -> RunResult[Any] | None:
         """The result of this process's work on the run, if that is still the latest."""
-        stint = self._stint = self._runs.stints.get(self.id, self._stint)
-        if stint is None:
+        attempt = self._attempt = self._runs.attempts.get(self.id, self._attempt)
+        if attempt is None:
             return None
-        if not stint.ended.done():
-            return await asyncio.shield(stint.ended)
-        result = stint.ended.result()
-        is_recorded = result is not None and stint.feed.error is None and result.status in FINAL
+        if not attempt.ended.done():
+            return await asyncio.shield(attempt.ended)
+        result = attempt.ended.result()
+        is_recorded = (
+            result is not None and attempt.journal.error is None and result.status in FINAL
+        )
         return result if is_recorded or self._runs.is_closed else None
 
     async def _cancel(self) -> RunResult[T]:
@@ -134,11 +172,11 @@ class Run(Generic[T]):
             await self._check_arguments(pause, to_json(fact.arguments).decode())
         await runs.store.answer(self.tenant, self.id, fact)
         runs.changes.notify(self.id)
-        if (stint := runs.stints.get(self.id)) is not None:
+        if (attempt := runs.attempts.get(self.id)) is not None:
             # It may be about to wait, having last looked for answers just before this one.
-            stint.ended.add_done_callback(lambda _: runs.wake_keeper())
+            attempt.ended.add_done_callback(lambda _: runs.wake_recovery())
         elif runs.resumes and not runs.planner.lacks(self._info):
-            self._stint = await runs.claim(self._info) or self._stint
+            self._attempt = await runs.claim(self._info) or self._attempt
 
     async def _check_arguments(self, pause: Pause, arguments: str) -> None:
         """A process that lacks the tool cannot, and leaves it to the one that calls it."""

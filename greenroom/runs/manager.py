@@ -1,8 +1,7 @@
-"""The runs that this process holds, and how it comes to hold them."""
+"""`Runs` keeps the runs that this process holds, and is how it comes to hold them."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,46 +11,43 @@ from greenroom.base.results import RunError, RunResult
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunStarted
 from greenroom.llm.services import Services
-from greenroom.runs.changes import Changes
+from greenroom.runs.changes import ChangeNotifier
 from greenroom.runs.driver import Driver
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan, Planner
-from greenroom.store.protocol import Store
 from greenroom.store.records import Lease, LeaseLost, RunInfo
-
-KEEPER = "keeper"
-"""The key that `Changes` wakes the keeper by."""
-
-SHUTDOWN_GRACE = 5.0
+from greenroom.store.runs.ledger import RunLedger
 
 _STARTS_PER_TURN = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Stint:
-    """One spell of work on a run in this process. It keeps none of the run's state alive."""
+class RunAttempt:
+    """This is the work on a run under one lease. It keeps none of the run's state alive."""
 
-    feed: Feed
+    journal: Feed
     ended: "asyncio.Future[RunResult[Any] | None]"
     """`None` when the run has passed to another process."""
 
 
 class Runs:
+    """This starts and resumes runs, gives each a driver, and hands them back at shutdown."""
+
     def __init__(
         self,
         services: Services,
-        store: Store,
+        store: RunLedger,
         planner: Planner,
         *,
         resume: bool,
-        shutdown_grace: float,
+        wake_recovery: Callable[[], None],
     ) -> None:
         self.system = services.supervisor.system
         self.store = store
         self.planner = planner
-        self.changes = Changes(self.system.clock)
+        self.changes = ChangeNotifier(self.system.clock)
         self.drivers: dict[str, Driver] = {}
-        self.stints: dict[str, Stint] = {}
+        self.attempts: dict[str, RunAttempt] = {}
         self.group_meters: dict[str, Meter] = {}
         self.to_release: list[Lease] = []
         """Leases that could not be handed back while the store was failing."""
@@ -60,7 +56,7 @@ class Runs:
         """Whether the store outlives this process."""
         self.resumes = resume or not self.is_shared
         """Whether it continues runs unasked. In memory, nobody else could."""
-        self.shutdown_grace = shutdown_grace
+        self.wake_recovery = wake_recovery
         self._services = services
         self._starts = asyncio.Semaphore(_STARTS_PER_TURN)
 
@@ -68,9 +64,6 @@ class Runs:
         self.system.home.check_running()
         if self.is_closed:
             raise Refused("the runtime has shut down")
-
-    def wake_keeper(self) -> None:
-        self.changes.notify(KEEPER)
 
     async def pace(self) -> None:
         """Thousands of runs started together would move in step, and hold the loop for seconds."""
@@ -80,8 +73,8 @@ class Runs:
 
     async def begin(
         self, plan: Plan, *, buffered: bool, queue: bool
-    ) -> tuple[RunInfo, Stint | None]:
-        """Record a run and set to work. There is no stint if its idempotency key was known."""
+    ) -> tuple[RunInfo, RunAttempt | None]:
+        """Record a run and set to work. There is no attempt if its idempotency key was known."""
         self.check_open()
         lease = Lease(plan.info.id, plan.info.tenant)
         feed = Feed(self.system, self.store, self.changes, lease, buffered=buffered)
@@ -96,35 +89,29 @@ class Runs:
         feed.publish(first)
         return info, self._launch(plan, lease, feed, ())
 
-    async def claim(self, info: RunInfo) -> Stint | None:
+    async def claim(self, info: RunInfo) -> RunAttempt | None:
         """Continue a run, unless somebody else is."""
-        if (stint := self.stints.get(info.id)) is not None or self.is_closed:
-            return stint
+        if (attempt := self.attempts.get(info.id)) is not None or self.is_closed:
+            return attempt
         # Shielded, because a lease that was granted and then dropped would never be given back.
         return await asyncio.shield(self.system.start_task(self._claim(info)))
 
-    async def close(self) -> None:
+    def hand_back(self) -> None:
         """Hand runs back to a store that outlives this process, and cancel them otherwise."""
         self.is_closed = True
         for driver in self.drivers.values():
             self._stop_for_shutdown(driver)
-        grace = self.shutdown_grace
-        try:
-            with suppress(TimeoutError):
-                # In real time too, or a test that fails would hang here on its stopped clock.
-                async with self.system.clock.timeout(grace), asyncio.timeout(grace):
-                    await self._all_ended()
-        finally:
-            for driver in self.drivers.values():
-                driver.interrupt()
-        await self._all_ended()
+
+    def interrupt(self) -> None:
+        for driver in self.drivers.values():
+            driver.interrupt()
+
+    async def wait_until_released(self) -> None:
+        while self.attempts:
+            await asyncio.wait([attempt.ended for attempt in self.attempts.values()])
         self.changes.notify_all()
 
-    async def _all_ended(self) -> None:
-        while self.stints:
-            await asyncio.wait([stint.ended for stint in self.stints.values()])
-
-    async def _claim(self, info: RunInfo) -> Stint | None:
+    async def _claim(self, info: RunInfo) -> RunAttempt | None:
         if (lease := await self.store.claim(info.tenant, info.id)) is None:
             return None
         try:
@@ -134,25 +121,25 @@ class Runs:
         except BaseException:
             self._give_back(lease)
             raise
-        if (previous := self.stints.get(info.id)) is not None:
+        if (previous := self.attempts.get(info.id)) is not None:
             await asyncio.wait([previous.ended])
         feed = Feed(self.system, self.store, self.changes, lease, buffered=True)
         return self._launch(plan, lease, feed, past)
 
-    def _launch(self, plan: Plan, lease: Lease, feed: Feed, past: Sequence[Entry]) -> Stint:
+    def _launch(self, plan: Plan, lease: Lease, feed: Feed, past: Sequence[Entry]) -> RunAttempt:
         services, aside = self._services, self.is_shared and self.resumes
         driver = Driver(services, self.store, self.changes, plan, lease, feed, may_step_aside=aside)
-        stint = Stint(feed, self.system.home.loop.create_future())
-        self.drivers[lease.run_id], self.stints[lease.run_id] = driver, stint
+        attempt = RunAttempt(feed, self.system.home.loop.create_future())
+        self.drivers[lease.run_id], self.attempts[lease.run_id] = driver, attempt
         if self.is_closed:
             self._stop_for_shutdown(driver)
         if past:
             self._announce("run.resumed", lease, plan.request)
-        self.system.start_task(self._drive(driver, stint, past))
+        self.system.start_task(self._drive(driver, attempt, past))
         self.changes.notify(lease.run_id)
-        return stint
+        return attempt
 
-    async def _drive(self, driver: Driver, stint: Stint, past: Sequence[Entry]) -> None:
+    async def _drive(self, driver: Driver, attempt: RunAttempt, past: Sequence[Entry]) -> None:
         run_id, result = driver.lease.run_id, None
         try:
             result = await driver.drive(past, self.group_meters.get(run_id))
@@ -160,15 +147,15 @@ class Runs:
                 self._announce("run.suspended", driver.lease, None)
                 result = self._left_unfinished(driver)
             elif result.status == "waiting":
-                self.wake_keeper()  # Its pauses may expire.
+                self.wake_recovery()  # Its pauses may expire.
         finally:
-            del self.drivers[run_id], self.stints[run_id]
+            del self.drivers[run_id], self.attempts[run_id]
             driver.tree.dissolve()
-            stint.ended.set_result(result)
+            attempt.ended.set_result(result)
             self.changes.notify(run_id)
 
     def _left_unfinished(self, driver: Driver) -> RunResult[Any] | None:
-        lease, error = driver.lease, driver.feed.error
+        lease, error = driver.lease, self.attempts[driver.lease.run_id].journal.error
         if isinstance(error, LeaseLost):
             return None
         self._give_back(lease)
@@ -182,13 +169,13 @@ class Runs:
         return RunResult(lease.run_id, "failed", error=why, usage=driver.tree.meter.usage)
 
     def _announce(self, type: str, lease: Lease, data: Any) -> None:
-        """News of this process rather than of the run, so it is not among the run's signals."""
+        """Signal something about this process, which is not among the run's own signals."""
         run_id = lease.run_id
         self.system.bus.announce(type, data, source=run_id, tenant=lease.tenant, run_id=run_id)
 
     def _give_back(self, lease: Lease) -> None:
         self.to_release.append(lease)
-        self.wake_keeper()
+        self.wake_recovery()
 
     def _stop_for_shutdown(self, driver: Driver) -> None:
         if self.is_shared:

@@ -9,7 +9,7 @@ from greenroom.base.errors import Refused, StoreError
 from greenroom.base.results import RunResult
 from greenroom.models.messages import Prompt
 from greenroom.registry.definition import Definition
-from greenroom.runs.handle import Run, refuse_to_wait_on_itself
+from greenroom.runs.handle import LocalRun, Run, refuse_to_wait_on_itself
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
 
@@ -22,14 +22,14 @@ async def start_run(
     options: RunOptions,
     *,
     is_awaited: bool = False,
-) -> Run[Any]:
+) -> LocalRun[Any]:
     """Check a request, record it and set to work. Nobody streams a run that `is_awaited`."""
     await runs.pace()
     plan = runs.planner.plan(agent, prompt, output_type, options)
     if is_awaited:
         refuse_to_wait_on_itself(runs, plan.info, by_session=True)
     queue = options.get("when_busy") != "reject"
-    return Run(runs, *await runs.begin(plan, buffered=not is_awaited, queue=queue))
+    return LocalRun(runs, *await runs.begin(plan, buffered=not is_awaited, queue=queue))
 
 
 async def result_or_cancel(runs: Runs, starting: Awaitable[Run[Any]]) -> RunResult[Any]:
@@ -39,7 +39,7 @@ async def result_or_cancel(runs: Runs, starting: Awaitable[Run[Any]]) -> RunResu
         return await run.result()
     except asyncio.CancelledError:
         # Whoever has its idempotency key may come back for it.
-        if run._info.idempotency_key is None and not runs.is_closed:
+        if isinstance(run, LocalRun) and run._info.idempotency_key is None and not runs.is_closed:
             with suppress(StoreError, Refused):  # Neither may take the place of a cancellation.
                 await run.cancel()
         raise

@@ -1,27 +1,29 @@
-"""Reading a run's signals: from its buffer where this process has one, else from the store."""
+"""A run's signals are read from its buffer where this process has one, or else from the store."""
 
 from collections.abc import AsyncIterator
 
 from greenroom.llm.events import Gap
 from greenroom.llm.facts import RunFinished
 from greenroom.runs.journal import Feed, Item, item_of, run_signal
-from greenroom.runs.manager import Runs, Stint
+from greenroom.runs.manager import RunAttempt, Runs
 from greenroom.signals.signal import Signal
 from greenroom.store.records import ACTIVE, Lease
 
 
-class Follower:
-    def __init__(self, runs: Runs, run: Lease, stint: Stint | None, cursor: int) -> None:
+class SignalReader:
+    """This is one reader's place in a run's signals."""
+
+    def __init__(self, runs: Runs, run: Lease, attempt: RunAttempt | None, cursor: int) -> None:
         self._runs = runs
         self._run = run
-        self._stint = stint
+        self._attempt = attempt
         self._cursor = cursor
         self._is_done = False
 
     async def signals(self) -> AsyncIterator[Signal]:
         home = self._runs.system.home
         while not self._is_done and (batch := await home.run(self._next_batch())):
-            hops = 0 if self._stint is None else self._stint.feed.hops
+            hops = 0 if self._attempt is None else self._attempt.journal.hops
             for item in batch:
                 yield run_signal(self._run, item, hops)
 
@@ -30,8 +32,8 @@ class Follower:
         runs, run = self._runs, self._run
         while True:
             change = runs.changes.watch(run.run_id)
-            if (feed := self._buffered_feed()) is not None:
-                if batch := await self._from_buffer(feed):
+            if (journal := self._buffered_journal()) is not None:
+                if batch := await self._from_buffer(journal):
                     return self._read(batch)
                 await change.wait()
                 continue
@@ -49,19 +51,23 @@ class Follower:
             self._is_done = type == RunFinished.signal_type
         return batch
 
-    def _buffered_feed(self) -> Feed | None:
-        stint = self._stint
-        if stint is None or not stint.feed.buffer or self._cursor >= stint.feed.last:
-            self._stint = self._runs.stints.get(self._run.run_id)
-        return self._stint.feed if self._stint and self._stint.feed.buffer is not None else None
+    def _buffered_journal(self) -> Feed | None:
+        attempt = self._attempt
+        if attempt is None or not attempt.journal.buffer or self._cursor >= attempt.journal.last:
+            self._attempt = self._runs.attempts.get(self._run.run_id)
+        return (
+            self._attempt.journal
+            if self._attempt and self._attempt.journal.buffer is not None
+            else None
+        )
 
-    async def _from_buffer(self, feed: Feed) -> list[Item]:
-        if self._cursor < feed.start and (before := await self._recorded(feed.start)):
+    async def _from_buffer(self, journal: Feed) -> list[Item]:
+        if self._cursor < journal.start and (before := await self._recorded(journal.start)):
             return before
-        assert feed.buffer is not None
-        batch = feed.since(self._cursor)
-        after = max(self._cursor, feed.start)
-        if len(batch) != feed.buffer.maxlen:
+        assert journal.buffer is not None
+        batch = journal.since(self._cursor)
+        after = max(self._cursor, journal.start)
+        if len(batch) != journal.buffer.maxlen:
             return batch
         oldest, at, *_ = batch[0]
         if oldest == after + 1:

@@ -8,7 +8,7 @@ from greenroom.base.checks import PositiveSeconds, check
 from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput
 from greenroom.base.limiter import OverBudget, Resource
-from greenroom.store.protocol import Store
+from greenroom.store.runs.ledger import RunLedger
 
 TenantBudget = Budget | Callable[[str], Budget | None]
 
@@ -18,7 +18,7 @@ _BUCKETS_PER_WINDOW = 1000
 class TenantLimiter:
     """The limiter counts spending in the store, so that processes share each budget."""
 
-    def __init__(self, store: Store, clock: Clock, budget: TenantBudget, window: float) -> None:
+    def __init__(self, store: RunLedger, clock: Clock, budget: TenantBudget, window: float) -> None:
         if not (isinstance(budget, Budget) or callable(budget)):
             raise InvalidInput(f"tenant_budget must be a Budget or a function, not {budget!r:.60}")
         check(PositiveSeconds, tenant_window=window)

@@ -1,4 +1,4 @@
-"""The runtime for programs that have threads and no event loop."""
+"""`BlockingRuntime` is the runtime for programs that have threads and no event loop."""
 
 import asyncio
 import atexit
@@ -29,7 +29,7 @@ from greenroom.runs.options import RunOptions
 from greenroom.runtime.options import RuntimeOptions
 from greenroom.runtime.runtime import Runtime
 from greenroom.signals.signal import Signal
-from greenroom.store.records import RunInfo
+from greenroom.store.records import RunInfo, RunStatus
 from greenroom.supervision.agents import AgentSource, SpawnOptions
 
 S = TypeVar("S", bound=State)
@@ -38,7 +38,10 @@ T = TypeVar("T")
 
 
 class BlockingRuntime:
-    """A `Runtime` on a thread of its own, for any number of other threads to call.
+    """This is a `Runtime` on a thread of its own, for any number of other threads to call.
+
+        with BlockingRuntime(model="gpt-5", agents="agents/") as rt:
+            result = rt.run("clerk", "Where is order 7?")
 
     It opens at first use, so one that is made before a fork works in each child.
     """
@@ -89,7 +92,7 @@ class BlockingRuntime:
         self.close()
 
     def wait(self, work: Awaitable[T]) -> T:
-        """Block on anything async, as in `rt.wait(rt.runtime.erase_tenant("acme"))`."""
+        """Block on anything async, as in `rt.wait(rt.runtime.store.prune())`."""
 
         async def awaited() -> T:
             return await work
@@ -163,8 +166,25 @@ class BlockingRuntime:
     def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> "BlockingRun[Any]":
         return BlockingRun(self, self.wait(self.runtime.get_run(run_id, tenant=tenant)))
 
-    def list_runs(self, *, tenant: str = DEFAULT_TENANT, **filters: Any) -> Sequence[RunInfo]:
-        return self.wait(self.runtime.list_runs(tenant=tenant, **filters))
+    def list_runs(
+        self,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        status: RunStatus | None = None,
+        session: str | None = None,
+        before: str | None = None,
+        limit: int = 100,
+    ) -> Sequence[RunInfo]:
+        listing = self.runtime.list_runs(
+            tenant=tenant, status=status, session=session, before=before, limit=limit
+        )
+        return self.wait(listing)
+
+    def unfinished_runs(self) -> Sequence["BlockingRun[Any]"]:
+        return [BlockingRun(self, run) for run in self.wait(self.runtime.unfinished_runs())]
+
+    def erase_tenant(self, tenant: str) -> None:
+        self.wait(self.runtime.erase_tenant(tenant))
 
     def list_pauses(self, *, tenant: str = DEFAULT_TENANT) -> Sequence[Pause]:
         return self.wait(self.runtime.list_pauses(tenant=tenant))
@@ -191,7 +211,7 @@ class BlockingRuntime:
 
 
 class BlockingAgentRef(Generic[S, A]):
-    """An `AgentRef` whose waits block."""
+    """This is an `AgentRef` whose waits block."""
 
     def __init__(self, runtime: BlockingRuntime, ref: AgentRef[S, A]) -> None:
         self._wait, self._ref = runtime.wait, ref
@@ -213,7 +233,7 @@ class BlockingAgentRef(Generic[S, A]):
 
 
 class BlockingRun(Generic[T]):
-    """A `Run` whose waits block."""
+    """This is a `Run` whose waits block."""
 
     def __init__(self, runtime: BlockingRuntime, run: Run[T]) -> None:
         self._wait, self._run = runtime.wait, run
@@ -230,8 +250,10 @@ class BlockingRun(Generic[T]):
     def cancel(self) -> RunResult[T]:
         return self._wait(self._run.cancel())
 
-    def answer(self, pause_id: str, answer: Answer, *, by: str | None = None) -> None:
-        self._wait(self._run.answer(pause_id, answer, by=by))
+    def answer(
+        self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
+    ) -> None:
+        self._wait(self._run.answer(pause_id, answer, by=by, message_id=message_id))
 
     def resume(self) -> RunResult[T]:
         return self._wait(self._run.resume())

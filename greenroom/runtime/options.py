@@ -26,7 +26,7 @@ from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runs.tenants import TenantBudget, TenantLimiter
 from greenroom.store.memory import MemoryStore
-from greenroom.store.protocol import Store
+from greenroom.store.runs.ledger import RunLedger
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.supervisor import DynamicSupervisor
 from greenroom.tools.mcp.startup import McpSource
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from greenroom.durable.codec import DurableSource
     from greenroom.store.database import Database
 
-    StoreSource = PathLike | Database | Store
+    StoreSource = PathLike | Database | RunLedger
 else:  # Checked where they are used: one would load SQLAlchemy, and pydantic refuses the other.
     StoreSource = DurableSource = Any
 
@@ -106,10 +106,10 @@ class RuntimeOptions(TypedDict, total=False):
     clock: Clock | None
 
 
-def make_store(given: object) -> Store:
+def make_store(given: object) -> RunLedger:
     if given is None:
         return MemoryStore()
-    if isinstance(given, Store):
+    if isinstance(given, RunLedger):
         return given
     with needs_extra("store"):
         from greenroom.store.database import Database
@@ -119,8 +119,7 @@ def make_store(given: object) -> Store:
             "store must be a SQLite file's path, a URL as text, a Database or a SqlStore, "
             f"not a {type(given).__name__}"
         )
-    store: Store = SqlStore(given)
-    return store
+    return SqlStore(given)
 
 
 def load_agents(registry: Registry, options: RuntimeOptions) -> None:
@@ -133,7 +132,7 @@ def load_agents(registry: Registry, options: RuntimeOptions) -> None:
 
 
 def make_services(
-    options: RuntimeOptions, root: DynamicSupervisor, gateway: Gateway, store: Store
+    options: RuntimeOptions, root: DynamicSupervisor, gateway: Gateway, store: RunLedger
 ) -> Services:
     limiter = None
     if (budget := options.get("tenant_budget")) is not None:

@@ -27,7 +27,8 @@ from greenroom.directives.directive import Directive
 from greenroom.directives.router import Issuer
 from greenroom.durable.agents import DurableAgents
 from greenroom.durable.receipts import Receipt
-from greenroom.durable.service import Office
+from greenroom.durable.recovery import AgentRecovery
+from greenroom.durable.service import DurableService
 from greenroom.llm.budgets import DEFAULT_BUDGET
 from greenroom.llm.executors import add_conversation_executors
 from greenroom.llm.middleware import Middleware
@@ -39,11 +40,12 @@ from greenroom.pool.pools import PoolOptions, Pools
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runs.group import RunGroup
-from greenroom.runs.handle import Run
-from greenroom.runs.manager import SHUTDOWN_GRACE, Runs
+from greenroom.runs.handle import LocalRun, Run
+from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
 from greenroom.runs.planner import Planner
-from greenroom.runs.recovery import keep
+from greenroom.runs.recovery import Recovery
+from greenroom.runs.shutdown import SHUTDOWN_GRACE, LeaseHolder, shut_down
 from greenroom.runs.starter import result_or_cancel, start_run
 from greenroom.runtime.options import (
     RuntimeOptions,
@@ -53,6 +55,7 @@ from greenroom.runtime.options import (
     make_store,
 )
 from greenroom.runtime.statistics import Statistics
+from greenroom.store.poller import Poll, Poller
 from greenroom.store.records import ACTIVE, RunInfo, RunStatus, StorePolicy
 from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions
 from greenroom.supervision.policy import RestartPolicy
@@ -108,15 +111,14 @@ class Runtime:
         self._services = make_services(options, self._root, self._gateway, self.store)
         budget = (options.get("budget") or DEFAULT_BUDGET).over(DEFAULT_BUDGET)
         planner = Planner(self._services, self.registry, self._toolbox, budget)
+        resume, self._pollers = options.get("resume", True), AsyncExitStack()
+        self._recovery = Poller(self.clock, lambda: recovery.poll())
         self._runs = Runs(
-            self._services,
-            self.store,
-            planner,
-            resume=options.get("resume", True),
-            shutdown_grace=options.get("shutdown_grace", SHUTDOWN_GRACE),
+            self._services, self.store, planner, resume=resume, wake_recovery=self._recovery.wake
         )
-        self._office = Office(options.get("durable", ()), self._runs, self._root)
-        self.durable = DurableAgents(self._office)
+        recovery: Recovery = Recovery(self._runs)
+        self._durable = DurableService(options.get("durable", ()), self._runs, self._root)
+        self.durable = DurableAgents(self._durable)
         self._pools = Pools(system, self.supervisor, self._services.pools)
 
         self._toolbox.add_source(DefinedTools(self._runs, defined))
@@ -144,18 +146,21 @@ class Runtime:
             await self.store.open(self.clock, self._policy)
             resources.push_async_callback(self.store.close)
             resources.push_async_callback(self._gateway.close)
-            keeper = keep(self._runs)
-            resources.push_async_callback(_cancel, Context().run(asyncio.create_task, keeper))
+            resources.push_async_callback(self._pollers.aclose)
+            self._start_poller(self._recovery)
             resources.push_async_callback(self.supervisor.stop)
-            resources.push_async_callback(self._runs.close)
+            holders: list[LeaseHolder] = [self._runs]
+            grace = self._options.get("shutdown_grace", SHUTDOWN_GRACE)
+            resources.push_async_callback(shut_down, holders, self.clock, grace)
             resources.enter_context(self._triggers.listening())
             if self._options.get("watch_agents"):
                 resources.push_async_callback(_cancel, asyncio.create_task(self.registry.watch()))
             await connect(self._mcp_servers, self._root, self._toolbox.exchange)
             if self._mcp_servers:
-                self._runs.wake_keeper()  # An interrupted run may have lacked their tools.
-            resume = self._options.get("resume", True)
-            await resources.enter_async_context(self._office.serving(self._policy, resume=resume))
+                self._runs.wake_recovery()  # An interrupted run may have lacked their tools.
+            if self._durable.kinds:
+                holders.insert(0, activator := await self._durable.open())
+                self.start_poller(AgentRecovery(activator, self._policy.retention).poll)
         except BaseException:
             await self.close()
             raise
@@ -255,7 +260,7 @@ class Runtime:
     async def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Run[Any]:
         """Return a run's handle. Another tenant's run raises `NotFound`, as a missing one does."""
         self._check_names(tenant=tenant, run_id=run_id)
-        return Run(self._runs, await self._on_the_loop(self.store.get(tenant, run_id)))
+        return LocalRun(self._runs, await self._on_the_loop(self.store.get(tenant, run_id)))
 
     async def list_runs(
         self,
@@ -286,7 +291,7 @@ class Runtime:
         """Every tenant's runs that are queued, at work or interrupted, oldest first."""
         self._runs.check_open()
         active = await self._on_the_loop(self.store.list_runs(None, statuses=ACTIVE))
-        return [Run(self._runs, info) for info in reversed(active)]
+        return [LocalRun(self._runs, info) for info in reversed(active)]
 
     async def erase_tenant(self, tenant: str) -> None:
         """Stop a tenant's runs and agents, and delete all that is kept about it."""
@@ -305,10 +310,17 @@ class Runtime:
         await asyncio.shield(Context().run(self._system.start_task, self._erase(tenant)))
 
     async def _erase(self, tenant: str) -> None:
-        await self._office.erase_tenant(tenant)
+        async with self._durable.erasing(tenant):
+            await self._stop_tenant(tenant)
+            await self.store.erase_tenant(tenant)
+        self._runs.changes.notify_all()
+        for erase in self._erasers:
+            await erase(tenant)
+
+    async def _stop_tenant(self, tenant: str) -> None:
         runs = self._runs
         doomed = [driver for driver in runs.drivers.values() if driver.lease.tenant == tenant]
-        ended = [runs.stints[driver.lease.run_id].ended for driver in doomed]
+        ended = [runs.attempts[driver.lease.run_id].ended for driver in doomed]
         for driver in doomed:
             driver.stop()
         agents = [agent for key, agent in self._system.agents.items() if key[0] == tenant]
@@ -318,10 +330,6 @@ class Runtime:
             await asyncio.shield(each)
         for agent in agents:
             await agent.ended
-        await self.store.erase_tenant(tenant)
-        runs.changes.notify_all()
-        for erase in self._erasers:
-            await erase(tenant)
 
     # Agents written in code.
 
@@ -361,7 +369,7 @@ class Runtime:
         idempotency_key: str | None = None,
     ) -> Receipt:
         """Store a message for a durable agent, which is made or woken to handle it once."""
-        sending = self._office.send(agent, id, action, tenant, idempotency_key)
+        sending = self._durable.send(agent, id, action, tenant, idempotency_key)
         return await self._on_the_loop(sending)
 
     async def stop(self, id: str, *, tenant: str = DEFAULT_TENANT, now: bool = False) -> Exit:
@@ -425,6 +433,11 @@ class Runtime:
         """Have `close` call this last, once the runs have ended and subscribers have caught up."""
         self._closers.push_async_callback(close)
 
+    def start_poller(self, poll: Poll) -> Poller:
+        """Call `poll` in the background until the runtime closes. See `greenroom.store.Poller`."""
+        self._runs.check_open()
+        return self._start_poller(Poller(self.clock, poll))
+
     def add_model(self, name: str, model: Model) -> None:
         """Send the requests for the model of this name to `model`, and to no endpoint."""
         if self._services.named_models.setdefault(name, model) is not model:
@@ -457,7 +470,7 @@ class Runtime:
 
     async def _start_pool(self, size: int, options: PoolOptions) -> Pool:
         pool = await self._pools.start(cast(Runner, self), size, **options)
-        self._runs.wake_keeper()  # An interrupted run may have lacked only this.
+        self._runs.wake_recovery()  # An interrupted run may have lacked only this.
         return pool
 
     # Wiring.
@@ -473,6 +486,11 @@ class Runtime:
             metadata=directive.metadata,
         )
         return result if directive.then is None else directive.then(result)
+
+    def _start_poller(self, poller: Poller) -> Poller:
+        self._system.home.call(poller.start)
+        self._pollers.push_async_callback(poller.stop)
+        return poller
 
     async def _unwind(self, resources: AsyncExitStack) -> None:
         async with self._closing:  # Or a second caller would close the store under the first.

@@ -1,16 +1,17 @@
-"""Where runs and sessions are kept, and the database that other components may share."""
+"""The store keeps runs and durable agents, in a database that other components may share."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from greenroom.base.extras import needs_extra
+from greenroom.store.poller import Poller
 from greenroom.store.records import StorePolicy
 
 if TYPE_CHECKING:
     from greenroom.store.database import Component, Database
     from greenroom.store.sql import SqlStore
 
-__all__ = ["Component", "Database", "SqlStore", "StorePolicy"]
+__all__ = ["Component", "Database", "Poller", "SqlStore", "StorePolicy"]
 
 
 def __getattr__(name: str) -> Any:

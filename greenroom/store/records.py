@@ -1,10 +1,13 @@
-"""What a store keeps and reports, besides a run's entries."""
+"""These are the records that a store keeps and reports, besides a run's entries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from greenroom.base.errors import InvalidInput, StoreError
+from pydantic import Field
+
+from greenroom.base.checks import check_fields
+from greenroom.base.errors import StoreError
 from greenroom.base.frozen import EMPTY
 from greenroom.base.results import RunResult, Status
 from greenroom.llm.facts import PauseAnswered
@@ -13,14 +16,17 @@ from greenroom.models.messages import Message
 RunStatus = Literal["queued", "running"] | Status
 ACTIVE: tuple[RunStatus, ...] = ("queued", "running")
 FINAL: tuple[RunStatus, ...] = ("completed", "failed", "cancelled")
-STATUSES: tuple[RunStatus, ...] = (*ACTIVE, "waiting", *FINAL)
 
 MAX_QUEUED_PER_SESSION = 100
 DAY = 86_400.0
 
+_Duration = Annotated[float, Field(gt=0)]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunInfo:
+    """This describes a stored run, as `list_runs` and `Run.info` return it."""
+
     id: str
     tenant: str
     agent: str
@@ -41,7 +47,7 @@ class RunInfo:
 
 @dataclass(frozen=True, slots=True)
 class Lease:
-    """The right to continue a run. Each claim has a higher epoch, which fences off earlier ones."""
+    """A lease is the right to continue a run. A claim's higher epoch fences off earlier ones."""
 
     run_id: str
     tenant: str
@@ -54,22 +60,24 @@ class LeaseLost(StoreError):
 
 @dataclass(frozen=True, slots=True)
 class SessionChange:
+    """These are the messages that a run leaves in its session."""
+
     messages: Sequence[Message]
     replaces: bool = False
     """After compaction they are the whole history. Otherwise they follow it."""
 
 
 @dataclass(frozen=True, slots=True)
-class News:
-    """What people have said to a run that its journal does not have yet."""
+class PendingInput:
+    """This is what people have said to a run that its journal does not have yet."""
 
     answers: Sequence[PauseAnswered] = ()
     cancelled: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Chores:
-    """What a poll found for this process to do."""
+class PollResult:
+    """This is what a poll found for this process to do."""
 
     unowned: Sequence[RunInfo] = ()
     """Active runs that nobody holds, or whose owner's lease has run out."""
@@ -82,18 +90,14 @@ class Chores:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StorePolicy:
-    """How long things last, in seconds."""
+    """This says how long leases, sessions and runs last, in seconds."""
 
-    lease: float = 10.0
+    lease: _Duration = 10.0
     """How long a dead process keeps its runs."""
-    session_ttl: float = DAY
+    session_ttl: _Duration = DAY
     """From the end of a session's last run."""
-    retention: float | None = 30 * DAY
+    retention: _Duration | None = 30 * DAY
     """From the end of a run. `None` keeps runs for ever."""
 
     def __post_init__(self) -> None:
-        for name in ("lease", "session_ttl", "retention"):
-            value = getattr(self, name)
-            is_positive = type(value) in (int, float) and value > 0
-            if not is_positive and (name, value) != ("retention", None):
-                raise InvalidInput(f"{name} must be more than 0 seconds, not {value!r}")
+        check_fields(self)

@@ -6,8 +6,8 @@ from sqlalchemy import inspect
 
 from greenroom import Approve, Runtime
 from greenroom.store import Database
-from greenroom.store.sql.codec import FACT_TYPES
-from greenroom.store.sql.tables import STORE, metadata
+from greenroom.store.runs.codec import FACT_TYPES
+from greenroom.store.runs.tables import STORE, metadata
 from greenroom.testing import ScriptedModel
 from tests.durability.fixtures.make_store import THOROUGH
 from tests.durability.helpers import UP, payer

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from greenroom import Approve, Budget, Conflict, NotFound
-from greenroom.store.sql import leases
+from greenroom.store.database import heartbeat as heartbeats
 from greenroom.testing import call
 from tests.durability.helpers import DOWN, TEAM, UP, Gate, payer, result_in
 
@@ -46,14 +46,14 @@ async def test_a_child_that_works_for_longer_than_a_lease_is_not_started_again(p
 
 
 async def test_leases_are_renewed_while_the_loop_is_blocked(process, monkeypatch):
-    renewed, confirm = threading.Event(), leases.Heartbeat.confirm
+    renewed, confirm = threading.Event(), heartbeats.Heartbeat.confirm
 
     def note(heartbeat, at):
         confirm(heartbeat, at)
         if threading.current_thread() is not threading.main_thread():
             renewed.set()
 
-    monkeypatch.setattr(leases.Heartbeat, "confirm", note)
+    monkeypatch.setattr(heartbeats.Heartbeat, "confirm", note)
     owner = await process([lambda request: str(renewed.wait(30))], lease=0.4)
     assert (await owner.run(CLERK, "Go.")).output == "True"
 
@@ -64,8 +64,8 @@ async def test_a_machine_whose_clock_is_ahead_takes_nobodys_run(process, monkeyp
     gate = Gate()
     run = await (await process([gate.then("done")])).start(CLERK, "Go.")
     await gate.reached.wait()
-    monkeypatch.setattr(leases, "time", SimpleNamespace(time=lambda: time.time() + 3600))
-    monkeypatch.setattr(clock, "now", leases.time.time)
+    monkeypatch.setattr(heartbeats, "time", SimpleNamespace(time=lambda: time.time() + 3600))
+    monkeypatch.setattr(clock, "now", heartbeats.time.time)
     rival = await process(clock=clock, resume=False)
     assert await rival.store.claim("default", run.id) is None
 

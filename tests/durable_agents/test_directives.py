@@ -115,7 +115,7 @@ async def hibernating_on_a_run(world):
 
 
 async def is_asleep(rt):
-    return rt.lookup("d") is None and not rt._office.host.stays
+    return rt.lookup("d") is None and not rt._durable.activator.activations
 
 
 async def test_an_agent_hibernates_while_its_run_waits_and_wakes_for_whatever_comes(world):

@@ -13,7 +13,7 @@ from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.store import SqlStore, StorePolicy
 from greenroom.store.memory import MemoryStore
-from greenroom.store.records import Lease, LeaseLost, News, RunInfo, SessionChange
+from greenroom.store.records import Lease, LeaseLost, PendingInput, RunInfo, SessionChange
 
 STARTED = facts.RunStarted(
     agent="a", prompt=Message.user("Go."), definitions=(Definition(name="a"),), budget=Budget()
@@ -199,10 +199,10 @@ async def test_the_first_answer_wakes_a_run_and_is_news_until_it_is_recorded(sto
     assert await store.get_pause("acme", "r", "p1") == opened[0]
     assert [(run.id, run.result) for run in (await store.poll()).unowned] == [("r", None)]
     lease = await store.claim("acme", "r")
-    assert await store.news(lease) == News([YES])
+    assert await store.pending_input(lease) == PendingInput([YES])
     assert not await wait(store, lease)
     await append(store, lease, 20, YES)
-    assert await store.news(lease) == News([])
+    assert await store.pending_input(lease) == PendingInput([])
     await finish(store, lease)
     assert await store.list_pauses("acme") == []
 
@@ -215,8 +215,8 @@ async def test_a_pause_expires_by_itself_and_then_takes_no_answer(store, clock):
     with pytest.raises(Conflict):
         await store.answer("acme", "r", YES)
     assert [run.id for run in (await store.poll()).unowned] == ["r"]
-    news = await store.news(await store.claim("acme", "r"))
-    assert news == News([facts.PauseAnswered("p1", "expired")])
+    news = await store.pending_input(await store.claim("acme", "r"))
+    assert news == PendingInput([facts.PauseAnswered("p1", "expired")])
 
 
 async def test_a_cancel_wakes_a_waiting_run_and_closes_its_pauses(store):
@@ -225,7 +225,9 @@ async def test_a_cancel_wakes_a_waiting_run_and_closes_its_pauses(store):
     await wait(store, lease)
     await store.request_cancel("acme", "r")
     assert await store.list_pauses("acme") == []
-    assert await store.news(await store.claim("acme", "r")) == News([], cancelled=True)
+    assert await store.pending_input(await store.claim("acme", "r")) == PendingInput(
+        [], cancelled=True
+    )
 
 
 async def test_spending_stops_at_the_exact_limit_and_renews_with_the_window(store):

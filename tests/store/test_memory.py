@@ -1,16 +1,17 @@
 """The memory store keeps nothing that it no longer needs."""
 
 from greenroom.base.results import Pause
-from greenroom.store.memory.pauses import OpenPauses
-from greenroom.store.memory.spending import Spending
+from greenroom.store.memory import MemoryStore
+from greenroom.store.runs.memory import OpenPauses
 
 
-def test_a_tenant_that_has_spent_nothing_in_the_window_is_forgotten():
-    spending = Spending()
+async def test_a_tenant_that_has_spent_nothing_in_the_window_is_forgotten():
+    store = MemoryStore()
     for now in range(100):
-        spending.spend(f"tenant {now}", "requests", 1, now, now - 10, {})
-    assert len(spending._accounts) == 10
-    assert spending.spend("tenant 90", "requests", 1, 99, 89, {"requests": 1}) == "requests"
+        await store.spend(f"tenant {now}", "requests", 1, at=now, since=now - 10, limits={})
+    assert len(store._rows._accounts) == 10
+    again = store.spend("tenant 90", "requests", 1, at=99, since=89, limits={"requests": 1})
+    assert await again == "requests"
 
 
 def test_answered_pauses_are_not_kept_until_they_would_have_expired():

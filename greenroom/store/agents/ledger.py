@@ -1,86 +1,96 @@
-"""The rules of ownership and delivery, which are the same in memory and in a database."""
+"""The agent ledger holds the rules for durable agents, in memory and in a database alike."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from greenroom.actors.mailbox import MailboxFull
 from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, NotFound, StoreError
 from greenroom.base.ids import new_id
-from greenroom.store.agents.backend import Backend, Rows
 from greenroom.store.agents.records import (
     Address,
+    AgentLease,
     Change,
-    Hold,
-    Letter,
-    Parcel,
+    OutgoingMessage,
     Record,
     Snapshot,
+    StoredMessage,
     Wait,
 )
+from greenroom.store.agents.rows import AgentRows
+from greenroom.store.backend import Backend, LeaseState
 from greenroom.store.records import LeaseLost
 
-LETTERS_PER_READ = 64
+T = TypeVar("T")
+
+LOCKS = 256
+"""Agents share these, because PostgreSQL has room for only some thousands at once."""
+MESSAGES_PER_READ = 64
 FIRST_BACKOFF = 1.0
 MAX_BACKOFF = 300.0
 
 
 class Claim(NamedTuple):
-    hold: Hold
+    """This is an agent that has just been taken, as the store had it."""
+
+    lease: AgentLease
     record: Record
     snapshot: Snapshot | None
 
 
-class Ledger:
-    def __init__(self, backend: Backend, clock: Clock) -> None:
+class AgentLedger:
+    """These are the rules of ownership and delivery. Writes land in the order of the calls."""
+
+    def __init__(self, backend: Backend[AgentRows], clock: Clock) -> None:
         self.backend = backend
         self._clock = clock
 
     # For anybody.
 
-    def post(self, parcel: Parcel, version: int, capacity: int) -> asyncio.Future[None]:
-        def post(rows: Rows) -> None:
-            record = _addressee(rows, parcel)
-            if rows.letter(parcel.to, parcel.letter.id) is None:
-                check_version(parcel.to, record, version)
-                check_room(parcel.to, record.waiting, capacity)
-                _deliver(rows, parcel, record)
+    def post(self, outgoing: OutgoingMessage, version: int, capacity: int) -> asyncio.Future[None]:
+        def post(rows: AgentRows) -> None:
+            record = _addressee(rows, outgoing)
+            if rows.message(outgoing.to, outgoing.message.id) is None:
+                check_version(outgoing.to, record, version)
+                check_room(outgoing.to, record.waiting, capacity)
+                _deliver(rows, outgoing, record)
 
-        return self.backend.write(post, [parcel.to])
+        return self._write(post, outgoing.to)
 
     def discard(self, address: Address, id: str, outcome: str) -> asyncio.Future[None]:
-        def discard(rows: Rows) -> None:
-            record, letter = rows.record(address), rows.letter(address, id)
-            if record is None or letter is None:
-                raise no_such_letter(address, id)
-            if not record.failures or letter.number != record.handled + 1:
+        def discard(rows: AgentRows) -> None:
+            record, message = rows.record(address), rows.message(address, id)
+            if record is None or message is None:
+                raise no_such_message(address, id)
+            if not record.failures or message.number != record.handled + 1:
                 raise Conflict(f"message {id!r} is not one that agent {address.id!r} is stuck on")
-            self._consume(rows, address, letter, outcome)
-            rows.put_record(address, _recovered(replace(record, handled=letter.number)), None)
+            self._consume(rows, address, message, outcome)
+            rows.put_record(address, _recovered(replace(record, handled=message.number)), None)
 
-        return self.backend.write(discard, [address])
+        return self._write(discard, address)
 
-    def delete(self, tenant: str, id: str | None) -> asyncio.Future[Sequence[str]]:
-        """For one agent, returns the runs that it was hibernating on."""
+    def delete(self, address: Address) -> asyncio.Future[Sequence[str]]:
+        """Delete an agent, and return the runs that it was hibernating on."""
 
-        def delete(rows: Rows) -> Sequence[str]:
-            run_ids = () if id is None else rows.take_waits(Address(tenant, id))
-            rows.delete(tenant, id)
+        def delete(rows: AgentRows) -> Sequence[str]:
+            run_ids = rows.take_waits(address)
+            rows.delete(address)
             return run_ids
 
-        return self.backend.write(delete, [] if id is None else [Address(tenant, id)])
+        return self._write(delete, address)
 
-    def rouse(self, address: Address) -> asyncio.Future[None]:
+    def mark_due(self, address: Address) -> asyncio.Future[None]:
         """Make an agent that hibernates on runs due, since one of them has ended."""
 
-        def rouse(rows: Rows) -> None:
+        def mark_due(rows: AgentRows) -> None:
             record = rows.record(address)
             if rows.take_waits(address) and record is not None:
                 rows.put_record(address, replace(record, due_at=0.0), None)
 
-        return self.backend.write(rouse, [address])
+        return self._write(mark_due, address)
 
     # For an agent's owner.
 
@@ -90,7 +100,7 @@ class Ledger:
         """Take an agent, unless another process must have it. If it is not due, say when it is."""
         me = self.backend.owner
 
-        def claim(rows: Rows) -> Claim | float | None:
+        def claim(rows: AgentRows) -> Claim | float | None:
             record = rows.record(address)
             if record is None or record.version > versions.get(record.kind, -1):
                 return None
@@ -100,77 +110,97 @@ class Ledger:
                 return None
             if rows.take_waits(address):  # Its owner looks after its runs from now on.
                 record = replace(record, due_at=0.0)
-            hold = Hold(address, new_id("hold"))
-            rows.put_record(address, replace(record, owner=me, token=hold.token), None)
-            return Claim(hold, record, rows.snapshot(address))
+            lease = AgentLease(address, new_id("lease"))
+            rows.put_record(address, replace(record, owner=me, token=lease.token), None)
+            return Claim(lease, record, rows.snapshot(address))
 
-        return self.backend.write(claim, [address])
+        return self._write(claim, address, lease=LeaseState())
 
-    async def mail(self, hold: Hold) -> tuple[Sequence[Letter], float]:
-        """The next letters, and the time before which they must not be tried."""
+    async def mail(self, lease: AgentLease) -> tuple[Sequence[StoredMessage], float]:
+        """The next messages, and the time before which they must not be tried."""
 
-        def mail(rows: Rows) -> tuple[Sequence[Letter], float]:
-            record = _held(rows, hold)
-            last = min(record.sent, record.handled + LETTERS_PER_READ)
-            waiting = rows.letters(hold.address, record.handled + 1, last) if record.waiting else ()
+        def mail(rows: AgentRows) -> tuple[Sequence[StoredMessage], float]:
+            record = _held(rows, lease)
+            last = min(record.sent, record.handled + MESSAGES_PER_READ)
+            waiting = (
+                rows.messages(lease.address, record.handled + 1, last) if record.waiting else ()
+            )
             return waiting, record.retry_at
 
         return await self.backend.read(mail)
 
-    def commit(self, hold: Hold, change: Change) -> asyncio.Future[None]:
-        address, consumed = hold.address, change.consumed
+    def commit(self, lease: AgentLease, change: Change) -> asyncio.Future[None]:
+        address, consumed = lease.address, change.consumed
 
-        def commit(rows: Rows) -> None:
-            record = _held(rows, hold)
+        def commit(rows: AgentRows) -> None:
+            record = _held(rows, lease)
             if consumed is not None and consumed.number != record.handled + 1:
                 raise LeaseLost(f"message {consumed.id!r} was discarded while being handled")
-            for parcel in change.parcels:
-                _addressee(rows, parcel)
+            for outgoing in change.outbox:
+                _addressee(rows, outgoing)
             outcomes = dict(change.outcomes)
             if consumed is not None:
                 self._consume(rows, address, consumed, outcomes.pop(consumed.id, None))
                 record = replace(record, handled=consumed.number)
             for id, outcome in outcomes.items():
-                letter = rows.letter(address, id)
-                if letter is not None and letter.handled_at is not None and letter.outcome is None:
-                    self._consume(rows, address, letter, outcome)
+                message = rows.message(address, id)
+                if (
+                    message is not None
+                    and message.handled_at is not None
+                    and message.outcome is None
+                ):
+                    self._consume(rows, address, message, outcome)
             if consumed is not None or not record.waiting:
                 record = _recovered(record)
             record = replace(record, version=change.version, due_at=change.due_at)
             rows.put_record(address, record, change.snapshot)
-            for parcel in change.parcels:
-                _deliver(rows, parcel, _addressee(rows, parcel))
+            for outgoing in change.outbox:
+                _deliver(rows, outgoing, _addressee(rows, outgoing))
 
-        return self.backend.write(commit, [address, *(parcel.to for parcel in change.parcels)])
+        return self._write(
+            commit, address, *(each.to for each in change.outbox), lease=LeaseState()
+        )
 
-    def fail(self, hold: Hold, error: str) -> asyncio.Future[None]:
-        def fail(rows: Rows) -> None:
-            rows.put_record(hold.address, self._failed(_held(rows, hold), error), None)
+    def fail(self, lease: AgentLease, error: str) -> asyncio.Future[None]:
+        def fail(rows: AgentRows) -> None:
+            rows.put_record(lease.address, self._failed(_held(rows, lease), error), None)
 
-        return self.backend.write(fail, [hold.address])
+        return self._write(fail, lease.address)
 
     def release(
-        self, hold: Hold, error: str | None = None, rest: float = 0.0, wait: Wait | None = None
+        self,
+        lease: AgentLease,
+        error: str | None = None,
+        rest: float = 0.0,
+        wait: Wait | None = None,
     ) -> asyncio.Future[float | None]:
         """Returns when the agent should next wake, which is not for `rest` seconds."""
 
-        def release(rows: Rows) -> float | None:
-            record, now = _held(rows, hold), self._clock.now()
+        def release(rows: AgentRows) -> float | None:
+            record, now = _held(rows, lease), self._clock.now()
             if error is not None and record.retry_at <= now:  # Or it has been counted already.
                 record = self._failed(record, error)
             if wait is not None:
-                rows.put_waits(hold.address, wait.run_ids)
+                rows.put_waits(lease.address, wait.run_ids)
                 record = replace(record, due_at=wait.due_at)
             retry_at = max(record.retry_at, now + rest) if rest else record.retry_at
             record = replace(record, owner=None, token=None, retry_at=retry_at)
-            rows.put_record(hold.address, record, None)
+            rows.put_record(lease.address, record, None)
             return record.wake_at
 
-        return self.backend.write(release, [hold.address])
+        return self._write(release, lease.address)
 
-    def _consume(self, rows: Rows, address: Address, letter: Letter, outcome: str | None) -> None:
+    def _write(
+        self, work: Callable[[AgentRows], T], *addresses: Address, lease: LeaseState | None = None
+    ) -> asyncio.Future[T]:
+        locks = [("agents", str(zlib.crc32(repr(at).encode()) % LOCKS)) for at in addresses]
+        return self.backend.write(work, locks=locks, lease=lease)
+
+    def _consume(
+        self, rows: AgentRows, address: Address, message: StoredMessage, outcome: str | None
+    ) -> None:
         now = self._clock.now()
-        rows.put_letter(address, replace(letter, action="", handled_at=now, outcome=outcome))
+        rows.put_message(address, replace(message, action="", handled_at=now, outcome=outcome))
 
     def _failed(self, record: Record, error: str) -> Record:
         backoff = min(FIRST_BACKOFF * 2 ** min(record.failures, 32), MAX_BACKOFF)
@@ -201,26 +231,26 @@ def check_room(address: Address, waiting: int, capacity: int) -> None:
         )
 
 
-def no_such_letter(address: Address, id: str) -> NotFound:
+def no_such_message(address: Address, id: str) -> NotFound:
     return NotFound(f"agent {address.id!r} has no message {id!r}, or no longer keeps it")
 
 
-def _held(rows: Rows, hold: Hold) -> Record:
-    record = rows.record(hold.address)
-    if record is None or record.token != hold.token:
-        raise LeaseLost(f"agent {hold.address.id!r} has passed to another process, or was deleted")
+def _held(rows: AgentRows, lease: AgentLease) -> Record:
+    record = rows.record(lease.address)
+    if record is None or record.token != lease.token:
+        raise LeaseLost(f"agent {lease.address.id!r} has passed to another process, or was deleted")
     return record
 
 
-def _addressee(rows: Rows, parcel: Parcel) -> Record:
-    record = rows.record(parcel.to) or Record(parcel.kind)
-    check_kind(parcel.to, record, parcel.kind)
+def _addressee(rows: AgentRows, outgoing: OutgoingMessage) -> Record:
+    record = rows.record(outgoing.to) or Record(outgoing.kind)
+    check_kind(outgoing.to, record, outgoing.kind)
     return record
 
 
-def _deliver(rows: Rows, parcel: Parcel, record: Record) -> None:
-    rows.put_record(parcel.to, replace(record, sent=record.sent + 1), None)
-    rows.put_letter(parcel.to, replace(parcel.letter, number=record.sent + 1))
+def _deliver(rows: AgentRows, outgoing: OutgoingMessage, record: Record) -> None:
+    rows.put_record(outgoing.to, replace(record, sent=record.sent + 1), None)
+    rows.put_message(outgoing.to, replace(outgoing.message, number=record.sent + 1))
 
 
 def _recovered(record: Record) -> Record:

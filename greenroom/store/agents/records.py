@@ -1,4 +1,4 @@
-"""What is kept about a durable agent. Values are JSON text, which only the runtime reads."""
+"""These records are kept about a durable agent. Values are JSON text that the runtime reads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 
 class Address(NamedTuple):
+    """An address names a durable agent."""
+
     tenant: str
     id: str
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
-    """The right to take an agent's steps. Each claim has a new token, which fences off the last."""
+class AgentLease:
+    """This is the right to take an agent's steps. A claim's new token fences off the last."""
 
     address: Address
     token: str
@@ -20,7 +22,7 @@ class Hold:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """All but the agent's state, so that sending to it does not cost more as it grows."""
+    """This is an agent's row without its state, so that sending costs no more as that grows."""
 
     kind: str
     version: int = 0
@@ -46,12 +48,16 @@ class Record:
 
 
 class Snapshot(NamedTuple):
+    """A snapshot is an agent's state and its pending directives, after one step."""
+
     state: str
     unfinished: str
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class StoredMessage:
+    """This is a message in an agent's stored inbox."""
+
     id: str
     action: str
     """Emptied once it has been handled."""
@@ -61,25 +67,25 @@ class Letter:
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
-    """A letter on its way to an agent, which is made if it does not exist."""
+class OutgoingMessage:
+    """This is a message on its way to an agent, which is made if it does not exist."""
 
     to: Address
     kind: str
-    letter: Letter
+    message: StoredMessage
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """All that one step does to the store."""
+    """This is all that one step does to the store."""
 
     snapshot: Snapshot
     version: int
     due_at: float | None
-    consumed: Letter | None
+    consumed: StoredMessage | None
     outcomes: Mapping[str, str]
-    """By letter id. Only a letter's first counts."""
-    parcels: Sequence[Parcel]
+    """By message id. Only a message's first counts."""
+    outbox: Sequence[OutgoingMessage]
 
 
 class Wait(NamedTuple):
@@ -88,11 +94,3 @@ class Wait(NamedTuple):
     run_ids: Sequence[str]
     due_at: float | None
     """Of its first timer."""
-
-
-@dataclass(frozen=True, slots=True)
-class Survey:
-    held: Mapping[Hold, bool]
-    """Whether each has mail to read."""
-    due: Sequence[Address]
-    """Agents that should be awake, and have no other live owner."""

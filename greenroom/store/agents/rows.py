@@ -1,132 +1,41 @@
-"""Durable agents' rows in a database. See `Rows` for what each method promises."""
+"""`AgentRows` is all that the agent ledger needs of memory or of a database. It holds no rules."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from functools import cache
-from typing import Any
+from typing import Protocol
 
-from sqlalchemy import Connection, Table, bindparam, delete, exists, or_, select, tuple_
-from sqlalchemy.dialects import postgresql, sqlite
-
-from greenroom.store.agents.records import Address, Hold, Letter, Record, Snapshot, Survey
-from greenroom.store.agents.tables import agents, letters, waits
-from greenroom.store.records import FINAL
-from greenroom.store.sql.leases import Heartbeat
-from greenroom.store.sql.tables import owners, runs
-
-WOKEN_PER_SURVEY = 200
-PRUNED_AT_ONCE = 1000
-
-_RECORD_FIELDS = tuple(field.name for field in fields(Record))
-_LETTER_FIELDS = tuple(field.name for field in fields(Letter))
-_IS_AGENT = (agents.c.tenant == bindparam("tenant")) & (agents.c.id == bindparam("id"))
-_RECORD = select(*agents.c[_RECORD_FIELDS]).where(_IS_AGENT)
-# Erasing takes no advisory lock, and without this a step under way could bring a row back.
-_LOCKED_RECORD = _RECORD.with_for_update()
-_SNAPSHOT = select(*agents.c[Snapshot._fields]).where(_IS_AGENT, agents.c.state.is_not(None))
-_ITS_LETTERS = select(*letters.c[_LETTER_FIELDS]).where(
-    letters.c.tenant == bindparam("tenant"), letters.c.agent_id == bindparam("id")
-)
-_LETTER = _ITS_LETTERS.where(letters.c.id == bindparam("letter"))
-_LETTERS = _ITS_LETTERS.where(letters.c.number.between(bindparam("first"), bindparam("last")))
-_HAS_MAIL = (agents.c.sent > agents.c.handled) & (agents.c.retry_at <= bindparam("now"))
-_HELD = select(*agents.c["tenant", "id", "token"], _HAS_MAIL).where(
-    agents.c.owner == bindparam("me")
-)
-_DUE = select(*agents.c["tenant", "id"]).where(
-    agents.c.wake_at <= bindparam("now"),
-    agents.c.owner.is_distinct_from(bindparam("me")),
-    ~exists().where(owners.c.id == agents.c.owner, owners.c.alive_until > bindparam("agreed")),
-)
-_ITS_WAITS = (waits.c.tenant == bindparam("tenant")) & (waits.c.agent_id == bindparam("id"))
-_WAITS, _END_WAITS = select(waits.c.run_id).where(_ITS_WAITS), delete(waits).where(_ITS_WAITS)
-_ENDED_WAITS = select(*waits.c["tenant", "agent_id"]).where(
-    ~exists().where(runs.c.id == waits.c.run_id, runs.c.status.not_in(FINAL))
-)
+from greenroom.store.agents.records import Address, AgentLease, Record, Snapshot, StoredMessage
 
 
-class SqlRows:
-    def __init__(
-        self, connection: Connection, heartbeat: Heartbeat, *, writes: bool = False
-    ) -> None:
-        self._connection = connection
-        self._heartbeat = heartbeat
-        self._record = _LOCKED_RECORD if writes else _RECORD
+class AgentRows(Protocol):
+    """This is one transaction's view of the durable agents' tables."""
 
-    def record(self, address: Address) -> Record | None:
-        row = self._connection.execute(self._record, address._asdict()).first()
-        return None if row is None else Record(*row)
-
+    def record(self, address: Address) -> Record | None: ...
     def put_record(self, address: Address, record: Record, snapshot: Snapshot | None) -> None:
-        values = {name: getattr(record, name) for name in (*_RECORD_FIELDS, "wake_at")}
-        self._put(agents, address._asdict() | values | (snapshot._asdict() if snapshot else {}))
+        """Without a snapshot, the one it has is kept."""
 
     def records(
         self, tenant: str, after: str, limit: int, failing: bool
-    ) -> Sequence[tuple[str, Record]]:
-        page = select(agents.c.id, *agents.c[_RECORD_FIELDS]).order_by(agents.c.id).limit(limit)
-        page = page.where(agents.c.tenant == tenant, agents.c.id > after)
-        page = page.where(agents.c.failures > 0) if failing else page
-        return [(id, Record(*rest)) for id, *rest in self._connection.execute(page)]
-
-    def snapshot(self, address: Address) -> Snapshot | None:
-        row = self._connection.execute(_SNAPSHOT, address._asdict()).first()
-        return None if row is None else Snapshot(*row)
-
-    def letter(self, address: Address, id: str) -> Letter | None:
-        row = self._connection.execute(_LETTER, {**address._asdict(), "letter": id}).first()
-        return None if row is None else Letter(*row)
-
-    def letters(self, address: Address, first: int, last: int) -> Sequence[Letter]:
-        span = {**address._asdict(), "first": first, "last": last}
-        found = (Letter(*row) for row in self._connection.execute(_LETTERS, span))
-        return sorted(found, key=lambda letter: letter.number)
-
-    def put_letter(self, address: Address, letter: Letter) -> None:
-        values = {name: getattr(letter, name) for name in _LETTER_FIELDS}
-        self._put(letters, {"tenant": address.tenant, "agent_id": address.id, **values})
-
-    def put_waits(self, address: Address, run_ids: Sequence[str]) -> None:
-        rows = [{"tenant": address.tenant, "agent_id": address.id, "run_id": id} for id in run_ids]
-        self._connection.execute(waits.insert(), rows)
-
+    ) -> Sequence[tuple[str, Record]]: ...
+    def snapshot(self, address: Address) -> Snapshot | None: ...
+    def message(self, address: Address, id: str) -> StoredMessage | None: ...
+    def messages(self, address: Address, first: int, last: int) -> Sequence[StoredMessage]: ...
+    def put_message(self, address: Address, message: StoredMessage) -> None: ...
+    def put_waits(self, address: Address, run_ids: Sequence[str]) -> None: ...
     def take_waits(self, address: Address) -> Sequence[str]:
-        if run_ids := self._connection.scalars(_WAITS, address._asdict()).all():
-            self._connection.execute(_END_WAITS, address._asdict())
-        return run_ids
+        """Forget the runs that an agent hibernates on, and return them."""
+
+    def delete(self, address: Address) -> None: ...
+    def prune(self, before: float) -> bool:
+        """Delete some messages that were handled before then. Returns whether there may be more."""
+
+    # What other processes did.
+
+    def is_alive(self, owner: str) -> bool: ...
+    def held(self, owner: str, now: float) -> Mapping[AgentLease, bool]:
+        """Return an owner's leases, and whether each agent has mail to read."""
+
+    def due(self, me: str, versions: Mapping[str, int], now: float) -> Sequence[Address]:
+        """Return agents of these kinds and versions that should be awake, and have no owner."""
 
     def ended_waits(self) -> Sequence[Address]:
-        return [Address(*row) for row in self._connection.execute(_ENDED_WAITS)]
-
-    def delete(self, tenant: str, id: str | None) -> None:
-        for column in (agents.c.id, letters.c.agent_id, waits.c.agent_id):
-            table = column.table
-            doomed = delete(table).where(table.c.tenant == tenant)
-            self._connection.execute(doomed if id is None else doomed.where(column == id))
-
-    def prune(self, before: float) -> bool:
-        old = select(*letters.primary_key).where(letters.c.handled_at <= before)
-        is_old = tuple_(*letters.primary_key).in_(old.limit(PRUNED_AT_ONCE))
-        return self._connection.execute(delete(letters).where(is_old)).rowcount == PRUNED_AT_ONCE
-
-    def is_alive(self, owner: str) -> bool:
-        return self._heartbeat.is_alive(self._connection, owner)
-
-    def survey(self, versions: Mapping[str, int], now: float) -> Survey:
-        execute, given = self._connection.execute, {"me": self._heartbeat.owner, "now": now}
-        held = {Hold(Address(*row[:2]), row[2]): bool(row[3]) for row in execute(_HELD, given)}
-        known = [(agents.c.kind == kind) & (agents.c.version <= v) for kind, v in versions.items()]
-        due = _DUE.where(or_(*known)).order_by(agents.c.wake_at).limit(WOKEN_PER_SURVEY)
-        agreed = {"agreed": self._heartbeat.now(self._connection)}
-        return Survey(held, [Address(*row) for row in execute(due, given | agreed)])
-
-    def _put(self, table: Table, values: dict[str, Any]) -> None:
-        dialect = self._connection.dialect.name
-        self._connection.execute(_upsert(dialect, table, tuple(values)), values)
-
-
-@cache
-def _upsert(dialect: str, table: Table, columns: tuple[str, ...]) -> Any:
-    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    changed = {name: insert.excluded[name] for name in columns if name not in table.primary_key}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
+        """Return the agents that hibernate on a run which has ended."""

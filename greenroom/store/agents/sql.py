@@ -1,109 +1,135 @@
-"""Durable agents in a database. Writes that arrive together share one transaction."""
+"""These are durable agents' rows in a database. `AgentRows` says what each method promises."""
 
-import asyncio
-import zlib
-from collections import deque
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
-from contextvars import Context
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from typing import Any
 
-from sqlalchemy import Connection, delete
+from sqlalchemy import Connection, Table, bindparam, delete, exists, or_, select, tuple_
+from sqlalchemy.dialects import postgresql, sqlite
 
-from greenroom.base.clock import Clock
-from greenroom.base.errors import GreenroomError, StoreError
-from greenroom.store.agents.backend import Rows
-from greenroom.store.agents.records import Address, Survey
-from greenroom.store.agents.rows import SqlRows
-from greenroom.store.agents.tables import AGENTS
-from greenroom.store.database import Database
-from greenroom.store.sql.leases import Heartbeat
-from greenroom.store.sql.tables import owners
+from greenroom.store.agents.records import Address, AgentLease, Record, Snapshot, StoredMessage
+from greenroom.store.agents.tables import agents, messages, waits
+from greenroom.store.database.heartbeat import Heartbeat, is_unowned
+from greenroom.store.records import FINAL
+from greenroom.store.runs.tables import runs
 
-T = TypeVar("T")
+WOKEN_PER_POLL = 200
+PRUNED_AT_ONCE = 1000
 
-WRITES_PER_TRANSACTION = 128
-LOCKS = 256
-"""Agents share these, because PostgreSQL has room for only some thousands at once."""
+_RECORD_FIELDS = tuple(field.name for field in fields(Record))
+_MESSAGE_FIELDS = tuple(field.name for field in fields(StoredMessage))
+_IS_AGENT = (agents.c.tenant == bindparam("tenant")) & (agents.c.id == bindparam("id"))
+_RECORD = select(*agents.c[_RECORD_FIELDS]).where(_IS_AGENT)
+# Erasing takes no advisory lock, and without this a step under way could bring a row back.
+_LOCKED_RECORD = _RECORD.with_for_update()
+_SNAPSHOT = select(*agents.c[Snapshot._fields]).where(_IS_AGENT, agents.c.state.is_not(None))
+_ITS_MESSAGES = select(*messages.c[_MESSAGE_FIELDS]).where(
+    messages.c.tenant == bindparam("tenant"), messages.c.agent_id == bindparam("id")
+)
+_MESSAGE = _ITS_MESSAGES.where(messages.c.id == bindparam("message"))
+_MESSAGES = _ITS_MESSAGES.where(messages.c.number.between(bindparam("first"), bindparam("last")))
+_HAS_MAIL = (agents.c.sent > agents.c.handled) & (agents.c.retry_at <= bindparam("now"))
+_HELD = select(*agents.c["tenant", "id", "token"], _HAS_MAIL).where(
+    agents.c.owner == bindparam("me")
+)
+_DUE = select(*agents.c["tenant", "id"]).where(
+    agents.c.wake_at <= bindparam("now"), is_unowned(agents.c.owner)
+)
+_ITS_WAITS = (waits.c.tenant == bindparam("tenant")) & (waits.c.agent_id == bindparam("id"))
+_WAITS, _END_WAITS = select(waits.c.run_id).where(_ITS_WAITS), delete(waits).where(_ITS_WAITS)
+_ENDED_WAITS = select(*waits.c["tenant", "agent_id"]).where(
+    ~exists().where(runs.c.id == waits.c.run_id, runs.c.status.not_in(FINAL))
+)
 
 
-class _Write(NamedTuple):
-    work: Callable[[Rows], Any]
-    locks: Collection[Address]
-    outcome: asyncio.Future[Any]
+class SqlAgentRows:
+    """This is one transaction, which sends each change at once."""
+
+    def __init__(
+        self, connection: Connection, heartbeat: Heartbeat, locked: Collection[str] | None
+    ) -> None:
+        self._connection, self._heartbeat = connection, heartbeat
+        self._record = _RECORD if locked is None else _LOCKED_RECORD
+
+    def flush(self) -> None:
+        pass
+
+    def record(self, address: Address) -> Record | None:
+        row = self._connection.execute(self._record, address._asdict()).first()
+        return None if row is None else Record(*row)
+
+    def put_record(self, address: Address, record: Record, snapshot: Snapshot | None) -> None:
+        values = {name: getattr(record, name) for name in (*_RECORD_FIELDS, "wake_at")}
+        self._put(agents, address._asdict() | values | (snapshot._asdict() if snapshot else {}))
+
+    def records(
+        self, tenant: str, after: str, limit: int, failing: bool
+    ) -> Sequence[tuple[str, Record]]:
+        page = select(agents.c.id, *agents.c[_RECORD_FIELDS]).order_by(agents.c.id).limit(limit)
+        page = page.where(agents.c.tenant == tenant, agents.c.id > after)
+        page = page.where(agents.c.failures > 0) if failing else page
+        return [(id, Record(*rest)) for id, *rest in self._connection.execute(page)]
+
+    def snapshot(self, address: Address) -> Snapshot | None:
+        row = self._connection.execute(_SNAPSHOT, address._asdict()).first()
+        return None if row is None else Snapshot(*row)
+
+    def message(self, address: Address, id: str) -> StoredMessage | None:
+        row = self._connection.execute(_MESSAGE, {**address._asdict(), "message": id}).first()
+        return None if row is None else StoredMessage(*row)
+
+    def messages(self, address: Address, first: int, last: int) -> Sequence[StoredMessage]:
+        span = {**address._asdict(), "first": first, "last": last}
+        found = (StoredMessage(*row) for row in self._connection.execute(_MESSAGES, span))
+        return sorted(found, key=lambda message: message.number)
+
+    def put_message(self, address: Address, message: StoredMessage) -> None:
+        values = {name: getattr(message, name) for name in _MESSAGE_FIELDS}
+        self._put(messages, {"tenant": address.tenant, "agent_id": address.id, **values})
+
+    def put_waits(self, address: Address, run_ids: Sequence[str]) -> None:
+        rows = [{"tenant": address.tenant, "agent_id": address.id, "run_id": id} for id in run_ids]
+        self._connection.execute(waits.insert(), rows)
+
+    def take_waits(self, address: Address) -> Sequence[str]:
+        if run_ids := self._connection.scalars(_WAITS, address._asdict()).all():
+            self._connection.execute(_END_WAITS, address._asdict())
+        return run_ids
+
+    def ended_waits(self) -> Sequence[Address]:
+        return [Address(*row) for row in self._connection.execute(_ENDED_WAITS)]
+
+    def delete(self, address: Address) -> None:
+        for column in (agents.c.id, messages.c.agent_id, waits.c.agent_id):
+            doomed = delete(column.table).where(column.table.c.tenant == address.tenant)
+            self._connection.execute(doomed.where(column == address.id))
+
+    def prune(self, before: float) -> bool:
+        old = select(*messages.primary_key).where(messages.c.handled_at <= before)
+        is_old = tuple_(*messages.primary_key).in_(old.limit(PRUNED_AT_ONCE))
+        return self._connection.execute(delete(messages).where(is_old)).rowcount == PRUNED_AT_ONCE
+
+    def is_alive(self, owner: str) -> bool:
+        return self._heartbeat.is_alive(self._connection, owner)
+
+    def held(self, owner: str, now: float) -> Mapping[AgentLease, bool]:
+        found = self._connection.execute(_HELD, {"me": owner, "now": now})
+        return {AgentLease(Address(*row[:2]), row[2]): bool(row[3]) for row in found}
+
+    def due(self, me: str, versions: Mapping[str, int], now: float) -> Sequence[Address]:
+        known = [(agents.c.kind == kind) & (agents.c.version <= v) for kind, v in versions.items()]
+        due = _DUE.where(or_(*known)).order_by(agents.c.wake_at).limit(WOKEN_PER_POLL)
+        given = {"me": me, "now": now, "agreed": self._heartbeat.now(self._connection)}
+        return [Address(*row) for row in self._connection.execute(due, given)]
+
+    def _put(self, table: Table, values: dict[str, Any]) -> None:
+        dialect = self._connection.dialect.name
+        self._connection.execute(_upsert(dialect, table, tuple(values)), values)
 
 
-class SqlBackend:
-    def __init__(self, database: Database, clock: Clock, lease: float) -> None:
-        self._database, self._clock, self._lease = database, clock, lease
-        self._queue: deque[_Write] = deque()
-        self._writer: asyncio.Task[None] | None = None
-
-    async def open(self) -> None:
-        await self._database.install(AGENTS)
-        self._heartbeat = Heartbeat(self._database, self._clock, self._lease)
-        self.owner = self._heartbeat.owner
-
-    async def close(self) -> None:
-        self._heartbeat.stop()
-        if self._writer is not None:
-            await self._writer
-        retire = delete(owners).where(owners.c.id == self.owner)
-        with suppress(StoreError):  # The lease runs out by itself.
-            await self._database.write(lambda connection: connection.execute(retire).close())
-
-    async def read(self, work: Callable[[Rows], T]) -> T:
-        return await self._database.read(lambda each: work(SqlRows(each, self._heartbeat)))
-
-    def write(self, work: Callable[[Rows], T], locks: Collection[Address]) -> asyncio.Future[T]:
-        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Write(work, locks, outcome))
-        if self._writer is None:
-            self._writer = Context().run(asyncio.create_task, self._drain())
-        return outcome
-
-    async def ended_waits(self) -> Sequence[Address]:
-        return await self._database.read(lambda on: SqlRows(on, self._heartbeat).ended_waits())
-
-    async def survey(self, versions: Mapping[str, int], now: float, has_holds: bool) -> Survey:
-        heartbeat = self._heartbeat
-        heartbeat.need(has_holds)
-        if has_holds and heartbeat.is_due:
-            heartbeat.confirm(await self._database.write(heartbeat.beat))
-        return await self._database.read(lambda on: SqlRows(on, heartbeat).survey(versions, now))
-
-    async def _drain(self) -> None:
-        while self._queue:
-            count = min(len(self._queue), WRITES_PER_TRANSACTION)
-            writes = [self._queue.popleft() for _ in range(count)]
-            try:
-                results, beaten_at = await self._database.write(partial(self._apply, writes))
-                if beaten_at is not None:
-                    self._heartbeat.confirm(beaten_at)
-            except Exception as error:
-                results = [error] * count
-            for write, result in zip(writes, results, strict=True):
-                if write.outcome.cancelled():
-                    continue
-                if isinstance(result, Exception):
-                    write.outcome.set_exception(result)
-                else:
-                    write.outcome.set_result(result)
-        self._writer = None
-
-    def _apply(
-        self, writes: Sequence[_Write], connection: Connection
-    ) -> tuple[list[Any], float | None]:
-        locks = {zlib.crc32(repr(at).encode()) % LOCKS for write in writes for at in write.locks}
-        for lock in sorted(locks):  # In one order everywhere, so that no two processes deadlock.
-            self._database.lock(connection, "agents", str(lock))
-        # A claim must never be seen without a live owner behind it.
-        beaten_at = self._heartbeat.beat(connection) if self._heartbeat.is_due else None
-        rows, results = SqlRows(connection, self._heartbeat, writes=True), []
-        for write in writes:
-            try:
-                results.append(write.work(rows))
-            except GreenroomError as error:
-                results.append(error)
-        return results, beaten_at
+@cache
+def _upsert(dialect: str, table: Table, columns: tuple[str, ...]) -> Any:
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    changed = {name: insert.excluded[name] for name in columns if name not in table.primary_key}
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)

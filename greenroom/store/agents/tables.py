@@ -1,4 +1,4 @@
-"""Durable agents' tables, which only a runtime that has such agents installs."""
+"""These are the durable agents' tables, which only a runtime that has such agents installs."""
 
 from pathlib import Path
 
@@ -30,7 +30,7 @@ agents = Table(
     Index("greenroom_agents_by_wake_at", "wake_at"),
 )
 
-letters = Table(
+messages = Table(
     "greenroom_agent_messages",
     metadata,
     Column("tenant", String, primary_key=True),

@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL."""
+"""These classes hold what differs between SQLite and PostgreSQL."""
 
 import math
 import sqlite3
@@ -16,9 +16,11 @@ from greenroom.base.extras import needs_extra
 READERS = 3
 
 
-class _TidyConnection(sqlite3.Connection):
-    """A result left half read outlives its transaction, and keeps the connection on that old
-    view of the data: later reads miss what is new, and writes fail as locked.
+class _CursorClosingConnection(sqlite3.Connection):
+    """This connection can close all its cursors.
+
+    A result left half read outlives its transaction, and keeps the connection on that old view of
+    the data: later reads miss what is new, and writes fail as locked.
     """
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -35,6 +37,8 @@ class _TidyConnection(sqlite3.Connection):
 
 
 class Sqlite:
+    """This connects to a SQLite file, in WAL mode."""
+
     writers = 1
 
     def __init__(self, url: URL, timeout: float) -> None:
@@ -68,7 +72,7 @@ class Sqlite:
             timeout=self._timeout,
             isolation_level=None,
             check_same_thread=False,
-            factory=_TidyConnection,
+            factory=_CursorClosingConnection,
         )
         try:
             self._use_wal(connection)
@@ -105,12 +109,14 @@ class Sqlite:
 
 
 class Postgres:
+    """This connects to a PostgreSQL server, through psycopg."""
+
     writers = 3
 
     def __init__(self, url: URL, timeout: float) -> None:
         self._milliseconds = math.ceil(timeout * 1000)
         # Without these, a server that vanishes from the network is awaited for many minutes.
-        patience = {
+        limits = {
             "connect_timeout": math.ceil(timeout),
             "tcp_user_timeout": max(self._milliseconds, 5000),
             "keepalives_idle": math.ceil(timeout),
@@ -118,7 +124,7 @@ class Postgres:
         with needs_extra("postgres"):
             self.engine = create_engine(
                 url,
-                connect_args={"client_encoding": "utf8", **patience, **url.query},
+                connect_args={"client_encoding": "utf8", **limits, **url.query},
                 isolation_level="READ COMMITTED",
                 pool_size=READERS + self.writers,
                 pool_pre_ping=True,

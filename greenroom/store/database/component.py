@@ -1,4 +1,4 @@
-"""A set of tables with a history of its own."""
+"""A component is a set of tables with migrations of its own."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +32,7 @@ _tenant_tables = Table(
 
 @dataclass(frozen=True, slots=True)
 class Component:
-    """Tables that are migrated together.
+    """A component is a set of tables that are migrated together.
 
     `migrations` is a folder of Alembic revisions named `0001_what_it_does.py` and so on. Each sets
     `revision` to its four digits and `down_revision` to the previous ones, or `None`, and has an

@@ -1,4 +1,4 @@
-"""Transactions off the event loop."""
+"""`Database` runs transactions off the event loop."""
 
 import os
 import sqlite3
@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
+from pydantic import Field
 from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from greenroom.base.errors import InvalidInput
+from greenroom.base.checks import check
 from greenroom.base.scope import check_name
 from greenroom.store.database.backends import READERS, Postgres, Sqlite
 from greenroom.store.database.component import Component, erase_tenant, is_current, migrate
@@ -24,6 +25,7 @@ from greenroom.store.database.workers import Workers
 
 T = TypeVar("T")
 
+_Timeout = Annotated[float, Field(gt=0, le=3600)]
 _DEADLOCK = "40P01"
 
 
@@ -35,15 +37,17 @@ class _Connected:
 
 
 class Database:
-    """A SQLite file or a PostgreSQL database, usable from any loop.
+    """This is a SQLite file or a PostgreSQL database, usable from any loop.
+
+        async with Database("runs.db") as database:
+            rows = await database.read(lambda connection: connection.execute(query).all())
 
     It connects on first use, and again if used after `close`. `timeout` is how many seconds to
     wait for a lock or a connection.
     """
 
     def __init__(self, location: str | os.PathLike[str], *, timeout: float = 10.0) -> None:
-        if not (isinstance(timeout, int | float) and 0 < timeout <= 3600):
-            raise InvalidInput(f"timeout must be above 0 and at most 3600 seconds, not {timeout!r}")
+        check(_Timeout, timeout=timeout)
         self._url, self._timeout = locate(location), timeout
         self._guard = threading.Lock()
         self._installed: set[str] = set()
@@ -67,14 +71,14 @@ class Database:
         """Create or migrate a component's tables. Once that is done, a call costs nothing."""
         if component.name in self._installed:
             return
-        check = partial(is_current, component=component, store=describe(self._url))
+        is_ready = partial(is_current, component=component, store=describe(self._url))
 
         def upgrade(connection: Connection) -> None:
             self.lock(connection, "migrations")
-            if not check(connection):  # Another process may have got there first.
+            if not is_ready(connection):  # Another process may have got there first.
                 migrate(connection, component)
 
-        if not await self.read(check):
+        if not await self.read(is_ready):
             await self.write(upgrade)
         self._installed.add(component.name)
 

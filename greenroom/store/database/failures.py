@@ -1,4 +1,4 @@
-"""A driver's errors, in words that say what to look at."""
+"""A driver's errors are put into words that say what to look at."""
 
 from sqlalchemy import URL
 

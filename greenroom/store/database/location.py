@@ -1,4 +1,4 @@
-"""Where a database is."""
+"""A database's location is a path or a URL, which may hold a password."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Threads that wait for the database, so that no event loop has to."""
+"""Worker threads wait for the database, so that no event loop has to."""
 
 import asyncio
 import threading
@@ -12,8 +12,9 @@ _Job = tuple[Callable[[], Any], asyncio.Future[Any]]
 
 
 class Workers:
-    """A `ThreadPoolExecutor` takes no work once the interpreter begins to exit, which is just
-    when a host hands its runs back.
+    """This is a pool of threads that still works while the interpreter exits.
+
+    A `ThreadPoolExecutor` takes no work by then, which is just when a host hands its runs back.
     """
 
     def __init__(self, count: int) -> None:

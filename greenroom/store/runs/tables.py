@@ -1,4 +1,4 @@
-"""The tables as they are now. A change here needs a new file in migrations/.
+"""These are the runs' tables as they are now. A change needs a new file in migrations/.
 
 JSON is kept as text, where a NUL is an escape that PostgreSQL has no quarrel with. The migrations
 have the indexes.
@@ -25,13 +25,6 @@ STORE = Component("store", metadata, Path(__file__).parent / "migrations")
 
 # SQLite numbers rows by itself only in a column called INTEGER, which there has 64 bits.
 Serial = BigInteger().with_variant(Integer, "sqlite")
-
-owners = Table(
-    "greenroom_owners",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("alive_until", Double, nullable=False),
-)
 
 runs = Table(
     "greenroom_runs",

@@ -1,36 +1,51 @@
-"""Which runs this process holds, and the one heartbeat that keeps them all."""
+"""One heartbeat keeps all of a process's leases alive, on runs and durable agents alike."""
 
 import asyncio
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
-from sqlalchemy import Connection, Double, cast, extract, func, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    Double,
+    MetaData,
+    Table,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    extract,
+    func,
+    select,
+)
+from sqlalchemy.sql import ColumnElement
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import StoreError
 from greenroom.base.ids import new_id
-from greenroom.store.database import Database
-from greenroom.store.records import Lease
-from greenroom.store.sql.tables import owners
+from greenroom.store.database.database import Database
 
 BEATS_PER_LEASE = 4
 MAX_STALL = 6
 """In leases. An event loop that is blocked for longer is taken for dead."""
 
+# The runs' migrations make it.
+owners = Table(
+    "greenroom_owners",
+    MetaData(),
+    Column("id", Text, primary_key=True),
+    Column("alive_until", Double, nullable=False),
+)
+
 _SERVER_TIME = select(cast(extract("epoch", func.clock_timestamp()), Double))
 
 
-@dataclass(slots=True, eq=False)
-class Hold:
-    lease: Lease
-    has_session: bool = False
-    may_have_pauses: bool = False
-    is_in_flux: bool = True
-    """While it is being taken or ended, the database may rightly disagree."""
-    failure: StoreError | None = None
-    """Once a write has failed no later one may succeed, or the journal would have a hole."""
+def is_unowned(owner: ColumnElement[str]) -> ColumnElement[bool]:
+    """Select the rows that neither `:me` nor any live owner holds at the agreed time `:agreed`."""
+    is_alive = exists().where(owners.c.id == owner, owners.c.alive_until > bindparam("agreed"))
+    return owner.is_distinct_from(bindparam("me")) & ~is_alive
 
 
 class Heartbeat:
@@ -42,15 +57,22 @@ class Heartbeat:
         self._database, self._clock, self._lease = database, clock, lease
         self._beaten_at = self._needed_at = float("-inf")
         self._stopped = threading.Event()
+
+    def start(self) -> None:
         threading.Thread(target=self._stand_in, name="greenroom-heartbeat", daemon=True).start()
 
     @property
     def is_due(self) -> bool:
         return not 0 <= self._clock.now() - self._beaten_at < self.interval
 
-    def need(self, is_needed: bool = True) -> None:
-        """Called from the loop, which shows that it is turning."""
-        self._needed_at = self._clock.now() if is_needed else float("-inf")
+    def need(self) -> None:
+        """Note that there are leases to keep. A call from the loop shows that it is turning."""
+        self._needed_at = self._clock.now()
+
+    async def renew(self) -> None:
+        self.need()
+        if self.is_due:
+            self.confirm(await self._database.write(self.beat))
 
     def now(self, connection: Connection) -> float:
         """The time that all processes agree on. With SQLite they share one machine's."""
@@ -60,7 +82,7 @@ class Heartbeat:
         return self._clock.now() + skew
 
     def beat(self, connection: Connection) -> float:
-        """Returns what to give `confirm` once the transaction has committed."""
+        """Extend the leases. Returns what to give `confirm` once that has committed."""
         began, alive = self._clock.now(), {"alive_until": self.now(connection) + self._lease}
         row = self._database.insert(owners).values(id=self.owner, **alive)
         connection.execute(row.on_conflict_do_update(index_elements=["id"], set_=alive))
@@ -75,6 +97,10 @@ class Heartbeat:
 
     def stop(self) -> None:
         self._stopped.set()
+
+    def retire(self, connection: Connection) -> None:
+        """End all of this owner's leases now."""
+        connection.execute(delete(owners).where(owners.c.id == self.owner))
 
     def _stand_in(self) -> None:
         """Beat while the loop is too busy to, as when a tool blocks it."""

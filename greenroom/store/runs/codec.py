@@ -1,4 +1,4 @@
-"""Values to JSON text and back. Nothing stored can name code to run."""
+"""The codec turns values into JSON text and back. Nothing stored can name code to run."""
 
 import json
 from functools import cache

@@ -1,0 +1,1 @@
+"""Runs, with their journals, pauses and sessions, and what tenants have spent."""

@@ -1,0 +1,459 @@
+"""The run ledger holds the rules for runs, which are the same in memory and in a database."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from greenroom.base.clock import Clock
+from greenroom.base.errors import Conflict, LimitReached, NotFound
+from greenroom.base.limiter import Resource
+from greenroom.base.results import Pause
+from greenroom.llm.facts import Entry, PauseAnswered, PauseOpened, RunFinished, RunWaiting
+from greenroom.models.messages import Message
+from greenroom.store.agents.rows import AgentRows
+from greenroom.store.backend import Backend, LeaseState
+from greenroom.store.records import (
+    MAX_QUEUED_PER_SESSION,
+    Lease,
+    LeaseLost,
+    PendingInput,
+    PollResult,
+    RunInfo,
+    RunStatus,
+    SessionChange,
+    StorePolicy,
+)
+from greenroom.store.runs.rows import RunFilter, RunRow, RunRows
+
+T = TypeVar("T")
+
+PRUNE_INTERVAL = 600.0
+"""Also before the first time, so that a one-off command never prunes by its own policy."""
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class _HeldRun(LeaseState):
+    lease: Lease
+    has_session: bool = False
+    may_have_pauses: bool = False
+    is_changing: bool = True
+    """While the lease is being taken or ended, the database may rightly disagree."""
+
+
+class RunLedger(ABC):
+    """This is a runtime's store. `MemoryStore` and `SqlStore` give it somewhere to keep its rows.
+
+    One instance serves one runtime, on that runtime's loop. Each method is atomic, and raises
+    `StoreError` if it could not be done. One that takes a lease raises `LeaseLost` if that lease
+    is no longer the latest.
+    """
+
+    poll_interval: float | None = None
+    """How often to look for what other processes did. `None` if none can see this store."""
+    _backend: Backend[RunRows]
+
+    async def open(self, clock: Clock, policy: StorePolicy) -> None:
+        self._clock, self._policy = clock, policy
+        self._held: dict[str, _HeldRun] = {}
+        self._prune_at = clock.now() + PRUNE_INTERVAL
+
+    @abstractmethod
+    async def open_agents(self) -> Backend[AgentRows]:
+        """Return the durable agents' tables, which share this store's commits and heartbeat."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Save what was appended, and hand back every lease."""
+
+    @abstractmethod
+    async def erase_tenant(self, tenant: str) -> None: ...
+
+    # For a run's owner.
+
+    async def create(self, info: RunInfo, first: Entry, *, queue: bool) -> RunInfo:
+        """Add a run, held at epoch 0, or return the earlier one that has its idempotency key."""
+        tenant, session, key = info.tenant, info.session, info.idempotency_key
+        me, now = self._backend.owner, info.created_at
+
+        def create(rows: RunRows) -> RunInfo:
+            if key is not None and (earlier := rows.info_by_key(tenant, key)) is not None:
+                return earlier
+            if session is not None:
+                if ahead := rows.queue((tenant, session)):
+                    _check_queue(session, ahead, queue=queue)
+                # From here on, its unfinished runs keep it alive.
+                elif not rows.touch_session((tenant, session), now, now - self._policy.session_ttl):
+                    rows.reset_session((tenant, session), now)
+            rows.add_run(RunRow(info.id, tenant, session, info.status, now, me), info, first)
+            return info
+
+        names = (("session", session), ("idempotency key", key))
+        locks = [(what, tenant, name) for what, name in names if name is not None]
+        held = self._held[info.id] = _HeldRun(lease=Lease(info.id, tenant))
+        try:
+            kept = await self._backend.write(create, locks=locks, lease=held)
+            held.has_session, held.is_changing = session is not None, kept is not info
+            return kept
+        except asyncio.CancelledError:
+            if key is None:  # It is stored all the same, and nobody can come back for it.
+                self._backend.write(partial(_cancel, tenant, info.id, now), info.id)
+            raise
+        finally:
+            self._drop_if_changing(held)
+
+    async def claim(self, tenant: str, run_id: str) -> Lease | None:
+        """Take an active run, unless a live owner has it or it is queued behind a waiting one."""
+        me = self._backend.owner
+
+        def claim(rows: RunRows) -> tuple[Lease, bool] | None:
+            run = _find(rows, tenant, run_id)
+            if run.result_entry is not None:
+                return None
+            if run.owner is not None and run.owner != me and rows.is_alive(run.owner):
+                return None
+            is_queued = run.status == "queued" and not run.is_cancelled
+            if is_queued and rows.queue((tenant, str(run.session)))[0][1] == "waiting":
+                return None
+            run.owner, run.epoch = me, run.epoch + 1
+            rows.save(run)
+            return Lease(run_id, tenant, run.epoch), run.session is not None
+
+        _check_run(tenant, run_id)
+        if (earlier := self._held.get(run_id)) is not None and earlier.failure is None:
+            await self.get(tenant, run_id)  # Another tenant must not learn that it exists.
+            return None
+        held = self._held[run_id] = _HeldRun(lease=Lease(run_id, tenant, -1), may_have_pauses=True)
+        try:
+            if (claimed := await self._backend.write(claim, run_id, lease=held)) is None:
+                return None
+            (held.lease, held.has_session), held.is_changing = claimed, False
+            return held.lease
+        finally:
+            self._drop_if_changing(held)
+
+    async def take_turn(self, lease: Lease) -> Sequence[Message] | None:
+        """Mark a run as running and return its session's history; `None` if another is ahead.
+
+        History expires only before a run's first turn, so a resumed run finds what it left.
+        """
+        now = self._clock.now()
+
+        def take_turn(rows: RunRows, run: RunRow) -> Iterable[Message] | None:
+            session = (run.tenant, str(run.session))
+            if rows.queue(session)[0][0] != run.id:
+                return None
+            run.status, run.updated_at = "running", now
+            rows.save(run)
+            return rows.history(session)
+
+        if not self._state(lease).has_session:
+            return ()
+        history = await self._fenced(lease, take_turn)
+        return None if history is None else tuple(history)
+
+    def append(self, lease: Lease, entry: Entry) -> asyncio.Future[None] | None:
+        """Add an entry, returning `None` if it is safe already.
+
+        Entries are saved in order, and after one has failed so do all later ones of that lease.
+        """
+        if type(entry.fact) is PauseOpened:
+            self._state(lease).may_have_pauses = True
+        return self._append(lease, partial(_append, entry))
+
+    def _append(
+        self, lease: Lease, work: Callable[[RunRows, RunRow], None]
+    ) -> asyncio.Future[None] | None:
+        return self._fenced(lease, work)
+
+    async def settle(self, lease: Lease, last: Entry, session: SessionChange | None) -> bool:
+        """Append `RunFinished` or `RunWaiting`, update the run and session, and end the lease.
+
+        A run that has pending input cannot wait: nothing changes, and this returns `False`.
+        """
+        held, fact, now = self._state(lease), last.fact, self._clock.now()
+        assert isinstance(fact, RunWaiting | RunFinished)
+
+        def settle(rows: RunRows, run: RunRow) -> bool:
+            is_final = isinstance(fact, RunFinished)
+            if not is_final and (run.is_cancelled or rows.answers(run)):
+                return False
+            rows.add_entry(run, last)
+            run.status, run.result_entry = fact.result.status, last.sequence
+            run.owner, run.updated_at, run.ended_at = None, now, now if is_final else None
+            rows.save(run)
+            if is_final and held.may_have_pauses:
+                rows.close_pauses(run)
+            if is_final and run.session is not None:
+                key = (run.tenant, run.session)
+                if rows.touch_session(key, now) and session is not None:
+                    rows.add_turn(key, run, session)
+            return True
+
+        held.is_changing = True
+        try:
+            held.is_changing = has_ended = await self._fenced(lease, settle)
+            return has_ended
+        finally:
+            self._drop_if_changing(held)
+
+    async def release(self, lease: Lease) -> None:
+        """Hand a run back unfinished, after saving what was appended."""
+        if (held := self._held.get(lease.run_id)) is None or held.lease != lease:
+            raise _lost(lease)
+        del self._held[lease.run_id]
+        await self._backend.write(partial(self._disown, lease), lease.run_id)
+
+    async def pending_input(self, lease: Lease) -> PendingInput:
+        return await self._fenced(
+            lease, lambda rows, run: PendingInput(rows.answers(run), run.is_cancelled)
+        )
+
+    news = pending_input
+
+    async def poll(self) -> PollResult:
+        """Renew leases, answer pauses that have expired, and now and then prune."""
+        backend, me, now = self._backend, self._backend.owner, self._clock.now()
+
+        def look(rows: RunRows) -> tuple[Mapping[Lease, bool], Sequence[RunInfo]]:
+            return rows.held(me), rows.unowned(me)
+
+        if self._held:
+            await backend.renew()
+        if now >= self._prune_at and not await self._prune_some():
+            self._prune_at = now + PRUNE_INTERVAL
+        can_lose = self._held.values() if self.poll_interval is not None else ()
+        watched = [held for held in can_lose if not held.is_changing]
+        (mine, unowned), expired = await backend.read(
+            lambda rows: (look(rows), rows.expired_pauses(now))
+        )
+        writes = [backend.write(partial(_expire, run, pause, now), run) for run, pause in expired]
+        for lease in mine:
+            if lease.run_id not in self._held:  # It was given up while the store was failing.
+                writes.append(backend.write(partial(self._disown, lease), lease.run_id))
+        if writes:
+            await asyncio.gather(*writes)
+            mine, unowned = await backend.read(look)
+        lost = [
+            held.lease
+            for held in watched
+            if self._held.get(held.lease.run_id) is held and not held.is_changing
+            if held.failure or held.lease not in mine
+        ]
+        for lease in lost:
+            held = self._held.pop(lease.run_id)
+            held.failure = held.failure or _lost(lease)
+        cancelled = [lease.run_id for lease, is_cancelled in mine.items() if is_cancelled]
+        return PollResult(unowned, cancelled, lost, self._next_poll())
+
+    # For anybody.
+
+    async def get(self, tenant: str, run_id: str) -> RunInfo:
+        _check_run(tenant, run_id)
+        if (info := await self._backend.read(lambda rows: rows.info(tenant, run_id))) is None:
+            raise _no_such_run(run_id)
+        return info
+
+    async def list_runs(
+        self,
+        tenant: str | None,
+        *,
+        statuses: Sequence[RunStatus] = (),
+        session: str | None = None,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> Sequence[RunInfo]:
+        """List runs, newest first. `before` is the id of the last run of the previous page."""
+        if not _are_names(tenant, session, before, *statuses):
+            return []
+        wanted = RunFilter(tenant, statuses, session, before, limit)
+        return await self._backend.read(lambda rows: rows.list_runs(wanted))
+
+    async def entries(self, tenant: str, run_id: str, after: int = 0) -> Sequence[Entry]:
+        _check_run(tenant, run_id)
+        return await self._backend.read(lambda r: r.entries(_find(r, tenant, run_id), after))
+
+    async def list_pauses(self, tenant: str, run_id: str | None = None) -> Sequence[Pause]:
+        """List the pauses that can be answered, oldest first."""
+        if not _are_names(tenant, run_id):
+            return []
+        return await self._backend.read(lambda rows: rows.open_pauses(tenant, run_id))
+
+    async def get_pause(self, tenant: str, run_id: str, pause_id: str) -> Pause:
+        """Return a pause, whether or not it can still be answered."""
+        _check_run(tenant, run_id)
+        return await self._backend.read(
+            lambda rows: _find_pause(rows, _find(rows, tenant, run_id), pause_id)[0]
+        )
+
+    async def answer(self, tenant: str, run_id: str, answer: PauseAnswered) -> None:
+        """Keep the first answer and refuse others. A waiting run becomes running and unowned."""
+        now = self._clock.now()
+
+        def keep(rows: RunRows) -> None:
+            run = _find(rows, tenant, run_id)
+            pause, is_open = _find_pause(rows, run, answer.pause_id)
+            if not is_open or (pause.expires_at is not None and pause.expires_at <= now):
+                raise Conflict(
+                    f"pause {pause.id} has already been answered, has expired or was cancelled"
+                )
+            rows.close_pause(run, pause.id, answer)
+            _wake(rows, run, now)
+
+        _check_run(tenant, run_id)
+        await self._backend.write(keep, run_id)
+
+    async def request_cancel(self, tenant: str, run_id: str) -> None:
+        """Ask a run to cancel, unless it has ended. A waiting one becomes running and unowned."""
+        _check_run(tenant, run_id)
+        await self._backend.write(partial(_cancel, tenant, run_id, self._clock.now()), run_id)
+
+    async def history(self, tenant: str, session: str) -> Sequence[Message]:
+        if not _are_names(tenant, session):
+            return ()
+        stale = self._clock.now() - self._policy.session_ttl
+        return tuple(await self._backend.read(lambda rows: rows.history((tenant, session), stale)))
+
+    async def spend(
+        self,
+        tenant: str,
+        resource: Resource,
+        amount: float,
+        *,
+        at: float,
+        since: float,
+        limits: Mapping[Resource, float],
+    ) -> Resource | None:
+        """Count `amount` at time `at`, or name a resource whose limit was reached after `since`."""
+
+        def spend(rows: RunRows) -> Resource | None:
+            totals = rows.spent(tenant, since)
+            for name, limit in limits.items():
+                if totals.get(name, 0) >= limit:
+                    return name
+            rows.add_spending(tenant, at, resource, amount)
+            return None
+
+        return await self._backend.write(spend, locks=[("spending", tenant)])
+
+    async def prune(self) -> None:
+        """Delete the sessions and runs that the policy no longer keeps."""
+        while await self._prune_some():
+            pass
+
+    def _prune_some(self) -> asyncio.Future[bool]:
+        now = self._clock.now()
+        return self._backend.write(lambda rows: rows.prune(self._policy, now))
+
+    def _next_poll(self) -> float | None:
+        return self.poll_interval
+
+    # Leases.
+
+    def _state(self, lease: Lease) -> _HeldRun:
+        held = self._held.get(lease.run_id)
+        if held is None or held.lease != lease:
+            raise _lost(lease)
+        if held.failure is not None:
+            raise held.failure
+        return held
+
+    def _drop_if_changing(self, held: _HeldRun) -> None:
+        if held.is_changing and self._held.get(held.lease.run_id) is held:
+            del self._held[held.lease.run_id]
+
+    def _fenced(self, lease: Lease, work: Callable[[RunRows, RunRow], T]) -> asyncio.Future[T]:
+        return self._backend.write(
+            lambda rows: work(rows, self._fence(rows, lease)),
+            lease.run_id,
+            lease=self._state(lease),
+        )
+
+    def _fence(self, rows: RunRows, lease: Lease) -> RunRow:
+        """Every write of an owner passes this check."""
+        run = rows.run(lease.run_id)
+        if run is None or run.epoch != lease.epoch or run.owner != self._backend.owner:
+            raise _lost(lease)
+        return run
+
+    def _disown(self, lease: Lease, rows: RunRows) -> None:
+        with suppress(LeaseLost):
+            run = self._fence(rows, lease)
+            run.owner = None
+            rows.save(run)
+
+
+def _append(entry: Entry, rows: RunRows, run: RunRow) -> None:
+    fact = entry.fact
+    rows.add_entry(run, entry)
+    if type(fact) is PauseOpened:
+        rows.add_pause(run, fact.pause, is_open=not run.is_cancelled)
+    elif type(fact) is PauseAnswered:  # The journal has the answer now, so it is not pending.
+        rows.close_pause(run, fact.pause_id, None)
+    # A kind of fact that older versions cannot read keeps them away from the run.
+    if requirement := getattr(type(fact), "requires", None):
+        rows.require(run, requirement)
+
+
+def _cancel(tenant: str, run_id: str, now: float, rows: RunRows) -> None:
+    run = _find(rows, tenant, run_id)
+    if run.ended_at is None:
+        run.is_cancelled = True
+        rows.save(run)
+        rows.close_pauses(run)
+        _wake(rows, run, now)
+
+
+def _expire(run_id: str, pause_id: str, now: float, rows: RunRows) -> None:
+    if (run := rows.run(run_id)) is not None and _find_pause(rows, run, pause_id)[1]:
+        rows.close_pause(run, pause_id, PauseAnswered(pause_id, "expired"))
+        _wake(rows, run, now)
+
+
+def _wake(rows: RunRows, run: RunRow, now: float) -> None:
+    if run.status == "waiting":
+        run.status, run.result_entry, run.updated_at = "running", None, now
+        rows.save(run)
+
+
+def _check_queue(session: str, ahead: Sequence[tuple[str, RunStatus]], *, queue: bool) -> None:
+    holder, status = ahead[0]
+    if status == "waiting":  # Queueing behind it could take days.
+        raise Conflict(f"session {session!r} waits for a person; answer or cancel run {holder}")
+    if not queue:
+        raise Conflict(f"session {session!r} is busy with run {holder}")
+    if len(ahead) > MAX_QUEUED_PER_SESSION:
+        raise LimitReached(f"session {session!r} has {MAX_QUEUED_PER_SESSION} runs queued")
+
+
+def _find(rows: RunRows, tenant: str, run_id: str) -> RunRow:
+    if (run := rows.run(run_id)) is None or run.tenant != tenant:
+        raise _no_such_run(run_id)
+    return run
+
+
+def _find_pause(rows: RunRows, run: RunRow, pause_id: str) -> tuple[Pause, bool]:
+    if not _are_names(pause_id) or (found := rows.pause(run, pause_id)) is None:
+        raise NotFound(f"this run has no pause {pause_id!r:.80}")
+    return found
+
+
+def _check_run(tenant: str, run_id: str) -> None:
+    if not _are_names(tenant, run_id):
+        raise _no_such_run(run_id)
+
+
+def _are_names(*values: object) -> bool:
+    """Nothing is kept under any other value, and a driver would fail a whole batch over it."""
+    return all(each is None or (isinstance(each, str) and each.isprintable()) for each in values)
+
+
+def _no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"there is no run {run_id!r:.80}")
+
+
+def _lost(lease: Lease) -> LeaseLost:
+    return LeaseLost(f"run {lease.run_id} was taken over by another process, or erased")

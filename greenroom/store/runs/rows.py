@@ -1,0 +1,101 @@
+"""`RunRows` is all that the run ledger needs of memory or of a database. It holds no rules."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from greenroom.base.limiter import Resource
+from greenroom.base.results import Pause
+from greenroom.llm.facts import Entry, PauseAnswered
+from greenroom.models.messages import Message
+from greenroom.store.records import Lease, RunInfo, RunStatus, SessionChange, StorePolicy
+
+SessionKey = tuple[str, str]
+"""A tenant, and the name of one of its sessions."""
+
+
+@dataclass(slots=True, eq=False)
+class RunRow:
+    """This is the part of a stored run that the rules decide by, and change in place."""
+
+    id: str
+    tenant: str
+    session: str | None
+    status: RunStatus
+    updated_at: float
+    owner: str | None
+    epoch: int = 0
+    is_cancelled: bool = False
+    result_entry: int | None = None
+    """The sequence of the entry that has its result. A run without one is active."""
+    ended_at: float | None = None
+    number: int = 0
+    """Its key in a database, once it is inserted."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    """These are the arguments of `RunLedger.list_runs`."""
+
+    tenant: str | None
+    statuses: Sequence[RunStatus]
+    session: str | None
+    before: str | None
+    limit: int | None
+
+
+class RunRows(Protocol):
+    """This is one transaction's view of the runs' tables."""
+
+    def run(self, run_id: str) -> RunRow | None: ...
+    def add_run(self, run: RunRow, info: RunInfo, first: Entry) -> None: ...
+    def save(self, run: RunRow) -> None:
+        """Keep the changes that were made to `run`."""
+
+    def require(self, run: RunRow, requirement: str) -> None: ...
+    def info(self, tenant: str, run_id: str) -> RunInfo | None: ...
+    def info_by_key(self, tenant: str, idempotency_key: str) -> RunInfo | None: ...
+    def list_runs(self, wanted: RunFilter) -> Sequence[RunInfo]: ...
+    def add_entry(self, run: RunRow, entry: Entry) -> None: ...
+    def entries(self, run: RunRow, after: int) -> Sequence[Entry]: ...
+
+    def is_alive(self, owner: str) -> bool: ...
+    def held(self, owner: str) -> Mapping[Lease, bool]:
+        """Return an owner's leases, and whether each run has been asked to cancel."""
+
+    def unowned(self, me: str) -> Sequence[RunInfo]:
+        """Return the active runs that have no live owner, but none behind a waiting one."""
+
+    def add_pause(self, run: RunRow, pause: Pause, *, is_open: bool) -> None: ...
+    def pause(self, run: RunRow, pause_id: str) -> tuple[Pause, bool] | None:
+        """Return a pause, and whether it is open."""
+
+    def close_pause(self, run: RunRow, pause_id: str, answer: PauseAnswered | None) -> None:
+        """Close a pause, and keep `answer` in place of any that it had."""
+
+    def close_pauses(self, run: RunRow) -> None: ...
+    def answers(self, run: RunRow) -> Sequence[PauseAnswered]: ...
+    def open_pauses(self, tenant: str, run_id: str | None) -> Sequence[Pause]: ...
+    def expired_pauses(self, now: float) -> Sequence[tuple[str, str]]:
+        """Return the run's id and its own for each open pause whose time is up."""
+
+    def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
+        """Return the id and status of a session's unfinished runs, oldest first."""
+
+    def touch_session(self, session: SessionKey, now: float, stale: float | None = None) -> bool:
+        """Mark a session as used, unless it is missing or was last used by the time `stale`."""
+
+    def reset_session(self, session: SessionKey, now: float) -> None: ...
+    def add_turn(self, session: SessionKey, run: RunRow, change: SessionChange) -> None:
+        """Change the history of a session that this transaction has touched."""
+
+    def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
+        """Return messages that are decoded as they are read. An expired session has none."""
+
+    def spent(self, tenant: str, since: float) -> Mapping[Resource, float]:
+        """Forget a tenant's spending up to a time, and total the rest."""
+
+    def add_spending(self, tenant: str, at: float, resource: Resource, amount: float) -> None: ...
+
+    def prune(self, policy: StorePolicy, now: float) -> bool:
+        """Delete some of what has expired. Returns whether there may be more."""

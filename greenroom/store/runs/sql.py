@@ -1,0 +1,371 @@
+"""These are the runs' rows in a database. `RunRows` says what each method promises."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from sqlalchemy import (
+    Connection,
+    Row,
+    bindparam,
+    delete,
+    exists,
+    false,
+    func,
+    insert,
+    select,
+    true,
+    update,
+)
+
+from greenroom.base.limiter import Resource
+from greenroom.base.results import Pause
+from greenroom.llm.facts import Entry, PauseAnswered, RunFinished
+from greenroom.models.messages import Message
+from greenroom.store.database.heartbeat import Heartbeat, is_unowned, owners
+from greenroom.store.records import (
+    ACTIVE,
+    DAY,
+    Lease,
+    RunInfo,
+    RunStatus,
+    SessionChange,
+    StorePolicy,
+)
+from greenroom.store.runs.codec import decode, decode_fact, encode
+from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
+from greenroom.store.runs.tables import entries, pauses, runs, sessions, spending, turns
+
+PRUNED_AT_ONCE = 200
+"""So that the lock is never held for long."""
+_ENTRIES_A_STATEMENT = 64
+_MAX_INTEGER = 2**63 - 1
+
+# Statements on a run's path are built once, since building costs more than executing.
+_COLUMNS = tuple(field.name for field in fields(RunRow))
+_ADDED, _CHANGING = _COLUMNS[:-1], _COLUMNS[3:-1]
+_RUN = select(*runs.c[_COLUMNS]).where(runs.c.id.in_(bindparam("ids", expanding=True)))
+# In one order, so that two processes cannot deadlock.
+_LOCK_RUNS = _RUN.order_by(runs.c.number).with_for_update(key_share=True)
+_ADD_RUNS = insert(runs).returning(runs.c.id, runs.c.number)
+_UPDATE_RUNS = update(runs).where(runs.c.number == bindparam("row"))
+_INFOS = select(runs, entries.c.fact).outerjoin(
+    entries, (entries.c.run == runs.c.number) & (entries.c.sequence == runs.c.result_entry)
+)
+_OF_TENANT = _INFOS.where(runs.c.tenant == bindparam("tenant"))
+_BY_ID = _OF_TENANT.where(runs.c.id == bindparam("id"))
+_BY_KEY = _OF_TENANT.where(runs.c.idempotency_key == bindparam("key"))
+_ENTRIES = (
+    select(entries)
+    .where(entries.c.run == bindparam("run"), entries.c.sequence > bindparam("after"))
+    .order_by(entries.c.sequence)
+)
+
+_other = runs.alias()
+_IS_ACTIVE = runs.c.result_entry.is_(None)
+_IS_BEHIND_WAITING = (
+    (runs.c.status == "queued")
+    & (runs.c.is_cancelled == false())
+    & exists().where(
+        _other.c.session == runs.c.session,
+        _other.c.tenant == runs.c.tenant,
+        _other.c.ended_at.is_(None),
+        _other.c.status == "waiting",
+    )
+)
+_IS_MINE = _IS_ACTIVE & (runs.c.owner == bindparam("me"))
+_HELD = select(*runs.c["id", "tenant", "epoch", "is_cancelled"]).where(_IS_MINE)
+_UNOWNED = _INFOS.where(_IS_ACTIVE, is_unowned(runs.c.owner), ~_IS_BEHIND_WAITING)
+_IS_OPEN = pauses.c.is_open == true()
+_EXPIRED = (
+    select(runs.c.id, pauses.c.id)
+    .join_from(pauses, runs)
+    .where(_IS_OPEN, pauses.c.expires_at <= bindparam("now"))
+)
+
+_QUEUE = select(*runs.c["number", "id", "status"]).where(
+    runs.c.session == bindparam("session"),
+    runs.c.tenant == bindparam("whose"),
+    runs.c.ended_at.is_(None),
+)
+_IS_SESSION = (sessions.c.tenant == bindparam("whose")) & (sessions.c.name == bindparam("session"))
+_IS_STALE = sessions.c.used_at <= bindparam("stale")
+_HAS_EXPIRED = _IS_STALE & ~exists().where(
+    runs.c.session == sessions.c.name, runs.c.tenant == sessions.c.tenant, runs.c.ended_at.is_(None)
+)
+_HISTORY = select(turns.c.messages).join(sessions).where(_IS_SESSION).order_by(turns.c.run)
+_LIVE_HISTORY = _HISTORY.where(~_HAS_EXPIRED)
+_TOUCH = update(sessions).where(_IS_SESSION).returning(sessions.c.number)
+_TOUCH_IF_FRESH = _TOUCH.where(~_IS_STALE)
+_DELETE_SESSION = delete(sessions).where(_IS_SESSION)
+_ADD_SESSION, _ADD_TURN = insert(sessions), insert(turns)
+
+_THEIRS = spending.c.tenant == bindparam("whose")
+_FORGET = delete(spending).where(_THEIRS, spending.c.at <= bindparam("since"))
+_TOTALS = (
+    select(spending.c.resource, func.sum(spending.c.amount)).where(_THEIRS).group_by("resource")
+)
+_RAISE = (
+    update(spending)
+    .where(_THEIRS, spending.c.at == bindparam("time"), spending.c.resource == bindparam("kind"))
+    .values(amount=spending.c.amount + bindparam("more"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """This is what is kept of a run besides its columns."""
+
+    metadata: Mapping[str, Any]
+    requires: tuple[str, ...]
+
+
+class SqlRunRows:
+    """This is one transaction, which costs few statements however many writes it carries.
+
+    The runs in `locked` are read at the start, changed in memory, and written by `flush`.
+    """
+
+    def __init__(
+        self, connection: Connection, heartbeat: Heartbeat, locked: Collection[str] | None
+    ) -> None:
+        self._connection, self._heartbeat = connection, heartbeat
+        self._execute, self._is_read = connection.execute, locked is None
+        found = connection.execute(_LOCK_RUNS, {"ids": list(locked)}) if locked else ()
+        self._runs = {row.id: RunRow(*row) for row in found}
+        self._added: dict[RunRow, Mapping[str, Any]] = {}
+        self._changed: set[RunRow] = set()
+        self._entries: list[tuple[RunRow, tuple[Any, ...]]] = []
+        self._sessions: dict[SessionKey, int | None] = {}
+        self._spent: dict[str, tuple[float, Counter[Resource]]] = {}
+
+    def flush(self) -> None:
+        self._flush_runs()
+        # One statement for many rows: `executemany` gives up the GIL after each, and then has to
+        # win it back from a busy event loop.
+        mark = "?" if self._connection.dialect.name == "sqlite" else "%s"
+        row = f"({', '.join([mark] * len(entries.c))})"
+        for start in range(0, len(self._entries), _ENTRIES_A_STATEMENT):
+            chunk = self._entries[start : start + _ENTRIES_A_STATEMENT]
+            self._connection.exec_driver_sql(
+                f"INSERT INTO {entries.name} VALUES {', '.join([row] * len(chunk))}",
+                tuple(value for run, columns in chunk for value in (run.number, *columns)),
+            )
+        self._entries = []
+
+    def _flush_runs(self) -> None:
+        """Let the statements that follow see the runs as they now are."""
+        if self._added:
+            rows = [{**_values(run, _ADDED), **more} for run, more in self._added.items()]
+            for run_id, number in self._execute(_ADD_RUNS, rows):
+                self._runs[run_id].number = number
+        if self._changed:
+            rows = [{"row": run.number, **_values(run, _CHANGING)} for run in self._changed]
+            self._execute(_UPDATE_RUNS, rows)
+        self._added, self._changed = {}, set()
+
+    # Runs and their entries.
+
+    def run(self, run_id: str) -> RunRow | None:
+        if self._is_read and (row := self._execute(_RUN, {"ids": [run_id]}).first()):
+            return RunRow(*row)
+        return self._runs.get(run_id)
+
+    def add_run(self, run: RunRow, info: RunInfo, first: Entry) -> None:
+        details = encode(Details, Details(info.metadata, info.requires))
+        self.add_entry(run, first)
+        self._runs[run.id] = run
+        fixed = _values(info, ("agent", "created_at", "idempotency_key"))
+        self._added[run] = {**fixed, "details": details}
+
+    def save(self, run: RunRow) -> None:
+        self._changed.add(run)
+
+    def require(self, run: RunRow, requirement: str) -> None:
+        self._flush_runs()
+        stored = select(runs.c.details).where(runs.c.number == run.number)
+        details = decode(Details, self._execute(stored).scalar_one())
+        if requirement not in details.requires:
+            details = replace(details, requires=(*details.requires, requirement))
+            self._execute(_UPDATE_RUNS, {"row": run.number, "details": encode(Details, details)})
+
+    def info(self, tenant: str, run_id: str) -> RunInfo | None:
+        row = self._execute(_BY_ID, {"tenant": tenant, "id": run_id}).first()
+        return None if row is None else _info(row)
+
+    def info_by_key(self, tenant: str, idempotency_key: str) -> RunInfo | None:
+        self.flush()
+        row = self._execute(_BY_KEY, {"tenant": tenant, "key": idempotency_key}).first()
+        return None if row is None else _info(row)
+
+    def list_runs(self, wanted: RunFilter) -> Sequence[RunInfo]:
+        mine = [] if wanted.tenant is None else [runs.c.tenant == wanted.tenant]
+        query, numbers = (
+            _INFOS.order_by(runs.c.number.desc()),
+            select(runs.c.number).correlate(None),
+        )
+        if wanted.statuses:
+            query = query.where(runs.c.status.in_(wanted.statuses))
+            if set(wanted.statuses) <= set(ACTIVE):  # The same runs, in the terms of an index.
+                query = query.where(runs.c.number.in_(numbers.where(_IS_ACTIVE)))
+        if wanted.session is None:
+            query = query.where(*mine)
+        else:
+            # Apart, or SQLite walks all the tenant's runs to save itself a sort.
+            theirs = numbers.where(runs.c.session == wanted.session, *mine)
+            query = query.where(runs.c.number.in_(theirs))
+        if wanted.before is not None:
+            last = self._connection.scalar(numbers.where(runs.c.id == wanted.before, *mine))
+            query = query.where(runs.c.number < (last or 0))
+        if wanted.limit is not None:
+            query = query.limit(min(wanted.limit, _MAX_INTEGER))
+        return [_info(row) for row in self._execute(query)]
+
+    def add_entry(self, run: RunRow, entry: Entry) -> None:
+        fact, stored = entry.fact, encode(type(entry.fact), entry.fact)
+        columns = (entry.sequence, entry.timestamp, entry.agent_path, fact.signal_type, stored)
+        self._entries.append((run, columns))
+
+    def entries(self, run: RunRow, after: int) -> Sequence[Entry]:
+        place = {"run": run.number, "after": max(-1, min(after, _MAX_INTEGER))}
+        return [
+            Entry(row.sequence, row.timestamp, row.agent_path, decode_fact(row.type, row.fact))
+            for row in self._execute(_ENTRIES, place)
+        ]
+
+    # Owners.
+
+    def is_alive(self, owner: str) -> bool:
+        return self._heartbeat.is_alive(self._connection, owner)
+
+    def held(self, owner: str) -> Mapping[Lease, bool]:
+        return {Lease(*row[:3]): row.is_cancelled for row in self._execute(_HELD, {"me": owner})}
+
+    def unowned(self, me: str) -> Sequence[RunInfo]:
+        found = self._execute(_UNOWNED, {"me": me, "agreed": self._heartbeat.now(self._connection)})
+        return [_info(row) for row in sorted(found, key=lambda row: row.number)]
+
+    def retire(self) -> None:
+        """Hand back all that this process holds."""
+        self._flush_runs()
+        self._execute(
+            update(runs).where(_IS_MINE).values(owner=None), {"me": self._heartbeat.owner}
+        )
+        self._heartbeat.retire(self._connection)
+
+    # Pauses.
+
+    def add_pause(self, run: RunRow, pause: Pause, *, is_open: bool) -> None:
+        self._flush_runs()
+        row = {"run": run.number, "id": pause.id, "expires_at": pause.expires_at}
+        self._execute(insert(pauses), {**row, "pause": encode(Pause, pause), "is_open": is_open})
+
+    def pause(self, run: RunRow, pause_id: str) -> tuple[Pause, bool] | None:
+        query = select(pauses).where(pauses.c.run == run.number, pauses.c.id == pause_id)
+        row = self._execute(query).first()
+        return None if row is None else (decode(Pause, row.pause), row.is_open)
+
+    def close_pause(self, run: RunRow, pause_id: str, answer: PauseAnswered | None) -> None:
+        closing = update(pauses).where(pauses.c.run == run.number, pauses.c.id == pause_id)
+        self._execute(
+            closing.values(is_open=False, answer=answer and encode(PauseAnswered, answer))
+        )
+
+    def close_pauses(self, run: RunRow) -> None:
+        self._execute(update(pauses).where(pauses.c.run == run.number).values(is_open=False))
+
+    def answers(self, run: RunRow) -> Sequence[PauseAnswered]:
+        query = select(pauses.c.answer).where(pauses.c.run == run.number)
+        query = query.where(pauses.c.answer.is_not(None)).order_by(pauses.c.number)
+        return [decode(PauseAnswered, each) for each in self._connection.scalars(query)]
+
+    def open_pauses(self, tenant: str, run_id: str | None) -> Sequence[Pause]:
+        query = select(pauses.c.number, pauses.c.pause).join(runs)
+        query = query.where(_IS_OPEN, runs.c.tenant == tenant)
+        if run_id is not None:
+            query = query.where(runs.c.id == run_id)
+        return [decode(Pause, pause) for _, pause in sorted(self._execute(query))]
+
+    def expired_pauses(self, now: float) -> Sequence[tuple[str, str]]:
+        return [(run, pause) for run, pause in self._execute(_EXPIRED, {"now": now})]
+
+    # Sessions.
+
+    def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
+        self._flush_runs()
+        # Sorted here, or SQLite may choose to walk all the tenant's runs in order.
+        return [(run.id, run.status) for run in sorted(self._execute(_QUEUE, _named(session)))]
+
+    def touch_session(self, session: SessionKey, now: float, stale: float | None = None) -> bool:
+        touch, given = _TOUCH, {**_named(session), "used_at": now}
+        if stale is not None:
+            touch, given["stale"] = _TOUCH_IF_FRESH, stale
+        self._sessions[session] = self._connection.scalar(touch, given)
+        return self._sessions[session] is not None
+
+    def reset_session(self, session: SessionKey, now: float) -> None:
+        self._execute(_DELETE_SESSION, _named(session))
+        self._execute(_ADD_SESSION, {"tenant": session[0], "name": session[1], "used_at": now})
+
+    def add_turn(self, session: SessionKey, run: RunRow, change: SessionChange) -> None:
+        number = self._sessions[session]
+        messages = encode(tuple[Message, ...], tuple(change.messages))
+        if change.replaces:
+            self._execute(delete(turns).where(turns.c.session == number))
+        self._execute(_ADD_TURN, {"session": number, "run": run.number, "messages": messages})
+
+    def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
+        query = _HISTORY if stale is None else _LIVE_HISTORY
+        stored = self._connection.scalars(query, {**_named(session), "stale": stale}).all()
+        return (message for turn in stored for message in decode(tuple[Message, ...], turn))
+
+    # Spending. The caller holds the tenant's lock.
+
+    def spent(self, tenant: str, since: float) -> Mapping[Resource, float]:
+        if tenant not in self._spent or self._spent[tenant][0] != since:
+            self._execute(_FORGET, {"whose": tenant, "since": since})
+            totals: Any = self._execute(_TOTALS, {"whose": tenant}).all()
+            self._spent[tenant] = since, Counter(dict(totals))
+        return self._spent[tenant][1]
+
+    def add_spending(self, tenant: str, at: float, resource: Resource, amount: float) -> None:
+        self._spent[tenant][1].update({resource: amount})
+        more = {"whose": tenant, "time": at, "kind": resource, "more": amount}
+        if not self._execute(_RAISE, more).rowcount:
+            row = {"tenant": tenant, "at": at, "resource": resource, "amount": amount}
+            self._execute(insert(spending), row)
+
+    def prune(self, policy: StorePolicy, now: float) -> bool:
+        self.flush()
+        expired = select(sessions.c.number).where(_HAS_EXPIRED).limit(PRUNED_AT_ONCE)
+        # Asked twice, because a run may enter the session while this waits for its row.
+        deleting = delete(sessions).where(sessions.c.number.in_(expired), _IS_STALE)
+        most = self._execute(deleting, {"stale": now - policy.session_ttl}).rowcount
+        if policy.retention is not None:
+            old = select(runs.c.number).where(runs.c.ended_at <= now - policy.retention)
+            deleting = delete(runs).where(runs.c.number.in_(old.limit(PRUNED_AT_ONCE)))
+            most = max(most, self._execute(deleting).rowcount)
+        self._execute(delete(owners).where(owners.c.alive_until < now - DAY))
+        return most == PRUNED_AT_ONCE
+
+
+def _info(row: Row[Any]) -> RunInfo:
+    details = decode(Details, row.details)
+    return RunInfo(
+        **_values(row, ("id", "tenant", "agent", "status", "session", "idempotency_key")),
+        created_at=row.created_at,
+        updated_at=row.updated_at,
+        metadata=details.metadata,
+        requires=details.requires,
+        # `RunWaiting` has the same one field.
+        result=None if row.fact is None else decode(RunFinished, row.fact).result,
+    )
+
+
+def _values(source: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names}
+
+
+def _named(session: SessionKey) -> dict[str, Any]:
+    return {"whose": session[0], "session": session[1]}

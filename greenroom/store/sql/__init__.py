@@ -1,5 +1,0 @@
-"""Runs and sessions in SQLite or PostgreSQL."""
-
-from greenroom.store.sql.store import SqlStore
-
-__all__ = ["SqlStore"]
