@@ -56,7 +56,7 @@ class SharedPoll(Generic[K]):
         interval: float | None,
         read_versions: Callable[[Sequence[K]], Awaitable[Mapping[K, object]]],
     ) -> None:
-        self._notifier = notifier
+        self.notifier = notifier
         self._interval = interval
         self._read_versions = read_versions
         self._waiters: Counter[K] = Counter()
@@ -81,7 +81,7 @@ class SharedPoll(Generic[K]):
 
     async def _poll(self, interval: float) -> None:
         while True:
-            await self._notifier.clock.sleep(interval)
+            await self.notifier.clock.sleep(interval)
             keys, before = list(self._waiters), self._versions
             try:
                 self._versions = await self._read_versions(keys)
@@ -90,4 +90,4 @@ class SharedPoll(Generic[K]):
             for key in keys:
                 # A key that is new here may have changed since its waiter looked.
                 if key not in before or self._versions.get(key) != before[key]:
-                    self._notifier.notify(key)
+                    self.notifier.notify(key)

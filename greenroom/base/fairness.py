@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
+from contextvars import ContextVar
 from functools import partial
 from typing import Generic, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
@@ -11,6 +12,9 @@ from greenroom.base.threads import in_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+current_tenant: ContextVar[str | None] = ContextVar("current_tenant", default=None)
+"""Whose turn this task's work takes at the database. It never decides what may be seen."""
 
 
 def reserve_of(limit: int) -> int:
@@ -39,12 +43,16 @@ class FairQueue(Generic[T]):
     def put(self, tenant: Hashable, item: T) -> None:
         self._queues.setdefault(tenant, deque()).append(item)
 
-    def pop(self) -> T:
-        tenant, queue = self._queues.popitem(last=False)
-        item = queue.popleft()
-        if queue:
-            self._queues[tenant] = queue
-        return item
+    def pop(self, skip: Container[Hashable] = ()) -> T | None:
+        """Return the next item of a tenant that is not in `skip`, if there is one."""
+        for tenant, queue in self._queues.items():
+            if tenant not in skip:
+                if len(queue) == 1:
+                    del self._queues[tenant]
+                else:
+                    self._queues.move_to_end(tenant)
+                return queue.popleft()
+        return None
 
 
 class TenantSlots:

@@ -1,7 +1,7 @@
 """A `RequestContext` holds a request's caller, and finds the tasks that they may see."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from a2a.utils import errors
 
 from greenroom import InvalidInput, NotFound, Run, RunInfo, Runtime, Scope
 from greenroom.a2a.parts import digest
+from greenroom.base.changes import ChangeNotifier, SharedPoll
 from greenroom.teams.bi import ArtifactStore
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web import Caller
@@ -23,6 +24,7 @@ T = TypeVar("T")
 CONTEXT_ID, MESSAGE_ID = "a2a_context_id", "a2a_message_id"
 """The keys of a run's metadata that make it a task."""
 
+_POLL_SECONDS = 1.0
 _ERRORS = {400: errors.InvalidParamsError, 409: errors.UnsupportedOperationError}
 
 
@@ -36,6 +38,8 @@ class ServedAgent:
     pool: str | None
     deduplicate: bool
     counters: LimitCounters
+    pauses: SharedPoll[tuple[str, str]]
+    """It finds, by tenant and run, the tasks whose pauses another process has closed."""
 
     def files(self, scope: Scope) -> ArtifactStore | None:
         return self.artifacts(scope) if callable(self.artifacts) else self.artifacts
@@ -99,6 +103,18 @@ class RequestContext:
                 self.refusal = given or ApiError(status, view.message)
             kind = _ERRORS.get(status, errors.InternalError if status >= 500 else _ERRORS[409])
             raise kind(view.message) from None
+
+
+def poll_of_pauses(runtime: Runtime) -> SharedPoll[tuple[str, str]]:
+    async def open_pauses(runs: Sequence[tuple[str, str]]) -> Mapping[tuple[str, str], object]:
+        found: dict[tuple[str, str], list[str]] = {run: [] for run in runs}
+        for tenant in {tenant for tenant, _ in runs}:
+            for pause in await runtime.list_pauses(tenant=tenant):
+                found.get((tenant, pause.run_id), []).append(pause.id)
+        # A task with none is about to move, so it is left out, and woken at each poll.
+        return {run: ids for run, ids in found.items() if ids}
+
+    return SharedPoll(ChangeNotifier(runtime.clock), _POLL_SECONDS, open_pauses)
 
 
 def scope_of(info: RunInfo) -> Scope:

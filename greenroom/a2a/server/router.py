@@ -31,7 +31,7 @@ from starlette.routing import Route
 
 from greenroom import InvalidInput, NotFound, Runtime
 from greenroom.a2a.server.card import card_of, key_schemes
-from greenroom.a2a.server.context import RequestContext, ServedAgent
+from greenroom.a2a.server.context import RequestContext, ServedAgent, poll_of_pauses
 from greenroom.a2a.server.handler import RunHandler
 from greenroom.a2a.server.views import files_of
 from greenroom.teams.org.files import ArtifactSource
@@ -76,6 +76,7 @@ def create_a2a_router(
         pool=pool,
         deduplicate=deduplicate,
         counters=counters_of(limits, runtime),
+        pauses=poll_of_pauses(runtime),
     )
     schemes = key_schemes() if security_schemes is None else security_schemes
     started = formatdate(runtime.clock.now(), usegmt=True)

@@ -1,7 +1,7 @@
 """`TaskStream` turns a run's signals into a task's events."""
 
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator
 from typing import Any
 
 from a2a.types import Artifact, TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent
@@ -10,10 +10,9 @@ from greenroom import Run, RunInfo, RunResult, Signal, facts
 from greenroom.a2a.server.context import CONTEXT_ID, RequestContext
 from greenroom.a2a.server.views import answer_artifact, answer_text, file_artifacts, status_of
 from greenroom.web.run_views import ENDED
+from greenroom.web.streams import until_lapsed
 
 Update = TaskStatusUpdateEvent | TaskArtifactUpdateEvent
-
-_POLL_SECONDS = 1.0
 
 
 class TaskStream:
@@ -76,19 +75,25 @@ class TaskStream:
         return [*updates, self._announce(status_of(self._info, result.status, at, result))]
 
     async def _wait_for_change(self) -> bool:
-        """Another process can be heard only through the store. False if the caller's key lapsed."""
-        runtime, caller = self._ctx.served.runtime, self._ctx.caller
-        await runtime.get_run(self._run.id, tenant=self._run.tenant)  # Refused after a shutdown.
-        types = ["pause.answered", "run.finished"]
-        with runtime.bus.subscribe(types, tenant=caller.organization) as heard:
-            if await self._run.entries(self._cursor):
+        """Wait until a task that needs input may have moved. False if the caller's key lapsed."""
+        served, caller, run = self._ctx.served, self._ctx.caller, self._run
+        runtime, key = served.runtime, (run.tenant, run.id)
+        await runtime.get_run(run.id, tenant=run.tenant)  # Refused after a shutdown.
+        change = served.pauses.notifier.watch(key)
+        with runtime.bus.subscribe(["pause.answered", "run.finished"], tenant=run.tenant) as heard:
+            if await run.entries(self._cursor):
                 return True
-            with suppress(TimeoutError):
-                async with runtime.clock.timeout(_POLL_SECONDS):
-                    async for signal in heard:
-                        if signal.run_id == self._run.id:
-                            break
-        return await self._ctx.is_still_valid()
+            lapse = asyncio.create_task(until_lapsed(caller, runtime.clock))
+            here = asyncio.create_task(_next_of(run.id, heard))
+            waits = [lapse, here, asyncio.create_task(served.pauses.wait(key, change))]
+            try:
+                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for each in waits:
+                    each.cancel()
+        if lapse.done():
+            lapse.result()
+        return not lapse.done()
 
     def _write(self, artifact: Artifact, *, append: bool, is_last: bool = False) -> Update:
         return TaskArtifactUpdateEvent(
@@ -97,3 +102,9 @@ class TaskStream:
 
     def _announce(self, status: TaskStatus) -> Update:
         return TaskStatusUpdateEvent(**self._ids, status=status)
+
+
+async def _next_of(run_id: str, signals: AsyncIterable[Signal]) -> None:
+    async for signal in signals:
+        if signal.run_id == run_id:
+            return
