@@ -10,6 +10,8 @@ from typing import Generic, TypeVar
 
 from greenroom.base.clock import Clock
 
+__all__ = ["ChangeNotifier", "SharedPoll"]
+
 K = TypeVar("K", bound=Hashable)
 
 
@@ -46,14 +48,14 @@ class SharedPoll(Generic[K]):
     """A shared poll finds what other processes changed, in one read for all who wait.
 
     `read_versions` gives each key a value that differs after a change, or leaves out one that is
-    gone. It is called every `interval` seconds while anybody waits, and never if that is `None`.
+    gone. It is called every `interval()` seconds while anybody waits, or never if that is `None`.
     LISTEN would be sooner, but neither SQLite nor PgBouncer's transaction mode has it.
     """
 
     def __init__(
         self,
         notifier: ChangeNotifier,
-        interval: float | None,
+        interval: Callable[[], float | None],
         read_versions: Callable[[Sequence[K]], Awaitable[Mapping[K, object]]],
     ) -> None:
         self.notifier = notifier
@@ -65,9 +67,9 @@ class SharedPoll(Generic[K]):
 
     async def wait(self, key: K, change: asyncio.Event) -> None:
         """Wait for `change`, from `notifier.watch(key)`. It may be set when nothing changed."""
-        if self._task is None and self._interval is not None:
+        if self._task is None and (interval := self._interval()) is not None:
             # In a context of its own, since it works for every waiter and outlives this one.
-            self._task = asyncio.create_task(self._poll(self._interval), context=Context())
+            self._task = asyncio.create_task(self._poll(interval), context=Context())
         self._waiters[key] += 1
         try:
             await change.wait()

@@ -10,6 +10,8 @@ from weakref import WeakValueDictionary
 
 from greenroom.base.threads import in_thread
 
+__all__ = ["FairQueue", "TenantSlots", "current_tenant", "may_take", "reserve_of"]
+
 P = ParamSpec("P")
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from greenroom.actors.actor import FAILURES
 from greenroom.actors.exits import Exit
+from greenroom.base.changes import ChangeNotifier
 from greenroom.base.clock import Timer
 from greenroom.base.errors import LimitReached, NotFound, StoreError, summarise
 from greenroom.base.log import log_error, logger
@@ -16,7 +17,6 @@ from greenroom.durable.alarms import Alarms
 from greenroom.durable.codec import Kinds
 from greenroom.durable.context import DurableContext
 from greenroom.durable.server import DurableServer
-from greenroom.runs.changes import ChangeNotifier
 from greenroom.runs.handle import LocalRun
 from greenroom.runs.manager import Runs
 from greenroom.store.agents.ledger import AgentLedger, Claim

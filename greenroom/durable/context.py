@@ -4,10 +4,10 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any
 
+from greenroom.base.changes import ChangeNotifier
 from greenroom.base.errors import Conflict
 from greenroom.base.ids import new_id
 from greenroom.durable.codec import Kind, Kinds
-from greenroom.runs.changes import ChangeNotifier
 from greenroom.runs.manager import Runs
 from greenroom.store.agents.ledger import AgentLedger
 from greenroom.store.agents.records import Address, OutgoingMessage, StoredMessage

@@ -84,7 +84,8 @@ class LocalRun(Run[T]):
     def __init__(self, runs: Runs, info: RunInfo, attempt: RunAttempt | None = None) -> None:
         super().__init__(info.id, info.tenant)
         self._runs, self._home = runs, runs.system.home
-        self._info, self._attempt = info, attempt
+        self._info = info if info.result is None else replace(info, result=None)  # It may be long.
+        self._attempt = attempt
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} of {self._info.agent!r}>"
@@ -108,10 +109,13 @@ class LocalRun(Run[T]):
         return await self._home.run(self._runs.store.get(self.tenant, self.id))
 
     async def entries(self, after: int = 0) -> Sequence[Entry]:
-        return await self._home.run(self._runs.store.entries(self.tenant, self.id, after))
+        return await self._home.run(self._entries(after))
 
     def _signals(self, after: int) -> AsyncIterator[Signal]:
         return SignalReader(self._runs, Lease(self.id, self.tenant), self._attempt, after).signals()
+
+    async def _entries(self, after: int) -> Sequence[Entry]:
+        return await self._runs.entry_reader(self.tenant, self.id).read(after)
 
     async def _resume(self) -> RunResult[T]:
         if (info := await self.info()).result is None and (lacks := self._runs.planner.lacks(info)):
@@ -128,7 +132,9 @@ class LocalRun(Run[T]):
             info = await runs.store.get(self.tenant, self.id)
             if info.result is not None:
                 return self._typed(info.result)
-            if not (claim and await runs.claim(info)):
+            if not claim:
+                await runs.wait_for_change(self.id, change)
+            elif not await runs.claim(info):  # A lease runs out without anything changing.
                 await runs.changes.wait(change, runs.store.poll_interval)
 
     async def _own_result(self) -> RunResult[Any] | None:

@@ -4,21 +4,23 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
+from greenroom.base.changes import ChangeNotifier, SharedPoll
 from greenroom.base.errors import Refused, StoreError
+from greenroom.base.fairness import current_tenant
 from greenroom.base.log import logger
 from greenroom.base.results import RunError, RunResult
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunStarted
 from greenroom.llm.services import Services
-from greenroom.runs.changes import ChangeNotifier
+from greenroom.runs.admission import Admission
 from greenroom.runs.driver import Driver
+from greenroom.runs.entries import EntryReader
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan, Planner
 from greenroom.store.records import Lease, LeaseLost, RunInfo
 from greenroom.store.runs.ledger import RunLedger
-
-_STARTS_PER_TURN = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,19 +59,25 @@ class Runs:
         self.resumes = resume or not self.is_shared
         """Whether it continues runs unasked. In memory, nobody else could."""
         self.wake_recovery = wake_recovery
+        self.admission = Admission()
         self._services = services
-        self._starts = asyncio.Semaphore(_STARTS_PER_TURN)
+        self._poll = SharedPoll(self.changes, lambda: store.poll_interval, store.versions)
+        self._readers: WeakValueDictionary[tuple[str, str], EntryReader] = WeakValueDictionary()
 
     def check_open(self) -> None:
         self.system.home.check_running()
         if self.is_closed:
             raise Refused("the runtime has shut down")
 
-    async def pace(self) -> None:
-        """Thousands of runs started together would move in step, and hold the loop for seconds."""
-        self.check_open()
-        await self._starts.acquire()
-        self.system.home.loop.call_soon(self._starts.release)
+    async def wait_for_change(self, run_id: str, change: asyncio.Event) -> None:
+        """Wait for `change`, from `changes.watch(run_id)`, whichever process has the run."""
+        await self._poll.wait(run_id, change)
+
+    def entry_reader(self, tenant: str, run_id: str) -> EntryReader:
+        """Return the run's reader, which is shared for as long as anybody keeps it."""
+        if (reader := self._readers.get((tenant, run_id))) is None:
+            reader = self._readers[tenant, run_id] = EntryReader(self.store, tenant, run_id)
+        return reader
 
     async def begin(
         self, plan: Plan, *, buffered: bool, queue: bool
@@ -141,6 +149,7 @@ class Runs:
 
     async def _drive(self, driver: Driver, attempt: RunAttempt, past: Sequence[Entry]) -> None:
         run_id, result = driver.lease.run_id, None
+        current_tenant.set(driver.lease.tenant)
         try:
             result = await driver.drive(past, self.group_meters.get(run_id))
             if result is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from greenroom.base.errors import Refused, StoreError
 from greenroom.base.results import RunResult
+from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.models.messages import Prompt
 from greenroom.registry.definition import Definition
 from greenroom.runs.handle import LocalRun, Run, refuse_to_wait_on_itself
@@ -24,7 +25,8 @@ async def start_run(
     is_awaited: bool = False,
 ) -> LocalRun[Any]:
     """Check a request, record it and set to work. Nobody streams a run that `is_awaited`."""
-    await runs.pace()
+    runs.check_open()
+    await runs.admission.wait(str(options.get("tenant", DEFAULT_TENANT)))
     plan = runs.planner.plan(agent, prompt, output_type, options)
     if is_awaited:
         refuse_to_wait_on_itself(runs, plan.info, by_session=True)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from greenroom.llm.events import Gap
 from greenroom.llm.facts import RunFinished
+from greenroom.runs.entries import EntryReader
 from greenroom.runs.journal import Feed, Item, item_of, run_signal
 from greenroom.runs.manager import RunAttempt, Runs
 from greenroom.signals.signal import Signal
@@ -18,6 +19,7 @@ class SignalReader:
         self._run = run
         self._attempt = attempt
         self._cursor = cursor
+        self._entries: EntryReader | None = None
         self._is_done = False
 
     async def signals(self) -> AsyncIterator[Signal]:
@@ -39,11 +41,11 @@ class SignalReader:
                 continue
             if runs.is_closed:
                 return []
-            info = await runs.store.get(run.tenant, run.run_id)
+            status = (await runs.store.get(run.tenant, run.run_id)).status
             batch = await self._recorded(None)
-            if batch or info.status not in ACTIVE:
+            if batch or status not in ACTIVE:
                 return self._read(batch)
-            await runs.changes.wait(change, runs.store.poll_interval)
+            await runs.wait_for_change(run.run_id, change)
 
     def _read(self, batch: list[Item]) -> list[Item]:
         if batch:
@@ -76,5 +78,6 @@ class SignalReader:
         return [gap, *await self._recorded(oldest - 1), *batch]
 
     async def _recorded(self, until: int | None) -> list[Item]:
-        entries = await self._runs.store.entries(self._run.tenant, self._run.run_id, self._cursor)
+        self._entries = self._entries or self._runs.entry_reader(self._run.tenant, self._run.run_id)
+        entries = await self._entries.read(self._cursor)
         return [item_of(entry) for entry in entries if until is None or entry.sequence <= until]

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import StoreError
@@ -13,6 +14,7 @@ from greenroom.store.database import Database
 from greenroom.store.database.commits import GroupCommit, SqlBackend
 from greenroom.store.database.heartbeat import Heartbeat
 from greenroom.store.records import StorePolicy
+from greenroom.store.runs.histories import HistoryCache
 from greenroom.store.runs.ledger import RunLedger
 from greenroom.store.runs.sql import SqlRunRows
 from greenroom.store.runs.tables import STORE
@@ -34,6 +36,7 @@ class SqlStore(RunLedger):
         self.database = location if isinstance(location, Database) else Database(location)
         self.poll_interval = POLL_INTERVAL
         self._shares_database = self.database is location
+        self._histories = HistoryCache()
         self._is_open = False
 
     def __repr__(self) -> str:
@@ -48,7 +51,8 @@ class SqlStore(RunLedger):
         await super().open(clock, policy)
         heartbeat = Heartbeat(self.database, clock, policy.lease)
         heartbeat.start()
-        self._backend = SqlBackend(GroupCommit(self.database, heartbeat), SqlRunRows)
+        rows = partial(SqlRunRows, histories=self._histories)
+        self._backend = SqlBackend(GroupCommit(self.database, heartbeat), rows)
         self.poll_interval = min(POLL_INTERVAL, heartbeat.interval)
         self._is_open = True
 
@@ -71,6 +75,7 @@ class SqlStore(RunLedger):
     async def erase_tenant(self, tenant: str) -> None:
         await self._backend.write(lambda rows: None)  # Nothing asked for earlier may land later.
         await self.database.erase_tenant(tenant)
+        self._histories.erase(tenant)
 
     async def _disconnect(self) -> None:
         if not self._shares_database:

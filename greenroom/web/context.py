@@ -70,7 +70,7 @@ def admission(auth: Auth, services: Services) -> Callable[..., Coroutine[Any, An
         caller: Annotated[Caller, Depends(auth)],
         organization: Annotated[str, Path(alias="orgId")],
     ) -> None:
-        services.counters.count_request(caller)
+        services.counters.admit(caller)
         if organization != caller.organization:
             raise ApiError(403, "the caller does not belong to that organization")
         request.state.greenroom_context = RequestContext(caller, services)

@@ -14,7 +14,7 @@ from starlette.types import Message
 
 from greenroom import Clock, Runtime
 from greenroom.base.checks import PositiveCount, check_fields
-from greenroom.base.fairness import TenantSlots
+from greenroom.base.fairness import TenantSlots, current_tenant
 from greenroom.web.caller import Caller
 from greenroom.web.errors import ApiError
 
@@ -57,10 +57,12 @@ class LimitCounters:
         self.streams = OpenStreams(limits.streams)
         self.threads = TenantSlots(_THREADS_PER_ORGANIZATION)
 
-    def count_request(self, caller: Caller) -> None:
+    def admit(self, caller: Caller) -> None:
+        """Count a request, and let the rest of it take its organization's turn at the database."""
         if not isinstance(caller, Caller):
             raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
         self._requests.take((caller.organization, caller.user))
+        current_tenant.set(caller.organization)
 
 
 def counters_of(limits: Limits, runtime: Runtime) -> LimitCounters:

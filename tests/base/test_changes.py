@@ -10,7 +10,7 @@ class Table:
     def __init__(self, clock):
         self.rows, self.polls, self.looks, self.is_down = dict.fromkeys("abc", 0), 0, 0, False
         self.notifier = ChangeNotifier(clock)
-        self.poll = SharedPoll(self.notifier, 1.0, self.versions)
+        self.poll = SharedPoll(self.notifier, lambda: 1.0, self.versions)
 
     async def versions(self, keys):
         self.polls += 1

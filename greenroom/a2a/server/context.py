@@ -114,7 +114,7 @@ def poll_of_pauses(runtime: Runtime) -> SharedPoll[tuple[str, str]]:
         # A task with none is about to move, so it is left out, and woken at each poll.
         return {run: ids for run, ids in found.items() if ids}
 
-    return SharedPoll(ChangeNotifier(runtime.clock), _POLL_SECONDS, open_pauses)
+    return SharedPoll(ChangeNotifier(runtime.clock), lambda: _POLL_SECONDS, open_pauses)
 
 
 def scope_of(info: RunInfo) -> Scope:

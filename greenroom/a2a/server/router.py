@@ -98,7 +98,7 @@ def create_a2a_router(
         async def admit(
             request: Request, caller: Annotated[Caller, Depends(auth)]
         ) -> AsyncIterator[None]:
-            served.counters.count_request(caller)
+            served.counters.admit(caller)
             async with AsyncExitStack() as stack:
                 url = base_url(request, PATH + path)
                 request.state.greenroom_a2a = RequestContext(served, caller, url, stack)

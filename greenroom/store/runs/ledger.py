@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, LimitReached, NotFound
+from greenroom.base.fairness import current_tenant
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
 from greenroom.llm.facts import Entry, PauseAnswered, PauseOpened, RunFinished, RunWaiting
@@ -27,7 +28,7 @@ from greenroom.store.records import (
     SessionChange,
     StorePolicy,
 )
-from greenroom.store.runs.rows import RunFilter, RunRow, RunRows
+from greenroom.store.runs.rows import RunFilter, RunRow, RunRows, SessionKey
 
 T = TypeVar("T")
 
@@ -253,7 +254,7 @@ class RunLedger(ABC):
 
     async def get(self, tenant: str, run_id: str) -> RunInfo:
         _check_run(tenant, run_id)
-        if (info := await self._backend.read(lambda rows: rows.info(tenant, run_id))) is None:
+        if (info := await self._read(tenant, lambda rows: rows.info(tenant, run_id))) is None:
             raise _no_such_run(run_id)
         return info
 
@@ -270,23 +271,33 @@ class RunLedger(ABC):
         if not _are_names(tenant, session, before, *statuses):
             return []
         wanted = RunFilter(tenant, statuses, session, before, limit)
-        return await self._backend.read(lambda rows: rows.list_runs(wanted))
+        return await self._read(tenant, lambda rows: rows.list_runs(wanted))
 
     async def entries(self, tenant: str, run_id: str, after: int = 0) -> Sequence[Entry]:
         _check_run(tenant, run_id)
-        return await self._backend.read(lambda r: r.entries(_find(r, tenant, run_id), after))
+        return await self._read(tenant, lambda r: r.entries(_find(r, tenant, run_id), after))
+
+    async def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
+        """Return for each run that exists a value that changes with its status or its journal."""
+        return await self._backend.read(lambda rows: rows.versions(run_ids))
+
+    async def first_in_sessions(
+        self, sessions: Sequence[SessionKey]
+    ) -> Mapping[SessionKey, tuple[str, RunStatus]]:
+        """Return the id and status of each session's oldest unfinished run, where it has one."""
+        return await self._backend.read(lambda rows: rows.first_in_sessions(sessions))
 
     async def list_pauses(self, tenant: str, run_id: str | None = None) -> Sequence[Pause]:
         """List the pauses that can be answered, oldest first."""
         if not _are_names(tenant, run_id):
             return []
-        return await self._backend.read(lambda rows: rows.open_pauses(tenant, run_id))
+        return await self._read(tenant, lambda rows: rows.open_pauses(tenant, run_id))
 
     async def get_pause(self, tenant: str, run_id: str, pause_id: str) -> Pause:
         """Return a pause, whether or not it can still be answered."""
         _check_run(tenant, run_id)
-        return await self._backend.read(
-            lambda rows: _find_pause(rows, _find(rows, tenant, run_id), pause_id)[0]
+        return await self._read(
+            tenant, lambda rows: _find_pause(rows, _find(rows, tenant, run_id), pause_id)[0]
         )
 
     async def answer(self, tenant: str, run_id: str, answer: PauseAnswered) -> None:
@@ -315,7 +326,7 @@ class RunLedger(ABC):
         if not _are_names(tenant, session):
             return ()
         stale = self._clock.now() - self._policy.session_ttl
-        return tuple(await self._backend.read(lambda rows: rows.history((tenant, session), stale)))
+        return tuple(await self._read(tenant, lambda rows: rows.history((tenant, session), stale)))
 
     async def spend(
         self,
@@ -343,6 +354,14 @@ class RunLedger(ABC):
         """Delete the sessions and runs that the policy no longer keeps."""
         while await self._prune_some():
             pass
+
+    async def _read(self, tenant: str | None, work: Callable[[RunRows], T]) -> T:
+        """Read in the tenant's turn, whoever is asking."""
+        token = current_tenant.set(tenant)
+        try:
+            return await self._backend.read(work)
+        finally:
+            current_tenant.reset(token)
 
     def _prune_some(self) -> asyncio.Future[bool]:
         now = self._clock.now()

@@ -109,6 +109,10 @@ class MemoryRunRows:
         entries = self._runs[run.id].entries
         return entries[bisect_right(entries, after, key=lambda entry: entry.sequence) :]
 
+    def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
+        found = filter(None, map(self._runs.get, run_ids))
+        return {kept.row.id: (kept.row.status, len(kept.entries)) for kept in found}
+
     # Owners. There is only one, which cannot lose a lease.
 
     def is_alive(self, owner: str) -> bool:
@@ -157,6 +161,12 @@ class MemoryRunRows:
 
     def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
         return [(run.id, run.status) for run in self._queues.get(session, ())]
+
+    def first_in_sessions(
+        self, sessions: Sequence[SessionKey]
+    ) -> Mapping[SessionKey, tuple[str, RunStatus]]:
+        firsts = {each: self._queues[each][0] for each in sessions if each in self._queues}
+        return {session: (run.id, run.status) for session, run in firsts.items()}
 
     def touch_session(self, session: SessionKey, now: float, stale: float | None = None) -> bool:
         kept = self._sessions.get(session)

@@ -59,6 +59,9 @@ class RunRows(Protocol):
     def add_entry(self, run: RunRow, entry: Entry) -> None: ...
     def entries(self, run: RunRow, after: int) -> Sequence[Entry]: ...
 
+    def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
+        """Return for each run that exists a value that changes with its status or its journal."""
+
     def is_alive(self, owner: str) -> bool: ...
     def held(self, owner: str) -> Mapping[Lease, bool]:
         """Return an owner's leases, and whether each run has been asked to cancel."""
@@ -81,6 +84,11 @@ class RunRows(Protocol):
 
     def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
         """Return the id and status of a session's unfinished runs, oldest first."""
+
+    def first_in_sessions(
+        self, sessions: Sequence[SessionKey]
+    ) -> Mapping[SessionKey, tuple[str, RunStatus]]:
+        """Return the first of each session's `queue`, where it has one."""
 
     def touch_session(self, session: SessionKey, now: float, stale: float | None = None) -> bool:
         """Mark a session as used, unless it is missing or was last used by the time `stale`."""

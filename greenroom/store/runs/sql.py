@@ -1,9 +1,9 @@
 """These are the runs' rows in a database. `RunRows` says what each method promises."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     Connection,
@@ -34,12 +34,16 @@ from greenroom.store.records import (
     StorePolicy,
 )
 from greenroom.store.runs.codec import decode, decode_fact, encode
+from greenroom.store.runs.histories import CachedHistory, HistoryCache
 from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
 from greenroom.store.runs.tables import entries, pauses, runs, sessions, spending, turns
+
+T = TypeVar("T")
 
 PRUNED_AT_ONCE = 200
 """So that the lock is never held for long."""
 _ENTRIES_A_STATEMENT = 64
+_KEYS_A_QUERY = 250
 _MAX_INTEGER = 2**63 - 1
 
 # Statements on a run's path are built once, since building costs more than executing.
@@ -61,6 +65,12 @@ _ENTRIES = (
     .where(entries.c.run == bindparam("run"), entries.c.sequence > bindparam("after"))
     .order_by(entries.c.sequence)
 )
+
+_VERSIONS = select(
+    runs.c.id,
+    runs.c.status,
+    select(func.max(entries.c.sequence)).where(entries.c.run == runs.c.number).scalar_subquery(),
+).where(runs.c.id.in_(bindparam("ids")))
 
 _other = runs.alias()
 _IS_ACTIVE = runs.c.result_entry.is_(None)
@@ -89,12 +99,27 @@ _QUEUE = select(*runs.c["number", "id", "status"]).where(
     runs.c.tenant == bindparam("whose"),
     runs.c.ended_at.is_(None),
 )
+_FIRSTS = select(*runs.c["tenant", "session", "id", "status"]).where(
+    runs.c.number.in_(
+        select(func.min(_other.c.number))
+        .where(_other.c.session.in_(bindparam("sessions")), _other.c.ended_at.is_(None))
+        .where(_other.c.tenant.in_(bindparam("tenants")))
+        .group_by(_other.c.session, _other.c.tenant)
+    )
+)
 _IS_SESSION = (sessions.c.tenant == bindparam("whose")) & (sessions.c.name == bindparam("session"))
 _IS_STALE = sessions.c.used_at <= bindparam("stale")
 _HAS_EXPIRED = _IS_STALE & ~exists().where(
     runs.c.session == sessions.c.name, runs.c.tenant == sessions.c.tenant, runs.c.ended_at.is_(None)
 )
-_HISTORY = select(turns.c.messages).join(sessions).where(_IS_SESSION).order_by(turns.c.run)
+_HISTORY = (
+    select(turns.c.messages, turns.c.run, _other.c.id)
+    .join_from(turns, sessions)
+    .outerjoin(_other, _other.c.number == turns.c.run)
+    .where(_IS_SESSION, turns.c.run >= bindparam("since"))
+    .order_by(turns.c.run)
+)
+_TURNS = select(func.count()).select_from(turns.join(sessions)).where(_IS_SESSION)
 _LIVE_HISTORY = _HISTORY.where(~_HAS_EXPIRED)
 _TOUCH = update(sessions).where(_IS_SESSION).returning(sessions.c.number)
 _TOUCH_IF_FRESH = _TOUCH.where(~_IS_STALE)
@@ -128,8 +153,14 @@ class SqlRunRows:
     """
 
     def __init__(
-        self, connection: Connection, heartbeat: Heartbeat, locked: Collection[str] | None
+        self,
+        connection: Connection,
+        heartbeat: Heartbeat,
+        locked: Collection[str] | None,
+        *,
+        histories: HistoryCache,
     ) -> None:
+        self._histories = histories
         self._connection, self._heartbeat = connection, heartbeat
         self._execute, self._is_read = connection.execute, locked is None
         found = connection.execute(_LOCK_RUNS, {"ids": list(locked)}) if locked else ()
@@ -234,6 +265,10 @@ class SqlRunRows:
             for row in self._execute(_ENTRIES, place)
         ]
 
+    def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
+        found = (self._execute(_VERSIONS, {"ids": ids}) for ids in _in_chunks(run_ids))
+        return {id: (status, last) for rows in found for id, status, last in rows}
+
     # Owners.
 
     def is_alive(self, owner: str) -> bool:
@@ -297,6 +332,16 @@ class SqlRunRows:
         # Sorted here, or SQLite may choose to walk all the tenant's runs in order.
         return [(run.id, run.status) for run in sorted(self._execute(_QUEUE, _named(session)))]
 
+    def first_in_sessions(
+        self, sessions: Sequence[SessionKey]
+    ) -> Mapping[SessionKey, tuple[str, RunStatus]]:
+        firsts = {}
+        for some in _in_chunks(sessions):
+            tenants, names = (list(set(each)) for each in zip(*some, strict=True))
+            for run in self._execute(_FIRSTS, {"tenants": tenants, "sessions": names}):
+                firsts[run.tenant, run.session] = run.id, run.status
+        return {session: firsts[session] for session in sessions if session in firsts}
+
     def touch_session(self, session: SessionKey, now: float, stale: float | None = None) -> bool:
         touch, given = _TOUCH, {**_named(session), "used_at": now}
         if stale is not None:
@@ -316,9 +361,33 @@ class SqlRunRows:
         self._execute(_ADD_TURN, {"session": number, "run": run.number, "messages": messages})
 
     def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
-        query = _HISTORY if stale is None else _LIVE_HISTORY
-        stored = self._connection.scalars(query, {**_named(session), "stale": stale}).all()
-        return (message for turn in stored for message in decode(tuple[Message, ...], turn))
+        query, known = _HISTORY if stale is None else _LIVE_HISTORY, self._histories.get(session)
+        given = {**_named(session), "stale": stale}
+        stored = self._execute(query, {**given, "since": known.last_run}).all()
+        if known.turns:
+            # A turn never changes, so the cache holds if none has gone or come before its last.
+            is_same = bool(stored) and stored[0].id == known.last_run_id
+            if is_same and self._connection.scalar(_TURNS, given) == known.turns + len(stored) - 1:
+                return self._decoded(session, known, stored[1:])
+            known = CachedHistory()
+            stored = self._execute(query, {**given, "since": known.last_run}).all()
+        return self._decoded(session, known, stored)
+
+    def _decoded(
+        self, session: SessionKey, known: CachedHistory, later: Sequence[Row[Any, Any, Any]]
+    ) -> Iterator[Message]:
+        """The body runs on the event loop, once the transaction has ended well."""
+        if later:
+            added = (each for turn in later for each in decode(tuple[Message, ...], turn.messages))
+            known = CachedHistory(
+                (*known.messages, *added),
+                known.turns + len(later),
+                known.characters + sum(len(turn.messages) for turn in later),
+                later[-1].run,
+                later[-1].id,
+            )
+        self._histories.put(session, known)
+        yield from known.messages
 
     # Spending. The caller holds the tenant's lock.
 
@@ -361,6 +430,10 @@ def _info(row: Row[Any]) -> RunInfo:
         # `RunWaiting` has the same one field.
         result=None if row.fact is None else decode(RunFinished, row.fact).result,
     )
+
+
+def _in_chunks(keys: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (keys[start : start + _KEYS_A_QUERY] for start in range(0, len(keys), _KEYS_A_QUERY))
 
 
 def _values(source: object, names: tuple[str, ...]) -> dict[str, Any]:

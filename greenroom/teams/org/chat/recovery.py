@@ -1,9 +1,9 @@
 """`TurnRecovery` finds the turns that no caller is waiting for."""
 
-from contextlib import ExitStack
-from itertools import count
+from contextlib import AsyncExitStack
 
 from greenroom import Refused, Runtime, Signal, log_error
+from greenroom.base.fairness import FairQueue
 from greenroom.teams.org.chat.models import TurnStatus
 from greenroom.teams.org.chat.state import ChatKey
 from greenroom.teams.org.chat.store import ChatStore
@@ -21,16 +21,17 @@ class TurnRecovery:
         self._runtime = runtime
         self._store = store
         self._turns = turns
-        self._listening = ExitStack()
+        self._started = AsyncExitStack()
+        self._sweeps = 0
 
     async def start(self) -> None:
         if not self._turns.is_open:
-            self._listening.enter_context(self._runtime.bus.subscribe("run.resumed", self._resumed))
-            self._turns.is_open = True
-            self._turns.spawn(self._keep_sweeping(), None)
+            self._started.enter_context(self._runtime.bus.subscribe("run.resumed", self._resumed))
+            self._started.push_async_callback(self._runtime.start_poller(self._sweep).stop)
+            self._turns.is_open, self._sweeps = True, 0
 
     async def stop(self) -> None:
-        self._listening.close()
+        await self._started.aclose()
         await self._turns.close()
 
     def _resumed(self, signal: Signal) -> None:
@@ -39,18 +40,18 @@ class TurnRecovery:
             key = ChatKey(str(signal.tenant), signal.data.session)
             self._turns.spawn(self._turns.advance(key), key.organization)
 
-    async def _keep_sweeping(self) -> None:
-        for number in count():
-            statuses: list[TurnStatus] = ["working"]
-            if number % _SWEEPS_PER_LOOK_AT_WAITING == 0:
-                statuses.append("waiting")
-            try:
-                for key in await self._store.unfinished(statuses):
-                    # The runtime may have resumed runs before this began to listen.
-                    await self._advance(key, follow=number == 0)
-            except Exception as error:
-                log_error("could not look for unfinished turns", error)
-            await self._runtime.clock.sleep(SWEEP_INTERVAL)
+    async def _sweep(self) -> float:
+        statuses: list[TurnStatus] = ["working"]
+        if self._sweeps % _SWEEPS_PER_LOOK_AT_WAITING == 0:
+            statuses.append("waiting")
+        unfinished: FairQueue[ChatKey] = FairQueue()
+        for each in await self._store.unfinished(statuses):
+            unfinished.put(each.organization, each)
+        while (key := unfinished.pop()) is not None:
+            # The runtime may have resumed runs before this began to listen.
+            await self._advance(key, follow=self._sweeps == 0)
+        self._sweeps += 1
+        return SWEEP_INTERVAL
 
     async def _advance(self, key: ChatKey, *, follow: bool) -> None:
         try:

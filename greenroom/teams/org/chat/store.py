@@ -35,7 +35,7 @@ class ChatStore:
         self._database = database
         self._clock = clock
         self.changes = ChangeNotifier(clock)
-        self._poll = SharedPoll(self.changes, _POLL_INTERVAL, self._versions)
+        self._poll = SharedPoll(self.changes, lambda: _POLL_INTERVAL, self._versions)
         self._in_use: WeakValueDictionary[tuple[ChatKey, str, int], ChatMessage]
         self._in_use = WeakValueDictionary()
 

@@ -128,15 +128,13 @@ class TurnDriver:
             ):
                 await run.cancel()  # The turn was stopped while this run was being started.
 
-    def spawn(
-        self, work: Coroutine[Any, Any, None], organization: str | None
-    ) -> asyncio.Task[None]:
+    def spawn(self, work: Coroutine[Any, Any, None], organization: str) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(partial(self._forget, organization))
         return task
 
-    def _forget(self, organization: str | None, task: asyncio.Task[None]) -> None:
+    def _forget(self, organization: str, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         error = None if task.cancelled() else task.exception()
         # A refusal means that the conversation is gone, or that this process is shutting down.
