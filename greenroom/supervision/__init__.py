@@ -1,1 +1,1 @@
-"""Supervisors, which start actors and restart the ones that fail."""
+"""This package holds the supervisors, which start actors and restart the ones that fail."""

@@ -1,4 +1,4 @@
-"""Agents as children: building them, and the directives by which they start one another."""
+"""This module builds agents as children, and carries out `Spawn` and `StopChild`."""
 
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
@@ -25,6 +25,8 @@ _DEFAULT_SCOPE = Scope()
 
 
 class SpawnOptions(TypedDict, total=False):
+    """The keyword arguments of `spawn`."""
+
     id: str | None
     """Unique within the tenant. Made up if not given."""
     tenant: str
@@ -40,6 +42,8 @@ class SpawnOptions(TypedDict, total=False):
 
 
 class AgentFactory:
+    """Builds the child spec for an agent's class, an instance, or a definition's name."""
+
     def __init__(
         self, system: ActorSystem, by_name: Callable[[str, Scope], Agent[Any, Any]]
     ) -> None:
@@ -116,7 +120,8 @@ def child_id(given: str | None, kind: str) -> str:
 def _stop_child(stop: StopChild, parent: AgentServer) -> None:
     if stop.id not in parent.children:
         raise NotFound(f"agent {parent.id!r} has no child {stop.id!r}")
-    parent.children[stop.id].stop()
+    assert isinstance(parent.supervisor, DynamicSupervisor)
+    parent.supervisor.terminate_child(parent.scope.tenant, stop.id)
 
 
 def _was_killed(server: AgentServer) -> bool:

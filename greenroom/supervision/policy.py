@@ -1,10 +1,10 @@
-"""When a child is restarted, and how soon."""
+"""A restart policy says when a child is restarted, and how soon."""
 
 import random
 from dataclasses import dataclass
 
 from greenroom.actors.exits import Exit
-from greenroom.base.errors import InvalidInput
+from greenroom.base.checks import Timeout, check
 from greenroom.directives.builtin import Restart
 
 _RESTARTS_AFTER = {
@@ -20,7 +20,10 @@ def should_restart(restart: Restart, exit: Exit) -> bool:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RestartPolicy:
-    """Each child may restart `max_restarts` times within any `within` seconds."""
+    """A supervisor's rule that each child may restart `max_restarts` times in `within` seconds.
+
+    Give it as `Runtime(restart_policy=RestartPolicy(max_restarts=10))`.
+    """
 
     max_restarts: int = 3
     within: float = 5.0
@@ -31,10 +34,8 @@ class RestartPolicy:
     """Whether a child that uses up its restarts fails the supervisor, and not only itself."""
 
     def __post_init__(self) -> None:
-        for name in ("max_restarts", "within", "backoff", "max_backoff"):
-            value = getattr(self, name)
-            if not (isinstance(value, int | float) and value >= 0):
-                raise InvalidInput(f"{name} must be 0 or more, not {value!r}")
+        check(Timeout, max_restarts=self.max_restarts, within=self.within)
+        check(Timeout, backoff=self.backoff, max_backoff=self.max_backoff)
 
     def delay(self, recent_restarts: int) -> float:
         longest = min(self.backoff * 2.0 ** min(recent_restarts, 32), self.max_backoff)

@@ -1,4 +1,4 @@
-"""How the outside world talks to a supervisor."""
+"""`SupervisorRef` is the handle by which a host uses a supervisor, from any thread or loop."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,7 +12,8 @@ from greenroom.actors.future import ActorFuture
 from greenroom.actors.ref import AgentRef, Ref
 from greenroom.actors.server import AgentServer
 from greenroom.actors.state import State
-from greenroom.base.errors import Refused
+from greenroom.base.checks import check
+from greenroom.base.errors import InvalidInput, Refused
 from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.directives.builtin import Restart
 from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions, child_id
@@ -27,6 +28,12 @@ T = TypeVar("T")
 
 
 class SupervisorRef(Ref[DynamicSupervisor]):
+    """A handle on a supervisor. `rt.supervisor` is the root one.
+
+    workers = await rt.supervisor.start_supervisor(max_children=100)
+    counter = await workers.spawn(Counter, restart="permanent")
+    """
+
     __slots__ = ("_agents",)
 
     def __init__(self, supervisor: DynamicSupervisor, agents: AgentFactory) -> None:
@@ -55,6 +62,9 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         restart: Restart = "transient",
     ) -> "SupervisorRef":
         """Start a supervisor under this one. After a restart it has no children."""
+        check(RestartPolicy | None, policy=policy)
+        if max_children is not None and not (isinstance(max_children, int) and max_children >= 0):
+            raise InvalidInput(f"max_children must be 0 or more, not {max_children!r}")
         system, id = self._actor.system, child_id(id, "supervisor")
         child = DynamicSupervisor(system, id, policy or RestartPolicy(), max_children)
         await self._start(ChildSpec(child, DEFAULT_TENANT, restart))
@@ -82,6 +92,7 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         return await child.ended
 
     async def which_children(self) -> tuple[ChildInfo, ...]:
+        """The tree below it. A run is one child, with its sub-agents as that child's children."""
         return await self._call(self._actor.which_children)
 
     async def count_children(self) -> ChildCounts:

@@ -1,4 +1,4 @@
-"""What a supervisor needs to know about a child."""
+"""These types say what a supervisor needs to know about a child, and what it reports."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _RESTARTS = get_args(Restart)
 
 
 class Child(Protocol):
-    """Any `LoopActor` is one. See it for what the members mean."""
+    """What a supervisor can supervise. `LoopActor` is one, and documents the members."""
 
     id: str
     phase: Phase
@@ -34,7 +34,7 @@ class Child(Protocol):
 
 @dataclass(slots=True)
 class ChildSpec:
-    """Built on the caller's side, so that a bad value never reaches the supervisor."""
+    """A child to start. The caller builds it, so a bad value never reaches the supervisor."""
 
     child: Child
     tenant: str
@@ -51,6 +51,8 @@ class ChildSpec:
 
 @dataclass(frozen=True, slots=True)
 class ChildInfo:
+    """One child, as `which_children` describes it."""
+
     id: str
     tenant: str
     name: str
@@ -59,11 +61,13 @@ class ChildInfo:
     restart: Restart
     restarts: int
     children: tuple["ChildInfo", ...] = ()
-    """Set when the child is a supervisor."""
+    """Those of a supervisor, or the sub-agents of a conversation."""
 
 
 @dataclass(frozen=True, slots=True)
 class ChildCounts:
+    """A supervisor's direct children, as `count_children` counts them."""
+
     total: int
     active: int
     restarting: int

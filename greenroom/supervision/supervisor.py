@@ -1,4 +1,4 @@
-"""The supervisor: an actor that starts children on demand and restarts those that fail."""
+"""A supervisor is an actor that starts children on demand, and restarts those that fail."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context
@@ -10,10 +10,19 @@ from greenroom.actors.actor import FAILURES, LoopActor
 from greenroom.actors.exits import Exit
 from greenroom.actors.system import ActorSystem
 from greenroom.base.clock import Timer
-from greenroom.base.errors import Conflict, InvalidInput, LimitReached, NotFound, Refused, summarise
+from greenroom.base.errors import Conflict, LimitReached, NotFound, Refused, summarise
 from greenroom.base.log import log_error, logger
 from greenroom.supervision.policy import RestartPolicy, should_restart
 from greenroom.supervision.spec import Child, ChildCounts, ChildInfo, ChildSpec
+
+
+@dataclass(slots=True)
+class _Capacity:
+    """How many children a supervisor and its branches may have, and how many they have."""
+
+    owner: str
+    limit: int | None
+    used: int = 0
 
 
 @dataclass(slots=True, eq=False)
@@ -34,23 +43,24 @@ class _Slot:
         if self.timer is not None:
             self.timer.cancel()
         del self.supervisor.slots[self.spec.tenant, self.spec.child.id]
+        self.supervisor._capacity.used -= 1
 
 
 class DynamicSupervisor(LoopActor):
-    """One for one: a child's failure touches no sibling. Its messages are calls to make."""
+    """A one-for-one supervisor: a child's failure touches no sibling.
+
+    Every agent starts through `start_child`. Code on the loop calls the methods, and a
+    `SupervisorRef` sends the same calls as messages.
+    """
 
     def __init__(
         self, system: ActorSystem, id: str, policy: RestartPolicy, max_children: int | None
     ) -> None:
-        if max_children is not None and not (isinstance(max_children, int) and max_children >= 0):
-            raise InvalidInput(f"max_children must be 0 or more, not {max_children!r}")
-        if not isinstance(policy, RestartPolicy):
-            raise InvalidInput(f"a supervisor's policy must be a RestartPolicy, not {policy!r}")
         # Each message has a caller waiting for it, which is bound enough.
         super().__init__(system, id, mailbox_size=1_000_000)
         self.slots: dict[tuple[str, str], _Slot] = {}
         self._policy = policy
-        self._max_children = max_children
+        self._capacity = _Capacity(id, max_children)
         self._failing = False
 
     @property
@@ -60,28 +70,39 @@ class DynamicSupervisor(LoopActor):
     def on_receive(self, message: Callable[[], Any]) -> Any:
         return message()
 
+    def branch(self, id: str) -> "DynamicSupervisor":
+        """A supervisor for a child's own children. They count towards this one's limit."""
+        branch = DynamicSupervisor(self.system, id, self._policy, None)
+        branch._capacity = self._capacity
+        return branch
+
     def start_child(self, spec: ChildSpec) -> None:
-        child, key = spec.child, (spec.tenant, spec.child.id)
+        child, key, capacity = spec.child, (spec.tenant, spec.child.id), self._capacity
         if not self._is_open:
             raise Refused(f"supervisor {self.id!r} is stopping, so it starts no more children")
         if key in self.slots:
             raise Conflict(f"an agent with the id {child.id!r} is already running")
-        if self._max_children is not None and len(self.slots) >= self._max_children:
-            raise LimitReached(f"supervisor {self.id!r} has its {self._max_children} children")
+        if capacity.limit is not None and capacity.used >= capacity.limit:
+            raise LimitReached(f"supervisor {capacity.owner!r} has its {capacity.limit} children")
+        capacity.used += 1
         slot = self.slots[key] = _Slot(self, spec)
         child.supervisor, child.report_exit = self, slot.report_exit
         child.ended.when_done(slot.vacate)
         try:
             child.begin()
         except FAILURES:
+            child.ended.forget(slot.vacate)
+            child.supervisor = child.report_exit = None
             slot.vacate()
             raise
 
-    def terminate_child(self, tenant: str, id: str) -> Child:
+    def terminate_child(self, tenant: str, id: str, exit: Exit | None = None) -> Child:
+        """End a child for good: after its queued mail or, given its `exit`, at once."""
         if (slot := self.slots.get((tenant, id))) is None:
             raise NotFound(f"supervisor {self.id!r} has no child {id!r}")
-        slot.spec.child.stop()
-        return slot.spec.child
+        child = slot.spec.child
+        child.stop() if exit is None else child.terminate(exit)
+        return child
 
     def which_children(self) -> tuple[ChildInfo, ...]:
         return tuple(_describe(slot) for slot in self.slots.values())
@@ -161,5 +182,6 @@ async def _all_ended(children: list[Child]) -> None:
 def _describe(slot: _Slot) -> ChildInfo:
     spec, child = slot.spec, slot.spec.child
     name = getattr(child, "name", type(child).__name__)
-    below = child.which_children() if isinstance(child, DynamicSupervisor) else ()
+    own = getattr(child, "child_supervisor", child)
+    below = own.which_children() if isinstance(own, DynamicSupervisor) else ()
     return ChildInfo(child.id, spec.tenant, name, child.phase, spec.restart, slot.restarts, below)

@@ -1,4 +1,4 @@
-"""A stock `pykka.ThreadingActor` as a supervised child."""
+"""This module lets a supervisor have a stock `pykka.ThreadingActor` as a child."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +16,7 @@ from greenroom.base.log import logger
 
 
 class ThreadChild:
-    """Each restart is a new actor, with a new thread and an empty inbox."""
+    """A supervised thread. Each restart is a new actor, with a new thread and an empty inbox."""
 
     shutdown_timeout = 5.0
     supervisor: LoopActor | None = None
@@ -116,7 +116,7 @@ def _reporting(actor_class: Any, child: ThreadChild) -> type[pykka.ThreadingActo
 
 
 class ThreadRef:
-    """A supervised `ThreadingActor`."""
+    """A handle on a supervised `ThreadingActor`, as `start_thread` returns it."""
 
     def __init__(self, child: ThreadChild) -> None:
         self._child = child

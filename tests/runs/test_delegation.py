@@ -1,7 +1,7 @@
 import asyncio
 
 from greenroom import Definition, Workspace, tool
-from greenroom.testing import call, fail
+from greenroom.testing import call, fail, wait_until_idle
 from tests.runs.cast import Gate, echo, lookup, results, task, tool_names
 
 
@@ -176,3 +176,30 @@ async def test_shutdown_cancels_runs_that_only_memory_holds(stage):
     await rt.close()
     assert (await run.result()).error.message == "the runtime shut down"
     assert rt.statistics().tasks == 0
+
+
+async def test_a_run_is_one_child_of_the_root_and_a_sub_agent_is_under_its_parent(stage):
+    def shape(children):
+        return {child.id.partition("/")[2]: shape(child.children) for child in children}
+
+    gate = Gate()
+    scripts = {
+        "lead": [[task("lead"), task()], "ok"],
+        "lead/lead": [task(), "ok"],
+        "clerk": [call("slow"), call("slow"), "ok", "ok"],
+    }
+    rt, _ = await stage(scripts, tools=[gate.tool])
+    run = await rt.start("lead", "go")
+    await wait_until_idle()
+    assert shape(await rt.supervisor.which_children()) == {
+        "lead": {"lead/lead": {"lead/lead/clerk": {}}, "lead/clerk": {}}
+    }
+    gate.opened.set()
+    await run.result()
+    assert await rt.supervisor.which_children() == ()
+
+
+async def test_sub_agents_count_towards_the_runtimes_max_agents(stage):
+    rt, _ = await stage({"lead": [task(), echo, "again"]}, max_agents=1)
+    assert "'root' has its 1 children" in (await rt.run("lead", "go")).output
+    assert (await rt.run("lead", "go")).output == "again"
