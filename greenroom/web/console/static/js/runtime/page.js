@@ -25,24 +25,11 @@ function showTree({ items, total }) {
   const root = el(
     "li",
     el("p.row", el("span.label", "root"), el("span.hint", "supervisor")),
-    el("ul", nested(items).map(branch)),
+    el("ul", items.map(branch)),
   );
   const more =
     total > items.length && el("p.hint.padded", `And ${counted(total - items.length, "other")}.`);
   fill($("#supervision"), items.length ? [el("ul.tree", root), more] : idle);
-}
-
-/** A run's agents share one supervisor, and each one's id extends that of the agent that started it. */
-function nested(siblings) {
-  const byId = new Map(
-    siblings.map((each) => [each.id, { ...each, children: [...each.children] }]),
-  );
-  const top = [];
-  for (const [id, node] of byId) {
-    const parent = id.includes("/") && byId.get(id.slice(0, id.lastIndexOf("/")));
-    (parent ? parent.children : top).push(node);
-  }
-  return top;
 }
 
 function branch({ id, name, phase, restart, restarts, children }) {
@@ -55,5 +42,5 @@ function branch({ id, name, phase, restart, restarts, children }) {
     phase !== "running" && statusBadge(phase),
     restarts > 0 && badge("warn", counted(restarts, "restart")),
   );
-  return el("li", line, children.length > 0 && el("ul", nested(children).map(branch)));
+  return el("li", line, children.length > 0 && el("ul", children.map(branch)));
 }
