@@ -1,4 +1,4 @@
-"""A definition spawned by name: a long-lived agent that owns its state and starts runs."""
+"""A definition spawned by name is a long-lived agent that owns its state and starts runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ Decision = tuple[State, Sequence[Directive]]
 
 
 class Ask(Request):
+    """A prompt for the agent, from a caller or from a signal."""
+
     prompt: str
     is_awaited: bool = True
 
@@ -47,17 +49,23 @@ class Ask(Request):
 
 @dataclass(frozen=True, slots=True)
 class Answered:
+    """The run for an `Ask` has ended."""
+
     ask: Ask
     result: RunResult[Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
+    """A change to the agent's state, which its model asked for."""
+
     changes: Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Rested:
+class IdleFor:
+    """The agent has been idle for this long."""
+
     seconds: float
 
 
@@ -73,29 +81,31 @@ class Evict(Directive):
     """Stop, if the agent has nothing to do and would be started again when it is needed."""
 
 
-DefinedAction = Ask | Answered | Update | Rested
+DefinedAction = Ask | Answered | Update | IdleFor
 
 
 class DefinedAgent(Agent[State, DefinedAction]):
+    """The agent that answers each prompt with a run of its definition."""
+
     reply_timeout = None  # The run's budget bounds the wait.
     max_outstanding = 1000
 
     def __init__(self, definition: Definition, contract: Contract, idle_seconds: float) -> None:
         self.definition = definition
         self.contract = contract  # type: ignore[misc]  # Its state's type is known only now.
-        self._rest = Schedule(idle_seconds, Rested(idle_seconds), key="idle")
+        self._idle_timer = Schedule(idle_seconds, IdleFor(idle_seconds), key="idle")
 
     def on_start(self, state: State) -> Decision:
-        return state, [self._rest]
+        return state, [self._idle_timer]
 
     def cmd(self, state: State, action: DefinedAction) -> Decision:
         match action:
             case Update(changes):
                 return updated(state, changes), ()
-            case Rested():
+            case IdleFor():
                 return state, [Evict()]
             case Answered(ask, result):
-                directives = [Reply(result, to=ask.reply_to), self._rest]
+                directives = [Reply(result, to=ask.reply_to), self._idle_timer]
                 if result.status == "failed" and result.error and not ask.is_awaited:
                     directives.append(Error(f"run {result.run_id} failed: {result.error.message}"))
                 return state, directives
@@ -107,7 +117,7 @@ class DefinedAgent(Agent[State, DefinedAction]):
         if not isinstance(directive, TakeTurn):
             return state, report
         failure = error if isinstance(error, GreenroomError) else GreenroomError(repr(error))
-        return state, [*report, Reply(error=failure, to=directive.ask.reply_to), self._rest]
+        return state, [*report, Reply(error=failure, to=directive.ask.reply_to), self._idle_timer]
 
 
 def updated(state: State, changes: Mapping[str, Any]) -> State:

@@ -1,4 +1,4 @@
-"""Turns a definition into an agent, and carries out that agent's directives."""
+"""This module turns a definition into an agent, and carries out that agent's directives."""
 
 import asyncio
 import pkgutil
@@ -26,6 +26,8 @@ _REMEMBERED_SCHEMAS = 1024
 
 
 class DefinedHost:
+    """Builds the agent for a definition's name, and starts its runs one at a time."""
+
     def __init__(
         self,
         registry: Registry,

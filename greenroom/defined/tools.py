@@ -1,4 +1,4 @@
-"""The tools by which a model reaches its definition's state and signals."""
+"""These are the tools by which a model reaches its definition's state and signals."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,7 +16,7 @@ from greenroom.base.errors import Refused
 from greenroom.base.frozen import freeze
 from greenroom.defined.agent import DefinedAgent, Update, updated
 from greenroom.defined.host import OWNER, DefinedHost
-from greenroom.llm.node import Node
+from greenroom.llm.tree import ConversationServer
 from greenroom.registry.definition import Definition
 from greenroom.registry.tool_names import matching
 from greenroom.runs.manager import Runs
@@ -27,15 +27,16 @@ READ_STATE, UPDATE_STATE, EMIT_SIGNAL = "read_state", "update_state", "emit_sign
 
 
 class DefinedTools:
-    """State belongs to the long-lived agent that started the run, or else to the conversation.
+    """The source of the tools that a definition gets by declaring a schema or signals.
 
+    State belongs to the long-lived agent that started the run, or else to the conversation.
     Each result is the whole state, so a conversation's own is recorded along with its messages.
     """
 
     def __init__(self, runs: Runs, host: DefinedHost) -> None:
         self._runs = runs
         self._host = host
-        self._states: WeakKeyDictionary[Node, State] = WeakKeyDictionary()
+        self._states: WeakKeyDictionary[ConversationServer, State] = WeakKeyDictionary()
 
     def __call__(self, definition: Definition) -> list[Tool]:
         tools = [*self._state_tools(definition), *self._signal_tools(definition)]
@@ -87,22 +88,22 @@ class DefinedTools:
         )
 
     async def _read(self, _: dict[str, Any], context: ToolContext[Any]) -> str:
-        node = self._node(context)
-        owner = self._owner(node)
-        return to_json(owner.state if owner else self._own_state(node)).decode()
+        conversation = self._conversation(context)
+        owner = self._owner(conversation)
+        return to_json(owner.state if owner else self._own_state(conversation)).decode()
 
     async def _update(self, changes: dict[str, Any], context: ToolContext[Any]) -> str:
-        node = self._node(context)
+        conversation = self._conversation(context)
         try:
-            if owner := self._owner(node):
+            if owner := self._owner(conversation):
                 return to_json((await owner.ask(Update(changes))).state).decode()
-            before = self._own_state(node)
-            state = self._states[node] = updated(before, changes)
+            before = self._own_state(conversation)
+            state = self._states[conversation] = updated(before, changes)
         except Refused as refusal:
             raise ToolError(f"Nothing was changed: {refusal}") from None
         if state != before:
-            id, now = f"{context.run_id}/{node.path}", self._runs.system.clock.now()
-            node.broadcast("agent.state_changed", StateChanged(id, state, now))
+            id, now = f"{context.run_id}/{conversation.path}", self._runs.system.clock.now()
+            conversation.broadcast("agent.state_changed", StateChanged(id, state, now))
         return to_json(state).decode()
 
     async def _emit(
@@ -115,34 +116,38 @@ class DefinedTools:
         if chosen not in choices:
             raise ToolError(f"Invalid arguments: type must be one of {', '.join(choices)}")
         for signal_type in choices[chosen]:
-            self._node(context).broadcast(signal_type, freeze(arguments.get("data")))
+            self._conversation(context).broadcast(signal_type, freeze(arguments.get("data")))
         return "Sent."
 
-    def _node(self, context: ToolContext[Any]) -> Node:
-        return self._runs.drivers[str(context.run_id)].tree.nodes[context.agent_path]
+    def _conversation(self, context: ToolContext[Any]) -> ConversationServer:
+        return self._runs.drivers[str(context.run_id)].tree.conversations[context.agent_path]
 
-    def _owner(self, node: Node) -> AgentRef[State, Any] | None:
-        scope = node.tree.scope
+    def _owner(self, conversation: ConversationServer) -> AgentRef[State, Any] | None:
+        scope = conversation.scope
         server = self._runs.system.agents.get((scope.tenant, str(scope.metadata.get(OWNER, ""))))
-        if server is None or node.parent is not None or not isinstance(server.agent, DefinedAgent):
+        if (
+            server is None
+            or conversation.parent is not None
+            or not isinstance(server.agent, DefinedAgent)
+        ):
             return None
-        return AgentRef(server) if server.name == node.definition.name else None
+        return AgentRef(server) if server.name == conversation.definition.name else None
 
-    def _own_state(self, node: Node) -> State:
-        if node not in self._states:
-            kind = self._host.contract(node.definition.schema).state_type
-            self._states[node] = _last_recorded(node, kind)
-        return self._states[node]
+    def _own_state(self, conversation: ConversationServer) -> State:
+        if conversation not in self._states:
+            kind = self._host.contract(conversation.definition.schema).state_type
+            self._states[conversation] = _last_recorded(conversation, kind)
+        return self._states[conversation]
 
 
-def _last_recorded(node: Node, kind: type[State]) -> State:
+def _last_recorded(conversation: ConversationServer, kind: type[State]) -> State:
     """From before a pause or a crash, or from an earlier run of the session."""
     names: dict[str | None, str] = {}
     results = []
-    for message in node.state.messages:
+    for message in conversation.state.messages:
         names.update((call.id, call.name) for call in message.tool_calls)
         results.append((names.get(message.call_id), message.text))
-    results += [(each.call.name, each.result) for each in node.state.calls]
+    results += [(each.call.name, each.result) for each in conversation.state.calls]
     for name, text in reversed(results):
         if name in (READ_STATE, UPDATE_STATE):
             with suppress(ValidationError):  # A refusal, or the state of another schema.

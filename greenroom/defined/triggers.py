@@ -1,4 +1,4 @@
-"""Starts a defined agent when a signal that it subscribes to finds it not running."""
+"""A trigger starts a defined agent when a signal that it subscribes to finds it not running."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -53,7 +53,7 @@ class Wake:
 
 
 class Triggers:
-    """A running agent hears through its own subscriptions. These stand in while there is none."""
+    """Subscribes for each definition, while no running agent of it does so itself."""
 
     def __init__(self, registry: Registry, root: DynamicSupervisor, agents: AgentFactory) -> None:
         self._registry = registry

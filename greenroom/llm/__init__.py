@@ -1,1 +1,1 @@
-"""Conversations with a model, delegation between them, and the gateway to providers."""
+"""This package holds conversations with a model: their facts, their agent and its executors."""

@@ -1,4 +1,4 @@
-"""What a person can say to a run that waits."""
+"""These are the answers that a person can give to a run that waits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,13 +17,15 @@ ASK_USER = "ask_user_question"
 
 @dataclass(frozen=True, slots=True)
 class Approve:
+    """An answer that lets a call run, as in `await run.answer(pause.id, Approve())`."""
+
     arguments: Mapping[str, Any] | None = None
     """Run the call with these in place of the model's."""
 
 
 @dataclass(frozen=True, slots=True)
 class Deny:
-    """Refuse a call, or decline to answer a question."""
+    """An answer that refuses a call or a question. The model reads `Deny("Too much.").reason`."""
 
     reason: str = ""
 

@@ -1,4 +1,4 @@
-"""Budgets that nest: whatever is spent counts for every ancestor."""
+"""Budgets nest: whatever an agent spends counts for each of its ancestors too."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,9 @@ _NOTHING = Usage()
 
 
 class Meter:
-    __slots__ = ("agents", "budget", "depth", "owner", "parent", "requests", "usage")
+    """What one conversation, run or group has spent, against its budget."""
+
+    __slots__ = ("agents", "budget", "depth", "owner", "parent", "requests", "seconds", "usage")
 
     def __init__(
         self, owner: str, budget: Budget | None, parent: "Meter | None", depth: int = 0
@@ -25,6 +27,8 @@ class Meter:
         self.requests = 0
         """Counted as they start, so that agents working at once cannot pass the limit together."""
         self.agents = 0
+        self.seconds = 0.0
+        """How long its owner has worked. Each conversation keeps its own time."""
 
     def check_request(self) -> None:
         for meter in self._chain():

@@ -1,4 +1,4 @@
-"""Payloads of a run's signals that are not recorded, so only its own process sends them."""
+"""These are the payloads of a run's unrecorded signals, which only its own process sends."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,6 +6,8 @@ from typing import ClassVar
 
 @dataclass(frozen=True, slots=True)
 class ModelRequested:
+    """A request is about to go to the model."""
+
     signal_type: ClassVar[str] = "model.requested"
     model: str | None
     """`None` for the endpoint's own."""
@@ -14,6 +16,8 @@ class ModelRequested:
 
 @dataclass(frozen=True, slots=True)
 class ModelDelta:
+    """The model has written another piece of its reply."""
+
     signal_type: ClassVar[str] = "model.delta"
     text: str
 

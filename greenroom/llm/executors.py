@@ -1,44 +1,67 @@
-"""Connects the conversation's directives to the code that carries them out."""
+"""This is the table from a conversation's directives to the functions that carry them out.
+
+Those functions get a directive and the conversation's fixed context, and return a fact. What
+concerns the actor or the run's phase is done here.
+"""
 
 import asyncio
 
 from greenroom.actors.effects import Result
 from greenroom.directives.directive import Directive
 from greenroom.directives.router import Router
-from greenroom.llm.conversation import AdmitTool, AskModel, CallTool, Conclude, Record
+from greenroom.llm.conversation import AdmitTool, AskModel, CallTool, Conclude, Park, Record
+from greenroom.llm.delegation import task_tool
 from greenroom.llm.facts import ConversationFact, ToolFinished
 from greenroom.llm.model_calls import ask_model, conclude
-from greenroom.llm.node import CANCELLED, ConversationServer
 from greenroom.llm.tool_calls import admit_tool, call_tool
+from greenroom.llm.tree import CANCELLED, ConversationServer
+from greenroom.registry.tool_names import TASK
+from greenroom.tools.tool import Tool
 
 
 def add_conversation_executors(router: Router) -> None:
     router.add(AskModel, _ask_model)
-    router.add(CallTool, _call_tool)
     router.add(AdmitTool, _admit_tool)
-    router.add(Conclude, lambda directive, s: _deliver(s, directive, conclude(s.node)))
-    router.add(Record, lambda record, s: _deliver(s, record, record.fact))
+    router.add(CallTool, _call_tool)
+    router.add(Conclude, lambda it, server: _deliver(server, it, conclude(it, server.context)))
+    router.add(Record, lambda it, server: _deliver(server, it, it.fact))
+    router.add(Park, lambda _, server: server.report_rest())
 
 
-async def _ask_model(_: AskModel, server: ConversationServer) -> ConversationFact:
-    if server.node.tree.on_winding_down is not None:
+async def _ask_model(ask: AskModel, server: ConversationServer) -> ConversationFact:
+    await _until_saved(server)
+    if server.tree.phase == "draining":
         await _until_stopped()
-    return await ask_model(server.node)
+    return await ask_model(ask, server.context)
 
 
 def _admit_tool(admit: AdmitTool, server: ConversationServer) -> None:
-    if server.node.tree.on_winding_down is None:
-        _deliver(server, admit, admit_tool(admit, server.node))
+    if server.tree.phase != "draining":
+        _deliver(server, admit, admit_tool(admit, _tool(server, admit.call.name), server.context))
 
 
-async def _call_tool(call: CallTool, server: ConversationServer) -> ConversationFact:
-    node = server.node
-    fact = await call_tool(call, node)
-    if node.tree.on_winding_down is not None and node.may_repeat(call.call.name):
+async def _call_tool(directive: CallTool, server: ConversationServer) -> ConversationFact:
+    call, context, tree = directive.call, server.context, server.tree
+    await _until_saved(server)
+    fact = await call_tool(directive, _tool(server, call.name), context)
+    if tree.phase == "draining" and context.toolset.may_repeat(call.name):
         await _until_stopped()  # The shutdown may have made it fail, so the next owner repeats it.
-    if isinstance(fact, ToolFinished) and (child := node.children.get(fact.call_id)):
-        child.close(CANCELLED)  # Middleware may end a `task` call without reaching its child.
+    if isinstance(fact, ToolFinished) and (child := server.sub_agents.get(call.id)):
+        child.abort(CANCELLED)  # Middleware may end a `task` call without reaching its child.
     return fact
+
+
+def _tool(server: ConversationServer, name: str) -> Tool | None:
+    toolset = server.context.toolset
+    if name == TASK and (toolset.delegates or server.sub_agents):
+        return task_tool(server)
+    return toolset.tools.get(name)
+
+
+async def _until_saved(server: ConversationServer) -> None:
+    """No side effect starts before its cause is recorded."""
+    if (saving := server.tree.recorder.saved()) is not None:
+        await asyncio.shield(saving)  # Other runs may wait for the same commit.
 
 
 async def _until_stopped() -> None:

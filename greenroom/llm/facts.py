@@ -1,4 +1,4 @@
-"""What can happen in a run.
+"""Facts are the things that can happen in a run.
 
 A fact is three things at once: an action of the conversation agent, a line of the journal, and
 the payload of a signal. Stored facts outlive the code, so a field may be added, with a default,
@@ -22,7 +22,7 @@ ToolOutcome = Literal["ok", "error", "timed_out", "denied", "cancelled", "unknow
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunStarted:
-    """Everything that was asked for, so that any process can carry it out."""
+    """A run was asked for. This holds the whole request, so that any process can carry it out."""
 
     signal_type: ClassVar[str] = "run.started"
     agent: str
@@ -46,18 +46,24 @@ class RunStarted:
 
 @dataclass(frozen=True, slots=True)
 class RunWaiting:
+    """The run can do no more until a person answers."""
+
     signal_type: ClassVar[str] = "run.waiting"
     result: RunResult[Any]
 
 
 @dataclass(frozen=True, slots=True)
 class RunFinished:
+    """The run has ended, and this is its last fact."""
+
     signal_type: ClassVar[str] = "run.finished"
     result: RunResult[Any]
 
 
 @dataclass(frozen=True, slots=True)
 class ConversationStarted:
+    """An agent was given a prompt, by the caller or by another agent."""
+
     signal_type: ClassVar[str] = "conversation.started"
     definition: Definition
     prompt: Message
@@ -82,6 +88,8 @@ class ConversationStarted:
 
 @dataclass(frozen=True, slots=True)
 class ModelReplied:
+    """The model has replied, with text, tool calls or both."""
+
     signal_type: ClassVar[str] = "model.replied"
     message: Message
     model: str
@@ -92,6 +100,8 @@ class ModelReplied:
 
 @dataclass(frozen=True, slots=True)
 class ToolStarted:
+    """A call was admitted, and its tool is about to run."""
+
     signal_type: ClassVar[str] = "tool.started"
     call_id: str
     tool: str
@@ -109,7 +119,7 @@ class ToolWaiting:
 
 @dataclass(frozen=True, slots=True)
 class ToolFinished:
-    """Every call gets exactly one. A call that was refused has no `ToolStarted` before it."""
+    """A call has its one result. A call that was refused has no `ToolStarted` before this."""
 
     signal_type: ClassVar[str] = "tool.finished"
     call_id: str
@@ -121,6 +131,8 @@ class ToolFinished:
 
 @dataclass(frozen=True, slots=True)
 class PauseOpened:
+    """A call waits for a person's answer or approval."""
+
     signal_type: ClassVar[str] = "pause.opened"
     call_id: str
     pause: Pause
@@ -128,6 +140,8 @@ class PauseOpened:
 
 @dataclass(frozen=True, slots=True)
 class PauseAnswered:
+    """A pause was answered, or has expired."""
+
     signal_type: ClassVar[str] = "pause.answered"
     pause_id: str
     decision: Literal["answered", "approved", "denied", "expired"]
@@ -159,6 +173,8 @@ class HistoryCompacted:
 
 @dataclass(frozen=True, slots=True)
 class ConversationFinished:
+    """A conversation has ended, with an answer or an error."""
+
     signal_type: ClassVar[str] = "conversation.finished"
     status: Literal["completed", "failed", "cancelled"]
     output: Any = None

@@ -1,4 +1,4 @@
-"""The host's own code around every model request and tool call."""
+"""Middleware is the host's own code around every agent, model request and tool call."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from greenroom.base.scope import Scope
+from greenroom.base.text import well_formed
+from greenroom.llm.facts import ConversationStarted
+from greenroom.llm.tool_access import AgentToolset
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelReply, ModelRequest
 from greenroom.registry.definition import Definition
@@ -17,6 +20,8 @@ Out = TypeVar("Out")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolRequest:
+    """A tool call on its way through `around_tool`. Change it with `dataclasses.replace`."""
+
     tool: str
     arguments: Mapping[str, Any]
     """Already validated."""
@@ -77,6 +82,30 @@ class Middleware:
     ) -> str:
         """Raise `ToolError` to refuse the call, and tell the model why."""
         return await proceed(request)
+
+
+async def prepare(
+    layers: Sequence[Middleware], scope: Scope, started: ConversationStarted, toolset: AgentToolset
+) -> ConversationStarted:
+    """The fact that starts a conversation, as each layer's `prepare` leaves it."""
+    setup = AgentSetup(
+        scope=scope,
+        definition=started.definition,
+        prompt=started.prompt,
+        parent=started.parent,
+        tools=started.tools,
+        delegates=tuple(toolset.delegates),
+    )
+    for middleware in layers:
+        setup = await middleware.prepare(setup)
+    kept = toolset.limited_to(setup.tools, setup.delegates)
+    is_narrowed = len(kept.delegates) < len(toolset.delegates)
+    return replace(
+        started,
+        tools=kept.names,
+        instructions=well_formed(setup.instructions),
+        delegates=tuple(kept.delegates) if is_narrowed else None,
+    )
 
 
 def wrap(

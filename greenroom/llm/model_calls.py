@@ -1,4 +1,4 @@
-"""Carries out the directives that ask the model, and that judge its answer."""
+"""These executors ask the model for a reply, and judge its last one as the answer."""
 
 from collections.abc import Awaitable
 from dataclasses import dataclass, replace
@@ -10,11 +10,12 @@ from greenroom.base.results import RunError
 from greenroom.base.text import well_formed
 from greenroom.llm import facts
 from greenroom.llm.budgets import budget_error
+from greenroom.llm.compaction import plan_compaction
+from greenroom.llm.conversation import AskModel, Conclude
 from greenroom.llm.events import ModelRequested, ModelReset
-from greenroom.llm.history import plan_compaction
 from greenroom.llm.middleware import wrap
-from greenroom.llm.node import Node
 from greenroom.llm.output import MAX_REPAIRS
+from greenroom.llm.services import ConversationContext, spend
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest
 from greenroom.registry.models import resolve_model
@@ -29,80 +30,80 @@ _UNFINISHED = {
 
 @dataclass(frozen=True, slots=True)
 class _Deltas:
-    node: Node
+    """The stream that turns a reply's text into `model.delta` signals."""
+
+    context: ConversationContext
 
     def delta(self, text: str) -> None:
-        self.node.tree.recorder.delta(self.node.path, text)
+        self.context.recorder.delta(self.context.path, text)
 
     def reset(self) -> None:
-        self.node.tree.recorder.signal(self.node.path, ModelReset.signal_type, ModelReset())
+        self.context.recorder.signal(self.context.path, ModelReset.signal_type, ModelReset())
 
 
-async def ask_model(node: Node) -> facts.ConversationFact:
-    if (limit := node.definition.max_turns) is not None and node.state.turns >= limit:
-        return _failed(RunError("max_turns", f"agent {node.path!r} has had its {limit} turns"))
+async def ask_model(ask: AskModel, context: ConversationContext) -> facts.ConversationFact:
+    if (limit := context.definition.max_turns) is not None and ask.turn > limit:
+        return _failed(RunError("max_turns", f"agent {context.path!r} has had its {limit} turns"))
     try:
-        await _take_request(node)
-        reply = await _complete(node)
+        await _take_request(context)
+        reply = await _complete(ask, context)
     except OverBudget as error:
         return _failed(budget_error(error))
     except ModelError as error:
         is_overflow = error.kind == "context_overflow"
-        if is_overflow and (plan := plan_compaction(node.state.messages, node.state.prompt_index)):
+        if is_overflow and (plan := plan_compaction(ask.messages, ask.prompt_index)):
             return plan
         return _failed(RunError(error.kind, well_formed(str(error)), error.retryable))
     except Exception as error:
         log_error("model request failed", error)
         raise
-    node.meter.charge(reply.usage.of_model(reply.model))
-    if (limiter := node.tree.services.limiter) is not None:
-        tenant, tokens = node.tree.scope.tenant, reply.usage.total_tokens
-        await node.tree.spend(limiter.charge(tenant, "tokens", tokens))
-    message = _fit_for_history(reply.message, node.call_ids)
+    context.meter.charge(reply.usage.of_model(reply.model))
+    if (limiter := context.services.limiter) is not None:
+        tenant, tokens = context.scope.tenant, reply.usage.total_tokens
+        await spend(context.recorder, limiter.charge(tenant, "tokens", tokens))
+    message = _fit_for_history(reply.message, ask.used_call_ids)
     return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason, reply.sources)
 
 
-def conclude(node: Node) -> facts.ConversationFact:
-    state, output_type = node.state, None if node.parent else node.tree.output_type
-    if state.finish_reason in _UNFINISHED:
-        return _failed(_UNFINISHED[state.finish_reason])
-    text = state.messages[-1].text
+def conclude(last: Conclude, context: ConversationContext) -> facts.ConversationFact:
+    text, output_type = last.text, context.output_type
+    if last.finish_reason in _UNFINISHED:
+        return _failed(_UNFINISHED[last.finish_reason])
     try:
         output = text if output_type is None else output_type.read(text)
     except InvalidInput as error:
-        if state.repairs >= MAX_REPAIRS:
+        if last.repairs >= MAX_REPAIRS:
             return _failed(RunError("invalid_output", f"the answer does not fit its type: {error}"))
         return facts.OutputRejected(f"That answer is invalid: {error}. Send the corrected JSON.")
     return facts.ConversationFinished("completed", output)
 
 
-async def _take_request(node: Node) -> None:
-    node.meter.check_request()
-    node.meter.count(requests=1)
-    if (limiter := node.tree.services.limiter) is not None:
-        await node.tree.spend(limiter.take(node.tree.scope.tenant, "requests"))
+async def _take_request(context: ConversationContext) -> None:
+    context.meter.check_request()
+    context.meter.count(requests=1)
+    if (limiter := context.services.limiter) is not None:
+        await spend(context.recorder, limiter.take(context.scope.tenant, "requests"))
 
 
-async def _complete(node: Node) -> ModelReply:
-    tree, outfit = node.tree, node.outfit
-    services, asked = tree.services, tree.request
+async def _complete(ask: AskModel, context: ConversationContext) -> ModelReply:
+    services, asked = context.services, context.request
     settings = services.settings
-    for stronger in (node.definition.model_settings, asked.settings):
+    for stronger in (context.definition.model_settings, asked.settings):
         settings = settings if stronger is None else stronger.over(settings)
     request = ModelRequest(
-        scope=tree.scope,
-        agent=node.definition.name,
-        agent_path=node.path,
-        messages=(*node.system, *node.state.messages),
-        tools=outfit.specs,
-        model=resolve_model(node.definition, services.model_aliases) or asked.model,
+        scope=context.scope,
+        agent=context.definition.name,
+        agent_path=context.path,
+        messages=(*context.system, *ask.messages),
+        tools=context.toolset.specs,
+        model=resolve_model(context.definition, services.model_aliases) or asked.model,
         endpoints=asked.endpoints,
         settings=settings,
-        output_schema=tree.output_type.schema if tree.output_type and not node.parent else None,
+        output_schema=context.output_type.schema if context.output_type else None,
     )
-    requested = ModelRequested(request.model, node.state.turns + 1)
-    tree.recorder.signal(node.path, requested.signal_type, requested)
-    stream = _Deltas(node) if tree.recorder.wants_deltas else None
+    requested = ModelRequested(request.model, ask.turn)
+    context.recorder.signal(context.path, requested.signal_type, requested)
+    stream = _Deltas(context) if context.recorder.wants_deltas else None
     layers = [middleware.around_model for middleware in services.middleware]
 
     def complete(final: ModelRequest) -> Awaitable[ModelReply]:
@@ -111,9 +112,9 @@ async def _complete(node: Node) -> ModelReply:
     return await wrap(complete, layers)(request)
 
 
-def _fit_for_history(message: Message, used_ids: set[str]) -> Message:
+def _fit_for_history(message: Message, earlier_ids: frozenset[str]) -> Message:
     """Providers send call ids that are blank or repeat, and then refuse a history that has them."""
-    calls = []
+    calls, used_ids = [], set(earlier_ids if message.tool_calls else ())
     for call in message.tool_calls[:MAX_CALLS_PER_REPLY]:
         number = len(used_ids)
         while not call.id.strip() or call.id in used_ids:

@@ -1,5 +1,6 @@
-"""What conversations are given by the runtime."""
+"""These are the things that the runtime gives to conversations and their executors."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -11,15 +12,20 @@ from greenroom.base.log import logger
 from greenroom.base.runner import Seating
 from greenroom.base.scope import Scope
 from greenroom.base.settings import ModelSettings
-from greenroom.llm.facts import Fact
+from greenroom.llm.budgets import Meter
+from greenroom.llm.facts import Fact, RunStarted
 from greenroom.llm.middleware import Middleware
+from greenroom.llm.output import OutputType
+from greenroom.llm.tool_access import AgentToolset
+from greenroom.models.messages import Message
 from greenroom.models.model import Model
+from greenroom.registry.definition import Definition
 from greenroom.supervision.supervisor import DynamicSupervisor
 
 
 @dataclass(kw_only=True, slots=True)
 class Services:
-    """Shared by all runs."""
+    """What all the runs of one runtime share."""
 
     supervisor: DynamicSupervisor
     model: Model
@@ -41,7 +47,7 @@ class Services:
 
 
 class Recorder(Protocol):
-    """One run's journal and signals."""
+    """The journal and the signals of one run."""
 
     @property
     def wants_deltas(self) -> bool: ...
@@ -49,7 +55,7 @@ class Recorder(Protocol):
     def record(self, agent_path: str | None, fact: Fact) -> None:
         """Journal a fact, and signal it once it is safe."""
 
-    def saved(self) -> Awaitable[object] | None:
+    def saved(self) -> asyncio.Future[None] | None:
         """What to wait for until every fact so far is safe, or `None` if they are."""
 
     def signal(
@@ -62,6 +68,31 @@ class Recorder(Protocol):
 
     def fail(self, error: StoreError) -> None:
         """Record nothing more, and leave the run to be continued when the store is back."""
+
+
+@dataclass(kw_only=True, slots=True)
+class ConversationContext:
+    """What stays the same throughout one conversation. The rest comes in each directive."""
+
+    services: Services
+    recorder: Recorder
+    scope: Scope
+    request: RunStarted
+    path: str
+    definition: Definition
+    system: tuple[Message, ...]
+    toolset: AgentToolset
+    meter: Meter
+    output_type: OutputType | None
+
+
+async def spend(recorder: Recorder, spending: Awaitable[None]) -> None:
+    """A tenant's budget is counted in the store, whose failure must not end the run."""
+    try:
+        await spending
+    except StoreError as error:
+        recorder.fail(error)
+        raise
 
 
 def _log_missing(path: str, tools: tuple[str, ...]) -> None:

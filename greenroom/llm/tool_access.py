@@ -1,22 +1,23 @@
-"""The agents and tools within a run's reach, and which of them each agent gets."""
+"""This module decides which of a run's tools and agents each of its agents gets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from greenroom.llm.answers import ASK_USER, question_tool
-from greenroom.llm.delegation import task_spec
-from greenroom.llm.toolbox import Shelf
+from greenroom.llm.toolbox import ToolSnapshot
 from greenroom.registry.definition import Definition
 from greenroom.registry.grants import grant
+from greenroom.registry.lookup import describe
 from greenroom.registry.tool_names import TASK, matching
 from greenroom.tools.tool import Tool, ToolSpec
 
 MAX_PINNED = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Outfit:
-    """What one agent works with."""
+@dataclass(frozen=True)
+class AgentToolset:
+    """The tools and delegates that one agent works with."""
 
     definition: Definition
     tools: Mapping[str, Tool]
@@ -25,12 +26,18 @@ class Outfit:
     delegates: Mapping[str, Definition]
     missing: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(spec.name for spec in self.specs)
 
-    def limited_to(self, names: Sequence[str], agents: Sequence[str] | None) -> "Outfit":
+    def may_repeat(self, tool: str) -> bool:
+        """Whether a call that was cut short can simply be made again."""
+        return tool not in self.tools or self.tools[tool].idempotent
+
+    def limited_to(self, names: Sequence[str], agents: Sequence[str] | None) -> "AgentToolset":
         """Keep only these tools and, unless `agents` is `None`, only these delegates."""
+        if names == self.names and agents is None:
+            return self
         tools = {name: tool for name, tool in self.tools.items() if name in names}
         delegates = {
             name: other
@@ -40,46 +47,52 @@ class Outfit:
         return replace(self, tools=tools, specs=_specs(tools, delegates), delegates=delegates)
 
 
-class Catalogue:
-    """It never changes, so runs that see the same agents and tools share one, and its caches."""
+class ToolResolver:
+    """Gives each definition its toolset, from the agents and tools within a run's reach.
+
+    It never changes, so runs that see the same agents and tools share one, and its caches.
+    """
 
     def __init__(
-        self, definitions: Mapping[str, Definition], shelf: Shelf, ceiling: Sequence[str] | None
+        self,
+        definitions: Mapping[str, Definition],
+        snapshot: ToolSnapshot,
+        ceiling: Sequence[str] | None,
     ) -> None:
         self.definitions = definitions
-        self.shelf = shelf
+        self.snapshot = self.shelf = snapshot
         self.ceiling = ceiling
-        names = [*shelf.tools, ASK_USER, TASK]
+        names = [*snapshot.tools, ASK_USER, TASK]
         if ceiling is not None:
             allowed = {name for entry in ceiling for name in matching(entry, names)}
             names = [name for name in names if name in allowed]
         self._names = names
-        self._by_name_only = [n for n in names if n in shelf.by_name_only or n == ASK_USER]
-        self._outfits: dict[tuple[str, bool], Outfit] = {}
-        self._reach: dict[str, tuple[Outfit, ...]] = {}
+        self._by_name_only = [n for n in names if n in snapshot.by_name_only or n == ASK_USER]
+        self._toolsets: dict[tuple[str, bool], AgentToolset] = {}
+        self._reach: dict[str, tuple[AgentToolset, ...]] = {}
 
-    def outfit(self, definition: Definition, *, is_child: bool) -> Outfit:
+    def toolset(self, definition: Definition, *, is_child: bool) -> AgentToolset:
         key = (definition.name, is_child)
-        cached = self._outfits.get(key)
+        cached = self._toolsets.get(key)
         if cached is None or not (
             cached.definition is definition or cached.definition == definition
         ):
-            cached = self._outfits[key] = self._fit(definition, is_child)
+            cached = self._toolsets[key] = self._resolve(definition, is_child)
         return cached
 
-    def reach(self, name: str) -> tuple[Outfit, ...]:
-        """An agent's outfit, then those of the nearest agents that its work may pass to."""
+    def reach(self, name: str) -> tuple[AgentToolset, ...]:
+        """An agent's toolset, then those of the nearest agents that its work may pass to."""
         if name not in self._reach:
-            outfits, seen = [self.outfit(self.definitions[name], is_child=False)], {name}
-            for outfit in outfits:
-                for delegate in outfit.delegates.values():
-                    if delegate.name not in seen and len(outfits) <= MAX_PINNED:
+            toolsets, seen = [self.toolset(self.definitions[name], is_child=False)], {name}
+            for toolset in toolsets:
+                for delegate in toolset.delegates.values():
+                    if delegate.name not in seen and len(toolsets) <= MAX_PINNED:
                         seen.add(delegate.name)
-                        outfits.append(self.outfit(delegate, is_child=True))
-            self._reach[name] = tuple(outfits)
+                        toolsets.append(self.toolset(delegate, is_child=True))
+            self._reach[name] = tuple(toolsets)
         return self._reach[name]
 
-    def _fit(self, definition: Definition, is_child: bool) -> Outfit:
+    def _resolve(self, definition: Definition, is_child: bool) -> AgentToolset:
         exact = [entry for entry in definition.tools or () if not {"*", "?"} & set(entry)]
         named = {name for entry in exact for name in matching(entry, self._by_name_only)}
         named.update(definition.implied_tools)
@@ -93,15 +106,34 @@ class Catalogue:
             if granted.may_delegate_to(name) and (may_recurse or name != definition.name)
         }
         tools = {
-            name: question_tool() if name == ASK_USER else self.shelf.tools[name]
+            name: question_tool() if name == ASK_USER else self.snapshot.tools[name]
             for name in granted.tools
             if name != TASK
         }
-        for tool in (each for source in self.shelf.sources for each in source(definition)):
+        for tool in (each for source in self.snapshot.sources for each in source(definition)):
             if self.ceiling is None or any(matching(entry, [tool.name]) for entry in self.ceiling):
                 tools[tool.name] = tool
-        return Outfit(definition, tools, _specs(tools, delegates), delegates, granted.missing)
+        return AgentToolset(definition, tools, _specs(tools, delegates), delegates, granted.missing)
+
+
+def _task_spec(delegates: Mapping[str, Definition]) -> ToolSpec:
+    return ToolSpec(
+        name=TASK,
+        description=(
+            "Hand a task to a sub-agent and get its answer. It sees only your prompt. "
+            f"Sub-agents:\n{describe(delegates)}"
+        ),
+        parameters={
+            "type": "object",
+            "properties": {
+                "subagent_type": {"type": "string", "enum": list(delegates)},
+                "prompt": {"type": "string", "description": "The task, with all that it needs"},
+                "description": {"type": "string", "description": "The task in a few words"},
+            },
+            "required": ["subagent_type", "prompt"],
+        },
+    )
 
 
 def _specs(tools: Mapping[str, Tool], delegates: Mapping[str, Definition]) -> tuple[ToolSpec, ...]:
-    return (*tools.values(), task_spec(delegates)) if delegates else (*tools.values(),)
+    return (*tools.values(), _task_spec(delegates)) if delegates else (*tools.values(),)

@@ -1,4 +1,4 @@
-"""Carries out the directives about tool calls. Each ends in a fact, whatever the tool does."""
+"""These executors admit and run tool calls. Each ends in a fact, whatever the tool does."""
 
 from collections.abc import Awaitable
 from contextvars import ContextVar
@@ -15,11 +15,9 @@ from greenroom.base.text import cut, well_formed
 from greenroom.llm import facts
 from greenroom.llm.answers import ASK_USER
 from greenroom.llm.conversation import AdmitTool, CallTool
-from greenroom.llm.delegation import ChildWaiting, task_tool
 from greenroom.llm.middleware import ToolRequest, wrap
-from greenroom.llm.node import Node
+from greenroom.llm.services import ConversationContext
 from greenroom.models.messages import ToolCall
-from greenroom.registry.tool_names import TASK
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import Tool, ToolError
 
@@ -32,60 +30,65 @@ _UNKNOWN = (
 )
 
 
-def admit_tool(admit: AdmitTool, node: Node) -> facts.ConversationFact:
+class ChildWaiting(BaseException):
+    """A sub-agent waits for a person. That is no failure, so middleware must not catch it."""
+
+
+def admit_tool(
+    admit: AdmitTool, tool: Tool | None, context: ConversationContext
+) -> facts.ConversationFact:
     call, answer = admit.call, admit.answer
     if answer is not None and answer.decision != "approved":
         return _decided(call, answer)
     try:
-        tool = _find(node, call.name)
+        if tool is None:
+            names = ", ".join(context.toolset.names) or "none"
+            raise ToolError(f"there is no tool named {call.name!r:.80}. Your tools: {names}")
         if call.problem is not None:
             raise ToolError(f"Invalid arguments: {call.problem}")
         parsed = tool.parse(call.arguments)
         must_wait = answer is None and (tool.name == ASK_USER or tool.needs_approval(parsed))
         arguments = freeze(from_json(call.arguments))
     except Exception as error:
-        return _failure(call, error, node)
+        return _failure(call, error, context)
     if not must_wait:
         return facts.ToolStarted(call.id, tool.name, arguments)
-    now, run_id = node.tree.services.supervisor.system.clock.now(), str(node.tree.scope.run_id)
+    now, run_id = context.services.supervisor.system.clock.now(), str(context.scope.run_id)
     expires_at = None if tool.expires_after is None else now + tool.expires_after
     kind: Any = "question" if tool.name == ASK_USER else "approval"
-    pause = Pause(new_id("pause"), kind, tool.name, arguments, node.path, run_id, expires_at)
+    pause = Pause(new_id("pause"), kind, tool.name, arguments, context.path, run_id, expires_at)
     return facts.PauseOpened(call.id, pause)
 
 
-async def call_tool(directive: CallTool, node: Node) -> facts.ConversationFact:
-    call, services = directive.call, node.tree.services
-    try:
-        tool = _find(node, call.name)
-    except ToolError:
-        return facts.failed_call(call.id, call.name, _UNKNOWN, "unknown")
-    if directive.again and not tool.idempotent:
+async def call_tool(
+    directive: CallTool, tool: Tool | None, context: ConversationContext
+) -> facts.ConversationFact:
+    call, services = directive.call, context.services
+    if tool is None or (directive.again and not tool.idempotent):
         return facts.failed_call(call.id, call.name, _UNKNOWN, "unknown")
     deadline = services.supervisor.system.clock.timeout(tool.timeout)
     try:
         async with deadline:
-            text = await _invoke(tool, call, node)
+            text = await _invoke(tool, call, context)
     except ChildWaiting:
         return facts.ToolWaiting(call.id, call.name)
     except (Exception, SystemExit) as error:  # As from argparse, which would end the whole loop.
         if deadline.expired:
             why = f"{call.name} did not finish within {tool.timeout:g} s."
             return facts.failed_call(call.id, call.name, why, "timed_out")
-        return _failure(call, error, node)
+        return _failure(call, error, context)
     text = cut(well_formed(text), services.max_result_length)
-    answer = node.state.call(call.id).answer
-    if answer is not None and answer.arguments is not None:
+    if directive.is_edited:
         text = f"[A person changed the arguments to {call.arguments}]\n{text}"
     return facts.ToolFinished(call.id, call.name, "ok", text)
 
 
-async def _invoke(tool: Tool, call: ToolCall, node: Node) -> str:
-    scope, services = node.tree.scope, node.tree.services
+async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> str:
+    scope, services = context.scope, context.services
     calling_scopes.set((*calling_scopes.get(), scope))
     deps = await services.deps(scope)
-    context = ToolContext(deps=deps, scope=scope, agent_path=node.path, call_id=call.id)
-    request = ToolRequest(tool=tool.name, arguments=tool.parse(call.arguments), context=context)
+    own = ToolContext(deps=deps, scope=scope, agent_path=context.path, call_id=call.id)
+    request = ToolRequest(tool=tool.name, arguments=tool.parse(call.arguments), context=own)
     layers = [middleware.around_tool for middleware in services.middleware]
 
     def call_it(final: ToolRequest) -> Awaitable[str]:
@@ -94,18 +97,8 @@ async def _invoke(tool: Tool, call: ToolCall, node: Node) -> str:
     try:
         return await wrap(call_it, layers)(request)
     except BaseException:
-        context.cancelled.set()
+        own.cancelled.set()
         raise
-
-
-def _find(node: Node, name: str) -> Tool:
-    outfit = node.outfit
-    if name == TASK and (outfit.delegates or node.children):
-        return task_tool(node)
-    if name not in outfit.tools:
-        names = ", ".join(spec.name for spec in outfit.specs) or "none"
-        raise ToolError(f"there is no tool named {name!r:.80}. Your tools: {names}")
-    return outfit.tools[name]
 
 
 def _decided(call: ToolCall, answer: facts.PauseAnswered) -> facts.ToolFinished:
@@ -115,12 +108,14 @@ def _decided(call: ToolCall, answer: facts.PauseAnswered) -> facts.ToolFinished:
     return facts.failed_call(call.id, call.name, f"{why} {answer.text}".strip(), "denied")
 
 
-def _failure(call: ToolCall, error: BaseException, node: Node) -> facts.ToolFinished:
+def _failure(
+    call: ToolCall, error: BaseException, context: ConversationContext
+) -> facts.ToolFinished:
     if isinstance(error, ToolError):
-        why = cut(well_formed(str(error)), node.tree.services.max_result_length)
+        why = cut(well_formed(str(error)), context.services.max_result_length)
     else:
-        scope = node.tree.scope
-        labels = {"tenant": scope.tenant, "run": scope.run_id, "agent": node.path}
+        scope = context.scope
+        labels = {"tenant": scope.tenant, "run": scope.run_id, "agent": context.path}
         log_error("tool failed", error, tool=call.name, **labels)
         why = f"{call.name} raised {type(error).__name__}."
     return facts.failed_call(call.id, call.name, why)

@@ -1,4 +1,4 @@
-"""The tools that a runtime has."""
+"""The toolbox holds the tools that a runtime has."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,8 +16,8 @@ ToolSource = Callable[[Definition], Iterable[Tool]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Shelf:
-    """The tools at one moment."""
+class ToolSnapshot:
+    """A runtime's tools at one moment. A run keeps the snapshot that it began with."""
 
     tools: Mapping[str, Tool] = EMPTY
     by_name_only: frozenset[str] = frozenset()
@@ -26,32 +26,32 @@ class Shelf:
 
 
 class Toolbox:
-    """Safe from any thread. A change does not reach runs that are at work."""
+    """A runtime's tools. Any thread may change them, and no run at work is affected."""
 
     def __init__(self) -> None:
-        self.shelf = Shelf()
+        self.snapshot = ToolSnapshot()
         self._lock = threading.Lock()
 
     def add(self, tools: Iterable[Tool], *, inherited: bool = True, replace: bool = False) -> None:
         with self._lock:
-            shelf, added = self.shelf, dict[str, Tool]()
+            snapshot, added = self.snapshot, dict[str, Tool]()
             for tool in tools:
                 if not isinstance(tool, Tool):
                     raise InvalidInput(f"{tool!r:.60} is not a tool; decorate it with @tool")
                 if tool.name in (TASK, ASK_USER):
                     raise Conflict(f"the runtime has its own {tool.name!r}; rename yours")
-                if tool.name in added or (tool.name in shelf.tools and not replace):
+                if tool.name in added or (tool.name in snapshot.tools and not replace):
                     raise Conflict(f"there is already a tool named {tool.name!r}")
                 added[tool.name] = tool
-            private = shelf.by_name_only.difference(added).union(() if inherited else added)
-            self.shelf = Shelf({**shelf.tools, **added}, private, shelf.sources)
+            private = snapshot.by_name_only.difference(added).union(() if inherited else added)
+            self.snapshot = ToolSnapshot({**snapshot.tools, **added}, private, snapshot.sources)
 
     def remove(self, names: Iterable[str]) -> None:
         gone = {names} if isinstance(names, str) else set(names)
         with self._lock:
-            shelf = self.shelf
-            kept = {name: tool for name, tool in shelf.tools.items() if name not in gone}
-            self.shelf = Shelf(kept, shelf.by_name_only - gone, shelf.sources)
+            snapshot = self.snapshot
+            kept = {name: tool for name, tool in snapshot.tools.items() if name not in gone}
+            self.snapshot = ToolSnapshot(kept, snapshot.by_name_only - gone, snapshot.sources)
 
     def exchange(self, names: Iterable[str], tools: Sequence[Tool]) -> None:
         """Offer `tools` in place of those named. One that stays is never missing in between."""
@@ -60,5 +60,7 @@ class Toolbox:
 
     def add_source(self, source: ToolSource) -> None:
         with self._lock:
-            shelf = self.shelf
-            self.shelf = Shelf(shelf.tools, shelf.by_name_only, (*shelf.sources, source))
+            snapshot = self.snapshot
+            self.snapshot = ToolSnapshot(
+                snapshot.tools, snapshot.by_name_only, (*snapshot.sources, source)
+            )

@@ -1,4 +1,4 @@
-"""Takes a run that this process holds as far as it can go."""
+"""The driver takes a run that this process holds as far as it can go."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,9 +9,8 @@ from greenroom.base.log import log_error
 from greenroom.base.results import RunError, RunResult
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunFinished, RunWaiting
-from greenroom.llm.node import CANCELLED
 from greenroom.llm.services import Services
-from greenroom.llm.tree import Tree
+from greenroom.llm.tree import CANCELLED, ConversationTree
 from greenroom.runs.changes import Changes
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan
@@ -20,6 +19,8 @@ from greenroom.store.records import Lease, SessionChange
 
 
 class Driver:
+    """Connects a run's conversations to the store: its session, its answers and its result."""
+
     def __init__(
         self,
         services: Services,
@@ -34,12 +35,12 @@ class Driver:
         self.lease = lease
         self.feed = feed
         self.has_stepped_aside = False
-        self.tree = Tree(
+        self.tree = ConversationTree(
             services=services,
             recorder=feed,
             scope=plan.scope,
             request=plan.request,
-            catalogue=plan.catalogue,
+            resolver=plan.resolver,
             meter=Meter("the run", plan.request.budget, None),
             output_type=plan.output_type,
             pool=services.pools.get(plan.request.pool or ""),
@@ -48,8 +49,6 @@ class Driver:
         self._store = store
         self._changes = changes
         self._session = None if plan.info.session is None else (lease.tenant, plan.info.session)
-        self._stop_reason: RunError | None = None
-        self._work: asyncio.Task[None] | None = None
 
     async def drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
         """Return the result that was recorded, or `None` if the run was left unfinished."""
@@ -60,52 +59,52 @@ class Driver:
             self.feed.fail(error)
             return None
         finally:
-            self.feed.on_error = self.tree.on_winding_down = None
+            self.feed.on_error = None
             self._changes.notify(self._session)
 
     def stop(self, reason: RunError = CANCELLED) -> None:
         """End the run, and everything in it."""
-        if self._stop_reason is None:
-            self._stop_reason = reason
-            self._changes.notify(self._session)
-            self.tree.abort(reason)
-            if self._work is not None:
-                self._work.cancel()
+        self.tree.stop(reason)
+        self._changes.notify(self._session)
 
     def suspend(self) -> None:
         """Stop working, and leave the run as its journal has it."""
-        self.tree.is_suspended = True
-        self.stop()
+        self.tree.suspend()
+        self._changes.notify(self._session)
 
     def hand_back(self) -> None:
-        """Suspend as soon as that leaves no call's outcome unknown, and start nothing meanwhile."""
-        if self.tree.has_unrepeatable_work:
-            loop = asyncio.get_running_loop()
-            self.tree.on_winding_down = lambda: loop.call_soon(self.hand_back)
-        else:
-            self.interrupt()
+        """Suspend as soon as that leaves no call's outcome unknown."""
+        self.tree.drain()
+        self._changes.notify(self._session)
 
     def interrupt(self) -> None:
         """Suspend now, unless it is ending already: a cancel must not be undone by a restart."""
-        if self._stop_reason is None:
+        if self.tree.is_active:
             self.suspend()
+
+    @property
+    def _is_suspended(self) -> bool:
+        return self.tree.phase == "suspended"
 
     async def _drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
         tree = self.tree
         await self._wait_for_the_session()
-        if tree.is_suspended:
+        if self._is_suspended:
             return None
         tree.restore(past)
         tree.meter.parent = group  # Only now, for the group has counted the past already.
         has_news = bool(past)
-        while not tree.is_suspended:
+        while not self._is_suspended:
             if has_news:
                 news = await self._store.news(self.lease)
                 tree.answer(news.answers)
                 if news.cancelled:
                     self.stop()
-            await self._work_until_stopped()
-            if not tree.is_suspended and await self._settle(result := tree.result()):
+            worked = tree.seconds_worked
+            await tree.work()
+            if not self._is_suspended:
+                await self._charge_tenant(tree.seconds_worked - worked)
+            if not self._is_suspended and await self._settle(result := tree.result()):
                 return result
             has_news = True
         return None
@@ -118,7 +117,7 @@ class Driver:
                 return
             if self._may_step_aside:
                 await self._step_aside_if_held_up()
-            if self._stop_reason is not None:
+            if not self.tree.is_active:
                 return
             await self._changes.wait(change, self._store.poll_interval)
 
@@ -129,28 +128,8 @@ class Driver:
             return
         if (await store.news(self.lease)).cancelled:
             self.stop()
-        self.has_stepped_aside = self._stop_reason is None
+        self.has_stepped_aside = self.tree.is_active
         self.interrupt()
-
-    async def _work_until_stopped(self) -> None:
-        tree, services = self.tree, self.tree.services
-        worked = tree.seconds_worked
-        if self._stop_reason is None:
-            # In a task of its own, so that stopping it can never interrupt a call to the store.
-            work = self._work = services.supervisor.system.start_task(tree.work())
-            await asyncio.wait([work])
-            self._work = None
-            if work.cancelled():
-                self.stop()
-            elif isinstance(error := work.exception(), StoreError):
-                raise error
-            elif error is not None:
-                log_error("run failed", error, tenant=self.lease.tenant, run=self.lease.run_id)
-                self.stop(RunError("internal", f"{type(error).__name__} was raised; see the log"))
-        if self._stop_reason is not None:
-            tree.close(self._stop_reason)
-        if not tree.is_suspended:
-            await self._charge_tenant(tree.seconds_worked - worked)
 
     async def _charge_tenant(self, seconds: float) -> None:
         try:

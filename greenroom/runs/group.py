@@ -1,15 +1,16 @@
-"""A fan-out written in code."""
+"""A group is a fan-out of runs that is written in code."""
 
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from greenroom.base.budget import Budget
+from greenroom.base.checks import check
 from greenroom.base.clock import Timer
-from greenroom.base.errors import InvalidInput, Refused
+from greenroom.base.errors import Refused
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError, RunResult, Usage
 from greenroom.llm.budgets import Meter, budget_error
-from greenroom.llm.node import CANCELLED
+from greenroom.llm.tree import CANCELLED
 from greenroom.models.messages import Prompt
 from greenroom.registry.definition import Definition
 from greenroom.runs.handle import Run
@@ -23,12 +24,14 @@ T = TypeVar("T")
 class RunGroup:
     """Runs that share one budget and one cancel.
 
+        async with rt.group(budget=Budget(tokens=50_000)) as group:
+            runs = [await group.start("reviewer", path) for path in paths]
+
     Leaving the block waits for them or, on an exception, cancels them.
     """
 
     def __init__(self, runs: Runs, budget: Budget | None) -> None:
-        if not isinstance(budget, Budget | None):
-            raise InvalidInput(f"budget must be a Budget, not {budget!r:.60}")
+        check(Budget | None, budget=budget)
         self._runs, self._on_the_loop = runs, runs.system.home.run
         self._meter = Meter("the group", budget, None)
         self._members: list[Run[Any]] = []

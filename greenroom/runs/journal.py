@@ -1,4 +1,4 @@
-"""Numbers a run's facts and signals, and lets nobody hear of a fact before it is safe."""
+"""A run's journal numbers its facts and signals, and signals no fact before it is saved."""
 
 import asyncio
 from collections import deque

@@ -1,4 +1,4 @@
-"""Turns a request into names that can be recorded, and those names back into things."""
+"""The planner turns a request into names that can be recorded, and those back into things."""
 
 import sys
 from collections import deque
@@ -16,7 +16,7 @@ from greenroom.llm.answers import ASK_USER
 from greenroom.llm.facts import RunStarted
 from greenroom.llm.output import OutputType
 from greenroom.llm.services import Services
-from greenroom.llm.tool_access import Catalogue
+from greenroom.llm.tool_access import ToolResolver
 from greenroom.llm.toolbox import Toolbox
 from greenroom.models import Gateway
 from greenroom.models.directory import DEFAULT
@@ -31,15 +31,21 @@ from greenroom.store.records import RunInfo
 from greenroom.tools.workspace import Workspace
 
 _REMEMBERED_TYPES = 1024
-_SHARED_CATALOGUES = 8
+_SHARED_RESOLVERS = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """A run's record and request, with the tools and output type that their names stand for."""
+
     info: RunInfo
     request: RunStarted
-    catalogue: Catalogue
+    resolver: ToolResolver
     output_type: OutputType | None
+
+    @property
+    def catalogue(self) -> ToolResolver:
+        return self.resolver
 
     @property
     def scope(self) -> Scope:
@@ -47,6 +53,8 @@ class Plan:
 
 
 class Planner:
+    """Makes the plan for a new run, and makes it again for a run that is continued."""
+
     def __init__(
         self, services: Services, registry: Registry, toolbox: Toolbox, budget: Budget
     ) -> None:
@@ -55,7 +63,7 @@ class Planner:
         self._registry = registry
         self._toolbox = toolbox
         self._budget = budget
-        self._catalogues: deque[Catalogue] = deque(maxlen=_SHARED_CATALOGUES)
+        self._resolvers: deque[ToolResolver] = deque(maxlen=_SHARED_RESOLVERS)
         self._output_types: dict[str, OutputType] = {}
         self._analyse = lru_cache(_REMEMBERED_TYPES)(OutputType)
 
@@ -76,11 +84,11 @@ class Planner:
         )
         listed, workspace = options.get("tools"), options.get("workspace")
         ceiling = None if listed is None else tuple(str(getattr(t, "name", t)) for t in listed)
-        catalogue = self._catalogue(scope, own, workspace, ceiling)
-        if not isinstance(agent, str) or agent not in catalogue.definitions:
-            raise unknown_agent(agent, catalogue.definitions)
-        reach = catalogue.reach(agent)
-        kept = {each.name: each for each in [*(outfit.definition for outfit in reach), *own]}
+        resolver = self._resolver(scope, own, workspace, ceiling)
+        if not isinstance(agent, str) or agent not in resolver.definitions:
+            raise unknown_agent(agent, resolver.definitions)
+        reach = resolver.reach(agent)
+        kept = {each.name: each for each in [*(toolset.definition for toolset in reach), *own]}
         typed = self.output_type(output_type)
         budget, trace = options.get("budget"), self._services.trace_source
         request = RunStarted(
@@ -100,7 +108,9 @@ class Planner:
             remember=options.get("remember") is not False,
             trace=frozen_json("trace headers", trace()) if trace else EMPTY,
         )
-        used = {name for outfit in reach for name in outfit.tools if name in catalogue.shelf.tools}
+        used = {
+            name for toolset in reach for name in toolset.tools if name in resolver.snapshot.tools
+        }
         now = self._clock.now()
         info = RunInfo(
             id=str(scope.run_id),
@@ -114,12 +124,12 @@ class Planner:
             idempotency_key=options.get("idempotency_key"),
             requires=(*_requirements(request, used), *self._endpoints_needed(request)),
         )
-        return Plan(info, request, catalogue, typed)
+        return Plan(info, request, resolver, typed)
 
     def recall(self, info: RunInfo, request: RunStarted) -> Plan:
         own, workspace = request.definitions, request.workspace
-        catalogue = self._catalogue(_scope(info), own, workspace, request.tools)
-        return Plan(info, request, catalogue, self.output_type_of(info))
+        resolver = self._resolver(_scope(info), own, workspace, request.tools)
+        return Plan(info, request, resolver, self.output_type_of(info))
 
     def lacks(self, info: RunInfo) -> list[str]:
         """What this process would need in order to continue a run."""
@@ -160,7 +170,7 @@ class Planner:
         if kind in ("endpoint", "model"):
             model, own = self._services.model, kind == "model"
             return not isinstance(model, Gateway) or model.may_serve(name, with_own_model=own)
-        return name in (self._services.pools if kind == "pool" else self._toolbox.shelf.tools)
+        return name in (self._services.pools if kind == "pool" else self._toolbox.snapshot.tools)
 
     def _endpoints_needed(self, request: RunStarted) -> list[str]:
         """A process that took the run on without them would fail it for good."""
@@ -179,25 +189,29 @@ class Planner:
             raise NotFound(f"this runtime has no pool named {name!r:.60}")
         return name
 
-    def _catalogue(
+    def _resolver(
         self,
         scope: Scope,
         own: Sequence[Definition],
         workspace: Workspace | None,
         ceiling: tuple[str, ...] | None,
-    ) -> Catalogue:
-        definitions, shelf = self._registry.offered(scope), self._toolbox.shelf
+    ) -> ToolResolver:
+        definitions, snapshot = self._registry.offered(scope), self._toolbox.snapshot
         if own:
             definitions = {**definitions, **{each.name: each for each in own}}
         if workspace is not None:
-            tools = {name: t for name, t in shelf.tools.items() if name not in WORKSPACE_TOOLS}
+            tools = {name: t for name, t in snapshot.tools.items() if name not in WORKSPACE_TOOLS}
             tools.update((tool.name, tool) for tool in workspace.tools(self._clock))
-            return Catalogue(definitions, replace(shelf, tools=tools), ceiling)
-        for known in self._catalogues:
-            if (known.shelf, known.ceiling, known.definitions) == (shelf, ceiling, definitions):
+            return ToolResolver(definitions, replace(snapshot, tools=tools), ceiling)
+        for known in self._resolvers:
+            if (known.snapshot, known.ceiling, known.definitions) == (
+                snapshot,
+                ceiling,
+                definitions,
+            ):
                 return known
-        self._catalogues.appendleft(Catalogue(definitions, shelf, ceiling))
-        return self._catalogues[0]
+        self._resolvers.appendleft(ToolResolver(definitions, snapshot, ceiling))
+        return self._resolvers[0]
 
 
 def _scope(info: RunInfo) -> Scope:

@@ -8,8 +8,8 @@ from typing import Any
 
 from greenroom.base.results import RunError
 from greenroom.llm import facts
+from greenroom.llm.conversation import ConversationState, fold
 from greenroom.llm.middleware import Middleware, ToolRequest
-from greenroom.llm.state import ConversationState, fold
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.registry.tool_names import TASK

@@ -31,9 +31,8 @@ from greenroom import (
     Usage,
     tool,
 )
-from greenroom.llm.conversation import AskModel, CallTool, Conversation, pending
+from greenroom.llm.conversation import AskModel, CallTool, Conversation, ConversationState, pending
 from greenroom.llm.facts import ModelReplied, ToolStarted
-from greenroom.llm.state import ConversationState
 from greenroom.models.model import ModelReply
 from greenroom.testing import SignalRecorder, call, fail, wait_until_idle
 from tests.runs.cast import Gate, echo, lookup, results
@@ -41,14 +40,14 @@ from tests.runs.cast import Gate, echo, lookup, results
 
 def test_a_conversation_is_pure_and_says_what_is_pending():
     state = ConversationState.opening([], Message.user("hi"))
-    assert pending(state) == [AskModel()]
+    assert pending(state) == [AskModel([Message.user("hi")])]
     wanted = ToolCall("a", "lookup")
     reply = ModelReplied(Message("assistant", "", (wanted,)), "m", Usage(1))
     replied, _ = Conversation().cmd(state, reply)
     started, directives = Conversation().cmd(replied, ToolStarted("a", "lookup", {}))
     assert directives == [CallTool(wanted)]
     assert pending(started) == [CallTool(wanted, again=True)]
-    assert pending(state) == [AskModel()]
+    assert pending(state) == [AskModel([Message.user("hi")])]
 
 
 async def test_a_run_calls_a_tool_and_answers(stage):

@@ -15,7 +15,8 @@ from greenroom import (
     WouldDeadlock,
     tool,
 )
-from greenroom.llm.history import check_history, compacted, plan_compaction
+from greenroom.llm.compaction import compacted, plan_compaction
+from greenroom.llm.history import check_history
 from greenroom.testing import ScriptedModel, call, fail
 from tests.runs.cast import Gate, echo, results
 
