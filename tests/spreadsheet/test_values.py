@@ -168,3 +168,36 @@ def test_a_profile_counts_blanks_duplicates_and_outliers(read):
 def test_numbers_are_dates_only_where_the_column_says_so(read, name, cells, values):
     book = read(f"who;{name}\n" + "".join(f"Ann;{cell}\n" for cell in cells))
     assert [row.values[name] for row in book.rows()] == values
+
+
+def test_an_amount_has_the_sign_that_the_bank_meant(read):
+    spellings = [
+        ("1,234.50 CR", "20.00 DR"),
+        ("1234.50Cr", "20.00Dr."),
+        ("$1,234.50", "$20.00 DR"),
+        ("1234.50", "20.00 CR"),
+        ("CR 1234.50", "DR 20.00"),
+        ("1.234,50 H", "20,00 S"),
+        ("1.234,50+", "20,00 -"),
+        ("+ 1.234,50 €", "- 20,00 €"),
+        ("1.234,50 €", "20,00 €-"),
+        ("$   1,234.50", "$   ( 20.00 )"),
+        ("1234.50", "<20.00>"),
+        ("kr. 1.234,50", "kr. -20,-"),
+        ("Rs.1,234.50", "-Rs. 20"),
+        ("R 1 234,50", "-R 20,00"),
+        ("SEK 1234.50", "-20SEK"),
+        ("1234.5", "▲20"),
+    ]
+    book = read(side_by_side(spellings))
+    assert table(book) == [[Decimal("1234.5")] * 16, [-20] * 16]
+    assert "marked DR are read as negative" in book.sheet().columns[0].notes[0]
+
+
+def test_a_label_that_starts_with_a_number_stays_text(read):
+    names = "a;b;c;d;e;f;Unit;Age group"
+    rows = [
+        "000 Hours;$000;5 May;9 am;1E5;R 101;1000 tonnes;5 years",
+        "000 Hours;$000;6 May;10 am;12E3;R 102;1000 tonnes;6 years",
+    ]
+    assert table(read("\n".join([names, *rows]))) == [row.split(";") for row in rows]

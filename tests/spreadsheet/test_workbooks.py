@@ -1,8 +1,10 @@
+import io
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 from greenroom import NotFound
 from tests.spreadsheet.files import names, ods, ods_row, table, xlsx
@@ -60,3 +62,29 @@ def test_binary_noise_neither_shows_nor_stops_a_column_being_numbers(read):
     book = read(xlsx(Sales=[["a", "b"], [0.1 + 0.2, 123456789.5], [1, 0.1 + 0.2 - 0.3]]))
     assert table(book)[0] == [Decimal("0.3"), Decimal("123456789.5")]
     assert book.profile().columns[1].total.quantize(Decimal("0.01")) == Decimal("123456789.50")
+
+
+@pytest.mark.parametrize("stored", ["", 0])
+def test_a_formula_that_was_never_calculated_is_blank_and_named(read, stored):
+    book = read(xlsx(lambda sheet: sheet.write_formula("C3", "=C2*2", None, stored), Sales=SALES))
+    assert table(book)[1][2] is None
+    assert "Formulas with no stored value are read as blank: 1 (C3)" in book.sheet().notes[0]
+
+
+def test_a_calculated_zero_is_a_value_and_an_error_is_named(read):
+    def fill(sheet):
+        for row, value in enumerate([0, 5, "#DIV/0!"], 1):
+            sheet.write_formula(row, 1, "=1", None, value)
+
+    book = read(xlsx(fill, Sales=[["a", "b"], [7], [8], [9]]))
+    assert table(book) == [[7, 0], [8, 5], [9, None]]
+    assert "line 4 has '#DIV/0!'" in book.sheet().columns[1].notes[0]
+
+
+def test_a_percentage_keeps_its_sign_in_the_text(read):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_column("B1", ["share", 0.01234, 1], workbook.add_format({"num_format": "0.0%"}))
+    rows = [(row.values["share"], row.text["share"]) for row in read(content.getvalue()).rows()]
+    assert rows == [(Decimal("0.01234"), "1.234%"), (1, "100%")]

@@ -16,13 +16,13 @@ from pydantic import TypeAdapter
 from greenroom.base.errors import InvalidInput, LimitReached, NotFound
 from greenroom.tools.spreadsheet import limits
 from greenroom.tools.spreadsheet.engine import LINE, connect, quote
+from greenroom.tools.spreadsheet.lines import kind_of
 from greenroom.tools.spreadsheet.loading import load
 from greenroom.tools.spreadsheet.options import ReadOptions
-from greenroom.tools.spreadsheet.patterns import MISSING
 from greenroom.tools.spreadsheet.profile import Profile, profile
 from greenroom.tools.spreadsheet.sheet import Ambiguous, Row, Sheet, Value
 
-_FORMAT = 2
+_FORMAT = 3
 """Raise this when a file would be read differently, so that older caches are passed over."""
 _READINGS_KEPT = 2
 _BATCH = 10_000
@@ -61,11 +61,12 @@ class Spreadsheet:
         *,
         strict: bool = True,
     ) -> Iterator[Row]:
-        """An ambiguous column raises `Ambiguous`, or without `strict` is given as text."""
+        """A sheet or column with a `question` raises `Ambiguous`, unless `strict` is off."""
         found = self.sheet(sheet)
         if offset < 0 or (limit is not None and limit < 0):
             raise InvalidInput(f"offset and limit are 0 or more, not {offset} and {limit}")
         questions = [f"column {c.name!r}: {c.question}" for c in found.columns if c.question]
+        questions += [found.question] if found.question else []
         if strict and questions:
             raise Ambiguous(f"{self.name}, sheet {found.name!r}, {'; '.join(questions)}")
         end = found.row_count if limit is None else min(offset + limit, found.row_count)
@@ -165,5 +166,5 @@ def _default_order(sheet: Sheet) -> tuple[bool, ...]:
 
 
 def _value(typed: Any, text: str | None) -> Value:
-    mismatch = typed is None and text is not None and text.lower() not in MISSING
+    mismatch = typed is None and text is not None and kind_of(text) != "missing"
     return text if mismatch else typed

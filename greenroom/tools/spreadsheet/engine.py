@@ -1,7 +1,7 @@
 """This module opens the reader's DuckDB connections, which run only SQL that the reader wrote."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -18,6 +18,7 @@ Connection: TypeAlias = "DuckDBPyConnection"
 LINE = "_line"
 """The column of every table that holds a row's line in the file."""
 
+_CELLS_AT_ONCE = 500_000
 _MEMORY = "600MB"
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -55,6 +56,20 @@ def connect(
 def raise_if_cancelled(cancelled: threading.Event | None) -> None:
     if cancelled is not None and cancelled.is_set():
         raise Refused("reading was cancelled")
+
+
+def batches(columns: Sequence[int], rows: int) -> list[Sequence[int]]:
+    """Columns in groups to work on at once: a statement each would be slow for a wide table."""
+    size = max(1, _CELLS_AT_ONCE // max(rows, 1))
+    return [columns[start : start + size] for start in range(0, len(columns), size)]
+
+
+def stacked(columns: Mapping[int, str]) -> str:
+    """SQL that selects columns of one type as one, `v`, with each one's number as `col`."""
+    if len(columns) == 1:
+        [(index, column)] = columns.items()
+        return f"{index} AS col, {column} AS v"
+    return f"unnest({list(columns)}) AS col, unnest([{', '.join(columns.values())}]) AS v"
 
 
 def quote(name: str) -> str:

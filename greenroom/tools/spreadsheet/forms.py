@@ -1,11 +1,12 @@
 """This module counts the forms in which a column's cells are written, over all of its rows."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from greenroom.tools.spreadsheet.engine import Connection
-from greenroom.tools.spreadsheet.grid import NATIVE
+from greenroom.tools.spreadsheet.engine import Connection, batches, stacked
+from greenroom.tools.spreadsheet.patterns import NATIVE
 
 _POINT, _COMMA = {"plain point", "grouped point", "point"}, {"plain comma", "comma"}
 
@@ -27,32 +28,46 @@ class Matches:
 
 
 @dataclass(frozen=True, slots=True)
+class _Peers:
+    """These columns have the same forms, so one query for all of them answers each in turn."""
+
+    connection: Connection
+    indexes: list[int] = field(default_factory=list)
+    answers: dict[str, dict[int, list[Any]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class ColumnText:
     """This is one column's distinct texts, each classified by form, such as `iso` or `plain`."""
 
-    connection: Connection
     index: int
     forms: Mapping[str, Matches]
+    _peers: _Peers
 
     @classmethod
-    def classify(cls, connection: Connection, indexes: Sequence[int]) -> list[Self]:
+    def classify(cls, connection: Connection, indexes: Sequence[int], rows: int) -> list[Self]:
         """Each distinct text is looked at once, here and by every later question."""
         connection.execute("CREATE TEMP TABLE unsorted (col INT, v VARCHAR, n INT, line INT)")
-        for index in indexes:
-            connection.execute(
-                f"INSERT INTO unsorted SELECT {index}, c{index}, count(*), min(line) FROM cells "
-                f"WHERE c{index} IS NOT NULL GROUP BY c{index}"
-            )
+        for batch in batches(indexes, rows):
+            connection.execute(f"""
+                INSERT INTO unsorted SELECT col, v, count(*), min(line)
+                FROM (SELECT line, {stacked({index: f"c{index}" for index in batch})} FROM cells)
+                WHERE v IS NOT NULL GROUP BY col, v
+            """)
         # All columns in one statement, because compiling the patterns takes longer than most runs.
         counts = connection.execute("""
             CREATE OR REPLACE TEMP TABLE texts AS SELECT *, form(v) AS form FROM unsorted;
             DROP TABLE unsorted;
+            UPDATE texts SET form = number_form(narrow(v)) WHERE form = 'formatted';
             SELECT col, form, sum(n), min(line), arg_min(v, line) FROM texts GROUP BY col, form
         """).fetchall()
         forms: dict[int, dict[str, Matches]] = {index: {} for index in indexes}
         for index, form, *found in counts:
             forms[index][form] = Matches(*found)
-        return [cls(connection, index, forms[index]) for index in indexes]
+        groups: defaultdict[frozenset[str], _Peers] = defaultdict(lambda: _Peers(connection))
+        for index in indexes:
+            groups[frozenset(forms[index])].indexes.append(index)
+        return [cls(index, forms[index], groups[frozenset(forms[index])]) for index in indexes]
 
     @property
     def cell(self) -> str:
@@ -62,11 +77,6 @@ class ColumnText:
     def text(self) -> str:
         """SQL for the cell as it was written."""
         return f"ltrim({self.cell}, '{NATIVE}')" if "native" in self.forms else self.cell
-
-    @property
-    def table(self) -> str:
-        """Its distinct texts `v`, each with its `form`, its count `n` and its first `line`."""
-        return f"(FROM texts WHERE col = {self.index})"
 
     @property
     def marks(self) -> set[str]:
@@ -88,13 +98,23 @@ class ColumnText:
         return Matches(self.count(forms), earliest.line, earliest.text)
 
     def where(self, condition: str) -> Matches | None:
-        [found] = self.fetch(
-            f"SELECT sum(n), min(line), arg_min(v, line) FROM {self.table} WHERE {condition}"
-        )
-        return Matches(*found) if found[0] else None
+        found = self.aggregate("sum(n), min(line), arg_min(v, line)", f"peers WHERE {condition}")
+        return Matches(*found) if found else None
 
-    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.connection.execute(sql).fetchall()
+    def aggregate(self, aggregates: str, source: str = "peers") -> list[Any]:
+        """Aggregate the column's part of `source`, which selects from the table `peers`.
+
+        That has the distinct texts `v`, with their `col`, `form`, count `n` and first `line`.
+        """
+        peers, sql = self._peers, f"SELECT col, {aggregates} FROM {source} GROUP BY col"
+        if sql not in peers.answers:
+            rows = peers.connection.execute(f"WITH peers AS ({texts_of(peers.indexes)}) {sql}")
+            peers.answers[sql] = {index: rest for index, *rest in rows.fetchall()}
+        return peers.answers[sql].get(self.index, [])
+
+
+def texts_of(indexes: Sequence[int]) -> str:
+    return f"FROM texts WHERE col IN ({', '.join(map(str, indexes))})"
 
 
 def by_form(readings: Mapping[str, str]) -> str:

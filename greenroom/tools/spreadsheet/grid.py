@@ -7,30 +7,17 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from greenroom.base.errors import LimitReached
 from greenroom.tools.spreadsheet import limits
 from greenroom.tools.spreadsheet.engine import literal, raise_if_cancelled
-
-NATIVE = "\x1d"
-"""Leads a fraction that a workbook stored as a number, whose point is therefore never in doubt."""
+from greenroom.tools.spreadsheet.lines import Line
+from greenroom.tools.spreadsheet.patterns import NATIVE
 
 _BETWEEN_CELLS, _LINE_BREAK = "\x1f", "\x1e"
 _BYTES_A_ROW = 4 * limits.MAX_LINE_CHARACTERS + limits.MAX_COLUMNS + 100
-_NATIVE_NUMBER = re.compile(rf"{NATIVE}-?[0-9]+(\.[0-9]+)?(e[-+][0-9]{{1,3}})?")
-_HEAD, _TAIL = 100, 10
-
-
-class Line(NamedTuple):
-    """A line is one row of a grid, with its number in the file."""
-
-    number: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
+_NATIVE_NUMBER = re.compile(rf"{NATIVE}-?[0-9]+(\.[0-9]+)?(e[-+][0-9]{{1,3}}|%)?")
+_HEAD, _MIDDLE, _TAIL = 100, 100, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +29,7 @@ class RawSheet:
     hidden: bool = False
     comma_separated: bool = False
     notes: Sequence[str] = ()
+    """Complete once the lines have been read."""
 
 
 @dataclass(slots=True)
@@ -55,12 +43,14 @@ class Remaining:
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """A grid is the file of a sheet's cells, with its first and last lines in memory."""
+    """A grid is the file of a sheet's cells, with a sample of its lines in memory."""
 
     path: Path
     width: int
     head: list[Line]
     tail: list[Line]
+    sample: list[Line]
+    """The head, the tail, and lines at even steps between them."""
     has_breaks: bool
 
     @property
@@ -82,10 +72,11 @@ class Grid:
 def write_grid(
     source: RawSheet, path: Path, left: Remaining, cancelled: threading.Event | None
 ) -> Grid:
-    """Write the rows that hold anything, and keep the first and last to find the table by."""
+    """Write the rows that hold anything, and keep a sample of them to find the table by."""
     head: list[tuple[int, str]] = []
     tail: deque[tuple[int, str]] = deque(maxlen=_TAIL)
-    width = count = 0
+    middle: list[tuple[int, str]] = []
+    width, count, step = 0, 0, 1
     has_breaks = False
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         for number, cells in source.lines:
@@ -104,13 +95,18 @@ def write_grid(
                 )
             if count <= _HEAD:
                 head.append((number, text))
+            elif count % step == 0:
+                middle.append((number, text))
+                if len(middle) > _MIDDLE:
+                    middle, step = middle[::2], 2 * step
             if count % 4096 == 0:
                 raise_if_cancelled(cancelled)
             tail.append((number, text))
             file.write(f"{number}{_BETWEEN_CELLS}{text}\n")
     left.cells -= count * width
     left.columns -= width
-    return Grid(path, width, _split(head, width), _split(tail, width), has_breaks)
+    sample = _split(sorted({*head, *middle, *tail}), width)
+    return Grid(path, width, sample[:_HEAD], sample[-_TAIL:], sample, has_breaks)
 
 
 def _join(cells: Sequence[str]) -> str:

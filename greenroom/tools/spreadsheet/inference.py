@@ -1,5 +1,6 @@
 """This module infers a column's type, and writes the SQL that converts its text to that type."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -17,6 +18,14 @@ from greenroom.tools.spreadsheet.sheet import Column, ColumnType
 
 _FORMATTED = ("whole", "point", "comma", EITHER_MARK)
 _SIMPLE = frozenset({"plain", "plain point", "iso", "boolean"})
+_SIDES = (("CR|Cr|cr", "DR|Dr|dr|DB"), ("H", "S"), ("C", "D"))
+"""The marks with which banks write credits and debits."""
+_NAMED_AS_UNIT = re.compile(r"(?i)\b(units?|uom|measure|scale|einheit|unité)\b")
+_NAMED_AS_LABEL = re.compile(
+    r"(?i)\b(name|label|title|group|band|class|category|type|code|description|address)$"
+)
+_LIKE_A_FOOTNOTE = "form = 'whole' AND regexp_full_match(v, '[(][1-9][)]')"
+_ZEROS_DROPPED = "leading zeros are dropped from"
 _MAX_DIGITS = 38
 _ROUNDED_DIGITS = 30
 """Leaves room for a sum, where formulas have left dust such as 5.55111512312578e-17."""
@@ -37,8 +46,8 @@ class TypeInference:
     name: str
     cells: ColumnText
     notes: list[str] = field(default_factory=list)
-    lookup: str | None = None
-    """A table of one column of that name, in the order of the rows, if the SQL needs it."""
+    looked_up: bool = False
+    """Whether the SQL converts a distinct text `v` of a `form`, rather than the column's cell."""
 
     def decide(self, given: Conventions, usual: Conventions) -> tuple[Column, str]:
         """`given` are the options, and `usual` is what the sheet's other columns show."""
@@ -70,6 +79,9 @@ class TypeInference:
         cells = self.cells
         readings = self._present({**NUMBER_READINGS, "code": NUMBER_READINGS["whole"]})
         units = self._units()
+        if self._are_labels(units):
+            return self.text()
+        negative, units = self._sides(units)
         if self._differ(units):
             return self.text()
         if unsure := cells.forms.get(EITHER_MARK):
@@ -81,8 +93,9 @@ class TypeInference:
             readings[EITHER_MARK] = NUMBER_READINGS["point" if mark == "." else "comma"]
             if not cells.marks:
                 self.notes.append(f'"{mark}" is taken as the decimal mark ({unsure})')
-        if len(cells.marks) > 1:
-            self.notes.append("some cells have a decimal point, and others a decimal comma")
+        for form in set(_FORMATTED) & set(readings) if negative else ():
+            sql = readings[form]
+            readings[form] = f"if({negative}, '-' || ltrim({sql}, '-'), {sql})"
         whole, scale, fractional = self._digits(readings)
         if whole + scale > (_ROUNDED_DIGITS if "native" in readings else _MAX_DIGITS):
             if whole > _ROUNDED_DIGITS - 10:
@@ -90,12 +103,7 @@ class TypeInference:
                 return self.text()
             scale = _ROUNDED_DIGITS - whole
             self.notes.append(f"rounded to {scale} decimal places")
-        if "%" in units:
-            self.notes.append("percentages are read as fractions: 15% is 0.15")
-            if "" in units:
-                self.notes.append("only some cells have a % sign; the others are read as written")
-        if padded := cells.forms.get("code"):
-            self.notes.append(f"leading zeros are dropped from {padded.cells} ({padded})")
+        self._note_spellings(units)
         self._note_mismatches("numbers", readings)
         unit = min(units - {"", "%"}, default=None)
         # Casting text to the narrow decimal is far faster, and the wide one has room for products.
@@ -105,15 +113,68 @@ class TypeInference:
         wide = f"::DECIMAL(38, {scale})" if whole + scale > 9 else ""
         return self._typed("decimal", self._read(readings, exact + wide), unit)
 
+    def _note_spellings(self, units: set[str]) -> None:
+        cells = self.cells
+        if len(cells.marks) > 1:
+            self.notes.append("some cells have a decimal point, and others a decimal comma")
+        if "%" in units:
+            self.notes.append("percentages are read as fractions: 15% is 0.15")
+            if "" in units:
+                self.notes.append("only some cells have a % sign; the others are read as written")
+        if codes := cells.forms.get("code"):
+            what = "E is read as a power of ten in" if "E" in codes.text else _ZEROS_DROPPED
+            self.notes.append(f"{what} {codes.cells} ({codes})")
+        if "whole" in cells.forms and (marks := cells.where(_LIKE_A_FOOTNOTE)):
+            self.notes.append(f"read as negative, but perhaps a footnote's mark: {marks}")
+
     def _units(self) -> set[str]:
         if not self.cells.count(_FORMATTED):
             return {""}
-        rows = self.cells.fetch(
-            f"SELECT DISTINCT unit(narrow(v)) FROM {self.cells.table} "
-            f"WHERE form IN {_FORMATTED} ORDER BY 1 LIMIT 20"
+        [units] = self.cells.aggregate(
+            "list_sort(list(DISTINCT unit(narrow(v))))[:20]", f"peers WHERE form IN {_FORMATTED}"
         )
         bare = self.cells.count(set(NUMBER_READINGS) - set(_FORMATTED))
-        return {unit for (unit,) in rows} | ({""} if bare else set())
+        return {*units} | ({""} if bare else set())
+
+    def _are_labels(self, units: set[str]) -> bool:
+        """Whether cells such as `1000 tonnes` or `5 years` name things, by the column's name."""
+        if not all(unit.replace("/", "").isalpha() for unit in units):
+            return False
+        if _NAMED_AS_UNIT.search(self.name):
+            return not self.cells.where("NOT regexp_matches(v, '^(1[0,. ]*|(19|20)[0-9][0-9]) ')")
+        return bool(_NAMED_AS_LABEL.search(self.name)) and not units & set(CURRENCY_CODES)
+
+    def _sides(self, units: set[str]) -> tuple[str | None, set[str]]:
+        """SQL for whether a mark such as DR makes a text negative, and the units less the marks."""
+        for credit, debit in _SIDES:
+            either = _marked(f"{credit}|{debit}")
+            rest = {re.sub(either, r"\1\3", unit).strip("() ") for unit in units}
+            credits, debits = (
+                any(re.search(_marked(m), u) for u in units) for m in (credit, debit)
+            )
+            if credits and debits:
+                return self._negative_if(debit), rest
+            if len(credit) == 1 or not (credits or debits):
+                continue
+            if debits and not any("DB" in unit for unit in units):
+                # Whole numbers that all have it, such as 4 dr, are not amounts.
+                has_others = self.cells.where(f"form <> 'whole' OR NOT {_has(debit)}")
+                return (self._negative_if(debit), rest) if has_others else (None, units)
+            unmarked = f"form <> 'text' AND NOT {_has(credit)} AND regexp_matches(v, '[1-9]')"
+            if not credits or rest & {"₹", "Rs", "INR"}:  # There Cr is also ten million.
+                break
+            # As on a card's statement, a credit is the opposite of the amounts with no mark.
+            if self.cells.where(unmarked) and not self.cells.where("regexp_matches(v, '^[-(]')"):
+                return self._negative_if(credit), rest
+            return None, rest if len(units) > 1 else units
+        return None, units
+
+    def _negative_if(self, marks: str) -> str:
+        found = self.cells.where(_has(marks))
+        self.notes.append(
+            f"amounts marked {marks.partition('|')[0]} are read as negative ({found})"
+        )
+        return _has(marks)
 
     def _differ(self, units: set[str]) -> bool:
         """A currency sign may be left off some cells. A word may not: 3 and 3 million differ."""
@@ -130,16 +191,18 @@ class TypeInference:
 
     def _digits(self, readings: Mapping[str, str]) -> tuple[int, int, bool]:
         """The most digits before the point and after it, and whether any after it is not 0."""
-        [(whole, scale, fractional)] = self.cells.fetch(f"""
-            SELECT max(point - 1 - starts_with(m, '-')::INTEGER + power), max(places - power),
-                bool_or(places - ends_with(m, '0')::INTEGER > power AND (places > 0 OR power < 0))
-            FROM (
-                SELECT split_part(t, 'e', 1) AS m, strpos(m || '.', '.') AS point,
+        whole, scale, fractional = self.cells.aggregate(
+            """
+            max(point - 1 - starts_with(m, '-')::INTEGER + power), max(places - power),
+            bool_or(places - ends_with(m, '0')::INTEGER > power AND (places > 0 OR power < 0))
+            """,
+            f"""(
+                SELECT col, split_part(t, 'e', 1) AS m, strpos(m || '.', '.') AS point,
                     greatest(strlen(m) - point, 0) AS places,
                     if(contains(t, 'e'), split_part(t, 'e', 2)::INTEGER, 0) AS power
-                FROM (SELECT lower({by_form(readings)}) AS t FROM {self.cells.table})
-            )
-        """)
+                FROM (SELECT col, lower({by_form(readings)}) AS t FROM peers)
+            )""",
+        )
         return max(whole, 1), max(scale, 0), fractional
 
     def _dates(self, order: str | None, serials: Mapping[str, str]) -> tuple[Column, str]:
@@ -177,14 +240,8 @@ class TypeInference:
         ways = set(readings.values())
         if len(ways) == 1 and set(cells.forms) <= _SIMPLE & set(readings):
             return f"({ways.pop().format(cells.cell)})::{cast}"
-        self.lookup = f"typed_{cells.cell}"
-        cells.fetch(f"""
-            CREATE OR REPLACE TEMP TABLE {self.lookup} AS
-            SELECT value AS {self.lookup} FROM cells LEFT JOIN (
-                SELECT v, ({by_form(readings)})::{cast} AS value FROM {cells.table}
-            ) ON v = {cells.cell} ORDER BY line
-        """)
-        return self.lookup
+        self.looked_up = True
+        return f"({by_form(readings)})::{cast}"
 
     def _note_mismatches(self, what: str, forms: Iterable[str]) -> None:
         if others := self.cells.first(set(self.cells.forms) - {*forms, "missing"}):
@@ -201,6 +258,14 @@ class TypeInference:
 def _settled(own: set[str], usual: str | None) -> str | None:
     """What the column's other values show, or failing those the sheet's. A conflict shows none."""
     return usual if not own else min(own) if len(own) == 1 else None
+
+
+def _marked(marks: str) -> str:
+    return f"(^|[^a-zA-Z°])({marks})($|[^a-zA-Z$])"
+
+
+def _has(marks: str) -> str:
+    return f"regexp_matches(v, '{_marked(marks)}')"
 
 
 def _among(forms: Iterable[str]) -> str:

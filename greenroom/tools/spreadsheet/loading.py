@@ -1,9 +1,10 @@
 """This module loads a file into a DuckDB database, with a typed table for each sheet."""
 
+import math
 import threading
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -14,15 +15,18 @@ from greenroom.tools.spreadsheet.delimited import open_delimited
 from greenroom.tools.spreadsheet.engine import (
     LINE,
     Connection,
+    batches,
     connect,
     literal,
     quote,
     raise_if_cancelled,
+    stacked,
 )
-from greenroom.tools.spreadsheet.forms import ColumnText
+from greenroom.tools.spreadsheet.footer import TOTAL
+from greenroom.tools.spreadsheet.forms import ColumnText, texts_of
 from greenroom.tools.spreadsheet.grid import Grid, RawSheet, Remaining, write_grid
 from greenroom.tools.spreadsheet.inference import Conventions, TypeInference
-from greenroom.tools.spreadsheet.layout import TOTAL, Layout, distinct, find_layout
+from greenroom.tools.spreadsheet.layout import Layout, distinct, find_layout
 from greenroom.tools.spreadsheet.options import ReadOptions
 from greenroom.tools.spreadsheet.patterns import EITHER_MARK, MACROS
 from greenroom.tools.spreadsheet.sheet import Column, Sheet
@@ -46,7 +50,8 @@ def load(
     if not any(grid.head for _, grid in grids):
         raise InvalidInput("it is empty")
     names = distinct([source.name for source, _ in grids], "sheet")
-    _check_known("header_lines", "sheet", options.header_lines, names)
+    for option in ("header_lines", "first_lines", "last_lines"):
+        _check_known(option, "sheet", getattr(options, option), names)
     with connect(database, cancelled, write=True) as connection:
         # Compressing would take a third of the whole time, for a file that is only a cache.
         connection.execute("SET force_compression = 'uncompressed'")
@@ -67,21 +72,21 @@ def _load_sheet(
     connection: Connection, source: RawSheet, grid: Grid, options: ReadOptions
 ) -> Sheet:
     if not grid.head:
-        return Sheet(source.name, (), 0, hidden=source.hidden)
-    header_lines = {name.casefold(): line for name, line in options.header_lines.items()}
-    layout = find_layout(grid, header_lines.get(source.name.casefold()), options.keep_totals)
+        return Sheet(source.name, (), 0, hidden=source.hidden, notes=tuple(source.notes))
+    layout = find_layout(grid, source.name, options)
     notes = [*source.notes, *layout.notes, *_load_cells(connection, source.name, grid, layout)]
 
     counts = connection.execute("SELECT count(COLUMNS(*)) FROM cells").fetchall()[0]
     used = [index for index, name in enumerate(layout.names) if name or counts[index + 1]]
     names = distinct([layout.names[index] for index in used], "column")
-    texts = ColumnText.classify(connection, used)
+    texts = ColumnText.classify(connection, used, counts[0])
     given, usual = (
         Conventions(options.decimal_mark, options.date_order),
         _conventions(source, texts),
     )
     as_text = {name.casefold() for name in options.text_columns}
-    columns, typed, written, tables = [], [], [], ["cells"]
+    columns, typed = [], {}
+    lookups: defaultdict[str, list[int]] = defaultdict(list)
     for index, name, cells in zip(used, names, texts, strict=True):
         inference = TypeInference(name, cells)
         if stray := layout.header is not None and not any(layout.names[index:]):
@@ -94,37 +99,71 @@ def _load_sheet(
         )
         if "text" in cells.forms and (found := cells.where(_IS_TOTAL)):
             notes.append(f"Rows labelled as totals count as data: {found.count:,} ({found}).")
-        tables += [inference.lookup] if inference.lookup else []
+        if inference.looked_up:
+            lookups[sql].append(index)
         columns.append(replace(column, stray=stray))
-        typed.append(f"{sql} AS {quote(name)}")
-        written.append(f"{cells.text} AS {quote(name)}")
+        typed[index] = sql
 
-    table, line = quote(source.name), f"line AS {LINE}"
+    tables = ["cells"]
+    for sql, indexes in lookups.items():
+        for batch in batches(indexes, counts[0]):
+            tables.append(f"typed_{batch[0]}")
+            typed |= _look_up(connection, tables[-1], sql, batch)
+
+    def selected(values: Iterable[str]) -> str:
+        named = (f"{sql} AS {quote(name)}" for sql, name in zip(values, names, strict=True))
+        return ", ".join([*named, f"line AS {LINE}"])
+
+    table = quote(source.name)
     connection.execute(f"""
         CREATE TABLE book.main.{table} AS
-        SELECT {", ".join([*typed, line])} FROM {_side_by_side(connection, tables)};
-        CREATE VIEW book.written.{table} AS SELECT {", ".join([*written, line])} FROM grids.{table}
+        SELECT {selected(typed.values())} FROM {_side_by_side(connection, tables)};
+        CREATE VIEW book.written.{table} AS
+        SELECT {selected(cells.text for cells in texts)} FROM grids.{table}
     """)
     if not options.keep_totals:
-        notes += _unlabelled_total(connection, table, columns)
+        notes += _unlabelled_totals(connection, table, columns, counts[0])
     header_line = layout.header.number if layout.header else None
-    return Sheet(source.name, tuple(columns), counts[0], header_line, source.hidden, tuple(notes))
-
-
-def _unlabelled_total(connection: Connection, table: str, columns: list[Column]) -> list[str]:
-    """Totals go by too many names to know them all, but each is the sum of the rows above."""
-    numeric = [column.name for column in columns if column.type in ("integer", "decimal")]
-    checks = "".join(
-        f", count_if({v} > 0) > 3 AND "
-        f"abs(sum({v}::DOUBLE) - 2 * arg_max_null({v}::DOUBLE, {LINE})) < 1e-9 * sum({v}::DOUBLE)"
-        for v in map(quote, numeric)
+    question = "; and ".join(filter(None, layout.questions)) or None
+    return Sheet(
+        source.name, tuple(columns), counts[0], header_line, source.hidden, tuple(notes), question
     )
-    [(last, *sums)] = connection.execute(
-        f"SELECT max({LINE}){checks} FROM book.main.{table}"
-    ).fetchall()
-    name = next(compress(numeric, sums), None)
-    found = f"Line {last} counts as data, but may be a total: its {name!r} is the sum of the rest."
-    return [found] if name else []
+
+
+def _look_up(connection: Connection, table: str, sql: str, batch: Sequence[int]) -> dict[int, str]:
+    """Make a table of converted cells in the order of the rows, and give SQL for each column."""
+    several = len(batch) > 1
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE {table} AS
+        SELECT {"list(value ORDER BY col)" if several else "value"} AS {table}
+        FROM (SELECT line, {stacked({index: f"c{index}" for index in batch})} FROM cells)
+        LEFT JOIN (SELECT col, v, {sql} AS value FROM ({texts_of(batch)})) USING (col, v)
+        {"GROUP BY line" * several} ORDER BY line
+    """)
+    return {index: f"{table}[{n}]" if several else table for n, index in enumerate(batch, 1)}
+
+
+def _unlabelled_totals(
+    connection: Connection, table: str, columns: list[Column], rows: int
+) -> list[str]:
+    """Totals go by too many names to know them all, but each is the sum of the other rows."""
+    numeric = [n for n, column in enumerate(columns) if column.type in ("integer", "decimal")]
+    found: dict[int, str] = {}
+    for batch in batches(numeric, rows):
+        values = stacked({n: f"{quote(columns[n].name)}::DOUBLE" for n in batch})
+        sums = connection.execute(f"""
+            SELECT col, min({LINE}), max({LINE}), count_if(v > 0), sum(v),
+                arg_min_null(v, {LINE}), arg_max_null(v, {LINE})
+            FROM (SELECT {LINE}, {values} FROM book.main.{table}) GROUP BY col ORDER BY col
+        """).fetchall()
+        for index, first_line, last_line, positive, total, first, last in sums:
+            for line, value in ((last_line, last), (first_line, first)):
+                if value and positive > 3 and math.isclose(total, 2 * value):
+                    found.setdefault(line, columns[index].name)
+    return [
+        f"Line {line} counts as data, but may be a total: its {name!r} is the sum of the rest."
+        for line, name in found.items()
+    ]
 
 
 def _side_by_side(connection: Connection, tables: list[str]) -> str:
@@ -141,16 +180,16 @@ def _side_by_side(connection: Connection, tables: list[str]) -> str:
 
 def _load_cells(connection: Connection, name: str, grid: Grid, layout: Layout) -> list[str]:
     """Store the rows of the table proper, and point the view `cells` at them."""
-    end = "" if layout.before is None else f"AND line < {layout.before}"
+    end = "" if layout.last is None else f"AND line <= {layout.last}"
     table = f"book.grids.{quote(name)}"
     connection.execute(f"""
-        CREATE TABLE {table} AS FROM {grid.scan} WHERE line > {layout.after} {end};
+        CREATE TABLE {table} AS FROM {grid.scan} WHERE line >= {layout.first} {end};
         CREATE OR REPLACE TEMP VIEW cells AS FROM {table}
     """)
     grid.path.unlink()
     if layout.header is None or len(layout.header.filled) < 2:
         return []
-    same = [f"c{i} = {literal(cell)}" for i, cell in enumerate(layout.header.cells) if cell]
+    same = [f"c{i} = {literal(cell)}" for i, cell in enumerate(layout.header.cells) if cell][:20]
     [(repeats,)] = connection.execute(f"DELETE FROM {table} WHERE {' AND '.join(same)}").fetchall()
     return [f"Rows left out because they repeat the header: {repeats:,}."] if repeats else []
 

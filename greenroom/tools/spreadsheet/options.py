@@ -1,10 +1,11 @@
 """`ReadOptions` settles what a file leaves ambiguous."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from greenroom.base.checks import Count, PositiveCount, check_fields
 from greenroom.base.errors import InvalidInput
 
 
@@ -16,9 +17,13 @@ class ReadOptions:
     """Settles numbers such as 1.234."""
     date_order: Literal["day-first", "month-first"] | None = None
     """Settles dates such as 01/02/2024."""
-    header_lines: Mapping[str, int] = field(default_factory=dict)
+    header_lines: Mapping[str, Count] = field(default_factory=dict)
     """The line that names the columns, by sheet. 0 says that there is none."""
-    text_columns: tuple[str, ...] = ()
+    first_lines: Mapping[str, PositiveCount] = field(default_factory=dict)
+    """The line of the first row, by sheet."""
+    last_lines: Mapping[str, PositiveCount] = field(default_factory=dict)
+    """The line of the last row, by sheet."""
+    text_columns: Collection[str] = ()
     """Columns that stay text, whatever they look like."""
     keep_totals: bool = False
     """Whether a closing row of totals, and any footer, counts as data."""
@@ -26,14 +31,7 @@ class ReadOptions:
     encoding: str = "utf-8-sig"
 
     def __post_init__(self) -> None:
-        if self.decimal_mark not in (None, ".", ","):
-            raise InvalidInput(f'decimal_mark is "." or ",", not {self.decimal_mark!r:.40}')
-        if self.date_order not in (None, "day-first", "month-first"):
-            raise InvalidInput(
-                f'date_order is "day-first" or "month-first", not {self.date_order!r:.40}'
-            )
-        if any(line < 0 for line in self.header_lines.values()):
-            raise InvalidInput("a header's line is 1 or more, or 0 where there is none")
+        check_fields(self)
         if isinstance(self.text_columns, str):
             raise InvalidInput(f"text_columns holds names, as in ({self.text_columns!r},)")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):

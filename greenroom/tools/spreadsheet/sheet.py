@@ -13,7 +13,7 @@ ColumnType = Literal["text", "integer", "decimal", "boolean", "date", "datetime"
 
 
 class Ambiguous(InvalidInput):
-    """A value can be read in two ways, and only an option can say which is meant."""
+    """A value or a table can be read in two ways, and only an option can say which is meant."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,8 @@ class Sheet:
     hidden: bool = False
     notes: tuple[str, ...] = ()
     """The lines that were left out, and what else a reader of the rows should know."""
+    question: str | None = None
+    """Why it is unclear which lines are its rows, and the option that settles it."""
 
 
 @dataclass(frozen=True, slots=True)

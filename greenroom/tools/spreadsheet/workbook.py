@@ -19,7 +19,8 @@ from greenroom.base.extras import needs_extra
 from greenroom.base.threads import interrupting
 from greenroom.tools.spreadsheet import limits
 from greenroom.tools.spreadsheet.engine import raise_if_cancelled
-from greenroom.tools.spreadsheet.grid import NATIVE, RawSheet
+from greenroom.tools.spreadsheet.grid import RawSheet
+from greenroom.tools.spreadsheet.patterns import NATIVE
 
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKER = Path(__file__).with_name("workbook_worker.py")
@@ -64,12 +65,18 @@ def open_workbook(path: Path, cancelled: threading.Event | None) -> Iterator[Ite
                 raise (LimitReached if message["limit"] else InvalidInput)(message["error"])
             return message
 
+        def lines(notes: list[str]) -> Iterator[Any]:
+            yield from iter(receive, None)
+            notes += receive()
+
+        def sheets() -> Iterator[RawSheet]:
+            for sheet in iter(receive, None):
+                notes: list[str] = []
+                yield RawSheet(sheet["name"], lines(notes), sheet["hidden"], notes=notes)
+
         try:
             with interrupting(cancelled, worker.kill):
-                yield (
-                    RawSheet(sheet["name"], iter(receive, None), sheet["hidden"])
-                    for sheet in iter(receive, None)
-                )
+                yield sheets()
         finally:
             worker.kill()
 
