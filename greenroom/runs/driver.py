@@ -11,9 +11,9 @@ from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunFinished, RunWaiting
 from greenroom.llm.services import Services
 from greenroom.llm.tree import CANCELLED, ConversationTree
-from greenroom.runs.changes import Changes
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan
+from greenroom.runs.session_queues import SessionQueues
 from greenroom.store.protocol import Store
 from greenroom.store.records import Lease, SessionChange
 
@@ -25,7 +25,7 @@ class Driver:
         self,
         services: Services,
         store: Store,
-        changes: Changes,
+        queues: SessionQueues,
         plan: Plan,
         lease: Lease,
         feed: Feed,
@@ -47,7 +47,7 @@ class Driver:
         )
         self._may_step_aside = may_step_aside
         self._store = store
-        self._changes = changes
+        self._queues = queues
         self._session = None if plan.info.session is None else (lease.tenant, plan.info.session)
 
     async def drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
@@ -60,22 +60,22 @@ class Driver:
             return None
         finally:
             self.feed.on_error = None
-            self._changes.notify(self._session)
+            self._queues.left(self._session)
 
     def stop(self, reason: RunError = CANCELLED) -> None:
         """End the run, and everything in it."""
         self.tree.stop(reason)
-        self._changes.notify(self._session)
+        self._queues.wake(self._session, self.lease.run_id)
 
     def suspend(self) -> None:
         """Stop working, and leave the run as its journal has it."""
         self.tree.suspend()
-        self._changes.notify(self._session)
+        self._queues.wake(self._session, self.lease.run_id)
 
     def hand_back(self) -> None:
         """Suspend as soon as that leaves no call's outcome unknown."""
         self.tree.drain()
-        self._changes.notify(self._session)
+        self._queues.wake(self._session, self.lease.run_id)
 
     def interrupt(self) -> None:
         """Suspend now, unless it is ending already: a cancel must not be undone by a restart."""
@@ -110,16 +110,19 @@ class Driver:
         return None
 
     async def _wait_for_the_session(self) -> None:
-        while self._session is not None:
-            change = self._changes.watch(self._session)
-            if (history := await self._store.take_turn(self.lease)) is not None:
-                self.tree.session_history = history if self.tree.request.remember else ()
-                return
-            if self._may_step_aside:
-                await self._step_aside_if_held_up()
-            if not self.tree.is_active:
-                return
-            await self._changes.wait(change, self._store.poll_interval)
+        if self._session is None:
+            return
+        with self._queues.joined(self._session, self.lease.run_id):
+            while True:
+                changed = self._queues.watch(self._session, self.lease.run_id)
+                if (history := await self._store.take_turn(self.lease)) is not None:
+                    self.tree.session_history = history if self.tree.request.remember else ()
+                    return
+                if self._may_step_aside:
+                    await self._step_aside_if_held_up()
+                if not self.tree.is_active:
+                    return
+                await changed()
 
     async def _step_aside_if_held_up(self) -> None:
         """A run ahead may wait days for a person. This one then keeps its place in the store."""

@@ -7,10 +7,10 @@ from itertools import islice
 from typing import Any
 
 from greenroom.actors.system import ActorSystem
+from greenroom.base.changes import ChangeNotifier
 from greenroom.base.errors import StoreError
 from greenroom.llm.events import ModelDelta
 from greenroom.llm.facts import CLAIM_SPAN, Entry, Fact
-from greenroom.runs.changes import Changes
 from greenroom.signals.signal import Signal, current_hops
 from greenroom.store.protocol import Store
 from greenroom.store.records import Lease
@@ -56,7 +56,13 @@ class Feed:
     """The `Recorder` of a run, for as long as one lease lasts."""
 
     def __init__(
-        self, system: ActorSystem, store: Store, changes: Changes, lease: Lease, *, buffered: bool
+        self,
+        system: ActorSystem,
+        store: Store,
+        changes: ChangeNotifier,
+        lease: Lease,
+        *,
+        buffered: bool,
     ) -> None:
         self.start = self.last = lease.epoch * CLAIM_SPAN
         """The buffer held everything after `start`. `last` is the latest that anybody may hear."""

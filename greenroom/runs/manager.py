@@ -19,6 +19,7 @@ from greenroom.runs.driver import Driver
 from greenroom.runs.entries import EntryReader
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan, Planner
+from greenroom.runs.session_queues import SessionQueues
 from greenroom.store.records import Lease, LeaseLost, RunInfo
 from greenroom.store.runs.ledger import RunLedger
 
@@ -62,6 +63,7 @@ class Runs:
         self.admission = Admission()
         self._services = services
         self._poll = SharedPoll(self.changes, lambda: store.poll_interval, store.versions)
+        self._queues = SessionQueues(store, self.changes)
         self._readers: WeakValueDictionary[tuple[str, str], EntryReader] = WeakValueDictionary()
 
     def check_open(self) -> None:
@@ -136,7 +138,7 @@ class Runs:
 
     def _launch(self, plan: Plan, lease: Lease, feed: Feed, past: Sequence[Entry]) -> RunAttempt:
         services, aside = self._services, self.is_shared and self.resumes
-        driver = Driver(services, self.store, self.changes, plan, lease, feed, may_step_aside=aside)
+        driver = Driver(services, self.store, self._queues, plan, lease, feed, may_step_aside=aside)
         attempt = RunAttempt(feed, self.system.home.loop.create_future())
         self.drivers[lease.run_id], self.attempts[lease.run_id] = driver, attempt
         if self.is_closed:

@@ -48,6 +48,24 @@ async def test_those_who_wait_for_another_process_share_one_poll(process):
     assert {result.output for result in await results} == {"done"}
 
 
+async def test_a_sessions_queue_is_idle_while_it_waits_and_drains_in_linear_time(process):
+    gate = Gate()
+    first, second = await process([gate.then("done")]), await process(lambda _: "ok")
+    await first.start(CLERK, "Go.", session="s")
+    await gate.reached.wait()
+    calls = counted(second.store, "take_turn", "poll")
+    queued = [await second.start(CLERK, str(n), session="s") for n in range(12)]
+    calls["poll"] = 0
+    await until(second.store, lambda: calls["poll"] >= 8)
+    assert calls["take_turn"] == 12
+    assert (await queued.pop(5).cancel()).status == "cancelled"
+    gate.open.set()
+    await queued[-1].result()
+    asked = [int(request.messages[-1].text) for request in second.scripted.requests]
+    assert asked == [n for n in range(12) if n != 5]
+    assert calls["take_turn"] <= 24
+
+
 async def test_readers_of_a_stored_run_hold_one_copy_of_it(process):
     owner, watcher = await process(["done"]), await process()
     run_id = (await owner.run(CLERK, "Go.")).run_id

@@ -1,5 +1,0 @@
-"""This is the old place of `ChangeNotifier`."""
-
-from greenroom.base.changes import ChangeNotifier
-
-Changes = ChangeNotifier
