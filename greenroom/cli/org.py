@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
+from greenroom.cli import org_insights
 from greenroom.cli.options import DEFAULT_STORE, AsJson, Organization, ServerStore
 from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_json
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-app = typer.Typer(help="Import and check an organization's data.", no_args_is_help=True)
+app = typer.Typer(help="An organization's data, findings and alerts.", no_args_is_help=True)
+app.add_typer(org_insights.app)
 
 
 @app.command("import")
@@ -35,6 +37,7 @@ def import_data(
     ] = None,
     decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="Settles 1.234.")] = None,
     encoding: Annotated[str, typer.Option(help="Of CSV files, such as cp1252.")] = "utf-8-sig",
+    as_of: org_insights.Day = None,
     as_json: AsJson = False,
 ) -> None:
     """Replace each scope for which the files have rows. Any bad row stops it all, with exit 1."""
@@ -54,6 +57,7 @@ def import_data(
                     replace_all=replace_all,
                     dry_run=dry_run,
                     options=options,
+                    as_of=as_of,
                 ),
             )
         except ImportRefused as refusal:
@@ -66,6 +70,26 @@ def import_data(
         write_json(asdict(report))
     else:
         _write_report(report, dry_run=dry_run)
+
+
+@app.command()
+def undo(organization: Organization, store: ServerStore = DEFAULT_STORE) -> None:
+    """Put the records back as they were before the last import."""
+    with exit_on_error():
+        undone = _with_data(store, lambda data: data.undo(organization))
+    write(f"Undid import {undone.number}, of {undone.at:%Y-%m-%d}: {', '.join(undone.scopes)}")
+
+
+@app.command("sample")
+def store_sample(organization: Organization, store: ServerStore = DEFAULT_STORE) -> None:
+    """Store an invented company with three months of history. Your first import replaces it."""
+    with exit_on_error():
+        from greenroom import Conflict
+        from greenroom.teams.org.data import load_sample
+
+        if not _with_data(store, lambda data: load_sample(data, organization)):
+            raise Conflict(f"{organization!r} already has data")
+    write("Stored Larkspur Instruments, an invented company.")
 
 
 @app.command()

@@ -27,7 +27,7 @@ with needs_extra("web"):
     from greenroom.store import Database
     from greenroom.teams import bi
     from greenroom.teams.org import Orchestrator
-    from greenroom.teams.org.data import BUILT_IN_SCOPES, SqlOrgData, sample_company
+    from greenroom.teams.org.data import SqlOrgData, load_sample
     from greenroom.web import ApiKeys, Limits, create_app
     from greenroom.web.access import is_loopback
 
@@ -180,11 +180,7 @@ async def _prepare_store(store: str, server: ServeOptions, *, is_private: bool) 
                 "Make one with: greenroom keys create --org ID --role admin"
             )
         if server.demo:
-            await SqlOrgData(database).update(
-                Scope().tenant,
-                BUILT_IN_SCOPES,
-                lambda stored: {} if any(stored.values()) else sample_company(),
-            )
+            await load_sample(SqlOrgData(database), Scope().tenant)
 
 
 @contextmanager

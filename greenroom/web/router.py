@@ -14,10 +14,13 @@ from greenroom.web.guard import guarded_router
 from greenroom.web.limits import Limits, counters_of
 from greenroom.web.routes import agents as agent_routes
 from greenroom.web.routes import (
+    alerts,
     assistant,
     conversations,
     data,
     files,
+    insights,
+    learning,
     memories,
     runs,
     runtime,
@@ -72,7 +75,11 @@ def api_routers(
         tails=Tails(orchestrator.runtime),
     )
     admitted = [Depends(admission(auth, services))]
-    for module in (agent_routes, assistant, conversations, runs, files, memories, data, runtime):
+    chat, organization = (
+        (agent_routes, assistant, conversations),
+        (data, insights, alerts, learning),
+    )
+    for module in (*chat, runs, files, memories, *organization, runtime):
         tag = module.__name__.rpartition(".")[2]
         part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
         module.add_routes(part)

@@ -9,6 +9,7 @@ from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from greenroom import Signal, facts
+from greenroom.teams.org import Alert, Digest
 from greenroom.teams.org.faults import shown_result
 from greenroom.web.run_views import PauseView, ResultView, RunErrorView, UsageView
 from greenroom.web.schema import View, moment
@@ -66,6 +67,8 @@ def signal_view(signal: Signal) -> SignalView:
 
 def _parts(fact: object) -> dict[str, Any]:
     match fact:
+        case Alert() | Digest():
+            return fact.model_dump(mode="json")
         case facts.RunStarted():
             return {"prompt": fact.prompt.text}
         case facts.RunWaiting() | facts.RunFinished():

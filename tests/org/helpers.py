@@ -1,12 +1,16 @@
 """An orchestrator over a scripted model, with the sample company as the organization "acme"."""
 
 import asyncio
+import json
+
+from sqlalchemy import select
 
 from greenroom import Runtime
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.context import ContextLoader
-from greenroom.teams.org.data import MemoryOrgData, sample_company
-from greenroom.testing import ScriptedModel, call
+from greenroom.teams.org.data import MemoryOrgData, import_files, sample_company
+from greenroom.teams.org.tables import monitors
+from greenroom.testing import ScriptedModel, call, wait_until_idle
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -63,3 +67,24 @@ class Held:
         self.reached.set()
         await self.released.wait()
         return self.reply
+
+
+async def import_hours(data, hours, organization="acme", **options):
+    """Ann, who has 40 hours a week and is paid 91,234, is given this many."""
+    people = [
+        {"name": "Ann", "allocated_hours": hours, "annual_cost": 91_234, "functions": ["Audit"]},
+        {"name": "Bo", "allocated_hours": 30, "annual_cost": 47_000, "department": "Sales"},
+    ]
+    file = json.dumps({"resources": people, "functions": [{"name": "Audit"}]}).encode()
+    return await import_files(data, organization, [("org.json", file)], **options)
+
+
+async def settle(*orgs):
+    """Move the clock on until these orchestrators have checked every organization that is due."""
+    clock = orgs[0].runtime.clock
+    while True:
+        await asyncio.gather(*(task for org in orgs for task in org._monitor._workers))
+        query = select(monitors).where(monitors.c.due_at <= clock.now())
+        if not await orgs[0].database.read(lambda c, query=query: c.execute(query).all()):
+            return await wait_until_idle()
+        await clock.advance(1)

@@ -39,7 +39,10 @@ async def test_specialists_work_at_once_in_one_run_and_the_report_is_what_happen
         ("Finance Expert", "org_query", "ok"),
         ("People Expert", "org_query", "ok"),
     ]
-    assert answer.context_used == ("resources", "roles", "functions", "revenue_streams", "goals")
+    assert answer.context_used == (
+        *("resources", "roles", "functions"),
+        *("revenue_streams", "goals", "budgets", "actuals"),
+    )
     assert [run.id for run in await org.runtime.list_runs(tenant="acme")] == [answer.run_id]
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from greenroom.teams.org.data import BUILT_IN_SCOPES
+from greenroom.teams.org.data import BUILT_IN_SCOPES, import_files
 from greenroom.web import ApiKeys
-from tests.org.helpers import heard
+from tests.org.helpers import heard, settle
 
 FIXTURE = Path(__file__).with_name("fixtures") / "store-0.1.0.db"
 ADMIN_KEY = "gr_pXMEA264FwK0LT4Uo70Sns-49QVzKqDHk7LZuwKxPAg"  # It opens only the fixture.
@@ -52,3 +52,16 @@ async def test_its_data_agents_chats_and_keys_are_all_there(start):
     assert (await keys.check(ADMIN_KEY)).user == "ann"
     revoked = {key.user: key.revoked_at is not None for key in await keys.list("acme")}
     assert revoked == {"ann": False, "bo": True}
+
+
+async def test_its_data_is_the_first_version_and_is_checked_for_alerts(start):
+    org = await start(context=None)
+    await settle(org)
+    assert [alert.subject for alert in (await org.alerts.list("acme")).items] == ["Zoë", "Sell"]
+    before = await org.context.data.load("acme", BUILT_IN_SCOPES)
+    people = b'[{"name": "Zo\\u00eb", "allocated_hours": 70}, {"name": "Bo"}]'
+    await import_files(org.context.data, "acme", [("people.json", people)])
+    trend = (await org.context.trends("acme")).findings[0]
+    assert (trend.change, trend.points[0].at, trend.points[0].value) == ("worsened", None, 1.45)
+    await org.context.data.undo("acme")
+    assert await org.context.data.load("acme", BUILT_IN_SCOPES) == before

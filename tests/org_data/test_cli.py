@@ -44,3 +44,34 @@ def test_the_template_overwrites_a_file_only_when_forced(org):
     assert Path("org.xlsx").read_text() == "a day's typing"
     assert org("template --sample --force").exit_code == 0
     assert Path("org.xlsx").read_bytes().startswith(b"PK")
+
+
+@pytest.mark.slow
+def test_history_causes_alerts_and_memories_are_all_on_the_command_line(org):
+    def out(command):
+        result = org(f"{command} --org acme")
+        assert result.exit_code == 0, result.stderr
+        return result.stdout
+
+    out("sample")
+    assert "already has data" in org("sample --org acme").stderr
+    assert "allocated_hours 56 to 58" in out("changes --limit 1")
+    assert "began: Priya Raman" in out("trends --since 2020-01-01")
+    assert "only one who can do Firmware signing" in out("explain 'Firmware release'")
+    assert "2,160,000" in out("impact 'Brindle Circuits'")
+    assert '"digest": "0 8 * * MON"' in out("settings 'digest=0 8 * * MON' advice=false")
+    first = json.loads(out("alerts --check --json"))[0]["id"]
+    for command, status in (("acknowledge", "acknowledged"), ("snooze", "snoozed")):
+        out(f"{command} {first}")
+        assert out(f"alerts --status {status}").startswith(first)
+    assert "Since last week" in out("digest")
+    memory = out("prefer 'Hire slowly.' --specialist people").strip()
+    assert out("memories") == f"{memory}  people  Hire slowly.\n"
+    out(f"forget {memory}")
+    assert out("memories") == out("recommendations") == ""
+    assert "no recommendation 'x'" in org("accept x --reason Yes --org acme").stderr
+    Path("roles.json").write_text('[{"name": "A"}]')
+    assert (
+        "replace the whole sample" in org("import roles.json --org acme --as-of 2025-01-01").stderr
+    )
+    assert "Undid import 1, of 2025-01-01: roles" in out("undo")

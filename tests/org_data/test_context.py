@@ -48,7 +48,7 @@ async def test_the_summary_has_counts_and_no_names(loader, data):
     summary = await loader.summary("larkspur")
     assert "- resources: 17 records" in summary.text
     assert "- overloaded_people: 2 findings" in summary.text
-    assert len(summary.scopes_used) == 12
+    assert len(summary.scopes_used) == 14
     for records in (await data.load("larkspur", list(loader.scopes.values()))).values():
         assert not [record.name for record in records if record.name in summary.text]
 

@@ -32,6 +32,7 @@ PLANTED = [
     ("strategy", "canvas_gaps", "Greenhouse sensing", "1 of 9 blocks empty: cost structure"),
     ("strategy", "canvas_gaps", "Research stations", "missing from: value propositions."),
     ("finance", "revenue_concentration", "Sensor kits", "72% of revenue: 2,160,000 of 3,000,000"),
+    ("finance", "overspend", "Operations", "against a budget of 200,000: 36,000 over (18%)"),
 ]
 FIGURES = [
     ("finance", "headcount_cost", "Headcount", "16 people, costing 1,680,000 a year. That is 56%"),

@@ -16,9 +16,9 @@ def asker(loader, **options):
 
     tools = {tool.name: tool for tool in loader.tools(scopes_of, **options)}
 
-    async def ask(name, agent="people", tenant="larkspur", **arguments):
+    async def ask(tool, agent="people", tenant="larkspur", **arguments):
         context = ToolContext(deps=None, scope=Scope(tenant), agent_path=agent)
-        return await call(tools[name], arguments, context=context)
+        return await call(tools[tool], arguments, context=context)
 
     return ask
 

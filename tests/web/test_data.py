@@ -7,7 +7,7 @@ async def test_the_sample_workbook_imports_and_its_problems_are_found(serve):
     ok(await api.post("data/import?dryRun=true", files=files))
     assert not any(scope["records"] for scope in ok(await api.get("data"))["items"])
     changes = ok(await api.post("data/import", files=files))["changes"]
-    assert len(changes) == 12
+    assert len(changes) == 14
     assert [scope["records"] for scope in ok(await api.get("data"))["items"]] == [
         change["added"] for change in changes
     ]

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,15 @@ from tests.web.rig import custom, listening, ok, refused, until
 
 MARK = "Zanzibar"
 ORGANIZATION = "/api/organizations/{orgId}"
+ORGS_OWN = ("alerts", "recommendations", "ai/memories", "settings", "data/changes")
 PUBLIC = {("get", "/health"), ("post", "/api/session")}
 
 
 def script(request):
+    if request.agent == "people-expert" and request.messages[-1].text == "Advise.":
+        return call("org_recommend", name=MARK, recommendation=MARK)
+    if request.agent == "people-expert":
+        return "Noted."
     if request.agent == "lead" and request.messages[-1].role == "user":
         return call("draw", name="file.png")
     if request.agent == "lead" or MARK in request.messages[-1].text:
@@ -25,7 +31,7 @@ def script(request):
     return "Noted."
 
 
-async def fill(api):
+async def fill(rig, api):
     """Give an organization one of everything, marked, and return the ids."""
     agent = ok(await api.post("ai-agents", json=custom(MARK)), 201)["id"]
     talk = ok(await api.post("conversations", json={"participantIds": [agent]}), 201)["id"]
@@ -37,6 +43,15 @@ async def fill(api):
     new = {"agent": "lead", "prompt": MARK, "session": "s", "idempotencyKey": "k"}
     run = ok(await api.post("runs?wait=true", json=new))
     ids = {"agentId": agent, "conversationId": talk, "runId": run["id"], "name": "file.png"}
+    await rig.orchestrator.alerts.check("acme")
+    ok(
+        await api.post(
+            "ai/consult-specialist", json={"specialistKey": "people", "query": "Advise."}
+        )
+    )
+    ids["memoryId"] = ok(await api.post("ai/memories", json={"text": MARK}), 201)["id"]
+    for kind in ("alert", "recommendation"):
+        ids[f"{kind}Id"] = ok(await api.get(f"{kind}s"))["items"][0]["id"]
     return ids | {"pauseId": run["pauses"][0]["id"], "noteId": "note-1"}
 
 
@@ -65,6 +80,9 @@ def valid_body(operation, schemas, ids):
         "session": "s",
         "idempotencyKey": "k",
         "apiKey": "wrong",
+        "status": "accepted",
+        "reason": "Hello",
+        "until": (datetime.now(UTC) + timedelta(1)).isoformat(),
         "pauseId": ids["pauseId"],
         "conversationId": ids["conversationId"],
     }
@@ -73,7 +91,7 @@ def valid_body(operation, schemas, ids):
 
 async def snapshot(api):
     lists = ("ai-agents", "conversations", "runs", "pauses", "data", "data/health-signals")
-    return [ok(await api.get(path)) for path in (*lists, "memories")]
+    return [ok(await api.get(path)) for path in (*lists, "memories", *ORGS_OWN)]
 
 
 async def test_no_route_shows_or_changes_anything_of_another_organization(serve):
@@ -82,7 +100,7 @@ async def test_no_route_shows_or_changes_anything_of_another_organization(serve)
     other = await rig.as_user("ada", "admin", "globex")
     nobody = rig.client(None)
     async with listening(other, "signals") as signals:
-        ids = await fill(victim)
+        ids = await fill(rig, victim)
         rig.runtime.bus.publish("test.done", tenant="globex")
         assert len(await until(signals, "test.done")) == 1
     await rig.runtime.pools["desk"].allocate(MARK, MARK, 1, "engineer", tenant="acme")
@@ -101,6 +119,9 @@ async def test_no_route_shows_or_changes_anything_of_another_organization(serve)
             assert refused(await other.request(method, absent, **body), 403) == error
         if path.endswith("/signals"):
             continue  # It never ends, and was read above.
+        if path.endswith(("/explain", "/impact")):
+            refused(await other.get(ours, params={"subject": MARK, "name": MARK}), 404)
+            continue
         response = await other.request(method, ours, **body)
         assert MARK not in response.text, path
         if "{" in path.removeprefix(ORGANIZATION):
@@ -134,7 +155,7 @@ async def test_openapi_describes_every_answer_in_camel_case(serve):
 async def test_schemathesis_finds_no_server_error(serve, tmp_path):
     rig = await serve(script, limits=Limits(requests_per_minute=10**6, runs_per_minute=10**6))
     api = await rig.as_user("ada", "admin")
-    ids = await fill(api)
+    ids = await fill(rig, api)
     # Half the operations would stop at 404 without real ids, and every one at 403.
     settings = ["[parameters]", '"path.orgId" = "acme"', '"query.forever" = "false"']
     settings += [
@@ -163,7 +184,7 @@ async def test_schemathesis_finds_no_server_error(serve, tmp_path):
 async def test_on_postgresql_keys_work_and_no_route_fails_on_a_nul(serve, postgres_url):
     rig = await serve(script, store=postgres_url)
     api = await rig.as_user("ada", "admin")
-    ids = await fill(api)
+    ids = await fill(rig, api)
     _, secret = await rig.keys.create("acme")
     ok(await rig.client(None).post("api/session", json={"apiKey": secret}))
     async for method, path, operation, schemas in operations(rig):

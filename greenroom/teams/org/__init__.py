@@ -18,6 +18,15 @@ from greenroom.teams.org.chat.models import (
     Turn,
 )
 from greenroom.teams.org.models import AgentChanges, LockedFields, NewAgent, OrgAgent, Page
+from greenroom.teams.org.monitoring.models import (
+    Alert,
+    Decision,
+    Digest,
+    OrgMemory,
+    OrgSettings,
+    Preference,
+    Recommendation,
+)
 from greenroom.teams.org.specialists import BUILT_IN_SPECIALISTS, Specialist
 
 if TYPE_CHECKING:
@@ -27,11 +36,14 @@ __all__ = [
     "BUILT_IN_SPECIALISTS",
     "AgentChanges",
     "AgentFailure",
+    "Alert",
     "Answer",
     "ArtifactInfo",
     "ChatMessage",
     "Conversation",
     "ConversationChanges",
+    "Decision",
+    "Digest",
     "LockedFields",
     "NewAgent",
     "NewConversation",
@@ -39,8 +51,12 @@ __all__ = [
     "OpenPause",
     "Orchestrator",
     "OrgAgent",
+    "OrgMemory",
+    "OrgSettings",
     "Page",
     "Participant",
+    "Preference",
+    "Recommendation",
     "Specialist",
     "ToolUse",
     "Turn",

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, count
 from typing import Any
 
@@ -11,6 +12,8 @@ from greenroom.teams.org import prompts
 from greenroom.teams.org.chat.speakers import experts, folded
 from greenroom.teams.org.context import TOOL_NAMES, Briefing, ContextLoader
 from greenroom.teams.org.models import DEFAULT_PROVIDER, OrgAgent
+from greenroom.teams.org.monitoring.learning import LEARNING_TOOL_NAMES, Learning
+from greenroom.teams.org.monitoring.store import Settings
 from greenroom.teams.org.routing import ASSISTANT, METADATA_KEY
 from greenroom.teams.org.specialists import Specialist
 
@@ -26,6 +29,8 @@ class DefinitionBuilder:
         runtime: Runtime,
         context: ContextLoader,
         specialists: Mapping[str, Specialist],
+        settings: Settings,
+        learning: Learning,
         *,
         tools: Sequence[str],
         delegates: Sequence[str],
@@ -39,20 +44,29 @@ class DefinitionBuilder:
         self._registry = runtime.registry
         self._context = context
         self._specialists = specialists
+        self._settings = settings
+        self._learning = learning
         self._tools = tuple(tools)
         self._delegates = tuple(delegates)
         self._context_tokens = context_tokens
         self._pool = pool
-        self._query_tools = TOOL_NAMES if query_tools else ()
+        self._query_tools = (*TOOL_NAMES, *LEARNING_TOOL_NAMES) if query_tools else ()
         self._question_tools = (ASK_USER,) if questions else ()
-        self._scopes = {
-            each.handle: tuple(context.resolve(each.context_scopes))
-            for each in specialists.values()
-        }
+        self._by_handle = {each.handle: each for each in specialists.values()}
+        for each in specialists.values():
+            context.resolve(each.context_scopes)
+
+    def specialist_of(self, context: ToolContext[Any]) -> Specialist | None:
+        """The calling specialist, told by a name that no custom agent can take."""
+        return self._by_handle.get(context.agent_path.rpartition("/")[2].partition("#")[0])
 
     def scopes_of(self, context: ToolContext[Any]) -> Collection[str]:
-        """The scopes of the calling agent, told by a name that no custom agent can take."""
-        return self._scopes.get(context.agent_path.rpartition("/")[2].partition("#")[0], ())
+        specialist = self.specialist_of(context)
+        return specialist.context_scopes if specialist else ()
+
+    def sees_pay(self, context: ToolContext[Any]) -> bool:
+        """As `build` decided. A run that it did not build sees none."""
+        return context.metadata.get(METADATA_KEY, {}).get("pay") is True
 
     async def build(
         self,
@@ -62,10 +76,12 @@ class DefinitionBuilder:
         *,
         others: Sequence[OrgAgent] | None = None,
         question: str = "",
+        pay: bool | None = None,
     ) -> tuple[Definition, dict[str, Any]]:
         """The lead's definition, or with `None` the assistant's, and the options of its run.
 
         `others` are the rest of a conversation. Outside one, there is nobody to ask questions.
+        `pay` is whether the agents see pay. By default they do if every member may.
         """
         active = [agent for agent in everyone if agent.is_active]
         first = [lead] if lead else [agent for agent in active if agent.can_be_orchestrated]
@@ -73,7 +89,9 @@ class DefinitionBuilder:
         built_in = [agent for agent in active if agent.is_system_provided and consults]
         involved = list({agent.id: agent for agent in (*first, *built_in)}.values())
         handles = self._handles(involved)
-        briefings = await self._briefings(organization, involved)
+        if pay is None:
+            pay = await self._settings.shows_pay(organization, as_admin=False)
+        briefings = await self._briefings(organization, involved, pay=pay)
 
         consulting = self._task([handles[agent.id] for agent in built_in])
         definitions, roles = {}, {}
@@ -98,7 +116,7 @@ class DefinitionBuilder:
             # Middleware does this too, but a process that continues the run may have none.
             options["endpoints"] = () if lead.provider == DEFAULT_PROVIDER else (lead.provider,)
         matched = [] if lead else self._experts(question, first)
-        notes = {"agents": roles, "fallback": [handles[agent.id] for agent in matched]}
+        notes = {"agents": roles, "fallback": [handles[agent.id] for agent in matched], "pay": pay}
         options.update(definitions=list(definitions.values()), metadata={METADATA_KEY: notes})
         return root, options
 
@@ -148,28 +166,37 @@ class DefinitionBuilder:
             if agent.specialist_key is not None:
                 handles[agent.id] = self._specialists[agent.specialist_key].handle
                 continue
-            taken = {ASSISTANT, *self._scopes, *handles.values()}
+            taken = {ASSISTANT, *self._by_handle, *handles.values()}
             slug = "-".join(re.findall(r"\w+", folded(agent.name).replace("'", "")))[:60] or "agent"
             names = chain([slug], (f"{slug}-{number}" for number in count(2)))
             handles[agent.id] = next(n for n in names if n not in taken and n not in self._registry)
         return handles
 
     async def _briefings(
-        self, organization: str, involved: Sequence[OrgAgent]
+        self, organization: str, involved: Sequence[OrgAgent], *, pay: bool
     ) -> dict[str | None, Briefing | None]:
         """By specialist key. Custom agents, which have none, share the summary."""
         keys = list({agent.specialist_key for agent in involved})
-        loaded = await asyncio.gather(*(self._briefing(organization, key) for key in keys))
+        loaded = await asyncio.gather(*(self._briefing(organization, key, pay=pay) for key in keys))
         return dict(zip(keys, loaded, strict=True))
 
-    async def _briefing(self, organization: str, key: str | None) -> Briefing | None:
+    async def _briefing(self, organization: str, key: str | None, *, pay: bool) -> Briefing | None:
+        context, budget = (
+            self._context if pay else self._context.without_pay(),
+            self._context_tokens,
+        )
         try:
             if key is None:
-                return await self._context.summary(organization)
-            scopes = self._specialists[key].context_scopes
-            return await self._context.briefing(
-                organization, scopes, max_tokens=self._context_tokens
+                return await context.summary(organization)
+            notes = await self._learning.briefing(
+                organization, key, pay=pay, max_tokens=budget // 2
             )
+            briefing = await context.briefing(
+                organization,
+                self._specialists[key].context_scopes,
+                max_tokens=budget - context.count_tokens(notes),
+            )
+            return replace(briefing, text="\n".join(filter(None, (briefing.text, notes))))
         except Exception as error:  # It fails only the agents that need it, if they are asked.
             log_error("could not load an agent's context", error, tenant=organization)
             return None

@@ -17,6 +17,11 @@ from greenroom.teams.org.context import ContextLoader
 from greenroom.teams.org.data.sql import SqlOrgData
 from greenroom.teams.org.definitions import DefinitionBuilder
 from greenroom.teams.org.files import ArtifactSource, Files
+from greenroom.teams.org.monitoring.advice import Advisor
+from greenroom.teams.org.monitoring.alerts import Alerts
+from greenroom.teams.org.monitoring.learning import Learning
+from greenroom.teams.org.monitoring.monitor import Monitor
+from greenroom.teams.org.monitoring.store import MonitorStore, Settings
 from greenroom.teams.org.reports import read_report
 from greenroom.teams.org.routing import Routing
 from greenroom.teams.org.specialists import BUILT_IN_SPECIALISTS, Specialist
@@ -57,7 +62,9 @@ class Orchestrator:
         self.artifacts = artifacts
         self.pool = pool
         self.database = database = runtime.store.database
-        self.context = context or ContextLoader(SqlOrgData(database), clock=runtime.clock)
+        self.context = context or ContextLoader(
+            SqlOrgData(database, clock=runtime.clock), clock=runtime.clock
+        )
         self.providers = runtime.endpoint_names
         """What `provider` may be, or `None` where a function finds endpoints."""
         by_key = {each.key: each for each in (*BUILT_IN_SPECIALISTS, *specialists)}
@@ -65,10 +72,16 @@ class Orchestrator:
             raise InvalidInput("each specialist needs a name of its own")
 
         self._store = ChatStore(database, runtime.clock)
-        self._definitions = DefinitionBuilder(
+        monitored = MonitorStore(database)
+        self.settings = Settings(monitored)
+        self.alerts = Alerts(monitored, self.context, runtime.clock)
+        self.learning = Learning(runtime, monitored, self.context, by_key)
+        self._definitions = builder = DefinitionBuilder(
             runtime,
             self.context,
             by_key,
+            self.settings,
+            self.learning,
             tools=tools,
             delegates=delegates,
             context_tokens=context_tokens,
@@ -83,19 +96,25 @@ class Orchestrator:
         )
         self.chat = Chat(runtime, self.agents, self._store, self._turns, self.files)
         self._recovery = TurnRecovery(runtime, self._store, self._turns)
+        advisor = Advisor(runtime, monitored, self.context, self.agents, builder)
+        self._monitor = Monitor(runtime, monitored, self.alerts, self.learning, advisor)
 
         # Before the tools, whose arrival lets the runtime continue interrupted runs.
         runtime.add_middleware(Routing())
-        runtime.add_tools(self.context.tools(self._definitions.scopes_of), inherited=False)
+        data_tools = self.context.tools(builder.scopes_of, sees_pay=builder.sees_pay)
+        learning_tools = self.learning.tools(builder.specialist_of, builder.sees_pay)
+        runtime.add_tools([*data_tools, *learning_tools], inherited=False)
         runtime.add_eraser(self.files.erase)
 
     async def open(self) -> None:
-        """Create the tables, and take up the turns that were left unfinished."""
+        """Create the tables, take up unfinished turns, and begin to check for alerts."""
         await self.database.install(COMPONENT)
         await self._recovery.start()
+        self._monitor.start()
 
     async def close(self) -> None:
         """Leave open turns to the next process. Call it before closing the runtime."""
+        await self._monitor.stop()
         await self._recovery.stop()
 
     async def __aenter__(self) -> Self:
@@ -104,6 +123,11 @@ class Orchestrator:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def context_for(self, organization: str, *, as_admin: bool = False) -> ContextLoader:
+        """The loader for showing data to a person: without pay, unless they may see it."""
+        shows_pay = await self.settings.shows_pay(organization, as_admin=as_admin)
+        return self.context if shows_pay else self.context.without_pay()
 
     async def orchestrate(
         self,
@@ -134,8 +158,12 @@ class Orchestrator:
         query: str,
         *,
         metadata: Mapping[str, Any] | None = None,
+        as_admin: bool = False,
     ) -> Answer:
-        """Ask one specialist directly, with no memory. Cancelling this cancels the run."""
+        """Ask one specialist directly, outside any conversation. Cancelling this cancels the run.
+
+        With `as_admin` it sees pay, whatever the organization lets members see.
+        """
         if not isinstance(query, str) or not query.strip() or len(query) > 32_000:
             raise InvalidInput("query must be text of 1 to 32,000 characters")
         by_key = {a.specialist_key: a for a in await self.agents.list(organization, type="builtin")}
@@ -144,7 +172,8 @@ class Orchestrator:
             raise NotFound(f"there is no specialist {specialist_key!r:.60}; there are: {known}")
         if not agent.is_active:
             raise Conflict(f"{agent.name} is disabled")
-        lead, options = await self._definitions.build(organization, agent, [agent])
+        pay = await self.settings.shows_pay(organization, as_admin=as_admin)
+        lead, options = await self._definitions.build(organization, agent, [agent], pay=pay)
         options["metadata"] = {**(metadata or {}), **options["metadata"]}
         result = await self.runtime.run(lead, query, **options)
         run = await self.runtime.get_run(result.run_id, tenant=organization)

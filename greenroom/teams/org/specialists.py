@@ -110,11 +110,11 @@ BUILT_IN_SPECIALISTS = (
         avatar_color="#EC4899",
         context_scopes=SPECIALIST_SCOPES["finance"],
         expertise_areas="finance,budget,revenue,costs,spending,ROI,headcount,financial planning",
-        keywords="financial,afford,salary,payroll,income,profit,pricing",
+        keywords="financial,afford,salary,payroll,income,profit,pricing,overspend,actuals",
         base_prompt=(
             "You advise on this organization's money: where income comes from, what staff cost, "
-            "where to save, and whether targets and investments will pay off. Answer from the "
-            "data. It has no budgets or accounts, so mark every estimate as one."
+            "who is over budget, where to save, and whether targets and investments will pay off. "
+            "Answer from the data, and mark every estimate as one."
         ),
     ),
 )

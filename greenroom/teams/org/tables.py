@@ -2,9 +2,20 @@
 
 from pathlib import Path
 
-from sqlalchemy import Column, Double, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy import (
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
 
-from greenroom.store import Component
+from greenroom.store import Component, Database
 
 metadata = MetaData()
 
@@ -17,6 +28,53 @@ records = Table(
     Column("scope", String, primary_key=True),
     Column("revision", String, nullable=False),
     Column("json", Text, nullable=False),
+)
+
+# A row is a scope as it was before an import replaced it, compressed. The oldest rows can go
+# without harm to the others, and the current records need none.
+versions = Table(
+    "greenroom_org_versions",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("scope", String, primary_key=True),
+    Column("json", Text, nullable=False),
+    Column("replaced", LargeBinary, nullable=False),
+)
+
+# When each organization is next checked for alerts, what the last check saw, and its settings.
+monitors = Table(
+    "greenroom_org_monitors",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("due_at", Double, nullable=False),
+    Column("wakes", Integer, nullable=False),
+    Column("leased_until", Double),
+    Column("settings", Text),
+    Column("state", Text),
+    Index("greenroom_org_monitors_by_due", "due_at"),
+)
+
+alerts = Table(
+    "greenroom_org_alerts",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("number", Integer, nullable=False),
+    Column("status", String, nullable=False),
+    Column("json", Text, nullable=False),
+    Index("greenroom_org_alerts_by_number", "tenant", "number"),
+)
+
+recommendations = Table(
+    "greenroom_org_recommendations",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("number", Integer, nullable=False),
+    Column("status", String, nullable=False),
+    Column("json", Text, nullable=False),
+    Index("greenroom_org_recommendations_by_number", "tenant", "number"),
 )
 
 agents = Table(
@@ -54,3 +112,14 @@ messages = Table(
 )
 
 COMPONENT = Component("org", metadata, Path(__file__).with_name("migrations"))
+
+
+def wake_monitor(database: Database, connection: Connection, organization: str) -> None:
+    """Within a write: have some process check the organization for alerts at once."""
+    connection.execute(
+        database.insert(monitors)
+        .values(tenant=organization, due_at=0, wakes=1)
+        .on_conflict_do_update(
+            index_elements=monitors.primary_key, set_={"due_at": 0, "wakes": monitors.c.wakes + 1}
+        )
+    )

@@ -38,10 +38,14 @@ async def orchestrate(ctx: Context, body: Question) -> Answer:
 
 
 async def consult_specialist(ctx: Context, body: Consultation) -> Answer:
-    """Ask one built-in agent, with no memory."""
+    """Ask one built-in agent, outside any conversation. For an admin, it sees pay."""
     ctx.count_run()
     answer = await ctx.orchestrator.consult(
-        ctx.organization, body.specialist_key, body.query, metadata=run_metadata(ctx.caller)
+        ctx.organization,
+        body.specialist_key,
+        body.query,
+        metadata=run_metadata(ctx.caller),
+        as_admin=ctx.caller.is_admin,
     )
     return _unless_failed(answer)
 

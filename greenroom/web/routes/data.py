@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import date
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -15,6 +16,7 @@ from greenroom.teams.org.data import (
 )
 from greenroom.tools.spreadsheet import ReadOptions
 from greenroom.web.context import AdminContext, Context
+from greenroom.web.routes.insights import visible_data
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, page_of
 from greenroom.web.uploads import GIVES_A_FILE, TAKES_FILES, uploaded
 
@@ -43,6 +45,7 @@ class HealthSignal(View):
     subject: str
     message: str
     value: float
+    key: str
 
 
 def add_routes(router: APIRouter) -> None:
@@ -71,6 +74,7 @@ async def import_data(
     ] = None,
     decimal_mark: Annotated[Literal[".", ","] | None, Query(alias="decimalMark")] = None,
     encoding: Annotated[str, Query(max_length=40, pattern=r"^[\w-]+$")] = "utf-8-sig",
+    as_of: Annotated[date | None, Query(alias="asOf", description="If not today.")] = None,
 ) -> ImportView:
     """Admins only. Take every row of xlsx, CSV or JSON files, or none and list the problems."""
     context = ctx.orchestrator.context
@@ -88,6 +92,8 @@ async def import_data(
         dry_run=dry_run,
         options=options,
         extra_scopes=context.scopes.values(),
+        as_of=as_of,
+        by=ctx.caller.user,
     )
     return ImportView.model_validate(report)
 
@@ -111,5 +117,5 @@ async def list_health_signals(
     ctx: Context, kind: str | None = None, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[HealthSignal]:
     """The problems and figures that code finds in the data, most severe first."""
-    found = await ctx.orchestrator.context.health_signals(ctx.organization, kind=kind)
+    found = await (await visible_data(ctx)).health_signals(ctx.organization, kind=kind)
     return page_of([HealthSignal.model_validate(each) for each in found], cursor, limit)

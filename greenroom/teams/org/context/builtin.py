@@ -2,7 +2,7 @@
 
 from types import MappingProxyType
 
-from greenroom.teams.org.context import people, processes, strategy
+from greenroom.teams.org.context import finance, people, processes, strategy
 from greenroom.teams.org.context.findings import Check
 
 SPECIALIST_SCOPES = MappingProxyType(
@@ -18,24 +18,25 @@ SPECIALIST_SCOPES = MappingProxyType(
             "customer_relationships",
             "revenue_streams",
         ),
-        "finance": ("revenue_streams", "resources", "goals"),
+        "finance": ("revenue_streams", "resources", "goals", "budgets", "actuals"),
     }
 )
 
 BUILT_IN_CHECKS = tuple(
-    Check(find.__name__, scopes, find)
-    for find, scopes in (
-        (people.overloaded_people, ("resources",)),
-        (people.single_points_of_failure, ("resources", "functions")),
-        (people.coverage_gaps, ("resources", "roles")),
-        (people.span_of_control, ("resources",)),
-        (people.headcount_cost, ("resources",)),
-        (processes.bottleneck_activities, ("processes", "activities")),
-        (processes.critical_paths, ("processes", "activities")),
-        (processes.neglected_processes, ("processes",)),
-        (processes.automation_candidates, ("processes", "activities")),
-        (strategy.off_track_goals, ("goals",)),
-        (strategy.canvas_gaps, ("canvases", *strategy.SCOPE_BLOCKS)),
-        (strategy.revenue_concentration, ("revenue_streams",)),
+    Check(find.__name__, scopes, find, figure)
+    for find, scopes, figure in (
+        (people.overloaded_people, ("resources",), "{:.0%} load"),
+        (people.single_points_of_failure, ("resources", "functions"), "{} person"),
+        (people.coverage_gaps, ("resources", "roles"), "{} short"),
+        (people.span_of_control, ("resources",), "{}"),
+        (people.headcount_cost, ("resources",), "{} a year"),
+        (processes.bottleneck_activities, ("processes", "activities"), "{:.0%} of the time"),
+        (processes.critical_paths, ("processes", "activities"), "{} hours"),
+        (processes.neglected_processes, ("processes",), "{} of 3 faults"),
+        (processes.automation_candidates, ("processes", "activities"), "{} hours a month"),
+        (strategy.off_track_goals, ("goals",), "{:.0%} behind"),
+        (strategy.canvas_gaps, ("canvases", *strategy.SCOPE_BLOCKS), "{} missing"),
+        (strategy.revenue_concentration, ("revenue_streams",), "{:.0%} of revenue"),
+        (finance.overspend, ("budgets", "actuals"), "{:.0%} over budget"),
     )
 )

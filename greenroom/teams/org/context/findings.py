@@ -1,5 +1,6 @@
 """Findings, the checks that compute them, and what a check may read."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -13,6 +14,7 @@ from greenroom.teams.org.data.source import Records
 R = TypeVar("R", bound=Record)
 
 Severity = Literal["critical", "warning", "info"]
+SEVERITIES = ("critical", "warning", "info")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,6 +32,8 @@ class Thresholds:
     review_days: int = 365
     automation_hours: float = 40
     """Monthly hours from which a manual activity is worth automating."""
+    critical_overspend: float = 0.1
+    """The share of a budget by which spending may pass it before that is critical."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,13 @@ class Finding:
     """Its main number. Among findings of one kind and severity, the highest comes first."""
     kind: str = ""
     """Filled in from the check."""
+    record: tuple[str, str] | None = field(default=None, compare=False)
+    """The scope and id of the record that it is about, from which it is explained."""
+    key: str = field(default="", compare=False)
+    """What identifies it from one import to the next. The check puts its kind, and the record's
+    id, before any text given here to tell it from another of that record's."""
+    figure: str = field(default="", compare=False)
+    """Filled in from the check: `value` with its unit."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,8 @@ class Snapshot:
     records: Records
     today: date
     thresholds: Thresholds
+    shows_pay: bool = True
+    """If not, every field that is marked as `Pay` is empty."""
     _names: dict[str, dict[str, str]] = field(default_factory=dict, init=False, repr=False)
 
     def of(self, model: type[R]) -> Sequence[R]:
@@ -78,22 +91,31 @@ class Check:
     kind: str
     scopes: tuple[str, ...]
     find: Callable[[Snapshot], Iterable[Finding]]
+    figure: str = "{}"
+    """The format of a finding's value, such as `{:.0%} load`. A higher value is worse."""
 
     def run(self, snapshot: Snapshot) -> list[Finding]:
         """Its findings, worst first."""
-        found = [
-            Finding(each.subject, each.message, each.severity, each.value, self.kind)
-            for each in self.find(snapshot)
-        ]
+        found: list[Finding] = []
+        seen: Counter[str] = Counter()
+        for each in self.find(snapshot):
+            names = [*(each.record or ()), each.key] if each.record or each.key else [each.subject]
+            key = ":".join(filter(None, (self.kind, *names)))
+            seen[key] += 1
+            key += f"#{seen[key]}" if seen[key] > 1 else ""
+            figure = self.figure.format(number(each.value) if "{}" in self.figure else each.value)
+            values = each.subject, each.message, each.severity, each.value
+            found.append(Finding(*values, self.kind, each.record, key, figure))
         return sorted(found, key=lambda finding: (urgency(finding), -finding.value))
 
 
 def urgency(finding: Finding) -> int:
-    return ("critical", "warning", "info").index(finding.severity)
+    return SEVERITIES.index(finding.severity)
 
 
 def number(value: float) -> str:
-    return f"{value:,.2f}".rstrip("0").rstrip(".")
+    """With two decimals at most, or with three significant digits below 1."""
+    return f"{value:.3g}" if 0 < abs(value) < 1 else f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:

@@ -1,9 +1,9 @@
 """Checks on people: their load, what only they can do, who they report to, and what they cost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
-from greenroom.teams.org.context.findings import Finding, Snapshot, counted, number
+from greenroom.teams.org.context.findings import Finding, Severity, Snapshot, counted, number
 from greenroom.teams.org.context.paths import longest_paths
 from greenroom.teams.org.data.models import Function, Resource, RevenueStream, Role
 from greenroom.teams.org.data.record import targets
@@ -41,6 +41,7 @@ def overloaded_people(org: Snapshot) -> Iterator[Finding]:
             f"a week against a capacity of {number(person.capacity_hours)}{share}.",
             "critical" if load >= org.thresholds.critical_load else "warning",
             load,
+            record=("resources", person.id),
         )
 
 
@@ -54,6 +55,7 @@ def single_points_of_failure(org: Snapshot) -> Iterator[Finding]:
                     f"Only 1 active person, {_identify(only)}, can do {_describe(function)}.",
                     "critical" if function.critical else "warning",
                     1,
+                    record=("functions", function.id),
                 )
 
 
@@ -68,30 +70,32 @@ def coverage_gaps(org: Snapshot) -> Iterator[Finding]:
                 f"{role.required_headcount:,} needed.",
                 "warning" if team else "critical",
                 role.required_headcount - len(team),
+                record=("roles", role.id),
             )
         covered = {function for resource in team for function in resource.functions}
         for needed in role.functions:
             if team and needed not in covered:
                 name = org.name("functions", needed)
                 message = f"The role {role.name} needs {name}, which none of its holders can do."
-                yield Finding(role.name, message, value=1)
+                yield Finding(role.name, message, value=1, record=("roles", role.id), key=needed)
     for function in org.of(Function) if "functions" in org.scopes else ():
         if function.id not in capable:
             message = f"Nobody active can do {_describe(function)}."
-            yield Finding(function.name, message, "critical" if function.critical else "warning", 1)
+            severity: Severity = "critical" if function.critical else "warning"
+            yield Finding(function.name, message, severity, 1, record=("functions", function.id))
 
 
 def span_of_control(org: Snapshot) -> Iterator[Finding]:
     people, limit = employed(org), org.thresholds.max_direct_reports
     reports = Counter(person.reports_to for person in people if person.reports_to)
     for manager in org.of(Resource):
-        count = reports[manager.id]
+        count, record = reports[manager.id], ("resources", manager.id)
         if count > limit:
             message = f"{_identify(manager)} has {count:,} direct reports; the limit is {limit}."
-            yield Finding(manager.name, message, "warning", count)
+            yield Finding(manager.name, message, value=count, record=record)
         if count and manager.status == "inactive":
             message = f"{_identify(manager)} is inactive but has {counted(count, 'direct report')}."
-            yield Finding(manager.name, message, "warning", count)
+            yield Finding(manager.name, message, value=count, record=record, key="inactive")
     if reports:
         chains = longest_paths({p.id: (1, targets(p, "reports_to")) for p in people})
         levels = int(max((chain.length for chain in chains.values()), default=0))
@@ -109,7 +113,8 @@ def headcount_cost(org: Snapshot) -> Iterator[Finding]:
     people = employed(org)
     if not people:
         return
-    total, message = _cost("Headcount", people)
+    cost_of = _cost if org.shows_pay else _size
+    total, message = cost_of("Headcount", people)
     if "revenue_streams" in org.scopes and total:
         streams = org.of(RevenueStream)
         if revenue := sum(s.annual_revenue or 0 for s in streams if s.status == "active"):
@@ -119,11 +124,15 @@ def headcount_cost(org: Snapshot) -> Iterator[Finding]:
     for person in people:
         departments[person.department or "No department"].append(person)
     for name, members in departments.items() if len(departments) > 1 else ():
-        cost, message = _cost(name, members)
+        cost, message = cost_of(name, members)
         yield Finding(name, message, "info", cost)
 
 
-def _cost(group: str, people: Iterable[Resource]) -> tuple[float, str]:
+def _size(group: str, people: Sequence[Resource]) -> tuple[float, str]:
+    return 0, f"{group}: {counted(len(people), 'person', 'people')}."
+
+
+def _cost(group: str, people: Sequence[Resource]) -> tuple[float, str]:
     costs = [person.annual_cost for person in people]
     total, unknown = sum(cost or 0 for cost in costs), costs.count(None)
     size = counted(len(costs), "person", "people")

@@ -34,6 +34,7 @@ def bottleneck_activities(org: Snapshot) -> Iterator[Finding]:
                     f"{step.name}, in {process.name}, is a bottleneck: {', and '.join(reasons)}.",
                     "critical" if len(reasons) > 1 else "warning",
                     share,
+                    record=("activities", step.id),
                 )
 
 
@@ -43,7 +44,7 @@ def critical_paths(org: Snapshot) -> Iterator[Finding]:
         if total := sum(map(_hours, path)):
             route = " > ".join(step.name for step in path)
             message = f"{process.name} takes {number(total)} hours at the least: {route}."
-            yield Finding(process.name, message, "info", total)
+            yield Finding(process.name, message, "info", total, record=("processes", process.id))
 
 
 def neglected_processes(org: Snapshot) -> Iterator[Finding]:
@@ -56,7 +57,8 @@ def neglected_processes(org: Snapshot) -> Iterator[Finding]:
         }
         found = [fault for fault, holds in faults.items() if holds]
         if found and process.status == "active":
-            yield Finding(process.name, f"{process.name} {'; '.join(found)}.", value=len(found))
+            message = f"{process.name} {'; '.join(found)}."
+            yield Finding(process.name, message, value=len(found), record=("processes", process.id))
 
 
 def automation_candidates(org: Snapshot) -> Iterator[Finding]:
@@ -67,7 +69,7 @@ def automation_candidates(org: Snapshot) -> Iterator[Finding]:
                 message = (
                     f"{step.name}, in {process.name}, is {number(hours)} manual hours a month."
                 )
-                yield Finding(step.name, message, "info", hours)
+                yield Finding(step.name, message, "info", hours, record=("activities", step.id))
 
 
 def _live_processes(org: Snapshot) -> list[tuple[Process, list[Activity]]]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from greenroom import ToolError
 from greenroom.teams.org.context.findings import number
-from greenroom.teams.org.context.text import Table, one_line, plain
+from greenroom.teams.org.context.text import PAY_WITHHELD, Table, one_line, plain
 from greenroom.teams.org.data.record import Record, targets
 
 _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -87,6 +87,8 @@ def _groups(table: Table, record: Record, column: str) -> list[str]:
 
 
 def _check_column(table: Table, column: str) -> None:
+    if column in table.withheld:
+        raise ToolError(PAY_WITHHELD)
     if column not in table.model.model_fields:
         columns = ", ".join(table.model.model_fields)
         raise ToolError(f"{table.scope} has no column {column!r:.60}. It has: {columns}.")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from greenroom.teams.org.context.findings import Finding, Snapshot, counted, number
+from greenroom.teams.org.context.findings import Finding, Severity, Snapshot, counted, number
 from greenroom.teams.org.data.models import Canvas, Goal, RevenueStream
 
 OWN_BLOCKS = ("customer_segments", "key_activities", "key_resources", "cost_structure")
@@ -14,6 +14,9 @@ SCOPE_BLOCKS = ("partners", *SEGMENT_BLOCKS)
 def off_track_goals(org: Snapshot) -> Iterator[Finding]:
     for goal in org.of(Goal):
         progress = _progress(goal)
+        # A start of 0 may be a blank, so there the owner's word outweighs the arithmetic.
+        is_doubted = goal.status == "at_risk" and not goal.start_value and (progress or 0) > 1
+        progress = None if is_doubted else progress
         if goal.status not in ("active", "at_risk") or (progress or 0) >= 1:
             continue
         elapsed = _elapsed(goal, org)
@@ -28,18 +31,22 @@ def off_track_goals(org: Snapshot) -> Iterator[Finding]:
             verdict = "is marked as at risk"
         else:
             continue
-        if progress is not None:
-            figures = f"{number(goal.current_value or 0)} against {number(goal.target_value or 0)}"
-            verdict += f": {progress:.0%} done, at {figures} {goal.unit or ''}".rstrip()
+        if goal.current_value is not None and goal.target_value is not None:
+            done = "" if progress is None else f" {progress:.0%} done,"
+            figures = f"{number(goal.current_value)} against {number(goal.target_value)}"
+            verdict += f":{done} at {figures} {goal.unit or ''}".rstrip()
         owner = f" Its owner is {org.name('resources', goal.owner)}." if goal.owner else ""
         serious = late > 0 or lag > 2 * org.thresholds.max_goal_lag
         message = f'The goal "{goal.name}" {verdict}.{owner}'
-        yield Finding(goal.name, message, "critical" if serious else "warning", lag)
+        severity: Severity = "critical" if serious else "warning"
+        yield Finding(goal.name, message, severity, lag, record=("goals", goal.id))
 
 
 def _progress(goal: Goal) -> float | None:
     if goal.current_value is None or goal.target_value is None:
         return None
+    if not goal.start_value and goal.direction in ("down", "unknown") and goal.target_value >= 0:
+        return 1 if goal.current_value <= goal.target_value and goal.direction == "down" else None
     distance = goal.target_value - goal.start_value
     if not distance:  # A level to hold, and nothing says which side of it is the good one.
         return 1 if goal.current_value == goal.target_value else None
@@ -58,13 +65,13 @@ def canvas_gaps(org: Snapshot) -> Iterator[Finding]:
     # The segments that each block serves on each canvas. None stands for all of either.
     served: dict[tuple[str, str | None], set[str | None]] = defaultdict(set)
     for block in SCOPE_BLOCKS:
-        for record in org.records[block]:
-            row = vars(record)
+        for row in map(vars, org.records[block]):
             if row.get("status") != "ended":
                 segments = [segment.casefold() for segment in row.get("segments", ())]
                 served[block, row["canvas"]].update(segments or [None])
 
     for canvas in org.of(Canvas):
+        record = "canvases", canvas.id
         filled = {
             block: sets
             for block in SCOPE_BLOCKS
@@ -74,7 +81,8 @@ def canvas_gaps(org: Snapshot) -> Iterator[Finding]:
         empty += [block for block in SCOPE_BLOCKS if block not in filled]
         if empty:
             message = f"The canvas {canvas.name} leaves {len(empty)} of 9 blocks empty"
-            yield Finding(canvas.name, f"{message}: {_spell(empty)}.", value=len(empty))
+            message += f": {_spell(empty)}."
+            yield Finding(canvas.name, message, value=len(empty), record=record)
         for segment in canvas.customer_segments:
             missing = [
                 block
@@ -84,7 +92,8 @@ def canvas_gaps(org: Snapshot) -> Iterator[Finding]:
             ]
             if missing:
                 message = f"On the canvas {canvas.name}, the segment {segment} is missing from"
-                yield Finding(segment, f"{message}: {_spell(missing)}.", value=len(missing))
+                message += f": {_spell(missing)}."
+                yield Finding(segment, message, value=len(missing), record=record, key=segment)
     if not org.of(Canvas) and any(served.values()):
         yield Finding("Canvas", "No business model canvas is recorded.", value=9)
 
@@ -107,4 +116,6 @@ def revenue_concentration(org: Snapshot) -> Iterator[Finding]:
     if unknown := sum(stream.annual_revenue is None for stream in streams):
         message += f" No revenue is recorded for {unknown:,} of the streams."
     concentrated = amount / total > org.thresholds.max_revenue_share
-    yield Finding(largest.name, message, "warning" if concentrated else "info", amount / total)
+    severity: Severity = "warning" if concentrated else "info"
+    record = "revenue_streams", largest.id
+    yield Finding(largest.name, message, severity, amount / total, record=record)

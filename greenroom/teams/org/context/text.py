@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from greenroom.teams.org.context.findings import Finding, Snapshot
-from greenroom.teams.org.data.record import Record, references, targets
+from greenroom.teams.org.data.record import Record, pay_fields, references, targets
 
 CountTokens = Callable[[str], int]
+
+PAY_WITHHELD = "Pay is withheld here, since only admins may see it. Never guess it."
 
 _TOKEN = re.compile(rb"[A-Z]?[a-z]{1,4}|[\x80-\xff]{1,2}| (?=[0-9])|[^ ]")
 
@@ -58,6 +60,7 @@ class Table:
         self.description = snapshot.scopes[scope].description
         self._snapshot = snapshot
         self.references = references(self.model)
+        self.withheld = [] if snapshot.shows_pay else pay_fields(self.model)
         self.columns = [column for column in self.model.model_fields if self._is_used(column)]
         self.header = " | ".join(self.columns)
 

@@ -3,29 +3,46 @@
 import asyncio
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, timedelta
 from itertools import chain
 from typing import Annotated, Any, Protocol
 
 from pydantic import Field
 
-from greenroom import InvalidInput, Tool, ToolContext, ToolError, tool
+from greenroom import (
+    Conflict,
+    InvalidInput,
+    LimitReached,
+    NotFound,
+    Tool,
+    ToolContext,
+    ToolError,
+    tool,
+)
 from greenroom.teams.org.context.briefing import interleave_kinds
+from greenroom.teams.org.context.causes import Explanation
+from greenroom.teams.org.context.changes import Changes
 from greenroom.teams.org.context.findings import Finding, Snapshot
+from greenroom.teams.org.context.impact import Impact
 from greenroom.teams.org.context.query import Condition, ordered, select, totals
-from greenroom.teams.org.context.text import CountTokens, Table, finding_line, take
+from greenroom.teams.org.context.text import CountTokens, Table, finding_line, one_line, take
 from greenroom.teams.org.data.record import references
 from greenroom.teams.org.data.scopes import DataScope
 
 ScopesOf = Callable[[ToolContext[Any]], Collection[str] | Awaitable[Collection[str]]]
 
+SeesPay = Callable[[ToolContext[Any]], bool]
+
+Name = Annotated[str, Field(min_length=1, max_length=600)]
 Offset = Annotated[int, Field(ge=0)]
 Where = Annotated[
     tuple[Condition, ...],
     Field(max_length=10, description="All must hold. A null value matches an empty cell."),
 ]
 
-TOOL_NAMES = ("org_query", "org_totals", "org_findings")
+TOOL_NAMES = ("org_query", "org_totals", "org_findings", "org_changes", "org_explain", "org_impact")
 
 _CELL_WIDTH = 1000
 
@@ -36,18 +53,32 @@ class Loader(Protocol):
     scopes: Mapping[str, DataScope]
     count_tokens: CountTokens
 
+    def today(self) -> date: ...
     def resolve(self, scopes: Iterable[str]) -> dict[str, DataScope]: ...
     async def snapshot(self, organization: str, scopes: Iterable[str]) -> Snapshot: ...
     async def health_signals(
         self, organization: str, scopes: Iterable[str], *, kind: str | None
     ) -> list[Finding]: ...
+    async def trends(
+        self, organization: str, scopes: Iterable[str], *, since: date | None, until: date | None
+    ) -> Changes: ...
+    async def explain(
+        self, organization: str, subject: str, scopes: Iterable[str], *, kind: str | None
+    ) -> list[Explanation]: ...
+    async def impact(
+        self, organization: str, name: str, scopes: Iterable[str], *, scope: str | None
+    ) -> Impact: ...
+    def without_pay(self) -> "Loader": ...
 
 
 class OrgTools:
     """The query tools. Each method's docstring is its description for the model."""
 
-    def __init__(self, loader: Loader, scopes_of: ScopesOf, max_tokens: int) -> None:
+    def __init__(
+        self, loader: Loader, scopes_of: ScopesOf, sees_pay: SeesPay, max_tokens: int
+    ) -> None:
         self._loader = loader
+        self._sees_pay = sees_pay
         self._scopes_of = scopes_of
         self._max_tokens = max_tokens
 
@@ -100,14 +131,74 @@ class OrgTools:
     ) -> str:
         """List problems computed from your scopes, worst first. Without a kind, list every kind."""
         allowed = await self._allowed(context)
-        try:
-            found = await self._loader.health_signals(context.tenant, allowed, kind=kind or None)
-        except InvalidInput as error:
-            raise ToolError(str(error)) from None
+        with as_tool_error():
+            found = await self._view(context).health_signals(
+                context.tenant, allowed, kind=kind or None
+            )
         kinds = Counter(finding.kind for finding in found)
         header = "Kinds: " + ", ".join(f"{name} ({count:,})" for name, count in kinds.items())
         lines = map(finding_line, interleave_kinds(found)[offset:])
         return self._page("findings", header, lines, offset, len(found))
+
+    async def org_changes(
+        self,
+        context: ToolContext[Any],
+        days: Annotated[int, Field(ge=1, le=36_500, description="How far back to look.")] = 7,
+        until: Annotated[date | None, Field(description="The last day, if not today.")] = None,
+        offset: Offset = 0,
+    ) -> str:
+        """List what changed in your scopes over a period, and each trend with its figures."""
+        allowed, today = await self._allowed(context), self._loader.today()
+        last = min(max(until or today, date(1970, 1, 1)), today)
+        since = last - timedelta(days - 1)
+        with as_tool_error():
+            changes = await self._view(context).trends(
+                context.tenant, allowed, since=since, until=until and last
+            )
+        if not (lines := changes.lines()):
+            return f"No import from {since} to {last} changed your scopes."
+        return self._page("changes", f"From {since} to {last}:", lines[offset:], offset, len(lines))
+
+    async def org_explain(
+        self,
+        context: ToolContext[Any],
+        name: Annotated[
+            Name, Field(description="A person, step, process, role, goal or department.")
+        ],
+        kind: str | None = None,
+        offset: Offset = 0,
+    ) -> str:
+        """Explain why something has a problem, as a chain of causes with their figures."""
+        allowed = await self._allowed(context)
+        with as_tool_error():
+            found = await self._view(context).explain(
+                context.tenant, name, allowed, kind=kind or None
+            )
+        lines = [line for each in found for line in each.lines()]
+        return self._page(
+            "lines", "Each line is a cause of the one above it.", lines[offset:], offset, len(lines)
+        )
+
+    async def org_impact(
+        self,
+        context: ToolContext[Any],
+        name: Annotated[Name, Field(description="A person, role or partner.")],
+        scope: str | None = None,
+        offset: Offset = 0,
+    ) -> str:
+        """List what would be affected if a person, role or partner were lost."""
+        allowed = await self._allowed(context)
+        with as_tool_error():
+            impact = await self._view(context).impact(
+                context.tenant, name, allowed, scope=scope or None
+            )
+        header = f"Without {one_line(impact.name, 200)}:"
+        if not (lines := impact.lines()):
+            return f"{header} nothing in your scopes is recorded as depending on it."
+        return self._page("effects", header, lines[offset:], offset, len(lines))
+
+    def _view(self, context: ToolContext[Any]) -> Loader:
+        return self._loader if self._sees_pay(context) else self._loader.without_pay()
 
     async def _allowed(self, context: ToolContext[Any]) -> list[str]:
         scopes = self._scopes_of(context)
@@ -123,7 +214,7 @@ class OrgTools:
         referred = {ref.scope for ref in references(self._loader.scopes[scope].model).values()}
         needed = [name for name in allowed if name == scope or name in referred]
         return await asyncio.to_thread(
-            Table, await self._loader.snapshot(context.tenant, needed), scope
+            Table, await self._view(context).snapshot(context.tenant, needed), scope
         )
 
     def _page(self, noun: str, header: str, lines: Iterable[str], offset: int, total: int) -> str:
@@ -144,3 +235,12 @@ class OrgTools:
         taken = take(chain([first], lines), room, count)[0] or [first]
         end = offset + len(taken)
         return "\n".join([caption(end, more=end < total), *taken])
+
+
+@contextmanager
+def as_tool_error() -> Iterator[None]:
+    """A model's mistaken argument goes back to it, with the advice."""
+    try:
+        yield
+    except (Conflict, InvalidInput, LimitReached, NotFound) as error:
+        raise ToolError(str(error)) from None

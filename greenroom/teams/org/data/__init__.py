@@ -6,6 +6,8 @@ from greenroom import needs_extra
 from greenroom.teams.org.data.importing import ImportReport, ScopeChange, import_files
 from greenroom.teams.org.data.models import (
     Activity,
+    ActualSpend,
+    BudgetLine,
     Canvas,
     Channel,
     CustomerRelationship,
@@ -19,10 +21,12 @@ from greenroom.teams.org.data.models import (
     ValueProposition,
 )
 from greenroom.teams.org.data.problems import ImportProblem, ImportRefused
-from greenroom.teams.org.data.record import Record, Ref
-from greenroom.teams.org.data.sample import sample_company
+from greenroom.teams.org.data.record import Pay, Record, Ref
+from greenroom.teams.org.data.sample import load_sample, sample_company
 from greenroom.teams.org.data.scopes import BUILT_IN_SCOPES, DataScope
 from greenroom.teams.org.data.source import (
+    DataVersion,
+    HistoricalOrgData,
     MemoryOrgData,
     OrgData,
     Records,
@@ -37,18 +41,23 @@ if TYPE_CHECKING:
 __all__ = [
     "BUILT_IN_SCOPES",
     "Activity",
+    "ActualSpend",
+    "BudgetLine",
     "Canvas",
     "Channel",
     "CustomerRelationship",
     "DataScope",
+    "DataVersion",
     "Function",
     "Goal",
+    "HistoricalOrgData",
     "ImportProblem",
     "ImportRefused",
     "ImportReport",
     "MemoryOrgData",
     "OrgData",
     "Partner",
+    "Pay",
     "Process",
     "Record",
     "Records",
@@ -62,6 +71,7 @@ __all__ = [
     "VersionedOrgData",
     "WritableOrgData",
     "import_files",
+    "load_sample",
     "sample_company",
     "template_workbook",
 ]

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -18,6 +18,9 @@ PLACEHOLDERS = frozenset({"-", "--", "\u2013", "\u2014", "n/a", "na", "nan", "no
 Kind = Literal["text", "list", "number", "date", "yes or no", "choice"]
 
 _ONE_READING = re.compile(r"-?(\d+(\.(\d\d?|\d{4,}))?|0\.\d+)")
+_ERROR = re.compile(r"#(N/A|(NULL|DIV/0|VALUE|REF|NUM|SPILL|CALC)!|NAME\?)")
+_NEVER_PERCENT = ("annual_cost", "annual_revenue", "amount", "required_headcount", "runs_per_month")
+_GOAL_VALUES = ("start_value", "current_value", "target_value")
 _DAY_ZERO = date(1899, 12, 30)
 
 
@@ -29,11 +32,15 @@ class CellFormat:
     kind: Kind
     choices: tuple[str, ...] = ()
     refers_to: str | None = None
+    takes_percent: bool = True
+    """Whether 55% may stand for 0.55, as it may in a goal or in a column of the host's."""
 
     def read(self, value: Any, text: str) -> Any:
         """What to validate, or `None` for a blank. `value` is the reader's guess at `text`."""
         if not text:
             return None
+        if _ERROR.fullmatch(text):
+            raise ValueError(f"{text!r} is a formula's error; mend the formula, or empty the cell")
         if self.kind == "list":
             return self._items(value) if isinstance(value, list) else self._split(_id(value, text))
         if self.kind == "text":
@@ -71,11 +78,28 @@ class CellFormat:
     def _number(self, value: Any, text: str) -> Any:
         if "%" in text and self.field.endswith("_hours"):
             raise ValueError(f"{text!r:.60} is a percentage; write hours")
+        if "%" in text and not self.takes_percent:
+            raise ValueError(f"{text!r:.60} is a percentage; write the number itself")
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
             return value
         if _ONE_READING.fullmatch(text):
             return text
         raise ValueError(f"{text!r:.60} is not a plain number, such as 1200 or 37.5")
+
+
+def scale_percentages(goal: dict[str, Any], texts: Mapping[str, str]) -> dict[str, str]:
+    """Turn a goal's cells of 55% into 55 with the unit %. Returns the faults, by field."""
+    shown = [field for field in _GOAL_VALUES if field in goal and "%" in texts[field]]
+    if not shown:
+        return {}
+    goal.setdefault("unit", "%")
+    faults = {
+        field: f"{texts[field]!r:.60} stands beside percentages; write it with a % sign too"
+        for field in _GOAL_VALUES
+        if field in goal and field not in shown and 0 < abs(float(goal[field])) <= 1
+    }
+    goal.update({field: Decimal(str(goal[field])) * 100 for field in shown})
+    return faults
 
 
 def fold(text: str) -> str:
@@ -90,7 +114,8 @@ def formats(model: type[Record]) -> dict[str, CellFormat]:
         hint = _bare(field.annotation)
         choices = tuple(map(str, get_args(hint))) if get_origin(hint) is Literal else ()
         kind = _KINDS.get(get_origin(hint) or hint, "text")
-        found[name] = CellFormat(name, kind, choices, refs[name].scope if name in refs else None)
+        target = refs[name].scope if name in refs else None
+        found[name] = CellFormat(name, kind, choices, target, name not in _NEVER_PERCENT)
     return found
 
 

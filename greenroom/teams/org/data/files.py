@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,13 @@ from greenroom.teams.org.data.problems import Place, is_json
 from greenroom.tools.spreadsheet import Column, ReadOptions, Row, read_spreadsheet
 
 MAX_FILE_BYTES = 32 << 20
+
+_TOTAL = re.compile(r"(?i)((grand|sub)\W?)?(totaa?l[es]?|sum(me)?|gesamt\w*|итого|合[计計])\W*")
+# Unlike a name, a remark has a label or a footnote's mark, says where data is from, or is prose.
+_REMARK = re.compile(
+    r"(?i)^([*†©(]|# |(source|notes?|exported|generated|printed|last updated|as of)\b)"
+    r"|^[\w ]{1,20}: |( \S+){3}\.$"
+)
 
 File = str | os.PathLike[str] | tuple[str, bytes]
 """A path, or an upload's name and content."""
@@ -31,6 +38,7 @@ class FileTable:
     row_count: int
     rows: Iterable[Row]
     notes: Sequence[str] = ()
+    may_have_footer: bool = False
 
 
 @contextmanager
@@ -39,17 +47,47 @@ def open_tables(file: File, options: ReadOptions | None) -> Iterator[list[FileTa
         if is_json(path.name):
             yield _json_tables(path)
             return
-        with read_spreadsheet(path, options) as book:
+        # The reader would take names that follow a blank row for footnotes.
+        options = options or ReadOptions()
+        with read_spreadsheet(path, replace(options, keep_totals=True)) as book:
             yield [
                 FileTable(
                     Place(path.name, sheet.name, sheet.header_line),
                     sheet.columns,
                     sheet.row_count,
                     book.rows(sheet.name, strict=False),
-                    sheet.notes,
+                    [*sheet.notes, *filter(None, [sheet.question])],
+                    may_have_footer=not options.keep_totals,
                 )
                 for sheet in book.sheets
             ]
+
+
+def without_footer(table: FileTable, notes: list[str]) -> Iterator[Row]:
+    """The rows, but for closing totals and remarks, each of which adds to `notes`."""
+    footer: list[Row] = []
+    last_line = table.place.line or 0
+    for row in table.rows:
+        if _is_footer(row, is_apart=bool(footer) or row.line > last_line + 1):
+            footer.append(row)
+        else:
+            yield from footer
+            yield row
+            footer.clear()
+        last_line = row.line
+    for row in footer:
+        text = " | ".join(filter(None, row.text.values()))
+        notes.append(
+            f"{table.place._replace(line=row.line)}: {text!r:.100} is left out as a footer."
+        )
+
+
+def _is_footer(row: Row, *, is_apart: bool) -> bool:
+    filled = [text for text in row.text.values() if text]
+    words = [text for text in filled if not re.search(r"\d", text) and text != "-"]
+    if len(filled) == 1:
+        return filled == ["```"] or (is_apart and _REMARK.search(filled[0]) is not None)
+    return len(words) == 1 and _TOTAL.fullmatch(words[0]) is not None
 
 
 def name_of(file: File) -> str:

@@ -15,6 +15,8 @@ _SYNONYMS = (
     ("annual_cost", "salary"),
     ("assigned_to", "assignee"),
     ("segments", "segment", "customer_segments"),
+    ("period", "month", "quarter", "year"),
+    ("amount", "budget", "actual", "actuals", "spent"),
 )
 _UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
 _MONEY = re.compile(r"[A-Z]{3}|[A-Z]{0,2}[^\w\s%°]")
@@ -34,6 +36,8 @@ def scope_within(file_stem: str, scopes: Collection[DataScope]) -> DataScope | N
     words = re.findall(r"[^\W\d_]+", file_stem.casefold())
     phrases = {"".join(words[at : at + size]) for at in range(len(words)) for size in (1, 2, 3)}
     found = [scope for scope in scopes if phrases & _names(scope)]
+    if len(found) > 1:  # In "Staff budget" or "People (actual)", the last word only describes.
+        found = [scope for scope in found if scope.name not in ("budgets", "actuals")]
     return found[0] if len(found) == 1 else None
 
 

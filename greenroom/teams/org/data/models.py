@@ -1,14 +1,19 @@
-"""The records of the twelve built-in scopes. Money is yearly, in the organization's currency."""
+"""The records of the built-in scopes. Money is in the organization's one currency."""
 
+from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from greenroom.teams.org.data.record import Amount, Key, Name, Number, Record, Ref, Text
+from greenroom.teams.org.data.periods import Period, normal_period
+from greenroom.teams.org.data.record import Amount, Key, Name, Number, Pay, Record, Ref, Text
 
 ResourceId = Annotated[Key | None, Ref("resources")]
 FunctionIds = Annotated[tuple[Key, ...], Ref("functions")]
+PartnerIds = Annotated[
+    tuple[Key, ...], Ref("partners"), Field(description="The partners that it relies on.")
+]
 CanvasId = Annotated[
     Key | None, Ref("canvases"), Field(description="Left empty, the row is on every canvas.")
 ]
@@ -31,7 +36,7 @@ class Resource(Record):
     allocated_hours: Amount | None = Field(
         default=None, description="Hours of work assigned in a week."
     )
-    annual_cost: Amount | None = None
+    annual_cost: Annotated[Amount | None, Pay()] = None
 
 
 class Role(Record):
@@ -76,6 +81,7 @@ class Activity(Record):
         default=None, description="Hours that one run queues at this step."
     )
     description: Text | None = None
+    partners: PartnerIds = ()
 
     @classmethod
     def default_id(cls, values: dict[str, Any]) -> Any:
@@ -109,6 +115,18 @@ class Goal(Record):
     start_date: date | None = None
     due_date: date | None = None
     description: Text | None = None
+    direction: Literal["up", "down", "unknown"] | None = Field(
+        default=None, description="Without a start_value: down if lower is better."
+    )
+
+    @model_validator(mode="after")
+    def _note_unknown_direction(self) -> Self:
+        """With no start, 9 against a target of 5 is either exceeded or far from reached."""
+        current, target = self.current_value, self.target_value
+        is_settled = self.direction or "start_value" in self.model_fields_set
+        if not is_settled and current is not None and target is not None and current > target > 0:
+            object.__setattr__(self, "direction", "unknown")
+        return self
 
     @model_validator(mode="after")
     def _check_dates(self) -> Self:
@@ -133,6 +151,7 @@ class Channel(Record):
     type: Name | None = None
     segments: Segments = ()
     description: Text | None = None
+    partners: PartnerIds = ()
 
 
 class ValueProposition(Record):
@@ -162,3 +181,30 @@ class RevenueStream(Record):
     segments: Segments = ()
     annual_revenue: Amount | None = None
     description: Text | None = None
+    partners: PartnerIds = ()
+
+
+class MoneyLine(Record):
+    """An amount for one department and period, which is the shape of budgets and actuals."""
+
+    name: Name = Field(default="General", description="What it is for, such as Travel.")
+    department: Name
+    period: Period = Field(description="A year, quarter or month: 2031, 2031-Q1 or 2031-03.")
+    amount: Number
+
+    @classmethod
+    def default_id(cls, values: dict[str, Any]) -> Any:
+        period = values.get("period")
+        with suppress(ValueError):  # The field's own check reports it.
+            period = normal_period(period)
+        return f"{period} / {values.get('department')} / {values.get('name', 'General')}"
+
+
+class BudgetLine(MoneyLine):
+    """What each department may spend in a period."""
+
+    amount: Amount
+
+
+class ActualSpend(MoneyLine):
+    """What each department spent in a period."""

@@ -60,6 +60,11 @@ class Problems:
     def __init__(self) -> None:
         self._found: list[ImportProblem] = []
 
+    def copy(self) -> "Problems":
+        twin = Problems()
+        twin._found = list(self._found)
+        return twin
+
     def add(self, place: Place, column: str | None, message: str) -> None:
         self._found.append(ImportProblem(*place, column, message))
         if len(self._found) >= MAX_PROBLEMS:

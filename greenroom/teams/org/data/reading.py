@@ -10,16 +10,23 @@ from pydantic import ValidationError
 
 from greenroom import InvalidInput, LimitReached
 from greenroom.teams.org.data import headings
-from greenroom.teams.org.data.cells import CellFormat, fold, formats
-from greenroom.teams.org.data.files import File, FileTable, name_of, open_tables
+from greenroom.teams.org.data.cells import CellFormat, fold, formats, scale_percentages
+from greenroom.teams.org.data.files import File, FileTable, name_of, open_tables, without_footer
 from greenroom.teams.org.data.linking import Row
+from greenroom.teams.org.data.models import Goal
 from greenroom.teams.org.data.problems import ImportRefused, Place, Problems, suggest
 from greenroom.teams.org.data.scopes import DataScope
 from greenroom.teams.org.data.template import GUIDE_SHEET
 from greenroom.tools.spreadsheet import Column, ReadOptions
+from greenroom.tools.spreadsheet import Row as SheetRow
 
 MAX_RECORDS = 200_000
 MAX_COLUMNS = 200
+
+_UNKNOWN_DIRECTION = (
+    "the goal is above its target and has no start_value, so it does not count as reached. "
+    "Give its start_value, or its direction: up, or down if lower is better."
+)
 
 
 class ImportReader:
@@ -76,28 +83,39 @@ class ImportReader:
         columns = self._match_columns(table, scope)
         if columns is None:
             return
-        for cells in table.rows:
+        for cells in without_footer(table, self.notes) if table.may_have_footer else table.rows:
             if cells.text and all(text.strip("-") == "" for text in cells.text.values()):
                 continue  # A rule drawn across the table.
-            place = Place(table.place.file, table.place.sheet, cells.line)
-            rows = self.rows.setdefault(scope.name, [])
-            values, faults = {}, {}
-            for name, cell in columns.items():
-                try:
-                    value = cell.read(cells.values.get(name), cells.text.get(name, ""))
-                except ValueError as error:
-                    faults[cell.field] = str(error)
-                else:
-                    if value is not None:
-                        values[cell.field] = value
+            self._add_row(table.place._replace(line=cells.line), scope, columns, cells)
+
+    def _add_row(
+        self, place: Place, scope: DataScope, columns: Mapping[str, CellFormat], cells: SheetRow
+    ) -> None:
+        rows = self.rows.setdefault(scope.name, [])
+        values, faults = {}, {}
+        for name, cell in columns.items():
             try:
-                rows.append(Row(place, scope.model.model_validate(values)))
-            except ValidationError as error:
-                faults = _explain(error, values) | faults
-                names = (values.get("name"), values.get("id"))
-                self.rejected[scope.name].update(fold(str(name)) for name in names if name)
-            for field, message in faults.items():
-                self._problems.add(place, field or None, message)
+                value = cell.read(cells.values.get(name), cells.text.get(name, ""))
+            except ValueError as error:
+                faults[cell.field] = str(error)
+            else:
+                if value is not None:
+                    values[cell.field] = value
+        if issubclass(scope.model, Goal):
+            texts = {cell.field: cells.text.get(name, "") for name, cell in columns.items()}
+            faults |= scale_percentages(values, texts)
+        try:
+            record = scope.model.model_validate(values)
+        except ValidationError as error:
+            faults = _explain(error, values) | faults
+            names = (values.get("name"), values.get("id"))
+            self.rejected[scope.name].update(fold(str(name)) for name in names if name)
+        else:
+            rows.append(Row(place, record))
+            if isinstance(record, Goal) and record.direction == "unknown":
+                self.notes.append(f"{place}: {_UNKNOWN_DIRECTION}")
+        for field, message in faults.items():
+            self._problems.add(place, field or None, message)
 
     def _match_columns(self, table: FileTable, scope: DataScope) -> dict[str, CellFormat] | None:
         """Each known column's format by its heading, or `None` if the rows cannot be trusted."""
@@ -121,6 +139,12 @@ class ImportReader:
         for field, column in matched.items():
             if fault := _ambiguity(column, cells[field]):
                 faults[column.name] = fault
+            if cells[field].kind in ("number", "date"):
+                self.notes += [
+                    f"{table.place._replace(line=None)}, {column.name}: {note}"
+                    for note in column.notes
+                    if "taken as" in note  # The reader had to guess a decimal mark or date order.
+                ]
         required = [name for name, each in scope.model.model_fields.items() if each.is_required()]
         if lacking := [field for field in required if field not in matched]:
             faults[None] = f"{scope.name} need a column {lacking[0]!r}, named in a header row"

@@ -1,12 +1,12 @@
 """What the records of every scope have in common."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from greenroom import Clock
+from greenroom import Clock, InvalidInput
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Key = Annotated[str, Field(min_length=1, max_length=500)]
@@ -22,6 +22,11 @@ class Ref:
     scope: str
     acyclic: bool = False
     """Following this field from a record must never lead back to it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pay:
+    """Marks a field as pay, which only some readers see: `Annotated[float | None, Pay()]`."""
 
 
 class Record(BaseModel):
@@ -57,10 +62,30 @@ def references(model: type[Record]) -> dict[str, Ref]:
     }
 
 
+def pay_fields(model: type[Record]) -> list[str]:
+    """A field stays pay when a subclass declares it again."""
+    marked = (
+        name
+        for base in model.__mro__
+        if issubclass(base, Record)
+        for name, field in base.model_fields.items()
+        if Pay() in field.metadata
+    )
+    return list(dict.fromkeys(marked))
+
+
 def targets(record: Record, field: str) -> tuple[str, ...]:
     """The ids in a field, whether it holds none, one or several."""
     value = getattr(record, field)
     return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def moment_of(when: date) -> datetime:
+    """A date's first moment. Dates, and times that name no zone, are in UTC."""
+    if not isinstance(when, date):
+        raise InvalidInput(f"expected a date or a datetime, not a {type(when).__name__}")
+    moment = when if isinstance(when, datetime) else datetime.combine(when, time())
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def day_of(clock: Clock) -> date:

@@ -6,15 +6,17 @@ The company and its people are fiction. The comments mark the problems.
 # ruff: noqa: E501
 
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 from greenroom import Clock
-from greenroom.teams.org.data.models import Activity
+from greenroom.teams.org.data.models import Activity, Process
 from greenroom.teams.org.data.record import Record, day_of
 from greenroom.teams.org.data.scopes import BUILT_IN_SCOPES
-from greenroom.teams.org.data.source import Records
+from greenroom.teams.org.data.source import HistoricalOrgData, Records
 
-# Each table is a header and rows. Lists are split at "+", and dates are days from today.
+# Each table is a header and rows. Lists are split at "+", and dates are days from today, and
+# the period is last month.
 _TABLES = {
     # Priya Raman and Tomas Weller are overloaded. Marcus Oyelaran has 11 direct reports.
     # Only Priya Raman can sign firmware, and only Ines Calloway can run payroll.
@@ -131,6 +133,34 @@ Portal subscriptions | active  | subscription  | 540000
 Installation         | active  | day rate      | 300000
 Climate data licence | planned | licence       | 400000
 """,
+    # Operations spent 18% more than its budget.
+    "budgets": """
+name      | department  | period | amount
+Equipment | Engineering | last   | 60000
+Parts     | Operations  | last   | 150000
+Shipping  | Operations  | last   | 50000
+Travel    | Sales       | last   | 20000
+""",
+    "actuals": """
+name      | department  | period | amount
+Equipment | Engineering | last   | 54000
+Parts     | Operations  | last   | 187000
+Shipping  | Operations  | last   | 49000
+Travel    | Sales       | last   | 19500
+""",
+}
+_RELIES_ON_A_PARTNER = {"Assemble kit": "Brindle Circuits", "Sensor kits": "Brindle Circuits"}
+
+WEEKS_OF_HISTORY = 13
+
+# What some fields were when the history began. Each moves evenly to its value in the tables.
+_FIRST_VALUES = {
+    "Priya Raman": ("allocated_hours", 32),
+    "Tomas Weller": ("allocated_hours", 54),
+    "Nora Halloran": ("allocated_hours", 49),
+    "Calibrate sensors": ("wait_hours", 18),
+    "Reach 600 subscriptions": ("current_value", 254),
+    "Portal subscriptions": ("annual_revenue", 488000),
 }
 
 
@@ -140,6 +170,72 @@ def sample_company(today: date | None = None) -> Records:
     return {
         scope.name: _records(scope.model, _TABLES[scope.name], today) for scope in BUILT_IN_SCOPES
     }
+
+
+async def load_sample(
+    data: HistoricalOrgData, organization: str, today: date | None = None
+) -> bool:
+    """Store the sample with three months of weekly history, unless there is data already.
+
+    Returns whether it did. The first import of other data replaces it all.
+    """
+    today = today or day_of(Clock())
+    latest = sample_company(today)
+    expected: Records = dict.fromkeys(_TABLES, ())
+    for weeks in range(WEEKS_OF_HISTORY, -1, -1):
+        records = {
+            scope: tuple(_weeks_ago(record, weeks) for record in latest[scope]) for scope in latest
+        }
+        if await data.load(organization, BUILT_IN_SCOPES) != expected:
+            return False
+        await data.update(
+            organization,
+            BUILT_IN_SCOPES,
+            partial(_unless_changed, expected, records),
+            as_of=today - timedelta(weeks=weeks),
+            is_sample=True,
+        )
+        expected = records
+    return True
+
+
+def is_untouched_sample(stored: Records) -> bool:
+    """Whether these records are the sample, whichever release stored it on whichever day."""
+    first = next(iter(stored.get("processes", ())), None)
+    if not (
+        isinstance(first, Process) and first.name == "Order fulfilment" and first.last_reviewed
+    ):
+        return False
+    if not 2000 < first.last_reviewed.year < 2999:
+        return False
+    sample = sample_company(first.last_reviewed + timedelta(90))
+
+    def values(records: Records, scope: str) -> list[dict[str, Any]]:
+        return [each.model_dump(include=_columns(scope)) for each in records[scope]]
+
+    held = {scope for scope in stored if stored[scope]}
+    return held | {"budgets", "actuals"} == sample.keys() and all(
+        values(stored, scope) == values(sample, scope) for scope in held
+    )
+
+
+def _columns(scope: str) -> set[str]:
+    """Not `partners`, which the sample of release 0.1.0 lacks, nor a host's own."""
+    model = next(each.model for each in BUILT_IN_SCOPES if each.name == scope)
+    return model.model_fields.keys() - {"partners"}
+
+
+def _unless_changed(expected: Records, new: Records, stored: Records) -> Records:
+    return new if stored == expected else {}
+
+
+def _weeks_ago(record: Record, weeks: int) -> Record:
+    if record.name not in _FIRST_VALUES:
+        return record
+    field, first = _FIRST_VALUES[record.name]
+    last = getattr(record, field)
+    value = round(last + (first - last) * weeks / WEEKS_OF_HISTORY)
+    return record.model_copy(update={field: float(value)})
 
 
 def _records(model: type[Record], table: str, today: date) -> tuple[Record, ...]:
@@ -152,16 +248,20 @@ def _records(model: type[Record], table: str, today: date) -> tuple[Record, ...]
             return cell.split("+")
         if model.model_fields[column].annotation == date | None:
             return today + timedelta(int(cell))
+        if column == "period":
+            return f"{today.replace(day=1) - timedelta(1):%Y-%m}"
         return cell
 
     records = [
         model(**{c: value(c, cell) for c, cell in zip(header, row, strict=True) if cell})
         for row in rows
     ]
-    return tuple(map(_with_full_ids, records))
+    return tuple(map(_with_references, records))
 
 
-def _with_full_ids(record: Record) -> Record:
+def _with_references(record: Record) -> Record:
+    if partner := _RELIES_ON_A_PARTNER.get(record.name):
+        record = record.model_copy(update={"partners": (partner,)})
     if not isinstance(record, Activity):
         return record
     ids = tuple(Activity(name=name, process=record.process).id for name in record.depends_on)

@@ -45,7 +45,12 @@ BUILT_IN_SCOPES = (
     DataScope("value_propositions", models.ValueProposition),
     DataScope("customer_relationships", models.CustomerRelationship),
     DataScope("revenue_streams", models.RevenueStream, aliases=("revenue",)),
+    DataScope("budgets", models.BudgetLine, aliases=("budget",)),
+    DataScope("actuals", models.ActualSpend, aliases=("actual", "spending")),
 )
+
+_REPLACEABLE = ("budgets", "actuals")
+"""A host may have scopes of its own by these names, with any model."""
 
 
 def all_scopes(extra_scopes: Iterable[DataScope] = ()) -> dict[str, DataScope]:
@@ -53,7 +58,11 @@ def all_scopes(extra_scopes: Iterable[DataScope] = ()) -> dict[str, DataScope]:
     scopes = {scope.name: scope for scope in BUILT_IN_SCOPES}
     for scope in extra_scopes:
         earlier = scopes.get(scope.name)
-        if earlier and not issubclass(scope.model, earlier.model):
+        if (
+            earlier
+            and scope.name not in _REPLACEABLE
+            and not issubclass(scope.model, earlier.model)
+        ):
             raise InvalidInput(
                 f"there is already a scope {scope.name}; to add columns to it, "
                 f"derive {scope.model.__name__} from {earlier.model.__name__}"

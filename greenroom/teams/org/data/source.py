@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Protocol, runtime_checkable
 
 from greenroom.teams.org.data.record import Record
@@ -38,6 +40,52 @@ class WritableOrgData(OrgData, Protocol):
         No other update may come between, and an error changes nothing. `change` has no side
         effects, so it may be called again after a conflict.
         """
+
+
+@dataclass(frozen=True, slots=True)
+class DataVersion:
+    """One import that changed an organization's records."""
+
+    number: int
+    at: datetime
+    """The time that the data describes."""
+    previous_at: datetime | None
+    """That of the data which it replaced, or `None` if that was stored with no date."""
+    by: str | None
+    scopes: tuple[str, ...]
+    is_sample: bool = False
+
+
+class FreshStart(dict[str, Sequence[Record]]):
+    """Records that an update returns to discard the history along with what was stored."""
+
+
+@runtime_checkable
+class HistoricalOrgData(VersionedOrgData, WritableOrgData, Protocol):
+    """A source that keeps earlier versions, from which changes and trends are computed."""
+
+    async def update(
+        self,
+        organization: str,
+        scopes: Sequence[DataScope],
+        change: Callable[[Records], Records],
+        *,
+        as_of: date | None = None,
+        by: str | None = None,
+        is_sample: bool = False,
+    ) -> None:
+        """Like `WritableOrgData.update`, and add a version if any record changed."""
+
+    async def history(self, organization: str) -> Sequence[DataVersion]:
+        """The versions that are kept, oldest first."""
+
+    async def load_before(
+        self, organization: str, scopes: Sequence[DataScope], number: int
+    ) -> Records:
+        """The records just before this version. Past the last, they are the current ones."""
+
+    async def undo(self, organization: str, number: int | None = None) -> DataVersion:
+        """Take back the last version, and return it. `Conflict` if it is not `number`."""
 
 
 class MemoryOrgData:

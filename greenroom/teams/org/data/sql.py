@@ -1,95 +1,246 @@
-"""Organization data in the store."""
+"""Organization data in the store, with its earlier versions."""
 
 import asyncio
+import json
 import secrets
+import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
-from greenroom import StoreError, check_name
+from greenroom import Clock, Conflict, InvalidInput, StoreError, check_name
 from greenroom.store import Database
-from greenroom.teams.org.data.record import Record
+from greenroom.teams.org.data.record import Record, moment_of
 from greenroom.teams.org.data.scopes import DataScope
-from greenroom.teams.org.data.source import Records
-from greenroom.teams.org.tables import COMPONENT, records
+from greenroom.teams.org.data.source import DataVersion, FreshStart, Records
+from greenroom.teams.org.tables import COMPONENT, records, versions, wake_monitor
+
+MAX_VERSIONS = 200
+MAX_HISTORY_BYTES = 64 << 20
+
+_EMPTY = "[]"
+_VERSION = TypeAdapter(DataVersion)
+
+
+@dataclass(frozen=True, slots=True)
+class _Update:
+    documents: Mapping[str, str]
+    """The new JSON of each scope."""
+    replaced: Mapping[str, bytes]
+    """The compressed old JSON of each scope whose records differ, other than in their order."""
+    is_fresh_start: bool
 
 
 class SqlOrgData:
-    """Keeps records in a `Database`, whose `erase_tenant` deletes an organization's."""
+    """Keeps records and their history in a `Database`, as in `SqlOrgData(Database("my.db"))`.
 
-    def __init__(self, database: Database) -> None:
+    The database's `erase_tenant` deletes an organization's.
+    """
+
+    def __init__(self, database: Database, *, clock: Clock | None = None) -> None:
         self._database = database
+        self._clock = clock or Clock()
 
     async def load(self, organization: str, scopes: Sequence[DataScope]) -> Records:
-        return (await self._load(organization, scopes))[1]
+        await self._prepare(organization)
+        names = [scope.name for scope in scopes]
+        documents = await self._database.read(partial(_documents, organization, names))
+        return await asyncio.to_thread(_parse_all, scopes, documents)
 
     async def version(self, organization: str) -> Hashable | None:
         await self._prepare(organization)
-        revisions = await self._database.read(partial(_revisions, organization=organization))
+        revisions = await self._database.read(partial(_revisions, organization))
         return frozenset(revisions.items()) or None  # Having none can come round again.
 
     async def update(
-        self, organization: str, scopes: Sequence[DataScope], change: Callable[[Records], Records]
+        self,
+        organization: str,
+        scopes: Sequence[DataScope],
+        change: Callable[[Records], Records],
+        *,
+        as_of: date | None = None,
+        by: str | None = None,
+        is_sample: bool = False,
     ) -> None:
+        await self._prepare(organization)
+        now = datetime.fromtimestamp(self._clock.now(), UTC)
+        dated = None if as_of is None else moment_of(as_of)
+        # East of Greenwich, today begins before it does in UTC.
+        if dated and not datetime(1970, 1, 2, tzinfo=UTC) < dated <= now + timedelta(hours=14):
+            raise InvalidInput(f"an import is dated from 1970 to today, not {dated:%Y-%m-%d}")
+
+        def read(connection: Connection) -> tuple[dict[str, str], dict[str, str]]:
+            return _revisions(organization, connection), _documents(organization, None, connection)
+
+        def write(seen: Mapping[str, str], update: _Update, connection: Connection) -> bool:
+            self._database.lock(connection, records.name, organization)
+            if _revisions(organization, connection) != seen:
+                return False
+            if update.is_fresh_start:
+                connection.execute(delete(versions).where(versions.c.tenant == organization))
+            if update.replaced:
+                last = next(reversed(_history(organization, connection)), None)
+                version = DataVersion(
+                    last.number + 1 if last else 1,
+                    _time_after(last, dated, now),
+                    last.at if last else None,
+                    by,
+                    tuple(update.replaced),
+                    is_sample,
+                )
+                _add_version(organization, version, update.replaced, connection)
+            self._replace(organization, update.documents, connection)
+            return True
+
         # `change` may take seconds, for which SQLite's one write lock would hold up every run.
         # So it runs unlocked, and again if another update got in first.
         while True:
-            seen, stored = await self._load(organization, scopes)
-            documents = await asyncio.to_thread(_dump, change, stored)
-            replace = partial(self._replace, organization, seen, documents)
-            if not documents or await self._database.write(replace):
+            seen, documents = await self._database.read(read)
+            update = await asyncio.to_thread(_apply, change, scopes, documents)
+            if not update.documents or await self._database.write(partial(write, seen, update)):
                 return
+
+    async def history(self, organization: str) -> Sequence[DataVersion]:
+        await self._prepare(organization)
+        return await self._database.read(partial(_history, organization))
+
+    async def load_before(
+        self, organization: str, scopes: Sequence[DataScope], number: int
+    ) -> Records:
+        await self._prepare(organization)
+
+        def read(connection: Connection) -> dict[str, str]:
+            replaced = {
+                scope.name: connection.scalar(
+                    select(versions.c.replaced)
+                    .where(versions.c.tenant == organization, versions.c.scope == scope.name)
+                    .where(versions.c.number >= number)
+                    .order_by(versions.c.number)
+                    .limit(1)
+                )
+                for scope in scopes
+            }
+            old = {name: zlib.decompress(data).decode() for name, data in replaced.items() if data}
+            return old | _documents(organization, list(replaced.keys() - old), connection)
+
+        return await asyncio.to_thread(_parse_all, scopes, await self._database.read(read))
+
+    async def undo(self, organization: str, number: int | None = None) -> DataVersion:
+        await self._prepare(organization)
+
+        def write(connection: Connection) -> DataVersion:
+            self._database.lock(connection, records.name, organization)
+            last = next(reversed(_history(organization, connection)), None)
+            if last is None:
+                raise Conflict("there is no import to undo")
+            if number not in (None, last.number):
+                raise Conflict(f"only the last import can be undone, which is {last.number}")
+            rows = connection.execute(
+                delete(versions)
+                .where(versions.c.tenant == organization, versions.c.number == last.number)
+                .returning(versions.c.scope, versions.c.replaced)
+            )
+            old = {scope: zlib.decompress(data).decode() for scope, data in rows}
+            self._replace(organization, old, connection)
+            return last
+
+        return await self._database.write(write)
 
     async def _prepare(self, organization: str) -> None:
         check_name("an organization", organization)
         await self._database.install(COMPONENT)
 
-    async def _load(
-        self, organization: str, scopes: Sequence[DataScope]
-    ) -> tuple[dict[str, str], Records]:
-        await self._prepare(organization)
-        wanted = select(records.c.scope, records.c.json).where(
-            records.c.tenant == organization, records.c.scope.in_([scope.name for scope in scopes])
-        )
-
-        def read(connection: Connection) -> tuple[dict[str, str], dict[str, str]]:
-            documents = {row.scope: row.json for row in connection.execute(wanted)}
-            return _revisions(connection, organization), documents
-
-        revisions, documents = await self._database.read(read)
-        return revisions, await asyncio.to_thread(
-            lambda: {scope.name: _parse(scope, documents.get(scope.name)) for scope in scopes}
-        )
-
     def _replace(
-        self,
-        organization: str,
-        seen: Mapping[str, str],
-        documents: Mapping[str, str],
-        connection: Connection,
-    ) -> bool:
-        self._database.lock(connection, records.name, organization)
-        if _revisions(connection, organization) != seen:
-            return False
+        self, organization: str, documents: Mapping[str, str], connection: Connection
+    ) -> None:
         connection.execute(
             delete(records).where(records.c.tenant == organization, records.c.scope.in_(documents))
         )
         common = {"tenant": organization, "revision": secrets.token_hex(8)}
-        rows = [{**common, "scope": scope, "json": json} for scope, json in documents.items()]
+        rows = [{**common, "scope": scope, "json": text} for scope, text in documents.items()]
         connection.execute(insert(records), rows)
-        return True
+        wake_monitor(self._database, connection, organization)
 
 
-def _revisions(connection: Connection, organization: str) -> dict[str, str]:
+def _revisions(organization: str, connection: Connection) -> dict[str, str]:
     query = select(records.c.scope, records.c.revision).where(records.c.tenant == organization)
     return {row.scope: row.revision for row in connection.execute(query)}
 
 
-def _dump(change: Callable[[Records], Records], stored: Records) -> dict[str, str]:
-    return {scope: to_json(list(new)).decode() for scope, new in change(stored).items()}
+def _documents(
+    organization: str, scopes: Sequence[str] | None, connection: Connection
+) -> dict[str, str]:
+    query = select(records.c.scope, records.c.json).where(records.c.tenant == organization)
+    if scopes is not None:
+        query = query.where(records.c.scope.in_(scopes))
+    return {row.scope: row.json for row in connection.execute(query)}
+
+
+def _history(organization: str, connection: Connection) -> list[DataVersion]:
+    query = select(versions.c.number, versions.c.json).where(versions.c.tenant == organization)
+    rows = connection.execute(query.distinct().order_by(versions.c.number))
+    return [_VERSION.validate_json(row.json) for row in rows]
+
+
+def _time_after(last: DataVersion | None, dated: datetime | None, now: datetime) -> datetime:
+    if last is None:
+        return dated or now
+    if dated and dated.date() < last.at.date():
+        raise InvalidInput(
+            f"the last import is dated {last.at:%Y-%m-%d}, so this one cannot be dated "
+            f"{dated:%Y-%m-%d}. Import the oldest data first, or undo the later imports"
+        )
+    return max(dated or now, last.at)
+
+
+def _add_version(
+    organization: str, version: DataVersion, replaced: Mapping[str, bytes], connection: Connection
+) -> None:
+    """Then delete the oldest versions that are over a limit. The new one always stays."""
+    common = {"tenant": organization, "number": version.number, "json": to_json(version).decode()}
+    rows = [{**common, "scope": scope, "replaced": old} for scope, old in replaced.items()]
+    connection.execute(insert(versions), rows)
+    ours = versions.c.tenant == organization
+    sizes = select(versions.c.number, func.sum(func.length(versions.c.replaced))).where(ours)
+    newest_first = sizes.group_by(versions.c.number).order_by(versions.c.number.desc())
+    total = 0
+    for kept, (number, size) in enumerate(connection.execute(newest_first).all()):
+        total += size
+        if kept and (kept >= MAX_VERSIONS or total > MAX_HISTORY_BYTES):
+            connection.execute(delete(versions).where(ours, versions.c.number <= number))
+            return
+
+
+def _apply(
+    change: Callable[[Records], Records], scopes: Sequence[DataScope], stored: Mapping[str, str]
+) -> _Update:
+    changed = change(_parse_all(scopes, stored))
+    is_fresh_start = isinstance(changed, FreshStart)
+    documents = {scope: to_json(list(new)).decode() for scope, new in changed.items()}
+    old = {scope: _EMPTY if is_fresh_start else stored.get(scope, _EMPTY) for scope in documents}
+    replaced = {
+        scope: zlib.compress(old[scope].encode())
+        for scope in documents
+        if _unordered(old[scope]) != _unordered(documents[scope])
+    }
+    return _Update(documents, replaced, is_fresh_start)
+
+
+def _unordered(document: str) -> dict[str, object]:
+    """Without empty fields, which a record stored before a column was added does not have."""
+    return {
+        item["id"]: {field: value for field, value in item.items() if value not in (None, [])}
+        for item in json.loads(document)
+    }
+
+
+def _parse_all(scopes: Sequence[DataScope], documents: Mapping[str, str]) -> Records:
+    return {scope.name: _parse(scope, documents.get(scope.name)) for scope in scopes}
 
 
 def _parse(scope: DataScope, document: str | None) -> tuple[Record, ...]:

@@ -16,7 +16,7 @@ GUIDE_SHEET = "How to fill this in"
 _GUIDE = (
     "Fill in the sheets that you need, one record a row. An empty sheet changes nothing.",
     "Refer to another row by its name or its id. Separate the items of a list with semicolons.",
-    "Money is yearly, and in one currency throughout.",
+    "Money is in one currency throughout, and yearly except in budgets and actuals.",
 )
 _LAST_ROW, _CELL_CHARACTERS = 1_048_575, 32_767
 

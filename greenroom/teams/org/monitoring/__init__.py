@@ -1,0 +1,1 @@
+"""What the orchestrator does unasked: alerts, advice, digests, and learning from decisions."""
