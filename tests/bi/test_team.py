@@ -95,6 +95,7 @@ async def test_each_agent_has_exactly_its_own_tools(shop, store, tmp_path):
     def refund() -> None:
         """One of the host's tools."""
 
+    store.save(SCOPE, "sales.csv", b"a,b\nx,1\n")
     model = ScriptedModel(
         {"bi-lead": [[task("sql-analyst"), task("excel-analyst")], "."], "*": repeat}
     )
@@ -133,6 +134,7 @@ async def test_an_agent_that_the_host_defined_is_kept(shop):
     [("acme", {"sql-analyst"}), ("globex", {"excel-analyst"}), ("initech", set())],
 )
 async def test_a_tenant_is_offered_the_analysts_it_has_data_for(shop, store, tenant, analysts):
+    store.save(Scope("globex", "s1"), "sales.csv", b"a,b\nx,1\n")
     team = BiTeam(
         database=lambda scope: {"acme": shop}.get(scope.tenant),
         artifacts=lambda scope: {"globex": store}.get(scope.tenant),

@@ -1,5 +1,6 @@
 """A database that agents may read: where it is, what they may see, and how much at a time."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -22,6 +23,7 @@ class Database:
     """A SQLite, PostgreSQL or DuckDB database, opened read-only for each use.
 
     `tables` names the tables and views that are visible, as `name`, `schema.name` or `schema.*`.
+    With `sample_values=False`, a model sees no value but those that its own queries return.
     """
 
     def __init__(
@@ -31,6 +33,7 @@ class Database:
         tables: Iterable[str] | None = None,
         max_rows: int = MAX_ROWS,
         max_bytes: int = MAX_BYTES,
+        sample_values: bool = True,
     ) -> None:
         if isinstance(tables, str):
             raise InvalidInput(f"tables is a list of names, as in tables=[{tables!r}]")
@@ -39,6 +42,9 @@ class Database:
         self.tables = None if tables is None else tuple(tables)
         self.max_rows = max_rows
         self.max_bytes = max_bytes
+        self.sample_values = sample_values
+        self.identity = hashlib.sha256(ascii((url, self.tables, sample_values)).encode()).digest()
+        """The same for two databases that show the same data. It does not reveal a password."""
         self._open = _opener(url)
 
     def query(self, sql: str, cancelled: threading.Event | None = None) -> Rows:

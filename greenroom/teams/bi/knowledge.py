@@ -37,6 +37,9 @@ class Passage:
     heading: str
     text: str
 
+    def __str__(self) -> str:
+        return f"[{self.file}] {self.heading}".strip() + f"\n{self.text}"
+
 
 class KnowledgeFolder:
     """Indexes in memory, at the first search and whenever a file has changed. Searches block."""

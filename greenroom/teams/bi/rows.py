@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,6 +18,8 @@ MAX_ROWS = 100_000
 MAX_BYTES = 16 << 20
 SHOWN_ROWS = 50
 SHOWN_CHARACTERS = 8_000
+NO_SUCH_VALUE = "No row has"
+"""Starts a line, under an empty result, about a filter that nothing could match."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +83,11 @@ class Rows:
             lines.append(f"Only the first {len(lines) - 1} rows are shown.")
         return "\n".join(lines)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing was found: there is no row, or one total that is zero or NULL."""
+        return len(self.rows) < 2 and not any(cell for row in self.rows for cell in row)
+
     def column(self, name: str) -> list[Cell]:
         """A column's values, by its name in any letter case."""
         for index, column in enumerate(self.columns):
@@ -91,6 +99,12 @@ class Rows:
         rows = ",\n".join(map(_line, self.rows))
         columns, cut = _line(self.columns), json.dumps(self.cut)
         return f'{{"columns": {columns}, "cut": {cut}, "rows": [\n{rows}\n]}}'.encode()
+
+
+def handle_in(published: str) -> str | None:
+    """Return the handle that `Rows.publish` gave a result, from the text that it returned."""
+    found = re.match(r"[\d,]+ rows?, handle (result-\d+)", published)
+    return found[1] if found else None
 
 
 def to_cell(value: object) -> Cell:

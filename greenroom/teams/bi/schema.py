@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rapidfuzz import process
 
 from greenroom import InvalidInput, NotFound
+from greenroom.teams.bi.catalog import comment
 from greenroom.teams.bi.engines.reader import Key, Reader, Table
 from greenroom.teams.bi.rows import Rows
 
@@ -25,13 +26,15 @@ def list_tables(reader: Reader) -> str:
     return _within_limit(lines, " Given a guess, schema_describe names the closest tables.")
 
 
-def describe_table(reader: Reader, name: str) -> str:
+def describe_table(reader: Reader, name: str, *, sample_values: bool = True) -> str:
     table = _find(reader, name)
     lines = [f"{reader.dialect}: {_heading(reader, table)}"]
     for column in reader.columns(table):
         parts = (reader.spell(column.name), column.type, "" if column.nullable else "NOT NULL")
-        lines.append(" ".join(filter(None, parts)) + _comment(column.comment))
+        lines.append(" ".join(filter(None, parts)) + comment(column.comment))
     lines += [line for key in reader.keys(table) for line in _key(reader, key)]
+    if not sample_values:
+        return _within_limit(lines)
     try:
         with reader.stream(f"SELECT * FROM {reader.label(table)} LIMIT {SAMPLE_ROWS}") as found:
             lines += ["Sample rows:", Rows.collect(*found).preview(characters=2_000)]
@@ -51,11 +54,7 @@ def _find(reader: Reader, name: str) -> Table:
 
 
 def _heading(reader: Reader, table: Table, columns: str = "") -> str:
-    return f"{reader.label(table)}{columns}{' (view)' * table.is_view}{_comment(table.comment)}"
-
-
-def _comment(text: str | None) -> str:
-    return f" -- {' '.join(text.split()):.500}" if text else ""
+    return f"{reader.label(table)}{columns}{' (view)' * table.is_view}{comment(table.comment)}"
 
 
 def _key(reader: Reader, key: Key) -> Iterator[str]:

@@ -8,12 +8,18 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from greenroom import InvalidInput, Registry, Runtime, Scope, Tool
+from greenroom.base.checks import PositiveCount, check
+from greenroom.teams.bi.analysis import Analysis
 from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.briefing import Briefing, Catalogs
 from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.database import Database
+from greenroom.teams.bi.grounding import Grounding
 from greenroom.teams.bi.knowledge import KnowledgeFolder
+from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, SQL_ANALYST
 from greenroom.teams.bi.pacing import paced
 from greenroom.teams.bi.sheets import sheet_tools
+from greenroom.teams.bi.sheets.attachments import Attachments
 from greenroom.teams.bi.tools import knowledge_tools, result_tools, sql_tools
 from greenroom.tools import in_thread
 
@@ -31,6 +37,7 @@ class BiTeam:
 
     Each source is a value, or a quick function from a run's scope to a value or `None`.
     `delegates` names more agents that the lead may hand work to, and may hold `*`.
+    `context_tokens` bounds what an analyst is told about its data before its first request.
     """
 
     def __init__(
@@ -42,9 +49,11 @@ class BiTeam:
         delegates: Iterable[str] = (),
         query_timeout: float = 30.0,
         max_calls_per_tenant: int = 8,
+        context_tokens: int = 4000,
     ) -> None:
-        if not (isinstance(max_calls_per_tenant, int) and max_calls_per_tenant >= 1):
-            raise InvalidInput(f"max_calls_per_tenant starts at 1, not {max_calls_per_tenant!r}")
+        check(
+            PositiveCount, max_calls_per_tenant=max_calls_per_tenant, context_tokens=context_tokens
+        )
         if not query_timeout > 0:
             raise InvalidInput(f"query_timeout is a number of seconds above 0, not {query_timeout}")
         self.database = _lookup(database, Database, Database)
@@ -53,36 +62,57 @@ class BiTeam:
         self._delegates = [delegates] if isinstance(delegates, str) else list(delegates)
         self._query_timeout = query_timeout
         self._max_calls = max_calls_per_tenant
-        self._tools: list[Tool] = []
-        self._agents: dict[str, Callable[[Scope], bool] | None] = {"bi-lead": None}
+        self._context_tokens = context_tokens
+        self._knowledge = _lookup(knowledge, KnowledgeFolder, indexed)
+        self._has_knowledge = knowledge is not None
+        self._agents: dict[str, Callable[[Scope], bool] | None] = {LEAD: None}
         if database is not None:
-            self._tools += sql_tools(self.database, self.artifacts, query_timeout)
-            self._agents["sql-analyst"] = lambda scope: self.database(scope) is not None
+            self._agents[SQL_ANALYST] = lambda scope: self.database(scope) is not None
         if artifacts is not None:
-            self._tools += result_tools(self.artifacts)
-            self._agents["excel-analyst"] = lambda scope: self.artifacts(scope) is not None
-        if knowledge is not None:
-            self._tools += knowledge_tools(_lookup(knowledge, KnowledgeFolder, indexed))
+            self._agents[EXCEL_ANALYST] = lambda scope: self.artifacts(scope) is not None
 
     def install(self, runtime: Runtime) -> None:
         """Add the tools and the agents. An agent that the host has already defined is kept."""
-        own = list(self._tools)
-        if "excel-analyst" in self._agents:
-            own += sheet_tools(self.artifacts, self._query_timeout, runtime.clock)
+        clock, timeout = runtime.clock, self._query_timeout
+        catalogs, attachments = Catalogs(clock), Attachments()
+        briefing = Briefing(
+            self.database,
+            self.artifacts,
+            self._knowledge,
+            catalogs,
+            attachments,
+            clock=clock,
+            tokens=self._context_tokens,
+            timeout=timeout,
+        )
+        # Before the tools, whose arrival lets the runtime continue interrupted runs.
+        for middleware in (briefing, Analysis(), Grounding(runtime, self.artifacts)):
+            runtime.add_middleware(middleware)
+        tools: list[Tool] = []
+        if SQL_ANALYST in self._agents:
+            tools += sql_tools(self.database, self.artifacts, catalogs, timeout)
+        if EXCEL_ANALYST in self._agents:
+            tools += result_tools(self.artifacts)
+            tools += sheet_tools(self.artifacts, timeout, clock, attachments)
             runtime.add_eraser(self._erase)
-        runtime.add_tools(paced(own, self._max_calls), inherited=False)
+        if self._has_knowledge:
+            tools += knowledge_tools(self._knowledge)
+        runtime.add_tools(paced(tools, self._max_calls), inherited=False)
+        self._register(runtime.registry, {tool.name for tool in tools})
+
+    def _register(self, registry: Registry, installed: set[str]) -> None:
         shipped = Registry()
         shipped.load(_AGENTS)
-        absent = {"kb_search", "draw_chart", "export"} - {tool.name for tool in self._tools}
+        absent = {"kb_search", "draw_chart", "export"} - installed
         for name, when in self._agents.items():
-            if name in runtime.registry:
+            if name in registry:
                 continue
             definition = shipped.get(name)
-            if name == "bi-lead":
+            if name == LEAD:
                 tools = [tool for tool in definition.tools or () if tool not in absent]
                 tools += [f"task({delegate})" for delegate in self._delegates]
                 definition = replace(definition, tools=tuple(tools))
-            runtime.registry.register(definition, when=when)
+            registry.register(definition, when=when)
 
     async def _erase(self, tenant: str) -> None:
         if (store := self.artifacts(Scope(tenant))) is not None:

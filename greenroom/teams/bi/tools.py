@@ -1,11 +1,15 @@
 """The tools of the SQL analyst and of the lead. They block, so each call runs in a thread."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from greenroom import (
+    InvalidInput,
+    MissingExtra,
+    Refused,
     Scope,
     Tool,
     ToolContext,
@@ -14,6 +18,7 @@ from greenroom import (
     tool,
 )
 from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.briefing import Catalogs
 from greenroom.teams.bi.calls import Lookup, required, still_wanted, told_to_the_model
 from greenroom.teams.bi.charts.plan import ChartKind, plan_chart
 from greenroom.teams.bi.database import Database
@@ -26,7 +31,7 @@ _Handle = Annotated[str, Field(description="From an analyst's answer, such as re
 
 
 def sql_tools(
-    databases: Lookup[Database], stores: Lookup[ArtifactStore], timeout: float
+    databases: Lookup[Database], stores: Lookup[ArtifactStore], catalogs: Catalogs, timeout: float
 ) -> list[Tool]:
     @tool(idempotent=True, timeout=timeout)
     def schema_list(context: ToolContext[Any]) -> str:
@@ -40,14 +45,35 @@ def sql_tools(
         """Show a table's columns, keys and first rows."""
         database = required(databases(context.scope), "database")
         with told_to_the_model(), database.connect(context.cancelled) as reader:
-            return describe_table(reader, table)
+            return describe_table(reader, table, sample_values=database.sample_values)
 
     @tool(idempotent=True, timeout=timeout)
     def sql_execute(sql: str, context: ToolContext[Any]) -> str:
         """Run one SELECT statement and return its rows."""
         database, store = required(databases(context.scope), "database"), stores(context.scope)
         with told_to_the_model():
-            return database.query(sql, context.cancelled).publish(store, still_wanted(context))
+            try:
+                result = database.query(sql, context.cancelled)
+            except InvalidInput as error:
+                lines = [f"{error!s:.1500}", *explain(sql, str(error), database, context)]
+                raise InvalidInput("\n".join(lines)) from None
+            remarks = explain(sql, None, database, context) if result.is_empty else []
+            return "\n".join([result.publish(store, still_wanted(context)), *remarks])
+
+    def explain(
+        sql: str, error: str | None, database: Database, context: ToolContext[Any]
+    ) -> list[str]:
+        """Say why a query failed or, with no error, why it found nothing."""
+        scope = still_wanted(context)
+        with suppress(Refused, MissingExtra):  # The result or the error stands without a hint.
+            with needs_extra("bi"):
+                from greenroom.teams.bi.hints import absent_values, nearest_names
+
+            catalog = catalogs.of(database, scope.tenant, context.cancelled)
+            if error is not None:
+                return nearest_names(sql, error, catalog)
+            return absent_values(sql, catalog, database, context.cancelled)
+        return []
 
     return [schema_list, schema_describe, sql_execute]
 
@@ -107,8 +133,7 @@ def knowledge_tools(folders: Lookup[KnowledgeFolder]) -> list[Tool]:
         folder = required(folders(context.scope), "knowledge folder")
         with told_to_the_model():
             found = folder.search(query)
-        passages = (f"[{each.file}] {each.heading}".strip() + f"\n{each.text}" for each in found)
-        return "\n\n".join(passages) or "Nothing matches those words."
+        return "\n\n".join(map(str, found)) or "Nothing matches those words."
 
     return [kb_search]
 

@@ -41,7 +41,16 @@ _TABLES = """
     WHERE database_name = current_database() AND NOT internal
     ORDER BY 1, 2
 """
-_OF_TABLE = "WHERE database_name = current_database() AND schema_name = ? AND table_name = ?"
+_COLUMNS = """
+    SELECT schema_name, table_name, column_name, data_type, is_nullable, comment
+    FROM duckdb_columns() WHERE database_name = current_database() ORDER BY column_index
+"""
+_KEYS = """
+    SELECT schema_name, table_name, constraint_column_names, referenced_table,
+        referenced_column_names
+    FROM duckdb_constraints() WHERE database_name = current_database()
+    AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY') ORDER BY constraint_type DESC
+"""
 
 
 @contextmanager
@@ -76,22 +85,26 @@ class DuckReader(Reader):
         return [Table(*row) for row in self._fetch(_TABLES)]
 
     def columns(self, table: Table) -> list[Column]:
-        sql = f"""
-            SELECT column_name, data_type, is_nullable, comment FROM duckdb_columns() {_OF_TABLE}
-            ORDER BY column_index
-        """
-        return [Column(*row) for row in self._fetch(sql, table.schema, table.name)]
+        return self._columns.get((table.schema, table.name), [])
 
     def keys(self, table: Table) -> list[Key]:
-        sql = f"""
-            SELECT constraint_column_names, referenced_table, referenced_column_names
-            FROM duckdb_constraints() {_OF_TABLE}
-            AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY') ORDER BY constraint_type DESC
-        """
-        return [
-            Key(columns, (table.schema, target) if target else None, target_columns)
-            for columns, target, target_columns in self._fetch(sql, table.schema, table.name)
-        ]
+        return self._keys.get((table.schema, table.name), [])
+
+    @cached_property
+    def _columns(self) -> dict[tuple[str, str], list[Column]]:
+        """Every table's, since DuckDB goes through them all to find any one's."""
+        found: dict[tuple[str, str], list[Column]] = {}
+        for schema, table, *column in self._fetch(_COLUMNS):
+            found.setdefault((schema, table), []).append(Column(*column))
+        return found
+
+    @cached_property
+    def _keys(self) -> dict[tuple[str, str], list[Key]]:
+        found: dict[tuple[str, str], list[Key]] = {}
+        for schema, table, columns, target, target_columns in self._fetch(_KEYS):
+            key = Key(columns, (schema, target) if target else None, target_columns)
+            found.setdefault((schema, table), []).append(key)
+        return found
 
     @contextmanager
     def stream(self, sql: str) -> Iterator[Stream]:

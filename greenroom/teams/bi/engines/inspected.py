@@ -5,6 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
+from sqlalchemy.engine import ObjectKind
+from sqlalchemy.engine.interfaces import (
+    ReflectedColumn,
+    ReflectedForeignKeyConstraint,
+    ReflectedPrimaryKeyConstraint,
+)
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
@@ -37,6 +43,30 @@ class InspectedReader(Reader):
         return self._connection.dialect.identifier_preparer.quote(name).replace("%%", "%")
 
     def columns(self, table: Table) -> list[Column]:
+        return self._columns(self._inspector.get_columns(table.name, table.schema))
+
+    def keys(self, table: Table) -> list[Key]:
+        return self._keys(
+            self._inspector.get_pk_constraint(table.name, table.schema),
+            self._inspector.get_foreign_keys(table.name, table.schema),
+        )
+
+    def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:
+        """Ask once for each schema, since a thousand tables would take 3,000 round trips."""
+        columns, primary, foreign = dict[Any, Any](), dict[Any, Any](), dict[Any, Any]()
+        for schema in {table.schema for table in self.tables}:
+            names = [table.name for table in self.tables if table.schema == schema]
+            which: dict[str, Any] = {"filter_names": names, "kind": ObjectKind.ANY}
+            columns |= self._inspector.get_multi_columns(schema, **which)
+            primary |= self._inspector.get_multi_pk_constraint(schema, **which)
+            foreign |= self._inspector.get_multi_foreign_keys(schema, **which)
+        return {
+            table: (self._columns(columns[key]), self._keys(primary[key], foreign[key]))
+            for table in self.tables
+            if (key := (table.schema, table.name)) in columns
+        }
+
+    def _columns(self, reflected: Sequence[ReflectedColumn]) -> list[Column]:
         dialect = self._connection.dialect
         return [
             Column(
@@ -45,17 +75,20 @@ class InspectedReader(Reader):
                 column["nullable"],
                 column.get("comment"),
             )
-            for column in self._inspector.get_columns(table.name, table.schema)
+            for column in reflected
         ]
 
-    def keys(self, table: Table) -> list[Key]:
-        primary = self._inspector.get_pk_constraint(table.name, table.schema)["constrained_columns"]
-        foreign = [
+    def _keys(
+        self,
+        primary: ReflectedPrimaryKeyConstraint,
+        foreign: Sequence[ReflectedForeignKeyConstraint],
+    ) -> list[Key]:
+        keys = [
             Key(
                 key["constrained_columns"],
                 (key["referred_schema"] or self.default_schema, key["referred_table"]),
                 key["referred_columns"],
             )
-            for key in self._inspector.get_foreign_keys(table.name, table.schema)
+            for key in foreign
         ]
-        return [Key(primary), *foreign] if primary else foreign
+        return [Key(names), *keys] if (names := primary["constrained_columns"]) else keys

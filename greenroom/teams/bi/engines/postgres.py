@@ -25,6 +25,11 @@ _SETTINGS = """
 # Python's types would lose months from an interval, digits from JSON, and dates before year 1.
 _LOADED_AS_VALUES = ("bool", "bytea", "float4", "float8", "int2", "int4", "int8", "numeric")
 
+_NOT_A_QUERY = re.compile(
+    r'(?i)multiple commands|INTO is not allowed|near "(insert|update|delete|merge|create|drop|alter'
+    r'|truncate|copy|grant|revoke|call|do|set|begin|commit|vacuum|explain|show|lock)"'
+)
+
 _TABLES = """
     SELECT nspname, relname, relkind IN ('v', 'm'), obj_description(c.oid, 'pg_class')
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -153,5 +158,7 @@ def _load_as_text(adapters: Any) -> None:
 
 def _explain(error: psycopg.Error) -> str:
     problem = error.diag.message_primary or "the connection was lost"
-    hint = ONLY_SELECT if isinstance(error, psycopg.errors.SyntaxError) else error.diag.message_hint
+    # The probe's cursor takes only a query, so a write is a syntax error at the write's keyword.
+    is_write = isinstance(error, psycopg.errors.SyntaxError) and _NOT_A_QUERY.search(problem)
+    hint = ONLY_SELECT if is_write else error.diag.message_hint
     return f"{problem}; {hint}" if hint else problem

@@ -85,6 +85,10 @@ class Reader(ABC):
         name = self.spell(table.name)
         return name if table.schema == self.default_schema else f"{self.spell(table.schema)}.{name}"
 
+    def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:
+        """Return the columns and keys of every visible table."""
+        return {table: (self.columns(table), self.keys(table)) for table in self.tables}
+
     @abstractmethod
     def spell(self, name: str) -> str:
         """An identifier, in quotes if it needs them."""

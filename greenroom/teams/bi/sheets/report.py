@@ -36,6 +36,15 @@ def tables(book: Spreadsheet) -> str:
     return f"Sheets of {book.name}, which are the tables for sql: {', '.join(sheets)}"
 
 
+def columns_of(book: Spreadsheet, room: int) -> str:
+    """List a file's sheets with their columns and doubts, in about `room` characters."""
+    lines = [tables(book)]
+    for sheet in book.sheets:
+        columns = (f"{_identifier(column.name)} {column.type}" for column in sheet.columns)
+        lines += [f"{_identifier(sheet.name)}: {', '.join(columns)}", *_doubts(sheet.columns)]
+    return "\n".join(_fitting(lines, room))
+
+
 def overview(book: Spreadsheet, sheet: Sheet, profile: Profile) -> str:
     lines = [tables(book), "", f"Columns of {_identifier(sheet.name)}, over all its rows:"]
     lines += _fitting(map(_facts, profile.columns), MAX_CHARACTERS)

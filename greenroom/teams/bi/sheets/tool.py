@@ -30,9 +30,12 @@ _Sql = Annotated[
 
 
 def sheet_tools(
-    stores: Lookup[ArtifactStore], query_timeout: float = 30.0, clock: Clock | None = None
+    stores: Lookup[ArtifactStore],
+    query_timeout: float = 30.0,
+    clock: Clock | None = None,
+    attachments: Attachments | None = None,
 ) -> list[Tool]:
-    attachments, timer = Attachments(), clock or Clock()
+    attachments, timer = attachments or Attachments(), clock or Clock()
 
     @tool(idempotent=True, timeout=READ_TIMEOUT + query_timeout)
     async def artifact_reader(

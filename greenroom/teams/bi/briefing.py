@@ -1,0 +1,208 @@
+"""A briefing tells an agent of the team about its data before its first request."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
+
+from greenroom import AgentSetup, Clock, Middleware, Refused, Scope, log_error
+from greenroom.teams.bi.artifacts import Artifact, ArtifactStore
+from greenroom.teams.bi.calls import Lookup
+from greenroom.teams.bi.catalog import Catalog, TableSchema
+from greenroom.teams.bi.database import Database
+from greenroom.teams.bi.knowledge import KnowledgeFolder
+from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, SQL_ANALYST
+from greenroom.teams.bi.sheets.attachments import Attachments
+from greenroom.teams.bi.sheets.report import columns_of
+from greenroom.tools import in_thread
+
+T = TypeVar("T")
+
+CATALOG_SECONDS = 300.0
+
+_CATALOGS_KEPT = 128
+_CHARACTERS_PER_TOKEN = 3
+_NAMES_FOR_THE_LEAD = 600
+_FILES_DESCRIBED = 3
+
+
+class Catalogs:
+    """A cache of each tenant's catalogs, which are read again after five minutes. It blocks."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[Hashable, tuple[float, Catalog]] = OrderedDict()
+
+    def of(self, database: Database, tenant: str, cancelled: threading.Event) -> Catalog:
+        key = (tenant, database.identity)
+        with self._lock:
+            read_at, catalog = self._kept.get(key, (0.0, None))
+        if catalog is None or self._clock.now() - read_at >= CATALOG_SECONDS:
+            with database.connect(cancelled) as reader:
+                catalog = Catalog(reader)
+            with self._lock:
+                self._kept[key] = self._clock.now(), catalog
+                self._kept.move_to_end(key)
+                if len(self._kept) > _CATALOGS_KEPT:
+                    self._kept.popitem(last=False)
+        return catalog
+
+
+class Briefing(Middleware):
+    """Middleware that adds the data to each agent's prompt, and withholds what cannot work.
+
+    What changes least comes first, so that a provider's cache serves as much as it can.
+    """
+
+    def __init__(
+        self,
+        databases: Lookup[Database],
+        stores: Lookup[ArtifactStore],
+        folders: Lookup[KnowledgeFolder],
+        catalogs: Catalogs,
+        attachments: Attachments,
+        *,
+        clock: Clock,
+        tokens: int,
+        timeout: float,
+    ) -> None:
+        self._databases, self._stores, self._folders = databases, stores, folders
+        self._catalogs, self._attachments = catalogs, attachments
+        self._clock, self._timeout = clock, timeout
+        self._room = tokens * _CHARACTERS_PER_TOKEN
+
+    async def prepare(self, setup: AgentSetup) -> AgentSetup:
+        name, scope, question = setup.definition.name, setup.scope, setup.prompt.text
+        if name == LEAD:
+            return await self._prepare_lead(setup)
+        if name not in (SQL_ANALYST, EXCEL_ANALYST):
+            return setup
+        notes = await self._read(partial(self._notes, scope, question), scope) or ""
+        describe = self._schema if name == SQL_ANALYST else self._sheets
+        data = await self._read(partial(describe, scope, question, notes), scope)
+        data = data or "The data could not be read in advance. Explore it with your tools."
+        return setup.adding(data).adding(self._today()).adding(notes)
+
+    async def _prepare_lead(self, setup: AgentSetup) -> AgentSetup:
+        scope, lines = setup.scope, []
+        if self._databases(scope) is not None:
+            tables = await self._read(partial(self._table_names, scope), scope)
+            lines.append(f"{SQL_ANALYST} can query the company's {tables or 'database'}.")
+        files = await in_thread(partial(self._files, scope))
+        if attached := [file.name for file in reversed(files) if file.kind == "attachment"]:
+            names = _listed(attached, _NAMES_FOR_THE_LEAD)
+            lines.append(f"{EXCEL_ANALYST} can read the attached files: {names}.")
+        if not lines:
+            lines.append("No database is connected, and no file is attached.")
+        if not files:
+            setup = setup.without(delegates=[EXCEL_ANALYST])
+        if self._stores(scope) is None:
+            setup = setup.without(tools=["draw_chart", "export"])
+        with suppress(Refused):  # The tool will say what is wrong with the folder.
+            if self._folders(scope) is None:
+                setup = setup.without(tools=["kb_search"])
+        return setup.adding("\n".join(lines))
+
+    async def _read(self, work: Callable[[threading.Event], T], scope: Scope) -> T | None:
+        """Do blocking work within the query time-out. Without it the agent still has its tools."""
+        cancelled = threading.Event()
+        try:
+            async with self._clock.timeout(self._timeout):
+                return await in_thread(partial(work, cancelled))
+        except (Refused, TimeoutError) as error:
+            log_error("could not brief an agent", error, tenant=scope.tenant, run=scope.run_id)
+            return None
+        finally:
+            cancelled.set()
+
+    def _today(self) -> str:
+        return f"Today is {datetime.fromtimestamp(self._clock.now(), UTC):%Y-%m-%d}."
+
+    def _table_names(self, scope: Scope, cancelled: threading.Event) -> str | None:
+        if (database := self._databases(scope)) is None:
+            return None
+        catalog = self._catalogs.of(database, scope.tenant, cancelled)
+        names = _listed([each.label for each in catalog.tables.values()], _NAMES_FOR_THE_LEAD)
+        return f"{catalog.dialect} database. Its tables: {names or 'none'}"
+
+    def _schema(
+        self, scope: Scope, question: str, notes: str, cancelled: threading.Event
+    ) -> str | None:
+        if (database := self._databases(scope)) is None:
+            return None
+        catalog = self._catalogs.of(database, scope.tenant, cancelled)
+        # The notes' share is set aside whether or not any match, so the tables' text stays put.
+        room = self._room * 3 // 4 if self._folders(scope) else self._room
+        room -= 250  # For the lines around the tables.
+        chosen = _fitting(everything := list(catalog.tables.values()), room)
+        if len(chosen) < len(everything):
+            chosen = _fitting(catalog.relevant_to(question, notes), room * 4 // 5)
+        if database.sample_values and catalog.lacks_values(chosen):
+            with database.connect(cancelled) as reader:
+                catalog.read_values(reader, chosen)
+        lines = [f"The database is {catalog.dialect}.", *_definitions(catalog, chosen, room)]
+        if left_out := len(everything) - len(chosen):
+            lines.append(
+                f"{left_out:,} more tables are not shown. "
+                "Find them with schema_list, and their columns with schema_describe."
+            )
+        return "\n".join(lines)
+
+    def _sheets(self, scope: Scope, question: str, notes: str, cancelled: threading.Event) -> str:
+        files = [file for file in reversed(self._files(scope)) if file.kind == "attachment"]
+        files.sort(key=lambda file: file.name.casefold() not in question.casefold())
+        names = _listed([file.name for file in files], _NAMES_FOR_THE_LEAD)
+        lines = [f"Your SQL dialect is DuckDB. The attached files: {names or 'none'}."]
+        share = (self._room - len(notes) - len(lines[0])) // _FILES_DESCRIBED
+        for file in files[:_FILES_DESCRIBED]:
+            with suppress(Refused):  # artifact_reader will say why it cannot be read.
+                book = self._attachments.read(file, {}, None, None, cancelled)
+                lines.append(columns_of(book, share))
+        return "\n".join(lines)
+
+    def _files(self, scope: Scope) -> list[Artifact]:
+        """Return the session's files that the spreadsheet analyst can read."""
+        store = self._stores(scope)
+        held = store.of_session(scope) if store else []
+        return [file for file in held if file.kind in ("attachment", "export")]
+
+    def _notes(self, scope: Scope, question: str, _: threading.Event) -> str:
+        folder, text = self._folders(scope), "The company's notes that may apply:"
+        fitting: list[str] = []
+        for passage in folder.search(question, limit=3) if folder else ():
+            if len("\n\n".join([text, *fitting, str(passage)])) <= self._room // 4:
+                fitting.append(str(passage))
+        return "\n\n".join([text, *fitting]) if fitting else ""
+
+
+def _fitting(schemas: Iterable[TableSchema], room: int) -> list[TableSchema]:
+    """Take tables in order, passing over each one that no longer fits."""
+    kept = []
+    for schema in schemas:
+        if (size := len(schema.definition({})) + 1) <= room:
+            kept.append(schema)
+            room -= size
+    return kept
+
+
+def _definitions(catalog: Catalog, schemas: Sequence[TableSchema], room: int) -> list[str]:
+    """Write each table, with its values for as long as there is room for them."""
+    texts = [schema.definition({}) for schema in schemas]
+    room -= sum(len(text) + 1 for text in texts)
+    for index, schema in enumerate(schemas):
+        fuller = schema.definition(catalog.values(schema))
+        if (more := len(fuller) - len(texts[index])) <= room:
+            texts[index] = fuller
+            room -= more
+    return texts
+
+
+def _listed(names: Sequence[str], room: int) -> str:
+    for count, name in enumerate(names):
+        if (room := room - len(name) - 2) < 0:
+            return f"{', '.join(names[:count])} and {len(names) - count:,} more"
+    return ", ".join(names)
