@@ -71,6 +71,28 @@ async def test_expertise_routes_when_the_model_does_not(start):
         assert answer.message == "Is the team at capacity?"
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Thanks, team!",
+        "Hi team, how are you?",
+        "Write a line to thank everyone for meeting our goals.",
+        "What does ROI stand for?",
+    ],
+)
+async def test_a_keyword_does_not_throw_a_finished_answer_away(start, message):
+    org = await start({"assistant": ["Gladly."]})
+    answer = await org.orchestrate("acme", message)
+    assert (answer.message, answer.agents_consulted) == ("Gladly.", ())
+
+
+@pytest.mark.parametrize("excuse", ["I don't have access to that.", "I cannot see your data.", ""])
+async def test_an_excuse_is_no_answer(start, excuse):
+    org = await start({"assistant": [excuse, echo], "people-expert": ["Twelve."]})
+    answer = await org.orchestrate("acme", "Tell me about the team.")
+    assert (answer.message, answer.routed_by) == ("Twelve.", "expertise")
+
+
 async def test_a_failed_specialist_makes_a_partial_answer_that_says_so(start):
     org = await start(
         {

@@ -20,6 +20,9 @@ from greenroom.teams.org.specialists import Specialist
 ASK_USER = "ask_user_question"
 MAX_FALLBACK_AGENTS = 4
 
+_EVERYDAY_WORDS = re.compile(r"(?i)\b(teams?|people|staff)\b")
+_ABOUT_A_WORD = re.compile(r"(?i)\b(mean|stand for|in general|what(['\u2019]s| is) an?)\b")
+
 
 class DefinitionBuilder:
     """Builds the definitions of a run: each agent's prompt, data, tools and delegates."""
@@ -116,7 +119,13 @@ class DefinitionBuilder:
             # Middleware does this too, but a process that continues the run may have none.
             options["endpoints"] = () if lead.provider == DEFAULT_PROVIDER else (lead.provider,)
         matched = [] if lead else self._experts(question, first)
-        notes = {"agents": roles, "fallback": [handles[agent.id] for agent in matched], "pay": pay}
+        notes = {
+            "agents": roles,
+            "fallback": [handles[agent.id] for agent in matched],
+            "pay": pay,
+            # The assistant sees no data, so its own answer to such a question would be a guess.
+            "needs_data": bool(matched and self._experts(_questions_in(question), matched)),
+        }
         options.update(definitions=list(definitions.values()), metadata={METADATA_KEY: notes})
         return root, options
 
@@ -200,3 +209,10 @@ class DefinitionBuilder:
         except Exception as error:  # It fails only the agents that need it, if they are asked.
             log_error("could not load an agent's context", error, tenant=organization)
             return None
+
+
+def _questions_in(message: str) -> str:
+    """Return a message's questions, less what says nothing about the organization's data."""
+    sentences = re.findall(r"[^.!?\n]+[.!?\n]?", message)
+    asked = (each for each in sentences if each.endswith("?") and not _ABOUT_A_WORD.search(each))
+    return _EVERYDAY_WORDS.sub("", " ".join(asked))

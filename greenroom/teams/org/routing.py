@@ -1,6 +1,7 @@
 """Middleware that sends each agent to its own endpoint, and routes where the model does not."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,12 +10,18 @@ from greenroom import Message, Middleware, ModelError, ModelReply, ModelRequest,
 from greenroom.teams.org.models import DEFAULT_PROVIDER
 
 METADATA_KEY = "greenroom.org"
-"""Under it, a run records `agents` by their names in the run, and the `fallback` among them."""
+"""Under it, a run records `agents` by their names in the run, the `fallback` among them, and
+whether its message `needs_data`."""
 
 ASSISTANT = "assistant"
 TASK = "task"
 BY_EXPERTISE = "expertise_"
 """Starts the id of a call that this code made, not the model."""
+
+_EXCUSE = re.compile(
+    r"(?i)\b(I|we)\b[^.]{0,30}(n['\u2019]t|not|no|unable to|cannot)\b[^.]{0,20}"
+    r"\b(access|see|have (the|that|this|any|enough) (\w+ )?(data|information))\b"
+)
 
 Proceed = Callable[[ModelRequest], Awaitable[ModelReply]]
 
@@ -33,11 +40,14 @@ class Routing(Middleware):
         request = replace(request, endpoints=() if provider == DEFAULT_PROVIDER else (provider,))
         is_routing = request.agent_path == ASSISTANT and request.messages[-1].role == "user"
         if is_routing and notes["fallback"]:
-            return await _route(request, proceed, notes["fallback"])
+            return await _route(request, proceed, notes["fallback"], notes.get("needs_data", True))
         return await proceed(request)
 
 
-async def _route(request: ModelRequest, proceed: Proceed, fallback: Sequence[str]) -> ModelReply:
+async def _route(
+    request: ModelRequest, proceed: Proceed, fallback: Sequence[str], needs_data: bool
+) -> ModelReply:
+    """Ask the model, and consult `fallback` only where it leaves the person with no answer."""
     try:
         reply = await proceed(request)
     except ModelError as error:
@@ -45,6 +55,9 @@ async def _route(request: ModelRequest, proceed: Proceed, fallback: Sequence[str
             raise
         reply = ModelReply(Message.assistant(""), "expertise", Usage())
     if any(_is_usable(call, request) for call in reply.message.tool_calls):
+        return reply
+    text = reply.message.text.strip()
+    if text and not (reply.message.tool_calls or needs_data or _EXCUSE.search(text)):
         return reply
     question = request.messages[-1].text
     calls = tuple(
