@@ -79,6 +79,8 @@ def report(host: Host, run: Run[Any], result: RunResult[Any], *, as_json: bool) 
     if result.status == "completed" and not as_json:
         output = result.output
         write(output if isinstance(output, str) else json.dumps(result.to_json()["output"]))
+    for source in result.sources:
+        note(f"from {source.handle or 'the query'}: {source.query}")
     for path in host.files_of(run):
         note(f"saved {path}")
     if result.status == "waiting":

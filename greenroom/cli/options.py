@@ -105,7 +105,7 @@ class ServeOptions:
     ] = "127.0.0.1"
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000
     demo: Annotated[
-        bool, Option("--demo", help="Add a sample company and, with no endpoint, a local model.")
+        bool, Option("--demo", help="Add sample data and, with no endpoint, a local model.")
     ] = False
     a2a: Annotated[
         str | None, Option("--a2a", metavar="AGENT", help="Also serve this agent over A2A.")

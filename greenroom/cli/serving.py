@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from greenroom import InvalidInput, Runtime, Scope, needs_extra
@@ -26,6 +27,7 @@ with needs_extra("web"):
 
     from greenroom.store import Database
     from greenroom.teams import bi
+    from greenroom.teams.bi import sample
     from greenroom.teams.org import Orchestrator
     from greenroom.teams.org.data import SqlOrgData, load_sample
     from greenroom.web import ApiKeys, Limits, create_app
@@ -50,6 +52,9 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         is_private = is_loopback(listener.getsockname()[0])
         asyncio.run(_prepare_store(store, server, is_private=is_private))
         artifacts = bi.ArtifactStore(folder := options.artifacts or artifact_folder_of(store))
+        if server.demo and options.db is None and server.ray is None:
+            scratch = stack.enter_context(TemporaryDirectory(prefix="greenroom-"))
+            options = replace(options, db=sample.write_database(Path(scratch, "sales.db")))
         team, workspace = bi_team_of(options, artifacts), workspace_of(options)
         make = Runtime if server.ray is None else partial(_on_ray, server, options, folder)
         model = stack.enter_context(served_model(options))

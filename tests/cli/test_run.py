@@ -156,22 +156,20 @@ def test_a_bug_is_one_line_with_no_key_until_verbose(greenroom, endpoint, monkey
     assert key not in loud.err
 
 
-def test_the_demo_uses_a_configured_endpoint_and_real_data(greenroom, endpoint):
-    analyst = [
-        call("best_customer", country="Mars"),
-        call("best_customer", country="France"),
-        repeat,
-    ]
-    lead = [[delegate("sales-analyst"), delegate("price-clerk")], lambda r: r.messages[-2].text]
-    clerk = [call("price_of", product="coffee"), call("price_of", product="chamomile"), repeat]
-    server = endpoint({"lead": lead, "sales-analyst": analyst, "price-clerk": clerk})
+def test_the_demo_is_the_bi_team_on_real_data_and_prints_its_grounds(greenroom, endpoint):
+    sql = (
+        "SELECT name, sum(amount) FROM sales JOIN customers c ON c.id = customer_id "
+        "WHERE country = 'France' GROUP BY name ORDER BY 2 DESC LIMIT 1"
+    )
+    endpoint({"bi-lead": [delegate("sql-analyst"), repeat], "sql-analyst": [f"```sql\n{sql}\n```"]})
     totals = {}
     for sale in sample.sales():
         if sale.customer.country == "France":
             totals[sale.customer.name] = totals.get(sale.customer.name, 0) + sale.amount
     name = max(totals, key=totals.get)
-    assert f"{name}, with sales of {totals[name]}" in greenroom("demo").out
-    assert server.model.requests[-1].messages[-1].text == "Chamomile costs 6.40."
+    ended = greenroom("demo", "Who is our best customer in France?")
+    assert f'["{name}", {totals[name].normalize()}]' in ended.out
+    assert f"from result-1: {sql}" in ended.err
 
 
 def test_help_imports_nothing_heavy():

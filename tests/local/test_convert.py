@@ -55,3 +55,12 @@ def test_a_template_is_replaced_only_when_it_is_chatml_without_tools(convert):
     assert "<tool_call>" in template_for(convert())
     assert template_for(convert(tiny_llama(template="{{ tools }}"))) == "{{ tools }}"
     assert template_for(convert(tiny_llama(template="[INST]"))) is None
+
+
+def test_smollm3_gets_four_bits_and_a_template_that_keeps_its_calls(convert):
+    path = convert(tiny_llama(model_type="smollm3", template="/no_think {{ xml_tools }}"))
+    assert [read(path, f"{name}.weight")[0] for name in ("blk.0.attn_v", "token_embd")] == [
+        "Q4_0",
+        "Q8_0",
+    ]
+    assert "message.tool_calls" in template_for(path)

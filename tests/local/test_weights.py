@@ -1,7 +1,8 @@
 import gguf
 import pytest
 
-from greenroom.local import LocalModelError
+from greenroom.local import DEFAULT_MODEL, LocalModelError
+from greenroom.local.hub import Repository
 from greenroom.local.progress import Meter
 from greenroom.local.weights import find_weights
 from tests.local.models import tiny_llama
@@ -30,6 +31,21 @@ def test_an_interrupted_step_leaves_no_broken_cache(hub, tmp_path, monkeypatch, 
             find_weights("acme/tiny")
     assert not {".gguf", ".partial", ".incomplete"} & {file.suffix for file in tmp_path.rglob("*")}
     assert len(gguf.GGUFReader(find_weights("acme/tiny")).tensors) == 11
+
+
+@pytest.mark.parametrize("is_published", [True, False])
+def test_a_ready_made_gguf_is_preferred_where_the_hub_gives_it(hub, monkeypatch, is_published):
+    def repository(name):
+        is_converted = name.endswith("-GGUF")
+        if is_converted and not is_published:
+            raise LocalModelError("refused")
+        hub.files = {"tiny-Q4_K_M.gguf": b"GGUF"} if is_converted else tiny_llama()
+        return Repository("acme/tiny")
+
+    monkeypatch.setattr("greenroom.local.weights.Repository", repository)
+    assert find_weights(DEFAULT_MODEL).name == (
+        "tiny-Q4_K_M.gguf" if is_published else "model.gguf"
+    )
 
 
 def test_a_model_deleted_from_the_cache_is_made_again(hub):
