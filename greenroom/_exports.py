@@ -46,7 +46,7 @@ from greenroom.llm import facts
 from greenroom.llm.answers import Approve, Deny
 from greenroom.llm.middleware import AgentSetup, Middleware, ToolRequest
 from greenroom.models import Endpoint, Retry
-from greenroom.models.messages import Image, Message, ToolCall
+from greenroom.models.messages import File, Image, Message, ToolCall
 from greenroom.models.model import Model, ModelError, ModelReply, ModelRequest
 from greenroom.models.model import Stream as ModelStream
 from greenroom.models.permits import Permits
@@ -89,6 +89,7 @@ __all__ = [
     "Error",
     "ErrorPolicy",
     "Exit",
+    "File",
     "GreenroomError",
     "Image",
     "Interrupted",

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from greenroom.models.providers import PROVIDERS
 from greenroom.testing import VirtualClock, refuse_real_endpoints
 
 pytest_plugins = ["tests.postgres"]
@@ -14,6 +15,11 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+_VARIABLES = {"GREENROOM_MODEL", "GREENROOM_PROTOCOL"}.union(
+    *((*provider.key_variables, provider.url_variable) for provider in PROVIDERS)
+)
+
+
 @pytest.fixture
 def clock():
     return VirtualClock()
@@ -22,7 +28,7 @@ def clock():
 @pytest.fixture(autouse=True)
 def _no_real_endpoints(monkeypatch):
     for name in list(os.environ):
-        if name.startswith("OPENAI_") or name == "GREENROOM_MODEL":
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_")) or name in _VARIABLES:
             monkeypatch.delenv(name)
     with refuse_real_endpoints():
         yield

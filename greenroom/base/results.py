@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar, cast
 
 from pydantic_core import to_jsonable_python
@@ -18,7 +19,7 @@ Status = Literal["completed", "failed", "cancelled", "waiting"]
 class Usage:
     """Usage counts answered requests and their tokens, as in `result.usage.total_tokens`.
 
-    Cached tokens are part of the input, and reasoning tokens are part of the output.
+    Tokens read from and written to the cache are part of the input, and reasoning of the output.
     """
 
     requests: int = 0
@@ -27,6 +28,9 @@ class Usage:
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     by_model: Mapping[str, "Usage"] = EMPTY
+    cache_write_tokens: int = 0
+    cost: Decimal | None = None
+    """In dollars. It is `None` if the price of any of the requests is not known."""
 
     @property
     def total_tokens(self) -> int:
@@ -35,7 +39,8 @@ class Usage:
     def of_model(self, model: str) -> "Usage":
         """The same counts, itemised under `model`."""
         tokens = self.input_tokens, self.output_tokens, self.cached_tokens, self.reasoning_tokens
-        return Usage(self.requests, *tokens, FrozenDict({model: self}))
+        by_model = FrozenDict({model: self})
+        return Usage(self.requests, *tokens, by_model, self.cache_write_tokens, self.cost)
 
     def __add__(self, other: "Usage") -> "Usage":
         by_model = dict(self.by_model)
@@ -48,7 +53,21 @@ class Usage:
             self.cached_tokens + other.cached_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
             FrozenDict(by_model),
+            self.cache_write_tokens + other.cache_write_tokens,
+            self._cost_with(other),
         )
+
+    @property
+    def is_unpriced(self) -> bool:
+        """Whether something was used whose cost is not known."""
+        return self.cost is None and bool(self.requests or self.input_tokens or self.output_tokens)
+
+    def _cost_with(self, other: "Usage") -> Decimal | None:
+        if self.cost is None:
+            return None if other.cost is None or self.is_unpriced else other.cost
+        if other.cost is None:
+            return None if other.is_unpriced else self.cost
+        return self.cost + other.cost
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,9 +21,11 @@ def _absolute(given: Any) -> Any:
 
 
 def _endpoint(options: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: options.get(name) for name in ("model", "base_url", "api_key")}
+    given = {name: options.get(name) for name in ("model", "base_url", "api_key", "protocol")}
     if not isinstance(given["model"], str | None):
         return {}
-    if (endpoint := Endpoint.from_environment(**given)) is None:  # Only the nodes have the key.
+    endpoint = Endpoint.from_environment(**given, only_openai=callable(options.get("endpoints")))
+    if endpoint is None:  # Only the nodes have the key.
         return {"model": given["model"] or os.environ.get("GREENROOM_MODEL", "").strip() or None}
-    return {name: getattr(endpoint, name) for name in given}
+    found = {name: getattr(endpoint, name) for name in given}
+    return {name: value for name, value in found.items() if (name, value) != ("protocol", "auto")}

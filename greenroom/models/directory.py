@@ -78,8 +78,9 @@ class Directory:
         if names == (DEFAULT,):
             return ModelError(
                 "no_endpoint",
-                "no model endpoint is set. Set OPENAI_BASE_URL or OPENAI_API_KEY, and "
-                "GREENROOM_MODEL; or pass base_url= or api_key=, and model=, to Runtime",
+                "no model endpoint is set. Set OPENAI_BASE_URL or a provider's key, such as "
+                "OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY, and GREENROOM_MODEL; "
+                "or pass base_url= or api_key=, and model=, to Runtime",
             )
         # The names that do exist are left out, since they may be those of other tenants.
         return ModelError("no_endpoint", f"no endpoint is named {' or '.join(map(repr, names))}")

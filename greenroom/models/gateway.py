@@ -1,35 +1,61 @@
-"""Gets each request answered: finds its endpoint, waits its turn, retries and falls back."""
+"""The gateway gets each request answered: it finds the endpoint, waits, retries and falls back."""
 
 import asyncio
 import os
 import random
-import re
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from greenroom.base.clock import Clock
+from greenroom.base.errors import MissingExtra
+from greenroom.base.log import logger
+from greenroom.base.settings import ModelSettings
+from greenroom.models.attachments import without_refused
 from greenroom.models.directory import DEFAULT, Directory
 from greenroom.models.endpoint import LOOPBACK_ONLY, Endpoint, EndpointFactory
+from greenroom.models.events import Listener, ModelRetry
 from greenroom.models.failures import Failure
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
-from greenroom.models.output import Output
 from greenroom.models.permits import Permits, Route
-from greenroom.models.protocols.chat import ReplyBuilder, write_body, write_headers
+from greenroom.models.prices import Price, Prices
+from greenroom.models.protocols.attempt import Attempt
+from greenroom.models.protocols.choice import PROTOCOLS, adapt, deployment_of, plan_attempt
+from greenroom.models.refusals import LASTING, Feature
 from greenroom.models.retry import RateLimitWaits, Retry, account
 
 if TYPE_CHECKING:
     from greenroom.models.transport.exchange import Transport
 
-# The fault is in the request, so another endpoint would be paid to find the same.
-_NO_FALLBACK = frozenset({"bad_request", "context_overflow"})
-_ABOUT_SCHEMAS = re.compile(r"response[_ ]format|json[_ ]schema", re.IGNORECASE)
 _NO_MODEL = "no model is named; pass model=, or for the default endpoint set GREENROOM_MODEL"
+_NO_SETTINGS = ModelSettings()
+_NOTHING: frozenset[Feature] = frozenset()
 _MAX_REMEMBERED = 1024
 _MAX_DETAIL = 500
 
 
+@dataclass(slots=True)
+class _Target:
+    """A target is one of a request's endpoints, and whoever follows the request there."""
+
+    name: str
+    endpoint: Endpoint
+    stream: Stream | None
+    listener: Listener | None
+
+    def describe(self, failure: Failure) -> str:
+        return " ".join(self.endpoint.redact(failure.detail)[:_MAX_DETAIL].split())
+
+    def announce(self, failure: Failure, wait: float = 0.0, change: str | None = None) -> None:
+        if self.listener is not None:
+            self.listener(ModelRetry(self.name, failure.kind, self.describe(failure), wait, change))
+
+
 class Gateway:
-    """A `Model` that asks OpenAI-compatible endpoints. Use it from one event loop."""
+    """The gateway is the `Model` that asks providers. Use it from one event loop.
+
+    gateway = Gateway(Endpoint("http://localhost:8000/v1", model="small"))
+    """
 
     def __init__(
         self,
@@ -40,6 +66,7 @@ class Gateway:
         clock: Clock | None = None,
         max_requests: int | Permits | None = None,
         retry: Retry | None = None,
+        prices: Mapping[str, Price] | None = None,
     ) -> None:
         """`model` is asked for when neither a request nor its endpoint names one."""
         self._model = model
@@ -48,7 +75,8 @@ class Gateway:
         self._directory = Directory(default, endpoints, self._clock)
         self._permits = max_requests if isinstance(max_requests, Permits) else Permits(max_requests)
         self._waits = RateLimitWaits(self._clock, self._retry)
-        self._without_schemas: set[Hashable] = set()
+        self.prices = Prices(prices or {}, self._clock)
+        self._refused: dict[Hashable, frozenset[Feature]] = {}
         self._transport: Transport | None = None
         self._loading = asyncio.Lock()
         self._unanswered = 0
@@ -73,138 +101,167 @@ class Gateway:
         if transport is not None:
             await transport.close()
 
-    async def complete(self, request: ModelRequest, stream: Stream | None = None) -> ModelReply:
+    async def complete(
+        self, request: ModelRequest, stream: Stream | None = None, listener: Listener | None = None
+    ) -> ModelReply:
+        """`listener` hears of retries and, if there is a stream, of reasoning and arguments."""
         names = request.endpoints or (DEFAULT,)
         self._directory.check(names)
         self._unanswered += 1
         try:
-            return await self._ask_in_order(names, request, stream)
+            return await self._ask_in_order(names, request, stream, listener)
         finally:
             self._unanswered -= 1
 
     async def _ask_in_order(
-        self, names: tuple[str, ...], request: ModelRequest, stream: Stream | None
+        self,
+        names: tuple[str, ...],
+        request: ModelRequest,
+        stream: Stream | None,
+        listener: Listener | None,
     ) -> ModelReply:
         reports: list[str] = []
-        error = None
+        failed: tuple[_Target, Failure] | None = None
         for name in names:
             endpoint = await self._directory.find(name, request.scope)
             if endpoint is None:
                 continue
+            if failed is not None:
+                failed[0].announce(failed[1], change=f"asks the endpoint {name!r}")
             # A fallback is often another provider, which knows nothing of the model asked for.
             model = (endpoint.model if reports else None) or request.model or endpoint.model
+            target = _Target(name, endpoint, stream, listener)
             try:
-                return await self._ask(endpoint, model or self._model, request, stream)
+                return await self._ask(target, model or self._model, request)
             except Failure as failure:
-                detail = " ".join(endpoint.redact(failure.detail)[:_MAX_DETAIL].split())
-                reports.append(f"endpoint {name!r}: {detail}")
-                error = failure.as_error("; ".join(reports))
-            if error.kind in _NO_FALLBACK:
-                break
+                reports.append(f"endpoint {name!r}: {target.describe(failure)}")
+                if not (failed := (target, failure))[1].may_fall_back:
+                    break
         # Raised out here so that it has no __context__, where a key could still be found.
-        raise error or self._directory.missing(names)
+        raise failed[1].as_error("; ".join(reports)) if failed else self._directory.missing(names)
 
-    async def _ask(
-        self, endpoint: Endpoint, model: str | None, request: ModelRequest, stream: Stream | None
-    ) -> ModelReply:
+    async def _ask(self, target: _Target, model: str | None, request: ModelRequest) -> ModelReply:
+        endpoint = target.endpoint
         if os.environ.get(LOOPBACK_ONLY) and not endpoint.is_loopback:
             detail = f"{endpoint.base_url} is not loopback, and refuse_real_endpoints() is on"
             raise Failure("endpoint_refused", detail)
-        if not model:
+        if not (model := model or deployment_of(endpoint)):
             raise Failure("no_model", _NO_MODEL)
-        if request.output_schema is None:
-            return await self._send_with_retries(endpoint, model, request, None, stream)
-
-        mode, key = endpoint.structured_output, (account(endpoint), model)
-        if mode == "json_schema" or (mode == "auto" and key not in self._without_schemas):
-            output = Output(request.output_schema, request.tools, by_tool=False)
-            try:
-                return await self._send_with_retries(endpoint, model, request, output, stream)
-            except Failure as failure:
-                unsupported = failure.kind == "bad_request" and _ABOUT_SCHEMAS.search(
-                    failure.detail
-                )
-                if not (unsupported and mode == "auto"):
-                    raise
-            if len(self._without_schemas) >= _MAX_REMEMBERED:
-                self._without_schemas.pop()
-            self._without_schemas.add(key)
-        output = Output(request.output_schema, request.tools, by_tool=True)
-        return await self._send_with_retries(endpoint, model, request, output, stream)
+        own = request.settings
+        settings = (own.over(endpoint.settings) if own else endpoint.settings) or _NO_SETTINGS
+        # A provider may refuse only some values, so what it refused says nothing about others.
+        values = settings.temperature, settings.top_p, settings.reasoning_effort
+        key = account(endpoint), model, values, settings.max_output_tokens
+        known = self._refused.get(key, _NOTHING)
+        first = plan_attempt(request, endpoint, model, settings, known, target.stream is not None)
+        reply, last = await self._send_with_retries(target, first)
+        if last is not first and (learned := last.refused & LASTING) != known:
+            if len(self._refused) >= _MAX_REMEMBERED:
+                del self._refused[next(iter(self._refused))]
+            self._refused[key] = learned
+        return await self.prices.add_cost(reply, model, endpoint.base_url)
 
     async def _send_with_retries(
-        self,
-        endpoint: Endpoint,
-        model: str,
-        request: ModelRequest,
-        output: Output | None,
-        stream: Stream | None,
-    ) -> ModelReply:
-        streamed, failures = stream is not None, 0
-        headers = write_headers(request, endpoint)
-        route = request.scope.tenant, endpoint.base_url if self._directory.has_several else None
+        self, target: _Target, attempt: Attempt
+    ) -> tuple[ModelReply, Attempt]:
+        """Return the reply, and the attempt that got it."""
+        endpoint, failures = target.endpoint, 0
+        url = endpoint.base_url if self._directory.has_several else None
         while True:
-            transport = await self._acquire_permit(endpoint, route)
-            builder = ReplyBuilder(model, output, stream)
             try:
-                # Written only now, so that a long queue does not hold a copy of every history.
-                body = write_body(request, endpoint, model, output, streamed=streamed)
-                await transport.exchange(endpoint, headers, body, builder, streamed=streamed)
-                self._waits.answered(endpoint)
-                return builder.build()
+                return await self._send(
+                    target, attempt, (attempt.request.scope.tenant, url)
+                ), attempt
             except Failure as failure:
-                builder.retract()
                 self._check_open()
+                if changed := _without_cause(attempt, failure):
+                    attempt, change = changed
+                    why = target.describe(failure)
+                    logger().warning(
+                        "a request was changed", model=attempt.model, change=change, why=why
+                    )
+                    target.announce(failure, change=change)
+                    continue
                 failures += 1
-                delay = self._back_off(endpoint, failure, failures)
-                if delay is None:
+                if (delay := self._back_off(endpoint, failure, failures)) is None:
                     raise
-            finally:
-                self._permits.release(*route)
+                if (wait := self._waits.remaining(endpoint)) <= self._retry.max_retry_after:
+                    target.announce(failure, max(delay, wait))
             if delay:
                 await self._clock.sleep(delay)
 
+    async def _send(self, target: _Target, attempt: Attempt, route: Route) -> ModelReply:
+        transport, protocol = self._transport, PROTOCOLS[attempt.protocol]
+        if transport is None or not transport.speaks(attempt.protocol):
+            transport = await self._load(attempt.protocol)
+        await self._acquire_permit(target.endpoint, route)
+        reader = protocol.reader(attempt, target.stream, target.listener)
+        try:
+            # Written only now, so that a long queue does not hold a copy of every history.
+            await transport.exchange(attempt, protocol.write(attempt), reader)
+            self._waits.answered(target.endpoint)
+            return reader.build()
+        except Failure as failure:
+            reader.retract()
+            if failure.retryable and (failure.retry_after or failure.kind == "rate_limited"):
+                self._waits.refused(target.endpoint, failure.retry_after)
+            raise
+        finally:
+            self._permits.release(*route)
+
     def _back_off(self, endpoint: Endpoint, failure: Failure, failures: int) -> float | None:
         """Return the least that this request now waits, or `None` to give up."""
-        if not failure.retryable:
+        if not failure.retryable or failure.is_final:
             return None
-        delay = self._retry.delay(failures)
-        if failure.retry_after or failure.kind == "rate_limited":
-            self._waits.refused(endpoint, failure.retry_after)
-            if self._waits.remaining(endpoint) > self._retry.max_retry_after:
-                delay = 0.0  # The next turn fails at once, and says why.
         if failures < self._retry.attempts:
-            return delay
+            is_too_long = self._waits.remaining(endpoint) > self._retry.max_retry_after
+            return 0.0 if is_too_long else self._retry.delay(failures)  # Then it fails, saying why.
         if failures > 1:
             failure.detail = f"after {failures} attempts, {failure.detail}"
         return None
 
-    async def _acquire_permit(self, endpoint: Endpoint, route: Route) -> "Transport":
-        """Return holding a permit, at a moment when the endpoint is not on hold."""
-        transport = self._transport or await self._load()
+    async def _acquire_permit(self, endpoint: Endpoint, route: Route) -> None:
+        """Return holding a permit, at a moment when the endpoint asks for no wait."""
         while True:
-            while hold := self._waits.remaining(endpoint):
-                if hold > self._retry.max_retry_after:
-                    detail = f"the provider asks for a wait of {hold:.0f} s, over max_retry_after"
-                    raise Failure("rate_limited", detail)
-                await self._clock.sleep(hold * random.uniform(1.0, 1.1))
+            while wait := self._waits.remaining(endpoint):
+                if wait > self._retry.max_retry_after:
+                    detail = f"the provider asks for a wait of {wait:.0f} s, over max_retry_after"
+                    raise Failure("rate_limited", detail, is_final=True)
+                await self._clock.sleep(wait * random.uniform(1.0, 1.1))
             await self._permits.acquire(*route)
             if not (self._closed or self._waits.remaining(endpoint)):
-                return transport
+                return
             self._permits.release(*route)
             self._check_open()
 
-    async def _load(self) -> "Transport":
+    async def _load(self, protocol: str) -> "Transport":
         async with self._loading:
             self._check_open()
             if self._transport is None:
                 self._transport = await asyncio.to_thread(_new_transport, self._clock)
                 self._transport.open()
+            if not self._transport.speaks(protocol):
+                try:
+                    await asyncio.to_thread(self._transport.load, protocol)
+                except MissingExtra as error:
+                    raise Failure("missing_extra", str(error)) from None
             return self._transport
 
     def _check_open(self) -> None:
         if self._closed:
             raise ModelError("gateway_closed", "the gateway is closed", retryable=True) from None
+
+
+def _without_cause(attempt: Attempt, failure: Failure) -> tuple[Attempt, str] | None:
+    """Return an attempt without what the provider refused, and what it does differently."""
+    if not failure.is_refusal:
+        return None
+    if changed := adapt(attempt, failure):
+        return changed
+    if (noted := without_refused(attempt.request.messages, failure)) is None:
+        return None
+    request = replace(attempt.request, messages=noted[0])
+    return replace(attempt, request=request), f"tells the model that it cannot be shown: {noted[1]}"
 
 
 def _new_transport(clock: Clock) -> "Transport":
@@ -214,4 +271,4 @@ def _new_transport(clock: Clock) -> "Transport":
         return Transport(clock)
     except OSError as error:
         detail = f"the trusted certificates could not be read; check SSL_CERT_FILE: {error}"
-        raise Failure("connection_failed", detail) from None
+        raise Failure("connection_failed", detail, is_final=True) from None

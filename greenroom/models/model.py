@@ -1,4 +1,4 @@
-"""What a conversation needs from a model. The gateway provides it, and so can a test."""
+"""A model is what a conversation asks for replies. The gateway is one, and a test can be."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from greenroom.tools.tool import ToolSpec
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
+    """A model request holds all that a model is shown for one reply, and who is asking."""
+
     scope: Scope
     agent: str
     agent_path: str
@@ -31,18 +33,21 @@ class ModelRequest:
 
 @dataclass(frozen=True, slots=True)
 class ModelReply:
+    """A model reply is one answer: `ModelReply(Message.assistant("Hi"), "m", Usage(1, 9, 2))`."""
+
     message: Message
     """From the assistant. The conversation replaces call ids that are blank or already used."""
     model: str
     usage: Usage
     """One request and its tokens, not itemised by model."""
     finish_reason: str = "stop"
+    """Or "tool_calls", "length", "content_filter", "malformed_call", or "paused" to go on."""
     sources: tuple[Source, ...] = ()
     """Middleware may name what a final reply rests on. The run's result then carries it."""
 
 
 class Stream(Protocol):
-    """Receives a reply's text as it is written."""
+    """A stream receives a reply's text as it is written."""
 
     def delta(self, text: str) -> None: ...
 
@@ -52,6 +57,8 @@ class Stream(Protocol):
 
 @runtime_checkable
 class Model(Protocol):
+    """A model is any object with this one method. Give it to `Runtime(model=...)`."""
+
     async def complete(self, request: ModelRequest, stream: Stream | None) -> ModelReply:
         """Return the next reply, streamed if `stream` is given, or raise `ModelError`."""
 

@@ -79,5 +79,5 @@ class RateLimitWaits:
 
 
 def account(endpoint: Endpoint) -> Hashable:
-    """What a provider's limits apply to. Without `api_key`, the key may be among the headers."""
-    return endpoint.base_url, endpoint.api_key or endpoint.headers
+    """Return what a provider's limits apply to: the URL, and whatever holds the key."""
+    return endpoint.base_url, endpoint.api_key or endpoint.client or endpoint.headers

@@ -19,7 +19,7 @@ from greenroom.base.scope import Scope
 from greenroom.base.settings import ModelSettings
 from greenroom.llm.middleware import Middleware
 from greenroom.llm.services import Services
-from greenroom.models import Endpoint, EndpointFactory, Gateway, Retry
+from greenroom.models import Endpoint, EndpointFactory, Gateway, Price, ProtocolName, Retry
 from greenroom.models.model import Model
 from greenroom.models.permits import Permits
 from greenroom.registry.definition import Definition
@@ -61,9 +61,13 @@ class RuntimeOptions(TypedDict, total=False):
     """The default endpoint's model, or an object that stands in for the whole gateway."""
     base_url: str | None
     api_key: str | None
+    protocol: ProtocolName | None
+    """The default endpoint's. It is chosen by the host unless it is given."""
     endpoints: SkipValidation[Mapping[str, Endpoint] | EndpointFactory | None]
     max_model_requests: PositiveCount | Permits
     retry: InstanceOf[Retry] | None
+    prices: Mapping[str, InstanceOf[Price]]
+    """By model name. They take the place of the list that genai-prices ships with."""
     model_aliases: Mapping[str, str]
     settings: InstanceOf[ModelSettings] | None
 
@@ -156,7 +160,12 @@ def make_gateway(options: RuntimeOptions, clock: Clock) -> Gateway:
     default = None
     if not isinstance(model, Model):
         default = Endpoint.from_environment(
-            model=model, base_url=options.get("base_url"), api_key=options.get("api_key")
+            model=model,
+            base_url=options.get("base_url"),
+            api_key=options.get("api_key"),
+            protocol=options.get("protocol"),
+            # A key that happens to be set must not take the place of each tenant's own.
+            only_openai=callable(options.get("endpoints")),
         )
     return Gateway(
         default,
@@ -165,6 +174,7 @@ def make_gateway(options: RuntimeOptions, clock: Clock) -> Gateway:
         clock=clock,
         max_requests=options.get("max_model_requests"),
         retry=options.get("retry"),
+        prices=options.get("prices"),
     )
 
 

@@ -5,7 +5,7 @@ from greenroom.testing.guard import refuse_real_endpoints
 from greenroom.testing.model import ScriptedModel
 from greenroom.testing.recorder import SignalRecorder
 from greenroom.testing.replay import Recording
-from greenroom.testing.replies import call, cut, fail, raw, stall
+from greenroom.testing.replies import call, cut, fail, raw, stall, think
 from greenroom.testing.server import ScriptedServer
 
 __all__ = [
@@ -20,5 +20,6 @@ __all__ = [
     "raw",
     "refuse_real_endpoints",
     "stall",
+    "think",
     "wait_until_idle",
 ]

@@ -15,9 +15,9 @@ from pydantic_core import to_jsonable_python
 from greenroom.base.errors import InvalidInput, summarise
 from greenroom.base.results import Usage
 from greenroom.models.failures import refusal
-from greenroom.models.messages import Message, ToolCall
+from greenroom.models.messages import Message, Part, ToolCall
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
-from greenroom.testing.replies import Broken, Call, Fault, Raw, Refusal, Reply
+from greenroom.testing.replies import Broken, Call, Fault, Raw, Refusal, Reply, Thought
 
 Responder = Callable[[ModelRequest], Any]
 Script = Sequence[Reply] | Responder
@@ -125,14 +125,19 @@ class ScriptedModel:
         if isinstance(reply, BaseModel | Mapping):
             return Message.assistant(json.dumps(to_jsonable_python(reply), ensure_ascii=False))
         parts = reply if isinstance(reply, list | tuple) else [reply]
-        if not all(isinstance(part, str | Call) for part in parts):
+        if not all(isinstance(part, str | Call | Thought) for part in parts):
             raise InvalidInput(f"a reply is text, call(...) or a list of them, not {reply!r:.80}")
         calls = tuple(
             ToolCall(f"call_{next(self._call_numbers)}", part.name, part.arguments)
             for part in parts
             if isinstance(part, Call)
         )
-        return Message("assistant", "".join(part for part in parts if isinstance(part, str)), calls)
+        text = "".join(part for part in parts if isinstance(part, str))
+        thoughts = [Part("reasoning", {"text": p.text}) for p in parts if isinstance(p, Thought)]
+        if not thoughts:
+            return Message("assistant", text, calls)
+        order = (*thoughts, Part("text", length=len(text)), *(Part("call") for _ in calls))
+        return Message("assistant", text, calls, parts=order, provider="scripted")
 
     def _problem(self, text: str) -> ModelError:
         # Kept for check(), because a parent agent may carry on after its child has failed.

@@ -33,6 +33,11 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
+class Thought:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Refusal:
     status: int
     body: str
@@ -54,7 +59,13 @@ class Raw:
 
 Fault: TypeAlias = Refusal | Broken | Raw
 Answer: TypeAlias = (
-    str | Call | Sequence[str | Call] | Mapping[str, Any] | BaseModel | Message | ModelReply
+    str
+    | Call
+    | Sequence[str | Call | Thought]
+    | Mapping[str, Any]
+    | BaseModel
+    | Message
+    | ModelReply
 )
 Reply: TypeAlias = "Answer | Fault | Callable[[ModelRequest], Reply | Awaitable[Reply]]"
 
@@ -62,6 +73,11 @@ Reply: TypeAlias = "Answer | Fault | Callable[[ModelRequest], Reply | Awaitable[
 def call(tool: str, /, **arguments: Any) -> Call:
     """The model calls a tool."""
     return Call(tool, json.dumps(to_jsonable_python(arguments), ensure_ascii=False))
+
+
+def think(text: str) -> Thought:
+    """The model reasons first, as in `[think("It is late."), "Sorry."]`."""
+    return Thought(text)
 
 
 def fail(
@@ -98,4 +114,6 @@ def raw(
 
 
 def event(data: Mapping[str, Any]) -> bytes:
-    return f"data: {json.dumps(data)}\n\n".encode()
+    """Write one server-sent event, named by its type if it has one."""
+    name = f"event: {data['type']}\n" if isinstance(data.get("type"), str) else ""
+    return f"{name}data: {json.dumps(data)}\n\n".encode()

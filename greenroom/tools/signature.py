@@ -1,4 +1,4 @@
-"""A function's parameters, as a JSON schema and as a parser."""
+"""A signature gives a function's parameters as a JSON schema, and parses their values."""
 
 import inspect
 import re
@@ -7,24 +7,17 @@ from functools import partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 
-from greenroom.base.errors import InvalidInput, explain
+from greenroom.base.errors import InvalidInput
 from greenroom.tools.context import ToolContext
+from greenroom.tools.schemas import UntitledSchema, Validator
 
 _CONTEXT_AS_TEXT = re.compile(r"['\"]?(Optional\[)?(\w+\.)*ToolContext\b")
 
 
-class UntitledSchema(GenerateJsonSchema):
-    """Leaves out the titles that only repeat a name: each costs tokens in every request."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
 class Signature:
-    """Describes a function, a bound method, a partial or an object with `__call__`."""
+    """A signature describes a function, a bound method, a partial or an object with `__call__`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         target, bound = _without_partial(function)
@@ -51,20 +44,18 @@ class Signature:
             fields[field] = (_with_default_alias(hint, name), default)
             self._parameter_of[field] = name
         try:
-            self._model = create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
-            self.schema = self._model.model_json_schema(schema_generator=UntitledSchema)
+            model = create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+            self.schema = model.model_json_schema(schema_generator=UntitledSchema)
         except PydanticUserError as error:
             raise InvalidInput(
                 f"tool {self.name}: a model can only pass JSON, so take other objects from "
                 f"`ToolContext.deps`. {error.message.partition('. ')[0]}"
             ) from error
         del self.schema["title"]
+        self._validator = Validator(TypeAdapter(model))
 
-    def parse(self, text: str) -> dict[str, Any]:
-        try:
-            parsed = self._model.model_validate_json(text)
-        except ValidationError as error:
-            raise InvalidInput(explain(error)) from None
+    def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        _, parsed = self._validator.read(arguments)
         return {name: getattr(parsed, field) for field, name in self._parameter_of.items()}
 
     def _type_of(self, parameter: inspect.Parameter, code: Callable[..., Any]) -> Any:

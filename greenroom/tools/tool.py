@@ -1,4 +1,4 @@
-"""A tool, and the decorator that makes one from a typed function."""
+"""A tool is a function that a model may call. The `tool` decorator makes one from its types."""
 
 import inspect
 import re
@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict, Unpack, overload
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
-
+from greenroom.base import exact_json
 from greenroom.base.errors import GreenroomError, InvalidInput
-from greenroom.base.text import well_formed
 from greenroom.base.threads import in_thread
 from greenroom.tools.context import ToolContext
+from greenroom.tools.results import result_text
+from greenroom.tools.schemas import mend
 from greenroom.tools.signature import Signature
 
 DEFAULT_TIMEOUT = 120.0
@@ -27,12 +27,15 @@ _VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class ToolError(GreenroomError):
-    """A failure whose text the model may read. Of any other exception it sees only the type."""
+    """A tool raises this to tell the model what went wrong: `ToolError("no order 7")`.
+
+    Of any other exception the model sees only the type.
+    """
 
 
 def _parse_object(text: str) -> dict[str, Any]:
     try:
-        arguments = from_json(text, allow_inf_nan=False)
+        arguments = exact_json.loads(text)
     except ValueError as error:
         raise ToolError(f"Invalid arguments: not JSON: {error}") from None
     if not isinstance(arguments, dict):
@@ -40,9 +43,16 @@ def _parse_object(text: str) -> dict[str, Any]:
     return arguments
 
 
+def _parse_to_fit(schema: Mapping[str, Any], text: str) -> dict[str, Any]:
+    try:
+        return dict(mend(_parse_object(text), schema))
+    except InvalidInput as error:
+        raise ToolError(f"Invalid arguments: {error}") from None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ToolSpec:
-    """What the model is told about a tool."""
+    """A tool spec is what the model is told about a tool: its name, purpose and arguments."""
 
     name: str
     description: str
@@ -59,7 +69,12 @@ class ToolSpec:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tool(ToolSpec):
-    """Usually made by `@tool`. Build one directly when its schema is known only at run time."""
+    """A tool is a function that a model may call, and is usually made by `@tool`.
+
+    Build one directly when its schema is known only at run time:
+
+        Tool(name="lookup", description="Find an order.", parameters=schema, handler=look_up)
+    """
 
     handler: Callable[[dict[str, Any], ToolContext[Any]], Awaitable[Any]]
     parse: Callable[[str], dict[str, Any]] = _parse_object
@@ -71,6 +86,11 @@ class Tool(ToolSpec):
     """Whether a person must approve a call first: always, or when a rule says so."""
     expires_after: float | None = None
     """Seconds after which a pause that nobody has answered counts as denied."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.parse is _parse_object:
+            object.__setattr__(self, "parse", partial(_parse_to_fit, self.parameters))
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         """Apply a rule that is neither async nor takes a context. `check_approval` applies any."""
@@ -88,14 +108,11 @@ class Tool(ToolSpec):
     async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
         """Run the tool on parsed arguments, and return the text that the model reads."""
         result = await self.handler(arguments, context)
-        if isinstance(result, str):
-            return well_formed(result)
         try:
-            return to_json(result, bytes_mode="base64", inf_nan_mode="strings").decode()
-        except PydanticSerializationError as error:
-            # Not its repr instead, which may hold a key.
+            return result_text(result)
+        except TypeError as error:
             raise ToolError(
-                f"{self.name} ran, but its result ({type(result).__name__}) is not text or JSON."
+                f"{self.name} ran, but its result holds what is not text or JSON: {error}."
             ) from error
 
 
@@ -127,7 +144,12 @@ def tool(
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a tool from a typed function, whose docstring tells the model what it is for.
 
-    An `async def` runs on the runtime's loop, and a plain `def` in a thread.
+    An `async def` runs on the runtime's loop, and a plain `def` in a thread. It returns text,
+    anything with a JSON form, an `Image` or a `File`, or a list of them.
+
+        @tool(approval=True)
+        def refund(order: int) -> str:
+            "Pay an order back."
     """
     if function is None:
         return lambda function: tool(function, **options)
@@ -136,7 +158,7 @@ def tool(
 
     def parse(text: str) -> dict[str, Any]:
         try:
-            return signature.parse(text)
+            return signature.parse(_parse_object(text))
         except InvalidInput as error:
             raise ToolError(f"Invalid arguments: {error}") from None
 

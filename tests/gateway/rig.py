@@ -4,8 +4,11 @@ import asyncio
 import json
 
 from greenroom.base.scope import Scope
+from greenroom.base.settings import ModelSettings
+from greenroom.models import Endpoint
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelRequest
+from greenroom.models.protocols.choice import PROTOCOLS, plan_attempt
 from greenroom.testing import VirtualClock, raw
 
 DONE = "data: [DONE]\n\n"
@@ -69,3 +72,27 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0)
+
+
+def attempt(protocol="chat", request=None, *, refused=(), url="http://127.0.0.1:1/v1", **settings):
+    """An attempt that needs no socket."""
+    endpoint, given = Endpoint(url, protocol=protocol), ModelSettings(**settings)
+    return plan_attempt(request or asking(), endpoint, "m", given, frozenset(refused), False)
+
+
+def written(planned):
+    return json.loads(PROTOCOLS[planned.protocol].write(planned))
+
+
+def sent(protocol, *messages, **options):
+    return written(attempt(protocol, asking(messages=messages), **options))
+
+
+def read(protocol, response, listener=None, **options):
+    """Read a whole response, or a list of events."""
+    reader = PROTOCOLS[protocol].reader(attempt(protocol, **options), RecordingStream(), listener)
+    if isinstance(response, list):
+        reader.add_events([json.dumps(each).encode() for each in response])
+    else:
+        reader.add((response if isinstance(response, str) else json.dumps(response)).encode())
+    return reader.build()

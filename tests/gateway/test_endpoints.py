@@ -19,7 +19,7 @@ OURS, THEIRS = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
 def test_importing_the_gateway_or_the_test_kit_loads_no_http_library():
     code = (
         "import sys, greenroom.models, greenroom.testing\n"
-        "assert not {'openai', 'aiohttp', 'httpx2'} & set(sys.modules)"
+        "assert not {'openai', 'aiohttp', 'httpx2', 'anthropic', 'genai_prices'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
@@ -68,6 +68,8 @@ def test_values_as_people_paste_them_are_tidied():
         {"headers": {f"key: {KEY}": ""}},
         {"timeout": 0},
         {"structured_output": "json"},
+        {"protocol": "claude"},
+        {"client": KEY},
     ],
 )
 def test_a_bad_endpoint_is_refused_without_repeating_its_key(options):
@@ -211,3 +213,32 @@ async def test_a_faulty_factory_is_a_typed_error_without_its_text(open_gateway, 
         await reply
     assert caught.value.kind == "endpoint_failed"
     assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("variables", "model", "url", "key"),
+    [
+        ("ANTHROPIC OPENAI", "claude-sonnet-4-5", "https://api.anthropic.com", "ANTHROPIC"),
+        ("ANTHROPIC OPENAI", "gpt-5", "https://api.openai.com/v1", "OPENAI"),
+        ("GOOGLE", "gemini-2.5-pro", "https://generativelanguage.googleapis.com", "GOOGLE"),
+        ("OPENROUTER OPENAI", "openai/gpt-5", "https://openrouter.ai/api/v1", "OPENROUTER"),
+        ("GROQ", "llama-3.3-70b", "https://api.groq.com/openai/v1", "GROQ"),
+        ("ANTHROPIC", "gpt-5", None, None),
+        ("ANTHROPIC GROQ", None, None, None),
+    ],
+)
+def test_a_key_and_a_models_name_are_enough(monkeypatch, variables, model, url, key):
+    for name in variables.split():
+        monkeypatch.setenv(f"{name}_API_KEY", name)
+    expected = url and Endpoint(url, api_key=key, model=model)
+    assert Endpoint.from_environment(model=model) == expected
+
+
+def test_a_providers_key_goes_to_no_other_url_and_never_replaces_a_tenants(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("GREENROOM_MODEL", "claude-sonnet-4-5")
+    assert Endpoint.from_environment(base_url=THEIRS, protocol="anthropic").api_key is None
+    assert Endpoint.from_environment(base_url="https://api.anthropic.com").api_key == KEY
+    assert Endpoint.from_environment(only_openai=True) is None
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", OURS)
+    assert Endpoint.from_environment().protocol == "anthropic"

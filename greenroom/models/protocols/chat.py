@@ -1,118 +1,154 @@
-"""This module writes and reads the chat completions protocol."""
+"""This module writes and reads chat completions, which nearly every provider speaks."""
 
-import json
-import re
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
 
-from pydantic_core import from_json, to_json, to_jsonable_python
-
-from greenroom.base.frozen import freeze
+from greenroom.base.attachments import Attachment, File, Image, base64_of, is_image
 from greenroom.base.results import Usage
-from greenroom.base.settings import ModelSettings
-from greenroom.models.endpoint import Endpoint
-from greenroom.models.failures import Failure, reported_error
-from greenroom.models.messages import Image, Message, ToolCall
-from greenroom.models.model import ModelReply, ModelRequest, Stream
-from greenroom.models.output import Output
-from greenroom.models.protocols.calls import Calls
+from greenroom.models.attachments import Unsendable
+from greenroom.models.events import Listener
+from greenroom.models.failures import Failure
+from greenroom.models.messages import Message, Part, ToolCall
+from greenroom.models.model import Stream
+from greenroom.models.output import NAME
+from greenroom.models.protocols.attempt import (
+    NO_REPLY,
+    Attempt,
+    Json,
+    content_of,
+    encode,
+    file_name,
+    tool_name,
+    with_extra_body,
+)
+from greenroom.models.protocols.calls import ChatCalls
+from greenroom.models.protocols.reader import (
+    Piece,
+    ReplyReader,
+    Text,
+    count,
+    read_exactly,
+    reported_cost,
+)
 from greenroom.tools.tool import ToolSpec
 
-Json = dict[str, Any]
-
-_CACHED = "_chat_completions_json"
-_RESERVED = frozenset({"messages", "stream", "tools"})
-_NOT_IN_A_NAME = re.compile(r"[^\w-]", re.ASCII)
-_MAX_HEADER = 300  # Characters, each of up to 12 bytes once quoted. Servers allow about 8,000.
-
-
-def write_headers(request: ModelRequest, endpoint: Endpoint) -> Json:
-    headers = {
-        "x-greenroom-agent": _quote(request.agent),
-        "x-greenroom-agent-path": _quote(request.agent_path),
-    }
-    if endpoint.api_key:
-        headers["authorization"] = f"Bearer {endpoint.api_key}"
-    return headers | {name.lower(): value for name, value in endpoint.headers.items()}
+_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_NOT_SENT_BACK = frozenset(
+    {"annotations", "audio", "channel", "executed_tools", "function_call", "index", "name", "role"}
+)
+_WRITTEN_IN_PIECES = ("reasoning", "refusal", "thinking")
+_FINISH_REASONS = {"model_length": "length", "max_tokens": "length", "function_call": "stop"}
 
 
-def write_body(
-    request: ModelRequest, endpoint: Endpoint, model: str, output: Output | None, *, streamed: bool
-) -> bytes:
-    body: Json = {"model": model}
-    tools = request.tools
-    if output is not None:
-        body |= output.fields
-        tools += (output.tool,) if output.tool else ()
-    if tools:
-        body["tools"] = [_tool(tool) for tool in tools]
-    if streamed:
-        body |= {"stream": True, "stream_options": {"include_usage": True}}
-    settings = request.settings.over(endpoint.settings) if request.settings else endpoint.settings
-    if settings is not None:
-        body = _with_settings(body, settings, endpoint)
-    try:
-        messages = b",".join(map(_encoded, request.messages))
-        return b'%b,"messages":[%b]}' % (to_json(body)[:-1], messages)
-    except ValueError as error:
-        raise Failure("bad_request", f"the request cannot be written as JSON: {error}") from None
-
-
-def _with_settings(body: Json, settings: ModelSettings, endpoint: Endpoint) -> Json:
-    if clash := _RESERVED.intersection(settings.extra_body):
-        raise Failure("bad_request", f"extra_body may not set {', '.join(sorted(clash))}")
-    fields = {
-        **body,
+def write(attempt: Attempt) -> bytes:
+    settings, output, refused = attempt.settings, attempt.output, attempt.refused
+    tools, limit = attempt.tools, attempt.endpoint.max_tokens_field
+    body: Json = {
+        "model": attempt.model,
+        "tools": [_tool(tool) for tool in tools] or None,
         "temperature": settings.temperature,
         "top_p": settings.top_p,
-        endpoint.max_tokens_field: settings.max_output_tokens,
+        _OTHER_NAME[limit] if "token_limit_name" in refused else limit: settings.max_output_tokens,
         "seed": settings.seed,
         "stop": settings.stop,
         "reasoning_effort": settings.reasoning_effort,
         # Providers refuse this one in a request without tools.
-        "parallel_tool_calls": settings.parallel_tool_calls if "tools" in body else None,
-        **settings.extra_body,
+        "parallel_tool_calls": settings.parallel_tool_calls if tools else None,
     }
-    return {name: value for name, value in fields.items() if value is not None or name == "model"}
+    if output.schema is not None:
+        schema = {"name": NAME, "schema": output.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if output.is_forced:
+        body["tool_choice"] = "required"
+    if attempt.is_streamed:
+        body["stream"] = True
+        body["stream_options"] = None if "stream_options" in refused else {"include_usage": True}
+    if "other_protocol" in refused and "protocol" in refused:
+        body["reasoning_effort"] = settings.reasoning_effort or "none"
+    is_routed_claude = attempt.model.startswith("anthropic/") and "cache" not in refused
+    if is_routed_claude and attempt.endpoint.base_url.startswith("https://openrouter.ai/"):
+        body["cache_control"] = {"type": "ephemeral"}
+    body = with_extra_body(body, settings.extra_body, deep=False)
+    body.setdefault("model", None)
+    return b'%b,"messages":[%b]}' % (encode(body)[:-1], b",".join(_messages(attempt)))
 
 
-def _encoded(message: Message) -> bytes:
-    """Every turn sends the whole history, so each message keeps its own encoded form."""
-    cached: bytes | None = message.__dict__.get(_CACHED)
-    if cached is None:
-        text = json.dumps(
-            _message(message), ensure_ascii=False, separators=(",", ":"), default=to_jsonable_python
+def _messages(attempt: Attempt) -> Iterator[bytes]:
+    messages = attempt.request.messages
+    if attempt.output.instruction:  # Many templates take a system message only at the start.
+        others = (each for each in messages if each.role != "system")
+        messages = (Message("system", attempt.system), *others)
+    attached: list[str | Attachment] = []
+    for message in messages:
+        if attached and message.role != "tool":
+            yield _after_results(attached, attempt)
+            attached = []
+        yield attempt.encoded(message, _message)
+        if message.role == "tool" and type(message.content) is not str:
+            held = [part for part in content_of(message) if not isinstance(part, str)]
+            title = f"The attachments of the result of call {attempt.call_id(message.call_id)}:"
+            attached += [title, *held] if held else []
+    if attached:
+        yield _after_results(attached, attempt)
+
+
+def _after_results(attached: list[str | Attachment], attempt: Attempt) -> bytes:
+    """A tool's message can hold only text, so its attachments follow in one of the user's."""
+    between = [{"role": "assistant", "content": "OK"}] * ("user_after_tool" in attempt.refused)
+    shown = {"role": "user", "content": [_part(part, attempt) for part in attached]}
+    return encode([*between, shown])[1:-1]
+
+
+def _message(message: Message, attempt: Attempt) -> list[Json]:
+    # A message without a tag is the host's own, or was stored before replies had tags.
+    is_own = message.provider in (None, attempt.provider)
+    is_own = is_own and attempt.refused.isdisjoint(("signatures", "provider_fields"))
+    content: Any = message.content
+    if message.role == "tool" and not isinstance(content, str):
+        content = "\n".join(part for part in content_of(message) if isinstance(part, str))
+    elif not isinstance(content, str):
+        content = [_part(part, attempt) for part in content_of(message)]
+    elif message.parts and is_own:
+        ordered = message.in_order(attempt.provider)
+        blocks = (
+            _part(each, attempt) if isinstance(each, str) else data
+            for each, data in ordered
+            if not isinstance(each, ToolCall)
         )
-        cached = message.__dict__[_CACHED] = text.encode(errors="replace")
-    return cached
-
-
-def _message(message: Message) -> Json:
-    content = message.content
-    wire = {
-        **message.extra,
-        "role": message.role,
-        "content": content if isinstance(content, str) else [_part(part) for part in content],
-    }
+        content = list(blocks)
+    wire = {**(message.extra if is_own else {}), "role": message.role, "content": content}
     if message.tool_calls:
-        wire["content"] = wire["content"] or None
-        wire["tool_calls"] = [_call(call) for call in message.tool_calls]
+        wire["content"] = content or None
+        wire["tool_calls"] = [_call(call, attempt, is_own) for call in message.tool_calls]
+        if "unsigned_calls" in attempt.refused:
+            wire["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
+        if "calls_without_reasoning" in attempt.refused:
+            wire.setdefault("reasoning_content", "")
+    elif message.role == "assistant" and not (message.text.strip() or message.attachments):
+        wire["content"] = NO_REPLY
     if message.call_id is not None:
-        wire["tool_call_id"] = message.call_id
-    return wire
+        wire["tool_call_id"] = attempt.call_id(message.call_id)
+    return [wire]
 
 
-def _part(part: str | Image) -> Json:
+def _part(part: str | Attachment, attempt: Attempt) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    return {"type": "image_url", "image_url": {"url": part.url, "detail": part.detail}}
+    if not isinstance(part, File) or is_image(part):
+        detail = part.detail if isinstance(part, Image) else "auto"
+        return {"type": "image_url", "image_url": {"url": part.url, "detail": detail}}
+    if "file_part" in attempt.refused:
+        return {"type": "document_url", "document_url": part.url}
+    if base64_of(part) is None and part.media_type != "application/pdf":
+        raise Unsendable(part)
+    return {"type": "file", "file": {"filename": file_name(part), "file_data": part.url}}
 
 
-def _call(call: ToolCall) -> Json:
-    # A model can make up a name that its own provider then refuses to read back.
-    name = _NOT_IN_A_NAME.sub("_", call.name[:64]) or "_"
-    function = {"name": name, "arguments": call.arguments}
-    return {**call.extra, "id": call.id, "type": "function", "function": function}
+def _call(call: ToolCall, attempt: Attempt, is_own: bool) -> Json:
+    function = {"name": tool_name(call), "arguments": call.arguments}
+    extra = call.extra if is_own else {}
+    return {**extra, "id": attempt.call_id(call.id), "type": "function", "function": function}
 
 
 def _tool(tool: ToolSpec) -> Json:
@@ -120,139 +156,155 @@ def _tool(tool: ToolSpec) -> Json:
     return {"type": "function", "function": function}
 
 
-def _quote(text: str) -> str:
-    return quote(text[:_MAX_HEADER], errors="replace")
+class Reader(ReplyReader):
+    """This reads a chat completion, in any of the dialects that providers have."""
 
+    expects = "a chat completion"
 
-_NOT_SENT_BACK = frozenset({"annotations", "audio", "function_call", "index", "name", "role"})
-_WRITTEN_IN_PIECES = ("reasoning", "refusal", "thinking")
-
-
-class ReplyBuilder:
-    def __init__(self, model: str, output: Output | None, stream: Stream | None) -> None:
-        self._asked_for = model
-        self._output = output
-        self._stream = stream
-        self._model: object = None
+    def __init__(self, attempt: Attempt, stream: Stream | None, listener: Listener | None) -> None:
+        super().__init__(attempt, stream, listener)
         self._text: list[str] = []
-        self._calls = Calls()
-        self._extra: Json = {}
-        self._extra_text: dict[str, list[str]] = {}
-        self._usage: Json | None = None
+        self._thinking: list[str] = []
+        self._calls = ChatCalls()
+        self._fields: Json = {}
+        self._field_texts: dict[str, list[str]] = {}
         self._has_choice = False
-        self.finish_reason: str | None = None
-        self.done = False
 
     @property
     def is_whole(self) -> bool:
-        """Nothing more of use can come."""
-        return self.done or (self.finish_reason is not None and self._usage is not None)
+        return self.done or (self.finish_reason is not None and bool(self._usage))
 
-    def add_events(self, events: list[bytes]) -> None:
-        for data in events:
-            if data == b"[DONE]":
-                self.done = True
-            elif not self.done:
-                self.add(data)
-
-    def add(self, data: bytes) -> None:
-        try:
-            text = self._read(from_json(data, allow_inf_nan=False, cache_strings=False), data)
-        except (AttributeError, LookupError, TypeError, ValueError):
-            shown = data.decode(errors="replace")
-            raise Failure("bad_response", f"the reply is not a chat completion: {shown}") from None
-        if text:
-            self._text.append(text)
-            if self._stream is not None:
-                self._stream.delta(text)
-
-    def retract(self) -> None:
-        """Take back what the stream has been given."""
-        if self._text and self._stream is not None:
-            self._stream.reset()
-
-    def build(self) -> ModelReply:
-        if not self._has_choice:
-            raise Failure("bad_response", "the reply has no choices")
-        reason = self.finish_reason or "stop"
-        if reason == "error":
-            raise Failure("server_error", "the reply ended in an error")
-        extra = self._extra | {key: "".join(parts) for key, parts in self._extra_text.items()}
-        text = written = "".join(self._text)
-        if refusal := extra.pop("refusal", None):
-            text, reason = text or str(refusal), "content_filter"
-        calls = self._calls.all
-        if self._output is not None and self._output.tool is not None:
-            answers = [call for call in calls if call.name == self._output.tool.name]
-            # An answer given beside other calls was made without their results.
-            calls = [call for call in calls if call.name != self._output.tool.name]
-            text = (answers[0].arguments or "{}") if answers and not calls else text
-        if text != written and self._stream is not None:
-            self.retract()
-            self._stream.delta(text)
-        if reason in ("stop", "tool_calls"):
-            reason = "tool_calls" if calls else "stop"
-        finished = tuple(
-            call.finish(cut_short=reason == "length" and call is calls[-1]) for call in calls
-        )
-        model = self._model[:200] if isinstance(self._model, str) else self._asked_for
-        message = Message("assistant", text, finished, extra=freeze(extra))
-        return ModelReply(message, model, _usage(self._usage or {}), reason)
-
-    def _read(self, chunk: Json, data: bytes) -> str:
-        if error := chunk.get("error"):
-            raise reported_error(error, data.decode())
-        if usage := chunk.get("usage"):
+    def _read(self, chunk: Json, data: bytes) -> None:
+        if usage := chunk.get("usage") or ("x_groq" in chunk and chunk["x_groq"].get("usage")):
             self._usage = dict(usage)
         self._model = chunk.get("model") or self._model
         choices = chunk.get("choices")
         if not choices or choices[0].get("index"):
-            return ""
+            return
         choice = choices[0]
         if reason := choice.get("finish_reason"):
-            self.finish_reason = str(reason)
+            self.finish_reason = _FINISH_REASONS.get(reason) or str(reason)
         change = choice.get("delta")
-        whole = change is None
-        if whole and (change := choice.get("message")) is None:
-            return ""
-        self._has_choice = True
-        if len(change) == 1 and type(text := change.get("content")) is str:
-            return text  # Nearly every chunk of a stream.
-        return self._read_change(change, whole)
+        if change and len(change) == 1 and type(text := change.get("content")) is str:
+            self._has_choice = True  # Nearly every chunk of a stream ends here.
+            self._text.append(text)
+            self._emit_text(text)
+        elif change is not None:
+            self._read_change(change, data, "delta")
+        elif choice.get("message") is not None:
+            self._read_change(choice["message"], data, "message")
 
-    def _read_change(self, change: Json, whole: bool) -> str:
-        text = ""
+    def _read_change(self, change: Json, data: bytes, source: str) -> None:
+        self._has_choice = True
+        is_whole = source == "message"
         for key, value in change.items():
             if value is None or key in _NOT_SENT_BACK:
                 continue
+            if is_whole and value and self._is_in_events:
+                self._forget(key)
             if key == "content":
-                text = value if isinstance(value, str) else _text_of(value)
+                self._read_content(value, is_whole)
             elif key == "tool_calls":
+                if any(
+                    type((each.get("function") or {}).get("arguments")) is dict for each in value
+                ):
+                    value = read_exactly(data)["choices"][0][source][key]
                 for fragment in value:
-                    self._calls.add(fragment, whole=whole)
-            elif isinstance(value, str) and key.startswith(_WRITTEN_IN_PIECES):
-                self._extra_text.setdefault(key, []).append(value)
-            elif isinstance(value, list):
-                self._extra.setdefault(key, []).extend(value)
+                    self._emit_arguments(*self._calls.add(fragment, whole=is_whole))
             else:
-                self._extra[key] = value
-        return text
+                self._read_field(key, value)
+
+    def _forget(self, key: str) -> None:
+        """A stream may close with the whole message, which replaces its pieces."""
+        if key == "content":
+            self._text, self._thinking = [], []
+        elif key == "tool_calls":
+            self._calls = ChatCalls()
+        self._fields.pop(key, None)
+        self._field_texts.pop(key, None)
+
+    def _read_content(self, content: str | list[Json], is_whole: bool) -> None:
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if block.get("type") == "text":
+                self._text.append(block["text"])
+                self._emit_text("" if is_whole else block["text"])
+            elif block.get("type") == "thinking":  # Mistral's.
+                thought = block.get("thinking") or ""
+                text = (
+                    thought
+                    if isinstance(thought, str)
+                    else "".join(t.get("text", "") for t in thought)
+                )
+                self._thinking.append(text)
+                self._emit_reasoning(text)
+
+    def _read_field(self, key: str, value: Any) -> None:
+        if isinstance(value, str) and key.startswith(_WRITTEN_IN_PIECES):
+            self._field_texts.setdefault(key, []).append(value)
+            # Some servers send the same reasoning under two names.
+            if key == next((name for name in self._field_texts if name != "refusal"), None):
+                self._emit_reasoning(value)
+        elif isinstance(value, list):
+            self._fields.setdefault(key, []).extend(value)
+        else:
+            self._fields[key] = value
+
+    def _pieces(self) -> Iterator[Piece]:
+        if not self._has_choice:
+            raise Failure("bad_response", "the reply has no choices")
+        if self.finish_reason in ("error", "insufficient_system_resource"):
+            raise Failure("server_error", "the reply ended in an error")
+        if thought := "".join(self._thinking):
+            thinking = [{"type": "text", "text": thought}]
+            yield Part("reasoning", {"type": "thinking", "thinking": thinking})
+        if refusal := "".join(self._field_texts.pop("refusal", ())):
+            self.finish_reason = "content_filter"
+        yield Text("".join(self._text) or refusal)
+        yield from self._calls.all
+
+    def _extra(self) -> Json:
+        if not (self._fields or self._field_texts):
+            return self._fields
+        extra: Json = self._fields | {
+            key: "".join(parts) for key, parts in self._field_texts.items()
+        }
+        if self._is_in_events and isinstance(extra.get("reasoning_details"), list):
+            extra["reasoning_details"] = _joined_details(extra["reasoning_details"])
+        return extra
+
+    def _read_usage(self, usage: Json) -> Usage:
+        read, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+        reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
+        if read and (rest := count(usage, "total_tokens") - read - written) > 0:
+            # This provider counts reasoning beside the output, or only in the total.
+            written, reasoning = written + rest, reasoning or rest
+        cached = (
+            count(usage, "prompt_tokens_details", "cached_tokens")
+            or count(usage, "prompt_cache_hit_tokens")
+            or count(usage, "cached_tokens")
+            or count(usage, "num_cached_tokens")
+        )
+        stored = count(usage, "prompt_tokens_details", "cache_write_tokens")
+        stored = stored or count(usage, "cache_creation_input_tokens")
+        cost = reported_cost(usage)
+        return Usage(1, read, written, cached, reasoning, cache_write_tokens=stored, cost=cost)
 
 
-def _text_of(parts: list[Json]) -> str:
-    return "".join(part["text"] for part in parts if part.get("type") == "text")
-
-
-def _usage(usage: Json) -> Usage:
-    read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
-    cached = _count(usage.get("prompt_tokens_details"), "cached_tokens")
-    reasoning = _count(usage.get("completion_tokens_details"), "reasoning_tokens")
-    if _count(usage, "total_tokens") == read + written + reasoning:
-        written += reasoning  # This provider counts reasoning beside the output, not within it.
-    return Usage(1, read, written, cached or _count(usage, "prompt_cache_hit_tokens"), reasoning)
-
-
-def _count(counts: object, name: str) -> int:
-    # Never negative, or a tenant's own endpoint could refill that tenant's budget.
-    value = counts.get(name) if isinstance(counts, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**31 else 0
+def _joined_details(pieces: list[Json]) -> list[Json]:
+    """OpenRouter streams each block of reasoning in pieces, and takes it back only whole."""
+    groups: list[list[Json]] = []
+    for piece in pieces:
+        last = groups[-1][-1] if groups else {}
+        is_text = piece.get("type") in ("reasoning.text", "reasoning.summary")
+        is_same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        if is_text and is_same and not last.get("signature"):
+            groups[-1].append(piece)
+        else:
+            groups.append([piece])
+    joined = []
+    for group in groups:
+        block = group[0] | {key: value for each in group for key, value in each.items() if value}
+        for key in block.keys() & {"text", "summary"} if len(group) > 1 else ():
+            block[key] = "".join(each.get(key) or "" for each in group)
+        joined.append(block)
+    return joined

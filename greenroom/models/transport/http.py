@@ -1,7 +1,7 @@
-"""The HTTP client that the openai client is given as its `http_client`.
+"""This is the HTTP client that the makers' SDKs are given.
 
-Its own aiohttp transport passes each request and chunk through httpx's merging of headers, cookies,
-authentication, redirects and decoders, which costs more CPU than all the rest of a run.
+Their own aiohttp transports pass each request and chunk through httpx's merging of headers,
+cookies, authentication, redirects and decoders, which costs more CPU than all the rest of a run.
 """
 
 from collections.abc import Awaitable, Callable
@@ -33,10 +33,10 @@ class _Route:
 
 
 class AiohttpClient(httpx2.AsyncClient):
-    """Keeps no cookie and follows no redirect. A response's body is read through `body_of`."""
+    """This client keeps no cookie and follows no redirect. `Response.of` reads what it returns."""
 
     def __init__(self, check: Callable[[aiohttp.ClientResponse], Awaitable[None]]) -> None:
-        """Reads certificates from disk: call it off the event loop, and `open` on it."""
+        """This reads certificates from disk: call it off the event loop, and `open` on it."""
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._check = check
         self._tls = httpx2.create_ssl_context()
@@ -56,8 +56,10 @@ class AiohttpClient(httpx2.AsyncClient):
         await super().aclose()
 
     def build_request(self, method: str, url: Any, **given: Any) -> httpx2.Request:
-        route = self._route(url)
-        parts = {"route": route, "headers": given["headers"], "body": given["content"]}
+        route = self._route(str(url))
+        headers = given["headers"]
+        headers = list(headers.items()) if hasattr(headers, "items") else headers
+        parts = {"route": route, "headers": headers, "body": given["content"]}
         return httpx2.Request(method, route.httpx_url, stream=self._no_body, extensions=parts)
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
@@ -77,14 +79,10 @@ class AiohttpClient(httpx2.AsyncClient):
         except BaseException:
             response.release()
             raise
+        unread = {"aiohttp_response": response}
         return httpx2.Response(
-            response.status, stream=self._no_body, request=request, extensions={"body": response}
+            response.status, stream=self._no_body, request=request, extensions=unread
         )
-
-
-def body_of(response: httpx2.Response) -> aiohttp.ClientResponse:
-    body: aiohttp.ClientResponse = response.extensions["body"]
-    return body
 
 
 def _find_route(text: str) -> _Route:

@@ -1,0 +1,150 @@
+"""This module chooses the protocol and the form of each attempt."""
+
+import hashlib
+import importlib.util
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from greenroom.base.frozen import FrozenDict
+from greenroom.base.log import logger
+from greenroom.base.settings import ModelSettings
+from greenroom.models.endpoint import Endpoint
+from greenroom.models.failures import Failure
+from greenroom.models.model import ModelRequest
+from greenroom.models.output import UNTYPED, choose_form
+from greenroom.models.protocols import anthropic, chat, gemini, responses
+from greenroom.models.protocols.attempt import Attempt
+from greenroom.models.protocols.reader import ReplyReader
+from greenroom.models.refusals import Feature, rules_for
+
+
+@dataclass(frozen=True, slots=True)
+class WireProtocol:
+    """A wire protocol is a writer of requests and a reader of replies."""
+
+    write: Callable[[Attempt], bytes]
+    reader: type[ReplyReader]
+
+
+PROTOCOLS = FrozenDict(
+    {
+        "chat": WireProtocol(chat.write, chat.Reader),
+        "responses": WireProtocol(responses.write, responses.Reader),
+        "anthropic": WireProtocol(anthropic.write, anthropic.Reader),
+        "gemini": WireProtocol(gemini.write, gemini.Reader),
+    }
+)
+
+_OPTIONAL = frozenset(
+    {"temperature", "top_p", "seed", "stop", "parallel_tool_calls", "reasoning_effort"}
+)
+_AZURE_DEPLOYMENT = re.compile(r"/openai/deployments/([^/?]+)")
+
+
+def choose_protocol(
+    endpoint: Endpoint, settings: ModelSettings, refused: frozenset[Feature]
+) -> str:
+    if endpoint.protocol != "auto":
+        return endpoint.protocol
+    native, has_chat_too = _native_protocol(endpoint.base_url)
+    # These settings were written for chat completions, and may mean nothing in another protocol.
+    is_for_chat = settings.extra_body or settings.seed is not None or settings.stop
+    first = "chat" if is_for_chat and has_chat_too else native
+    if first == "anthropic" and has_chat_too and not _has_anthropic_sdk():
+        return "chat"
+    if "protocol" not in refused or native in ("anthropic", "gemini"):
+        return first
+    return "chat" if first == "responses" or "other_protocol" in refused else "responses"
+
+
+def plan_attempt(
+    request: ModelRequest,
+    endpoint: Endpoint,
+    model: str,
+    settings: ModelSettings,
+    refused: frozenset[Feature],
+    is_streamed: bool,
+) -> Attempt:
+    given = settings
+    protocol, stop = choose_protocol(endpoint, settings, refused), settings.stop or ()
+    if left_out := _OPTIONAL & refused:
+        cleared: dict[str, Any] = dict.fromkeys(left_out)
+        settings = replace(settings, **cleared)
+    output = UNTYPED
+    if (schema := request.output_schema) is not None:
+        mode = endpoint.structured_output
+        if mode == "auto" and protocol == "anthropic" and not anthropic.can_enforce(schema):
+            mode = "tool"
+        output = choose_form(schema, request.tools, mode, refused)
+    if protocol == "responses":  # Azure takes the deployment in the body there.
+        model = deployment_of(endpoint) or model
+    is_cut_here = stop and (protocol == "responses" or "stop" in refused)
+    return Attempt(
+        request=request,
+        endpoint=endpoint,
+        protocol=protocol,
+        provider=_tag(protocol, endpoint.base_url),
+        model=model,
+        given_settings=given,
+        settings=settings,
+        stop=tuple(filter(None, [stop] if isinstance(stop, str) else stop)) if is_cut_here else (),
+        output=output,
+        refused=refused,
+        is_streamed=is_streamed,
+    )
+
+
+def adapt(attempt: Attempt, failure: Failure) -> tuple[Attempt, str] | None:
+    """Apply the first rule for a refusal that changes the request. Return it, and the change."""
+    rules = [rule for rule in rules_for(failure) if rule.feature not in attempt.refused]
+    before = _written(attempt) if rules else None
+    for rule in rules if before else ():
+        plan = attempt.request, attempt.endpoint, attempt.model, attempt.given_settings
+        changed = plan_attempt(*plan, attempt.refused | {rule.feature}, attempt.is_streamed)
+        if _written(changed) not in (before, None):
+            return changed, rule.change
+    return None
+
+
+def deployment_of(endpoint: Endpoint) -> str | None:
+    """Return the Azure deployment that an endpoint's URL names, which is also its model."""
+    return found[1] if (found := _AZURE_DEPLOYMENT.search(endpoint.base_url)) else None
+
+
+def _written(attempt: Attempt) -> bytes | None:
+    try:
+        return PROTOCOLS[attempt.protocol].write(attempt)
+    except Failure:
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _native_protocol(url: str) -> tuple[str, bool]:
+    """Return the protocol of a URL's host, and whether chat completions is at that URL too."""
+    parts = urlsplit(url)
+    host = f".{parts.hostname}"
+    if host.endswith(".api.openai.com"):
+        return "responses", True
+    if host == ".api.anthropic.com":
+        return "anthropic", parts.path == "/v1"
+    if host == ".generativelanguage.googleapis.com" and not parts.path.endswith("/openai"):
+        return "gemini", False
+    return "chat", True
+
+
+@lru_cache(maxsize=1024)
+def _tag(protocol: str, url: str) -> str:
+    """The tag is stored and shown to tenants, so it holds a digest and not the URL."""
+    return f"{protocol}:{hashlib.sha256(url.partition('?')[0].encode()).hexdigest()[:12]}"
+
+
+@cache
+def _has_anthropic_sdk() -> bool:
+    if importlib.util.find_spec("anthropic") is None:
+        logger().warning("Claude is reached by chat completions; install the 'anthropic' extra")
+        return False
+    return True

@@ -1,0 +1,96 @@
+"""This sender posts chat completions and Responses through the `openai` client."""
+
+import re
+from typing import Any
+
+import httpx2
+import openai
+from pydantic_core import from_json
+
+from greenroom.base.clock import Clock
+from greenroom.models.failures import Failure
+from greenroom.models.protocols.attempt import Attempt
+from greenroom.models.providers import OPENAI
+from greenroom.models.transport.http import AiohttpClient
+from greenroom.models.transport.senders import Response, Sender, connection_failure, headers_for
+
+_PATHS = {"chat": "/chat/completions", "responses": "/responses"}
+_NOT_SENT = dict.fromkeys(
+    ("authorization", "x-stainless-read-timeout", "x-stainless-retry-count"), openai.omit
+)
+_Unparsed = openai.AsyncStream[Any]
+
+
+class _Client(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        # The stock ones include the host's organisation, project and OPENAI_CUSTOM_HEADERS.
+        return {"content-type": "application/json", "user-agent": "greenroom"}
+
+
+class SdkSender(Sender):
+    """This sender skips the client's typed layer, which costs more CPU than the rest of a run."""
+
+    def __init__(self, http: AiohttpClient, clock: Clock) -> None:
+        super().__init__(http, clock)
+        self._client = _Client(
+            api_key="",
+            admin_api_key="",
+            base_url=OPENAI.url,  # Unused: each request has a whole URL.
+            http_client=http,
+            max_retries=0,
+        )
+
+    async def post(self, attempt: Attempt, body: bytes) -> Response:
+        endpoint, path = attempt.endpoint, _PATHS[attempt.protocol]
+        if endpoint.client is not None:
+            return await _post_by(endpoint.client, attempt, path, body)
+        root, mark, query = endpoint.base_url.partition("?")
+        if attempt.protocol == "responses":
+            root = re.sub(r"(?<=/openai)/deployments/[^/]+$", "", root)
+        credentials: dict[str, Any] = dict(_NOT_SENT)
+        if endpoint.api_key:
+            credentials["authorization"] = f"Bearer {endpoint.api_key}"
+            if query:  # Azure's dated versions take the key in a header of their own.
+                credentials["api-key"] = endpoint.api_key
+        response = await self._client.post(
+            f"{root}{path}{mark}{query}",
+            content=body,
+            # These are given because the client would copy or make up a default for each.
+            options={
+                "headers": headers_for(attempt, credentials),
+                "idempotency_key": "",
+                "max_retries": 0,
+                "params": {},
+                "security": {},
+                "timeout": None,
+            },
+            cast_to=httpx2.Response,
+            stream=True,
+            stream_cls=_Unparsed,
+        )
+        return Response.of(response)
+
+    def explain(self, error: Exception) -> Failure | None:
+        if isinstance(error, openai.APIStatusError):
+            return self._refusal(error.status_code, error.response.text, error.response.headers)
+        return connection_failure(error) if isinstance(error, openai.APIConnectionError) else None
+
+
+async def _post_by(client: Any, attempt: Attempt, path: str, body: bytes) -> Response:
+    """The body goes as an object, since Azure's client finds the deployment in it."""
+    options = {
+        "headers": headers_for(attempt, {}),
+        "max_retries": 0,
+        "security": {"bearer_auth": True},
+        "timeout": None,
+    }
+    response = await client.post(
+        path,
+        body=from_json(body),
+        options=options,
+        cast_to=httpx2.Response,
+        stream=True,
+        stream_cls=_Unparsed,
+    )
+    return Response.of(response)
