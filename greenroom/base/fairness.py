@@ -10,13 +10,13 @@ from weakref import WeakValueDictionary
 
 from greenroom.base.threads import in_thread
 
-__all__ = ["FairQueue", "TenantSlots", "current_tenant", "may_take", "reserve_of"]
+__all__ = ["FairQueue", "TenantSlots", "current_tenant", "may_take", "reserve_of", "to_thread"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 current_tenant: ContextVar[str | None] = ContextVar("current_tenant", default=None)
-"""Whose turn this task's work takes at the database. It never decides what may be seen."""
+"""Whose turn this task's work takes at the database and in `to_thread`. It grants nothing."""
 
 
 def reserve_of(limit: int) -> int:
@@ -67,12 +67,12 @@ class TenantSlots:
         self._count = count
         self._slots: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
-    def of(self, tenant: str) -> asyncio.Semaphore:
+    def of(self, tenant: str | None) -> asyncio.Semaphore:
         key = tenant, asyncio.get_running_loop()  # A semaphore belongs to one loop.
         return self._slots.setdefault(key, asyncio.Semaphore(self._count))
 
     async def in_thread(
-        self, tenant: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+        self, tenant: str | None, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Call a blocking function in a slot. `asyncio.to_thread` has one queue for everybody."""
         slots = self.of(tenant)
@@ -86,3 +86,11 @@ class TenantSlots:
 
         call.add_done_callback(release)
         return await asyncio.shield(call)  # A thread cannot be cancelled, so it keeps its slot.
+
+
+_THREADS = TenantSlots(4)  # It stands in for the loop's own executor, and is empty when idle.
+
+
+async def to_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `asyncio.to_thread`, on the threads of the tenant whose request or run this is."""
+    return await _THREADS.in_thread(current_tenant.get(), function, *args, **kwargs)

@@ -46,16 +46,13 @@ class KeyAccess:
         self._rechecking: asyncio.Task[set[str]]
 
     async def is_open(self) -> bool:
-        if self._may_be_open and await self.keys.were_ever_made():
-            self._may_be_open = False
-        return self._may_be_open
+        return self._may_be_open and await self._recheck(_NO_KEY)
 
     async def __call__(self, request: Request) -> Caller:
         if await self.is_open():
             check_is_local(request)
             organization = request.path_params.get("orgId", Scope().tenant)
-            is_open = partial(self._recheck, _NO_KEY)
-            return Caller(organization, "admin", LOCAL_USER, is_still_valid=is_open)
+            return Caller(organization, "admin", LOCAL_USER, is_still_valid=self.is_open)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         secret = bearer if scheme.lower() == "bearer" else request.headers.get("x-api-key")
         if secret is not None:
@@ -89,15 +86,17 @@ class KeyAccess:
         )
 
     async def _recheck(self, mark: str) -> bool:
-        """Say whether a stream may go on. Those that ask together share one read."""
-        if not self._to_recheck:
+        """Say whether credentials still hold. Those that ask together share one read."""
+        if not self._to_recheck or self._rechecking.done():
             self._rechecking = asyncio.create_task(self._recheck_all())
         self._to_recheck.add(mark)
         return mark in await asyncio.shield(self._rechecking)
 
     async def _recheck_all(self) -> set[str]:
         marks, self._to_recheck = list(self._to_recheck), set()
-        return {_NO_KEY} if await self.is_open() else await self.keys.valid_among(marks)
+        if self._may_be_open and await self.keys.were_ever_made():
+            self._may_be_open = False
+        return {_NO_KEY} if self._may_be_open else await self.keys.valid_among(marks)
 
     async def _find(self, request: Request, check: Check, secret: str) -> ApiKey:
         """Past its limit, an address costs the store nothing.

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
 
@@ -14,8 +14,6 @@ from greenroom.web.caller import Auth, Caller
 from greenroom.web.errors import ApiError
 from greenroom.web.limits import LimitCounters
 from greenroom.web.tails import Tails
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,10 +51,6 @@ class RequestContext:
     def require_admin(self, to: str = "do this") -> None:
         if not self.caller.is_admin:
             raise ApiError(403, f"only an admin may {to}")
-
-    async def in_thread(self, work: Callable[[], T]) -> T:
-        """Call a blocking function on one of the organization's own threads."""
-        return await self.services.counters.threads.in_thread(self.organization, work)
 
     def count_run(self) -> None:
         self.services.counters.runs.take(self.organization)

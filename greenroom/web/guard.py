@@ -1,6 +1,8 @@
 """`guarded_router` gives routes their limits and error shape, in any app."""
 
-from collections.abc import Callable, Coroutine
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -9,9 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from greenroom.web.errors import documented, error_response
-from greenroom.web.limits import Limits, with_body_limit
+from greenroom.web.limits import Limits, slots_of, with_body_limit
 
 SAFE_HEADERS = (("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff"))
+
+_LONGEST_TURN = 0.05
 
 
 def guarded_router(limits: Limits, **options: Any) -> APIRouter:
@@ -19,6 +23,7 @@ def guarded_router(limits: Limits, **options: Any) -> APIRouter:
 
     It is done in the route, because a host's app has none of our middleware or handlers.
     """
+    slots = slots_of(limits)
 
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -29,7 +34,8 @@ def guarded_router(limits: Limits, **options: Any) -> APIRouter:
 
             async def guarded(request: Request) -> Response:
                 try:
-                    response = await handle(with_body_limit(request, limit, what))
+                    async with _turn(slots.of(_sender(request))):
+                        response = await handle(with_body_limit(request, limit, what))
                 except Exception as error:
                     response = error_response(error)
                 for name, value in SAFE_HEADERS:
@@ -50,6 +56,33 @@ def guarded_router(limits: Limits, **options: Any) -> APIRouter:
         generate_unique_id_function=lambda route: route.name,
         **options,
     )
+
+
+def _sender(request: Request) -> str:
+    """With the credentials, since they are not checked yet and anybody can name an organization."""
+    given = [request.headers.get(name) for name in ("authorization", "x-api-key", "cookie")]
+    return repr((request.path_params.get("orgId"), *given))
+
+
+@asynccontextmanager
+async def _turn(slots: asyncio.Semaphore) -> AsyncIterator[None]:
+    """Hold a slot until the request is answered, or has taken so long that it must be waiting.
+
+    The event loop is first come, first served, so a burst that all got in would hold up everybody
+    until its end. This paces the CPU, so it goes by real time and not by the runtime's clock.
+    """
+    await slots.acquire()
+
+    def release() -> None:
+        if not timer.cancelled():
+            timer.cancel()
+            slots.release()
+
+    timer = asyncio.get_running_loop().call_later(_LONGEST_TURN, release)
+    try:
+        yield
+    finally:
+        release()
 
 
 def _described_body(route: APIRoute) -> Any:

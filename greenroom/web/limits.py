@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from fastapi import Request
 from pydantic import SkipValidation
+from pydantic_core import from_json
 from starlette.types import Message
 
 from greenroom import Clock, Runtime
@@ -20,7 +21,7 @@ from greenroom.web.errors import ApiError
 
 _MINUTE = 60
 _MAX_FIELDS = 100
-_THREADS_PER_ORGANIZATION = 4
+_REQUESTS_AT_ONCE = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +44,12 @@ class Limits:
     _counts: SkipValidation["WeakKeyDictionary[Runtime, LimitCounters]"] = field(
         default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
     )
+    _slots: TenantSlots = field(
+        default_factory=lambda: TenantSlots(_REQUESTS_AT_ONCE),
+        init=False,
+        repr=False,
+        compare=False,
+    )
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -55,10 +62,9 @@ class LimitCounters:
         self._requests = RateLimiter(clock, limits.requests_per_minute, "requests")
         self.runs = RateLimiter(clock, limits.runs_per_minute, "runs")
         self.streams = OpenStreams(limits.streams)
-        self.threads = TenantSlots(_THREADS_PER_ORGANIZATION)
 
     def admit(self, caller: Caller) -> None:
-        """Count a request, and let the rest of it take its organization's turn at the database."""
+        """Count a request, and let the rest of it take its organization's turn at shared things."""
         if not isinstance(caller, Caller):
             raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
         self._requests.take((caller.organization, caller.user))
@@ -67,6 +73,10 @@ class LimitCounters:
 
 def counters_of(limits: Limits, runtime: Runtime) -> LimitCounters:
     return limits._counts.setdefault(runtime, LimitCounters(limits, runtime.clock))
+
+
+def slots_of(limits: Limits) -> TenantSlots:
+    return limits._slots
 
 
 class RateLimiter:
@@ -130,7 +140,10 @@ def with_body_limit(request: Request, limit: int, what: str) -> Request:
 
 class _JsonRequest(Request):
     async def json(self) -> Any:
-        body = await super().json()
+        try:
+            body = from_json(await self.body())  # Several times as fast on a long list.
+        except ValueError:
+            body = await super().json()  # FastAPI knows only this one's errors.
         # Pydantic would report each unknown field, which for a megabyte of them takes a second.
         if isinstance(body, dict) and len(body) > _MAX_FIELDS:
             raise ApiError(400, f"the body has {len(body):,} fields; the limit is {_MAX_FIELDS}")

@@ -3,15 +3,17 @@
 import asyncio
 import json
 
+import httpx
 import pytest
-from fastapi import Request
+from fastapi import FastAPI, Request
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
 
 from greenroom import Runtime
 from greenroom.store import Database, SqlStore
 from greenroom.teams.org import Orchestrator
-from greenroom.web import ApiKeys, KeyAccess
+from greenroom.testing import wait_until_idle
+from greenroom.web import ApiKeys, KeyAccess, Limits, guard
 from greenroom.web.json_pieces import PIECE_SIZE, json_pieces
 from greenroom.web.run_views import ResultView
 from tests.web.rig import all_events, listening, ok, refused, until
@@ -71,6 +73,38 @@ async def test_a_stream_hears_what_another_orchestrator_posts(serve):
 async def test_a_long_list_is_refused_by_its_length_alone(serve, body, says):
     api = (await serve()).client()
     assert refused(await api.post("conversations", json=body), 400)["message"] == says
+
+
+async def test_a_burst_of_one_organizations_requests_waits_its_turn(monkeypatch):
+    monkeypatch.setattr(guard, "_LONGEST_TURN", 60)
+    router, gate, entered = guard.guarded_router(Limits()), asyncio.Event(), []
+
+    @router.get("/{orgId}")
+    async def work(request: Request):
+        entered.append(request.path_params["orgId"])
+        await gate.wait()
+
+    (app := FastAPI()).include_router(router)
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://x") as client:
+        requests = asyncio.gather(*map(client.get, ["/noisy"] * 10 + ["/quiet"]))
+        await wait_until_idle()
+        assert entered == ["noisy", "noisy", "noisy", "quiet"]
+        gate.set()
+        assert {response.status_code for response in await requests} == {200}
+
+
+async def test_requests_that_wait_keep_no_others_of_their_organization_out(serve):
+    all_four = asyncio.Barrier(4)
+
+    async def reply(_):
+        await all_four.wait()
+        return "done"
+
+    rig = await serve(reply)
+    await rig.runtime.pools["desk"].resize(8)
+    api, body = rig.client(), {"agent": "clerk", "prompt": "Go."}
+    responses = await asyncio.gather(*(api.post("runs?wait=true", json=body) for _ in range(4)))
+    assert [ok(response)["output"] for response in responses] == ["done"] * 4
 
 
 def test_a_long_event_is_written_in_bounded_pieces_that_join_into_its_json():

@@ -1,10 +1,10 @@
 """A `RequestContext` holds a request's caller, and finds the tasks that they may see."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from a2a.utils import errors
 
@@ -18,8 +18,6 @@ from greenroom.web.errors import ApiError, describe
 from greenroom.web.limits import LimitCounters
 from greenroom.web.ownership import owner_of
 from greenroom.web.streams import RECHECK_SECONDS
-
-T = TypeVar("T")
 
 CONTEXT_ID, MESSAGE_ID = "a2a_context_id", "a2a_message_id"
 """The keys of a run's metadata that make it a task."""
@@ -56,10 +54,6 @@ class RequestContext:
     refusal: ApiError | None = None
     """An error that A2A has no code for, and that goes out as an HTTP status instead."""
     _checked_at: float = -math.inf
-
-    async def in_thread(self, work: Callable[[], T]) -> T:
-        """Call a blocking function on one of the organization's own threads."""
-        return await self.served.counters.threads.in_thread(self.caller.organization, work)
 
     def count_stream(self) -> None:
         streams = self.served.counters.streams

@@ -14,6 +14,7 @@ from greenroom.a2a.parts import digest, text_of
 from greenroom.a2a.server.answers import UnclearAnswer, read_answers
 from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext
 from greenroom.a2a.server.views import input_request
+from greenroom.base.fairness import to_thread
 from greenroom.web.errors import ApiError
 from greenroom.web.ownership import run_metadata
 
@@ -91,7 +92,7 @@ async def _prompt_part(ctx: RequestContext, scope: Scope, part: Part) -> str | I
         return Image.from_bytes(part.raw, kind)
     if kind in (WORKBOOK_TYPE, "text/csv") and (store := ctx.served.files(scope)) is not None:
         name = part.filename or ("table.csv" if kind == "text/csv" else "workbook.xlsx")
-        saved = await ctx.in_thread(lambda: store.save(scope, name, part.raw))
+        saved = await to_thread(store.save, scope, name, part.raw)
         return f"[Attached: {saved.name}]"
     try:
         return part.raw.decode("utf-8-sig")

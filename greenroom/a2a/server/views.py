@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from greenroom import Pause, RunInfo, RunResult, facts
 from greenroom.a2a.parts import digest
 from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext, scope_of
+from greenroom.base.fairness import to_thread
 from greenroom.teams import bi
 from greenroom.teams.org.faults import shown_error
 
@@ -94,7 +95,7 @@ async def file_artifacts(
         part = Part(filename=file.name, media_type=file.media_type)
         if file.size <= room:
             room -= file.size
-            part.raw = await ctx.in_thread(file.path.read_bytes)
+            part.raw = await to_thread(file.path.read_bytes)
         else:
             part.url = f"{ctx.base_url}/tasks/{info.id}/files/{quote(file.name, safe='')}"
         found.append(Artifact(artifact_id=f"file:{file.name}", name=file.name, parts=[part]))
@@ -104,7 +105,7 @@ async def file_artifacts(
 async def files_of(ctx: RequestContext, info: RunInfo) -> list[bi.Artifact]:
     if (store := ctx.served.files(scope := scope_of(info))) is None:
         return []
-    made = await ctx.in_thread(lambda: store.of_run(scope))
+    made = await to_thread(store.of_run, scope)
     return [file for file in made if file.kind in ("chart", "export")]
 
 

@@ -1,6 +1,5 @@
 """These routes import an organization's data, and serve its template and health signals."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import date
 from typing import Annotated, Literal
@@ -8,6 +7,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from greenroom import Conflict
+from greenroom.base.fairness import to_thread
 from greenroom.teams.org.data import (
     WritableOrgData,
     import_files,
@@ -108,7 +108,7 @@ async def get_template(
     if fill == "current":
         ctx.require_admin("download the organization's data")
         records = await context.data.load(ctx.organization, scopes)
-    content = await asyncio.to_thread(template_workbook, records, extra_scopes=scopes)
+    content = await to_thread(template_workbook, records, extra_scopes=scopes)
     headers = {"Content-Disposition": 'attachment; filename="org.xlsx"'}
     return Response(content, headers=headers, media_type=_XLSX)
 

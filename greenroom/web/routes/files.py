@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 
 from greenroom import NotFound, Scope
+from greenroom.base.fairness import to_thread
 from greenroom.teams.bi import Artifact
 from greenroom.teams.org import ArtifactInfo
 from greenroom.teams.org.files import describe
@@ -70,4 +71,4 @@ async def _made_by(ctx: Context, run_id: str) -> Sequence[Artifact]:
         ctx.services.artifacts,
     )
     store = source(scope) if callable(source) else source
-    return await ctx.in_thread(lambda: store.of_run(scope)) if store else ()
+    return await to_thread(store.of_run, scope) if store else ()

@@ -4,12 +4,12 @@ Only records are stored. Their findings are computed again, on their own date, f
 pay that the reader may see. So history can show a reader nothing that the present could not.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from greenroom import InvalidInput
+from greenroom.base.fairness import to_thread
 from greenroom.teams.org.context.changes import Changes, ImportChanges, record_changes, trends
 from greenroom.teams.org.context.findings import Finding, Snapshot
 from greenroom.teams.org.data.record import moment_of
@@ -56,15 +56,15 @@ class History:
     async def _compare(
         self, first: Snapshot, start: datetime | None, versions: Sequence[DataVersion]
     ) -> Changes:
-        found, last = [(start, await asyncio.to_thread(self.find, first))], first
+        found, last = [(start, await to_thread(self.find, first))], first
         for version in _sampled(versions, MAX_POINTS - 1):
             last = await self._made_by(version)
-            found.append((version.at, await asyncio.to_thread(self.find, last)))
+            found.append((version.at, await to_thread(self.find, last)))
         return Changes(
             start=start,
             end=versions[-1].at,
-            findings=await asyncio.to_thread(trends, found),
-            records=await asyncio.to_thread(record_changes, first, last),
+            findings=await to_thread(trends, found),
+            records=await to_thread(record_changes, first, last),
         )
 
     def _replaced_by(self, version: DataVersion) -> Awaitable[Snapshot]:

@@ -1,6 +1,5 @@
 """The import of files, which stores every row or none."""
 
-import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from greenroom import InvalidInput
+from greenroom.base.fairness import to_thread
 from greenroom.teams.org.data.files import File, name_of
 from greenroom.teams.org.data.linking import Linker, Row
 from greenroom.teams.org.data.problems import ImportRefused, Place, Problems
@@ -69,7 +69,7 @@ async def import_files(
         raise InvalidInput("this source of data keeps no history, so an import cannot be dated")
     reader = ImportReader(scopes, problems)
     for file in files:
-        await asyncio.to_thread(reader.add, file, scopes[scope] if scope else None, options)
+        await to_thread(reader.add, file, scopes[scope] if scope else None, options)
     if reader.all_read and not reader.rows:
         problems.add(Place(name_of(files[0])), None, "there are no rows to import")
     if not (reader.all_read and reader.rows):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Protocol, runtime_checkable
 
+from greenroom.base.fairness import to_thread
 from greenroom.teams.org.data.record import Record
 from greenroom.teams.org.data.scopes import DataScope
 
@@ -103,7 +104,7 @@ class MemoryOrgData:
         self, organization: str, scopes: Sequence[DataScope], change: Callable[[Records], Records]
     ) -> None:
         async with self._updating:
-            changed = await asyncio.to_thread(change, await self.load(organization, scopes))
+            changed = await to_thread(change, await self.load(organization, scopes))
             self._organizations[organization] = {
                 **self._organizations.get(organization, {}),
                 **changed,

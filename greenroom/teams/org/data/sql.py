@@ -1,6 +1,5 @@
 """Organization data in the store, with its earlier versions."""
 
-import asyncio
 import json
 import secrets
 import zlib
@@ -14,6 +13,7 @@ from pydantic_core import to_json
 from sqlalchemy import Connection, delete, func, insert, select
 
 from greenroom import Clock, Conflict, InvalidInput, StoreError, check_name
+from greenroom.base.fairness import to_thread
 from greenroom.store import Database
 from greenroom.teams.org.data.record import Record, moment_of
 from greenroom.teams.org.data.scopes import DataScope
@@ -50,7 +50,7 @@ class SqlOrgData:
         await self._prepare(organization)
         names = [scope.name for scope in scopes]
         documents = await self._database.read(partial(_documents, organization, names))
-        return await asyncio.to_thread(_parse_all, scopes, documents)
+        return await to_thread(_parse_all, scopes, documents)
 
     async def version(self, organization: str) -> Hashable | None:
         await self._prepare(organization)
@@ -101,7 +101,7 @@ class SqlOrgData:
         # So it runs unlocked, and again if another update got in first.
         while True:
             seen, documents = await self._database.read(read)
-            update = await asyncio.to_thread(_apply, change, scopes, documents)
+            update = await to_thread(_apply, change, scopes, documents)
             if not update.documents or await self._database.write(partial(write, seen, update)):
                 return
 
@@ -128,7 +128,7 @@ class SqlOrgData:
             old = {name: zlib.decompress(data).decode() for name, data in replaced.items() if data}
             return old | _documents(organization, list(replaced.keys() - old), connection)
 
-        return await asyncio.to_thread(_parse_all, scopes, await self._database.read(read))
+        return await to_thread(_parse_all, scopes, await self._database.read(read))
 
     async def undo(self, organization: str, number: int | None = None) -> DataVersion:
         await self._prepare(organization)

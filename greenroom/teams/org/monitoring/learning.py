@@ -1,6 +1,5 @@
 """Recommendations, people's decisions on them, their outcomes, and the memory of all three."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,6 +11,7 @@ from pydantic_core import to_json
 
 from greenroom import Conflict, LimitReached, NotFound, Runtime, Tool, ToolContext, ToolError, tool
 from greenroom.base.checks import check
+from greenroom.base.fairness import to_thread
 from greenroom.memory import Memory, Note
 from greenroom.teams.org.context import ContextLoader, Finding
 from greenroom.teams.org.context.changes import movement
@@ -275,7 +275,7 @@ class Learning:
         loader = self._view(pay=about.may_show_pay)
         scopes = self._specialist(about.specialist_key).context_scopes
         records = (await loader.snapshot(organization, scopes)).records
-        mark = await asyncio.to_thread(lambda: blake2b(to_json(records), digest_size=8).hexdigest())
+        mark = await to_thread(lambda: blake2b(to_json(records), digest_size=8).hexdigest())
         return {each.key: each for each in await loader.health_signals(organization, scopes)}, mark
 
     async def _remember(
