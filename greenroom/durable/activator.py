@@ -144,6 +144,8 @@ class Activator:
             exit, wait = Exit(address.id, "crashed", summarise(error)), None
         else:
             exit, wait = await self._watch(server), server.wait
+            if server.lost_its_store:
+                return await release(rest=_SECONDS_WHEN_BUSY)
         wake_at = await release(exit.detail if exit.reason == "crashed" else None, wait=wait)
         if wait is not None and not self.is_closed:
             self._alarms.at_the_end_of(address, wait.run_ids)

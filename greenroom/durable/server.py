@@ -25,6 +25,7 @@ from greenroom.durable.pending import Interrupted, OutcomeUnknown
 from greenroom.durable.recorder import Recorder
 from greenroom.store.agents.ledger import Claim
 from greenroom.store.agents.records import Change, StoredMessage, Wait
+from greenroom.store.backend import CommitUnknown, LeaseState, StoreUnavailable
 
 _RESUMABLE = (RunAgent, Schedule)
 
@@ -38,6 +39,8 @@ class DurableServer(AgentServer):
     abandons_runs = False
     """Whether its runs are cancelled when it ends."""
     wait: Wait | None = None
+    lost_its_store = False
+    """Whether it ended because the store was failing, which is no fault of its message."""
     _change: Change
 
     def __init__(self, context: DurableContext, claim: Claim) -> None:
@@ -93,7 +96,9 @@ class DurableServer(AgentServer):
         self, step: Step, consumed: StoredMessage | None, refusal: Refused | None
     ) -> None:
         self._change = await self._recorder.change(step, consumed, refusal)
-        await self._context.ledger.commit(self.lease, self._change)
+        await self._context.ledger.commit(self.lease, self._change, state := LeaseState())
+        if step.directives:  # The process may have been paused, and replaced, since the commit.
+            await self._context.ledger.confirm(self.lease, state)
 
     def _written(self, message: Any, step: Step, asker: Asker, cause: BaseException | None) -> None:
         if cause is None:
@@ -145,6 +150,8 @@ class DurableServer(AgentServer):
     def give_up(self, error: BaseException) -> None:
         """Crash with no restart: memory and the store may disagree, so it must be woken anew."""
         if self.phase != "dead":
+            cause = error.__cause__ or error
+            self.lost_its_store = isinstance(cause, StoreUnavailable | CommitUnknown)
             self.report_exit = None
             self.crash(error)
 

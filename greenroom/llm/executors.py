@@ -43,6 +43,8 @@ def _admit_tool(admit: AdmitTool, server: ConversationServer) -> None:
 async def _call_tool(directive: CallTool, server: ConversationServer) -> ConversationFact:
     call, context, tree = directive.call, server.context, server.tree
     await _until_saved(server)
+    if call.name != TASK:
+        tree.recorder.keep_result(server.path, call.id)
     fact = await call_tool(directive, _tool(server, call.name), context)
     if tree.phase == "draining" and context.toolset.may_repeat(call.name):
         await _until_stopped()  # The shutdown may have made it fail, so the next owner repeats it.
@@ -62,6 +64,7 @@ async def _until_saved(server: ConversationServer) -> None:
     """No side effect starts before its cause is recorded."""
     if (saving := server.tree.recorder.saved()) is not None:
         await asyncio.shield(saving)  # Other runs may wait for the same commit.
+    await server.tree.recorder.confirm()  # The process may have been paused since.
 
 
 async def _until_stopped() -> None:

@@ -58,6 +58,12 @@ class Recorder(Protocol):
     def saved(self) -> asyncio.Future[None] | None:
         """What to wait for until every fact so far is safe, or `None` if they are."""
 
+    async def confirm(self) -> None:
+        """Return once no other process can have taken the run over, or raise `StoreError`."""
+
+    def keep_result(self, agent_path: str, call_id: str) -> None:
+        """Note that a tool really runs, so that its result is kept even if the store fails."""
+
     def signal(
         self, agent_path: str | None, type: str, data: Any, channels: tuple[str, ...] = ()
     ) -> None:

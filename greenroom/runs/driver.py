@@ -1,9 +1,9 @@
 """The driver takes a run that this process holds as far as it can go."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from greenroom.base.clock import Timer
 from greenroom.base.errors import StoreError
 from greenroom.base.log import log_error
 from greenroom.base.results import RunError, RunResult
@@ -11,11 +11,14 @@ from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunFinished, RunWaiting
 from greenroom.llm.services import Services
 from greenroom.llm.tree import CANCELLED, ConversationTree
+from greenroom.models.messages import Message
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan
 from greenroom.runs.session_queues import SessionQueues
-from greenroom.store.protocol import Store
 from greenroom.store.records import Lease, SessionChange
+from greenroom.store.runs.ledger import RunLedger
+
+_STOPPED = Message.assistant("[This request was cancelled before I had finished with it.]")
 
 
 class Driver:
@@ -24,13 +27,14 @@ class Driver:
     def __init__(
         self,
         services: Services,
-        store: Store,
+        store: RunLedger,
         queues: SessionQueues,
         plan: Plan,
         lease: Lease,
         feed: Feed,
         *,
         may_step_aside: bool,
+        grace: float,
     ) -> None:
         self.lease = lease
         self.feed = feed
@@ -46,20 +50,26 @@ class Driver:
             pool=services.pools.get(plan.request.pool or ""),
         )
         self._may_step_aside = may_step_aside
+        self._grace = grace
+        self._end_of_grace: Timer | None = None
         self._store = store
         self._queues = queues
         self._session = None if plan.info.session is None else (lease.tenant, plan.info.session)
 
     async def drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
         """Return the result that was recorded, or `None` if the run was left unfinished."""
-        self.feed.on_error = self.suspend
+        self.feed.on_error = self._on_store_failure
         try:
-            return await self._drive(past, group)
+            if (result := await self._drive(past, group)) is None:
+                await self.feed.wait_for_writes()
+            return result
         except StoreError as error:
             self.feed.fail(error)
             return None
         finally:
             self.feed.on_error = None
+            if self._end_of_grace is not None:
+                self._end_of_grace.cancel()
             self._queues.left(self._session)
 
     def stop(self, reason: RunError = CANCELLED) -> None:
@@ -82,6 +92,15 @@ class Driver:
         if self.tree.is_active:
             self.suspend()
 
+    def _on_store_failure(self) -> None:
+        """Tools get the grace that a shutdown gives them, since half a call is worse than none."""
+        self.hand_back()
+        if self.tree.phase == "draining" and self._grace:
+            clock = self.tree.services.supervisor.system.clock
+            self._end_of_grace = clock.call_later(self._grace, self.suspend)
+        else:
+            self.suspend()
+
     @property
     def _is_suspended(self) -> bool:
         return self.tree.phase == "suspended"
@@ -92,13 +111,16 @@ class Driver:
         if self._is_suspended:
             return None
         tree.restore(past)
+        if (lost := self.lease.lost_usage) is not None:
+            tree.meter.count(requests=lost.requests)
+            tree.meter.charge(lost)
         tree.meter.parent = group  # Only now, for the group has counted the past already.
-        has_news = bool(past)
+        has_input = bool(past)
         while not self._is_suspended:
-            if has_news:
-                news = await self._store.news(self.lease)
-                tree.answer(news.answers)
-                if news.cancelled:
+            if has_input:
+                pending = await self._store.pending_input(self.lease)
+                tree.answer(pending.answers)
+                if pending.cancelled:
                     self.stop()
             worked = tree.seconds_worked
             await tree.work()
@@ -106,7 +128,7 @@ class Driver:
                 await self._charge_tenant(tree.seconds_worked - worked)
             if not self._is_suspended and await self._settle(result := tree.result()):
                 return result
-            has_news = True
+            has_input = True
         return None
 
     async def _wait_for_the_session(self) -> None:
@@ -129,7 +151,7 @@ class Driver:
         store, scope = self._store, self.tree.scope
         if not await store.list_runs(scope.tenant, statuses=["waiting"], session=scope.session):
             return
-        if (await store.news(self.lease)).cancelled:
+        if (await store.pending_input(self.lease)).cancelled:
             self.stop()
         self.has_stepped_aside = self.tree.is_active
         self.interrupt()
@@ -144,13 +166,13 @@ class Driver:
             log_error("time not charged", error, tenant=self.lease.tenant, run=self.lease.run_id)
 
     async def _settle(self, result: RunResult[Any]) -> bool:
+        self.feed.saved()  # It raises if a fact is missing, as a result must not be recorded then.
         is_waiting = result.status == "waiting"
         last = self.feed.entry(None, RunWaiting(result) if is_waiting else RunFinished(result))
         session = None if is_waiting else self._session_change(result)
         if not await self._store.settle(self.lease, last, session):
             return False
-        if (saving := self.feed.saved()) is not None:
-            await asyncio.wait([saving])  # Done by now, but its signals have yet to go out.
+        await self.feed.wait_for_writes()  # Done by now, but their signals have yet to go out.
         self.feed.publish(last)
         return True
 
@@ -160,6 +182,12 @@ class Driver:
             return None
         if result.status == "failed" and root.state.turns == 0:
             return None  # A prompt that the provider refused would spoil every later request.
+        messages = root.state.messages
+        if result.status == "cancelled" and messages[-1].role != "assistant":
+            messages = [
+                *messages,
+                _STOPPED,
+            ]  # Or the next run would take the request as still open.
         if root.state.is_compacted:
-            return SessionChange(root.state.messages, replaces=True)
-        return SessionChange(root.state.messages[len(self.tree.session_history) :])
+            return SessionChange(messages, replaces=True)
+        return SessionChange(messages[len(self.tree.session_history) :])

@@ -10,10 +10,10 @@ from greenroom.actors.system import ActorSystem
 from greenroom.base.changes import ChangeNotifier
 from greenroom.base.errors import StoreError
 from greenroom.llm.events import ModelDelta
-from greenroom.llm.facts import CLAIM_SPAN, Entry, Fact
+from greenroom.llm.facts import CLAIM_SPAN, Entry, Fact, ToolFinished
 from greenroom.signals.signal import Signal, current_hops
-from greenroom.store.protocol import Store
 from greenroom.store.records import Lease
+from greenroom.store.runs.ledger import RunLedger
 
 BUFFERED_SIGNALS = 10_000
 
@@ -58,7 +58,7 @@ class Feed:
     def __init__(
         self,
         system: ActorSystem,
-        store: Store,
+        store: RunLedger,
         changes: ChangeNotifier,
         lease: Lease,
         *,
@@ -69,6 +69,9 @@ class Feed:
         self.buffer: deque[Item] | None = deque(maxlen=BUFFERED_SIGNALS) if buffered else None
         self.error: StoreError | None = None
         self.on_error: Callable[[], None] | None = None
+        self.tool_results: list[Entry] = []
+        """The results of the tools that ran, which outlast a failure of the store."""
+        self._running: set[tuple[str | None, str]] = set()
         self._bus, self._clock = system.bus, system.clock
         self._store, self._changes, self._lease = store, changes, lease
         self._numbered = self.start
@@ -85,9 +88,15 @@ class Feed:
         return Entry(self._numbered, self._clock.now(), agent_path, fact)
 
     def record(self, agent_path: str | None, fact: Fact) -> None:
+        entry = self.entry(agent_path, fact)
+        if (
+            type(fact) is ToolFinished
+            and fact.outcome != "cancelled"
+            and (agent_path, fact.call_id) in self._running
+        ):
+            self.tool_results.append(entry)
         if self.error is not None:
             return
-        entry = self.entry(agent_path, fact)
         try:
             saving = self._store.append(self._lease, entry)
         except StoreError as error:
@@ -102,6 +111,23 @@ class Feed:
         if self.error is not None:
             raise self.error
         return self._saving
+
+    async def wait_for_writes(self) -> None:
+        """Wait until every fact so far is saved and signalled, or `error` is set."""
+        if self._saving is not None and self.error is None:
+            await asyncio.wait([self._saving])
+
+    async def confirm(self) -> None:
+        while self.error is None and not self._store.is_current(self._lease):
+            try:
+                await self._store.confirm(self._lease)
+            except StoreError as error:
+                self.fail(error)
+        if self.error is not None:
+            raise self.error
+
+    def keep_result(self, agent_path: str, call_id: str) -> None:
+        self._running.add((agent_path, call_id))
 
     def publish(self, entry: Entry) -> None:
         self._send(item_of(entry))
@@ -123,9 +149,9 @@ class Feed:
         return latest[::-1]
 
     def fail(self, error: StoreError) -> None:
-        self.error = self.error or error
+        is_first, self.error = self.error is None, self.error or error
         self._held.clear()
-        if self.on_error is not None:
+        if is_first and self.on_error is not None:
             self.on_error()
 
     def _send(self, item: Item) -> None:

@@ -1,8 +1,10 @@
 """`Runs` keeps the runs that this process holds, and is how it comes to hold them."""
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,9 +21,19 @@ from greenroom.runs.driver import Driver
 from greenroom.runs.entries import EntryReader
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan, Planner
+from greenroom.runs.release import Release
 from greenroom.runs.session_queues import SessionQueues
 from greenroom.store.records import Lease, LeaseLost, RunInfo
 from greenroom.store.runs.ledger import RunLedger
+
+MAX_DEATHS = 5
+"""A run fails once this many of its owners in a row have died without its making progress."""
+_MAX_BACKOFF = 60.0
+_CRASH_LOOP = RunError(
+    "crash_loop",
+    f"{MAX_DEATHS} processes in a row died or stalled while working on this run, so it is not "
+    "tried again; look for a tool that crashes its process, blocks its loop or uses up its memory",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +55,7 @@ class Runs:
         planner: Planner,
         *,
         resume: bool,
+        grace: float,
         wake_recovery: Callable[[], None],
     ) -> None:
         self.system = services.supervisor.system
@@ -52,16 +65,19 @@ class Runs:
         self.drivers: dict[str, Driver] = {}
         self.attempts: dict[str, RunAttempt] = {}
         self.group_meters: dict[str, Meter] = {}
-        self.to_release: list[Lease] = []
-        """Leases that could not be handed back while the store was failing."""
         self.is_closed = False
         self.is_shared = store.poll_interval is not None
         """Whether the store outlives this process."""
         self.resumes = resume or not self.is_shared
         """Whether it continues runs unasked. In memory, nobody else could."""
         self.wake_recovery = wake_recovery
+        self.grace = grace
+        """Seconds that a tool may go on for, once its run has to be left to another process."""
         self.admission = Admission()
         self._services = services
+        self._releases: dict[Lease, Release] = {}
+        self._backoffs: dict[str, tuple[float, float]] = {}
+        """For a run that the store failed lately: when, and how long it waits the next time."""
         self._poll = SharedPoll(self.changes, lambda: store.poll_interval, store.versions)
         self._queues = SessionQueues(store, self.changes)
         self._readers: WeakValueDictionary[tuple[str, str], EntryReader] = WeakValueDictionary()
@@ -92,7 +108,7 @@ class Runs:
         try:
             info = await self.store.create(plan.info, first, queue=queue)
         except asyncio.CancelledError:
-            self._give_back(lease)  # It may have been recorded all the same.
+            self._give_back(Release(lease))  # It may have been recorded all the same.
             raise
         if info.id != plan.info.id:
             return info, None
@@ -115,10 +131,25 @@ class Runs:
     def interrupt(self) -> None:
         for driver in self.drivers.values():
             driver.interrupt()
+        self.store.stop_retrying()
+
+    async def release_due(self) -> None:
+        """Hand back the runs that were left unfinished. One that fails is kept for next time."""
+        now = math.inf if self.is_closed else self.system.clock.now()
+
+        async def release(each: Release) -> None:
+            with suppress(StoreError):
+                await each.carry_out(self.store)
+                self._releases.pop(each.lease, None)
+
+        await asyncio.gather(
+            *(release(each) for each in self._releases.values() if each.not_before <= now)
+        )
 
     async def wait_until_released(self) -> None:
         while self.attempts:
             await asyncio.wait([attempt.ended for attempt in self.attempts.values()])
+        await self.release_due()
         self.changes.notify_all()
 
     async def _claim(self, info: RunInfo) -> RunAttempt | None:
@@ -129,7 +160,7 @@ class Runs:
             assert isinstance(past[0].fact, RunStarted)
             plan = self.planner.recall(info, past[0].fact)
         except BaseException:
-            self._give_back(lease)
+            self._give_back(Release(lease))
             raise
         if (previous := self.attempts.get(info.id)) is not None:
             await asyncio.wait([previous.ended])
@@ -138,9 +169,20 @@ class Runs:
 
     def _launch(self, plan: Plan, lease: Lease, feed: Feed, past: Sequence[Entry]) -> RunAttempt:
         services, aside = self._services, self.is_shared and self.resumes
-        driver = Driver(services, self.store, self._queues, plan, lease, feed, may_step_aside=aside)
+        driver = Driver(
+            services,
+            self.store,
+            self._queues,
+            plan,
+            lease,
+            feed,
+            may_step_aside=aside,
+            grace=self.grace,
+        )
         attempt = RunAttempt(feed, self.system.home.loop.create_future())
         self.drivers[lease.run_id], self.attempts[lease.run_id] = driver, attempt
+        if lease.deaths >= MAX_DEATHS:
+            driver.stop(_CRASH_LOOP)
         if self.is_closed:
             self._stop_for_shutdown(driver)
         if past:
@@ -161,6 +203,7 @@ class Runs:
                 self.wake_recovery()  # Its pauses may expire.
         finally:
             del self.drivers[run_id], self.attempts[run_id]
+            attempt.journal.tool_results = []
             driver.tree.dissolve()
             attempt.ended.set_result(result)
             self.changes.notify(run_id)
@@ -169,7 +212,7 @@ class Runs:
         lease, error = driver.lease, self.attempts[driver.lease.run_id].journal.error
         if isinstance(error, LeaseLost):
             return None
-        self._give_back(lease)
+        self._give_back(Release(lease) if error is None else self._after_failure(driver))
         if driver.has_stepped_aside:
             return None
         if isinstance(error, StoreError):
@@ -184,8 +227,18 @@ class Runs:
         run_id = lease.run_id
         self.system.bus.announce(type, data, source=run_id, tenant=lease.tenant, run_id=run_id)
 
-    def _give_back(self, lease: Lease) -> None:
-        self.to_release.append(lease)
+    def _after_failure(self, driver: Driver) -> Release:
+        """Each failure in a row doubles the wait, since each attempt may pay for a request."""
+        run_id, meter, now = driver.lease.run_id, driver.tree.meter, self.system.clock.now()
+        _, wait = self._backoffs.pop(run_id, (now, 0.0))
+        self._backoffs[run_id] = now, min(max(2 * wait, 1.0), _MAX_BACKOFF)
+        while next(iter(self._backoffs.values()))[0] < now - 10 * _MAX_BACKOFF:
+            del self._backoffs[next(iter(self._backoffs))]
+        spent = replace(meter.usage, requests=meter.requests) if meter.agents else None
+        return Release(driver.lease, now + wait, spent, self.attempts[run_id].journal.tool_results)
+
+    def _give_back(self, release: Release) -> None:
+        self._releases[release.lease] = release
         self.wake_recovery()
 
     def _stop_for_shutdown(self, driver: Driver) -> None:

@@ -1,5 +1,6 @@
 """The planner turns a request into names that can be recorded, and those back into things."""
 
+import json
 import sys
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -122,7 +123,11 @@ class Planner:
             session=scope.session,
             metadata=scope.metadata,
             idempotency_key=options.get("idempotency_key"),
-            requires=(*_requirements(request, used), *self._endpoints_needed(request)),
+            requires=(
+                *_requirements(request, used),
+                *self._endpoints_needed(request),
+                *self._added_models_needed(request),
+            ),
         )
         return Plan(info, request, resolver, typed)
 
@@ -133,7 +138,10 @@ class Planner:
 
     def lacks(self, info: RunInfo) -> list[str]:
         """What this process would need in order to continue a run."""
-        return [need for need in info.requires if not self._has(*need.split(":", 1))]
+        return self.missing(info.requires)
+
+    def missing(self, requires: Iterable[str]) -> list[str]:
+        return [need for need in requires if not self._has(*need.split(":", 1))]
 
     def output_type(self, annotation: Any) -> OutputType | None:
         if annotation is None or annotation is str:
@@ -167,6 +175,11 @@ class Planner:
     def _has(self, kind: str, name: str) -> bool:
         if kind == "output":
             return self.find_output_type(name) is not None
+        if kind == "added_model":
+            return name in self._services.named_models
+        if kind == "alias":
+            alias, model = json.loads(name)
+            return bool(self._aliases().get(alias) == model)
         if kind in ("endpoint", "model"):
             model, own = self._services.model, kind == "model"
             return not isinstance(model, Gateway) or model.may_serve(name, with_own_model=own)
@@ -182,6 +195,24 @@ class Planner:
             for kind in (("endpoint",) if is_named else ("endpoint", "model"))
             if self._has(kind, name)
         ]
+
+    def _added_models_needed(self, request: RunStarted) -> list[str]:
+        """A process that lacked one, or its alias, would send the history to an endpoint."""
+        if not (added := self._services.named_models):
+            return []
+        aliases, needs = self._aliases(), set()
+        for definition in request.definitions:
+            if (model := resolve_model(definition, aliases) or request.model) in added:
+                needs.add(f"added_model:{model}")
+                written = (
+                    [definition.model] if isinstance(definition.model, str) else definition.model
+                )
+                used = aliases.keys() & {name.casefold() for name in written or ()}
+                needs.update(f"alias:{json.dumps([each, aliases[each]])}" for each in used)
+        return sorted(needs)
+
+    def _aliases(self) -> dict[str, str]:
+        return {alias.casefold(): model for alias, model in self._services.model_aliases.items()}
 
     def _pool_name(self, pool: Any) -> str | None:
         name: str | None = getattr(pool, "name", pool)

@@ -1,15 +1,23 @@
 """Recovery is the runs' background poll: it renews leases, passes on cancels and resumes runs."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Sequence
 
 from greenroom.base.errors import NotFound, StoreError
+from greenroom.base.fairness import FairQueue
 from greenroom.base.log import logger
 from greenroom.runs.manager import Runs
-from greenroom.store.records import LeaseLost, RunInfo
+from greenroom.store.records import LeaseLost, UnownedRun
 
 _CLAIMS_PER_POLL = 50  # So that a backlog neither delays renewal nor all lands on one process.
 _SECONDS_BETWEEN_ATTEMPTS = 10.0
+
+_SUSPECTS_AT_ONCE = {2: 32, 3: 4, 4: 1}
+"""A run that kills its process takes all the others along, and nothing shows which one it was.
+
+So the more deaths a run has seen without progress, the fewer such suspects may share a process
+with it. The last death that a run is allowed happens with no other suspect there.
+"""
 
 
 class Recovery:
@@ -18,10 +26,12 @@ class Recovery:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._failed_at: dict[str, float] = {}
+        self._last_tenant = ""
 
     async def poll(self) -> float | None:
         runs = self._runs
-        found = await runs.store.poll()
+        await runs.release_due()
+        found = await runs.store.poll(self._can_resume if runs.resumes else None)
         for lease in found.lost:
             if (driver := runs.drivers.get(lease.run_id)) and driver.lease == lease:
                 error = LeaseLost(f"run {lease.run_id} has passed to another process")
@@ -29,28 +39,41 @@ class Recovery:
         for run_id in found.cancelled:
             if driver := runs.drivers.get(run_id):
                 driver.stop()
-        while runs.to_release:
-            with suppress(LeaseLost):
-                await runs.store.release(runs.to_release[0])
-            del runs.to_release[0]
-        recent = runs.system.clock.now() - _SECONDS_BETWEEN_ATTEMPTS
-        self._failed_at = {id: at for id, at in self._failed_at.items() if at > recent}
-        wanted = [
-            info
-            for info in found.unowned
-            if runs.resumes and info.id not in self._failed_at and not runs.planner.lacks(info)
-        ]
-        room = _CLAIMS_PER_POLL
-        while wanted and room:
-            # Together, or each would queue anew behind the reads of all who wait for these runs.
-            some, wanted = wanted[:room], wanted[room:]
-            room -= sum(await asyncio.gather(*map(self._claim, some)))
-        return found.next_poll if room else runs.store.poll_interval or 0.0
+        chosen = self._choose(found.unowned)
+        # Together, or each would queue anew behind the reads of all who wait for these runs.
+        await asyncio.gather(*map(self._claim, chosen))
+        return found.next_poll if len(chosen) < _CLAIMS_PER_POLL else runs.store.poll_interval or 0
 
-    async def _claim(self, info: RunInfo) -> bool:
+    def _can_resume(self, requires: Sequence[str]) -> bool:
+        return not self._runs.planner.missing(requires)
+
+    def _choose(self, unowned: Sequence[UnownedRun]) -> list[UnownedRun]:
+        """Take tenants in turn, from where the last poll stopped, and each one's oldest first."""
+        recent = self._runs.system.clock.now() - _SECONDS_BETWEEN_ATTEMPTS
+        self._failed_at = {id: at for id, at in self._failed_at.items() if at > recent}
+        suspects = [each for each in self._runs.store.deaths() if each in _SUSPECTS_AT_ONCE]
+        queue, chosen = FairQueue[UnownedRun](), list[UnownedRun]()
+        for run in sorted(
+            unowned, key=lambda run: (run.tenant <= self._last_tenant, run.tenant, run.deaths)
+        ):
+            if run.id not in self._failed_at:
+                queue.put(run.tenant, run)
+        while len(chosen) < _CLAIMS_PER_POLL and (next_run := queue.pop()) is not None:
+            if next_run.deaths in _SUSPECTS_AT_ONCE:
+                if len(suspects) >= _SUSPECTS_AT_ONCE[max([next_run.deaths, *suspects])]:
+                    continue
+                suspects.append(next_run.deaths)
+            chosen.append(next_run)
+            self._last_tenant = next_run.tenant
+        return chosen
+
+    async def _claim(self, run: UnownedRun) -> None:
+        runs = self._runs
         try:
-            return await self._runs.claim(info) is not None
+            info = await runs.store.get(run.tenant, run.id)
+            if self._can_resume(info.requires):  # An older version lists none for the poll.
+                await runs.claim(info)
+                return
         except (StoreError, NotFound) as error:  # One unreadable run must not hold up the rest.
-            logger(tenant=info.tenant, run=info.id).warning("not resumed", error=str(error))
-            self._failed_at[info.id] = self._runs.system.clock.now()
-            return False
+            logger(tenant=run.tenant, run=run.id).warning("not resumed", error=str(error))
+        self._failed_at[run.id] = runs.system.clock.now()

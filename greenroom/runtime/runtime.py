@@ -114,7 +114,12 @@ class Runtime:
         resume, self._pollers = options.get("resume", True), AsyncExitStack()
         self._recovery = Poller(self.clock, lambda: recovery.poll())
         self._runs = Runs(
-            self._services, self.store, planner, resume=resume, wake_recovery=self._recovery.wake
+            self._services,
+            self.store,
+            planner,
+            resume=resume,
+            grace=options.get("shutdown_grace", SHUTDOWN_GRACE),
+            wake_recovery=self._recovery.wake,
         )
         recovery: Recovery = Recovery(self._runs)
         self._durable = DurableService(options.get("durable", ()), self._runs, self._root)
@@ -150,8 +155,7 @@ class Runtime:
             self._start_poller(self._recovery)
             resources.push_async_callback(self.supervisor.stop)
             holders: list[LeaseHolder] = [self._runs]
-            grace = self._options.get("shutdown_grace", SHUTDOWN_GRACE)
-            resources.push_async_callback(shut_down, holders, self.clock, grace)
+            resources.push_async_callback(shut_down, holders, self.clock, self._runs.grace)
             resources.enter_context(self._triggers.listening())
             if self._options.get("watch_agents"):
                 resources.push_async_callback(_cancel, asyncio.create_task(self.registry.watch()))

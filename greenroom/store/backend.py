@@ -16,12 +16,22 @@ T = TypeVar("T")
 LockKey = tuple[str, ...]
 
 
+class StoreUnavailable(StoreError):
+    """The store is locked, full or out of reach, so the same write may succeed later."""
+
+
+class CommitUnknown(StoreError):
+    """The store went away during a commit, which may or may not have been saved."""
+
+
 @dataclass(slots=True, eq=False)
 class LeaseState:
     """This is what a process knows about the writes that it makes under one lease."""
 
     failure: StoreError | None = None
     """Once a write has failed no later one may succeed, or the journal would have a hole."""
+    checked_at: float = float("-inf")
+    """When a write last found the lease to be the latest."""
 
 
 class Backend(Protocol[R_co]):
@@ -40,12 +50,22 @@ class Backend(Protocol[R_co]):
         *,
         locks: Sequence[LockKey] = (),
         lease: LeaseState | None = None,
+        retry: bool = False,
     ) -> asyncio.Future[T]:
         """Apply writes in the order of the calls, even if nobody waits for them.
 
         `row` is locked and read beforehand. `work` may raise only before it has changed anything.
         A write that takes or uses a lease names it, and renews the process's leases if that is due.
+
+        With `retry`, a write that the store fails is tried again for as long as a lease lasts.
+        Later writes under its lease wait behind it, and all others pass it.
         """
+
+    def stop_retrying(self) -> None:
+        """Give each failed write one last try, and later ones only one."""
+
+    def is_current(self, lease: LeaseState) -> bool:
+        """Tell, without asking the store, that no other process can have taken this lease."""
 
     async def renew(self) -> None:
         """Keep this process's leases alive. Call it at each poll while it has any."""
@@ -69,6 +89,12 @@ class MemoryBackend(Generic[R]):
         except GreenroomError as error:
             outcome.set_exception(error)
         return outcome
+
+    def stop_retrying(self) -> None:
+        pass
+
+    def is_current(self, lease: LeaseState) -> bool:
+        return True
 
     async def renew(self) -> None:
         pass

@@ -1,15 +1,15 @@
 """These are the records that a store keeps and reports, besides a run's entries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from greenroom.base.checks import check_fields
 from greenroom.base.errors import StoreError
 from greenroom.base.frozen import EMPTY
-from greenroom.base.results import RunResult, Status
+from greenroom.base.results import RunResult, Status, Usage
 from greenroom.llm.facts import PauseAnswered
 from greenroom.models.messages import Message
 
@@ -38,8 +38,8 @@ class RunInfo:
     metadata: Mapping[str, Any] = EMPTY
     idempotency_key: str | None = None
     requires: tuple[str, ...] = ()
-    """What a process must have to continue it: a `tool:`, `pool:`, `output:`, `endpoint:` or an
-    endpoint's own `model:`, each with a name.
+    """What a process must have to continue it: a `tool:`, `pool:`, `output:`, `endpoint:`, an
+    endpoint's own `model:`, an `added_model:` or an `alias:` of one, each with a name.
     """
     result: RunResult[Any] | None = None
     """Set while it waits and once it has ended. A typed output is kept as its JSON value."""
@@ -52,6 +52,10 @@ class Lease:
     run_id: str
     tenant: str
     epoch: int = 0
+    deaths: int = field(default=0, compare=False)
+    """How many owners have died or stalled since the run last made progress."""
+    lost_usage: Usage | None = field(default=None, compare=False)
+    """What the run used for replies that the store failed to record."""
 
 
 class LeaseLost(StoreError):
@@ -75,12 +79,21 @@ class PendingInput:
     cancelled: bool = False
 
 
+class UnownedRun(NamedTuple):
+    """This is an active run that nobody holds, or whose owner's lease has run out."""
+
+    id: str
+    tenant: str
+    deaths: int
+    """What its next `Lease` will say."""
+
+
 @dataclass(frozen=True, slots=True)
 class PollResult:
     """This is what a poll found for this process to do."""
 
-    unowned: Sequence[RunInfo] = ()
-    """Active runs that nobody holds, or whose owner's lease has run out."""
+    unowned: Sequence[UnownedRun] = ()
+    """Those that this process can resume, oldest first."""
     cancelled: Sequence[str] = ()
     """Runs that it holds, and somebody has asked to cancel."""
     lost: Sequence[Lease] = ()

@@ -65,6 +65,7 @@ class SqlStore(RunLedger):
             return
         self._is_open = False
         self._backend.commits.heartbeat.stop()
+        self.stop_retrying()
         try:
             with suppress(StoreError):  # Whoever appended has been told, and leases run out.
                 await self._backend.write(SqlRunRows.retire)
@@ -73,7 +74,8 @@ class SqlStore(RunLedger):
             await self._disconnect()
 
     async def erase_tenant(self, tenant: str) -> None:
-        await self._backend.write(lambda rows: None)  # Nothing asked for earlier may land later.
+        # First, so that other processes stop working for it while the rest is erased.
+        await self._backend.write(lambda rows: rows.delete_active(tenant))
         await self.database.erase_tenant(tenant)
         self._histories.erase(tenant)
 

@@ -37,7 +37,8 @@ def gone(database, path):
 async def fails_cleanly_and_recovers(database, trouble, words):
     payments, gate, long = [], Gate(), "x" * 100_000
     model = ScriptedModel([gate.then([long, call("pay")]), call("pay"), "done"])
-    async with Runtime(model=model, tools=[payer(payments)], store=SqlStore(database)) as runtime:
+    store = SqlStore(database)
+    async with Runtime(model=model, tools=[payer(payments)], store=store, lease=0.3) as runtime:
         run = await runtime.start(TEAM[2], "Go.")
         await gate.reached.wait()
         with trouble:

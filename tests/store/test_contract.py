@@ -197,7 +197,8 @@ async def test_the_first_answer_wakes_a_run_and_is_news_until_it_is_recorded(sto
         await store.answer("acme", "r", replace(YES, decision="denied"))
     assert await store.list_pauses("acme", "r") == opened[1:]
     assert await store.get_pause("acme", "r", "p1") == opened[0]
-    assert [(run.id, run.result) for run in (await store.poll()).unowned] == [("r", None)]
+    assert [run.id for run in (await store.poll()).unowned] == ["r"]
+    assert (await store.get("acme", "r")).result is None
     lease = await store.claim("acme", "r")
     assert await store.pending_input(lease) == PendingInput([YES])
     assert not await wait(store, lease)

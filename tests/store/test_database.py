@@ -246,3 +246,14 @@ async def test_a_path_or_its_url_is_a_file_in_wal_mode_made_on_first_use(
         await database.install(component(tmp_path))
     with closing(sqlite3.connect("my runs.db")) as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+async def test_a_large_tenant_is_erased_in_short_transactions_that_let_others_in(database):
+    rows = [{"tenant": "acme", "body": "x"}] * 400
+    await database.write(lambda connection: connection.execute(insert(notes), rows))
+    erasing, seen = asyncio.create_task(database.erase_tenant("acme")), set()
+    while not erasing.done():
+        seen.add(len(await database.write(bodies)))
+    await erasing
+    assert seen - {0, 401}
+    assert await database.read(bodies) == []

@@ -129,7 +129,9 @@ class AgentLedger:
 
         return await self.backend.read(mail)
 
-    def commit(self, lease: AgentLease, change: Change) -> asyncio.Future[None]:
+    def commit(
+        self, lease: AgentLease, change: Change, state: LeaseState | None = None
+    ) -> asyncio.Future[None]:
         address, consumed = lease.address, change.consumed
 
         def commit(rows: AgentRows) -> None:
@@ -157,9 +159,13 @@ class AgentLedger:
             for outgoing in change.outbox:
                 _deliver(rows, outgoing, _addressee(rows, outgoing))
 
-        return self._write(
-            commit, address, *(each.to for each in change.outbox), lease=LeaseState()
-        )
+        addresses = (address, *(each.to for each in change.outbox))
+        return self._write(commit, *addresses, lease=state or LeaseState(), retry=True)
+
+    async def confirm(self, lease: AgentLease, state: LeaseState) -> None:
+        """Return once no other process can have the agent, or raise `LeaseLost`."""
+        while not self.backend.is_current(state):
+            await self._write(lambda r: _held(r, lease), lease.address, lease=state, retry=True)
 
     def fail(self, lease: AgentLease, error: str) -> asyncio.Future[None]:
         def fail(rows: AgentRows) -> None:
@@ -191,10 +197,14 @@ class AgentLedger:
         return self._write(release, lease.address)
 
     def _write(
-        self, work: Callable[[AgentRows], T], *addresses: Address, lease: LeaseState | None = None
+        self,
+        work: Callable[[AgentRows], T],
+        *addresses: Address,
+        lease: LeaseState | None = None,
+        retry: bool = False,
     ) -> asyncio.Future[T]:
         locks = [("agents", str(zlib.crc32(repr(at).encode()) % LOCKS)) for at in addresses]
-        return self.backend.write(work, locks=locks, lease=lease)
+        return self.backend.write(work, locks=locks, lease=lease, retry=retry)
 
     def _consume(
         self, rows: AgentRows, address: Address, message: StoredMessage, outcome: str | None

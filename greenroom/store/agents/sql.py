@@ -5,7 +5,7 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, exists, or_, select, tuple_
+from sqlalchemy import Connection, Table, bindparam, delete, exists, func, or_, select, tuple_
 from sqlalchemy.dialects import postgresql, sqlite
 
 from greenroom.store.agents.records import Address, AgentLease, Record, Snapshot, StoredMessage
@@ -33,7 +33,8 @@ _HAS_MAIL = (agents.c.sent > agents.c.handled) & (agents.c.retry_at <= bindparam
 _HELD = select(*agents.c["tenant", "id", "token"], _HAS_MAIL).where(
     agents.c.owner == bindparam("me")
 )
-_DUE = select(*agents.c["tenant", "id"]).where(
+_PLACE = func.row_number().over(partition_by=agents.c.tenant, order_by=agents.c.wake_at)
+_DUE = select(*agents.c["tenant", "id", "wake_at"], _PLACE.label("place")).where(
     agents.c.wake_at <= bindparam("now"), is_unowned(agents.c.owner)
 )
 _ITS_WAITS = (waits.c.tenant == bindparam("tenant")) & (waits.c.agent_id == bindparam("id"))
@@ -119,7 +120,9 @@ class SqlAgentRows:
 
     def due(self, me: str, versions: Mapping[str, int], now: float) -> Sequence[Address]:
         known = [(agents.c.kind == kind) & (agents.c.version <= v) for kind, v in versions.items()]
-        due = _DUE.where(or_(*known)).order_by(agents.c.wake_at).limit(WOKEN_PER_POLL)
+        ranked = _DUE.where(or_(*known)).subquery()
+        in_turn = (ranked.c.place, ranked.c.wake_at)  # Each tenant's first, then each one's second.
+        due = select(ranked.c.tenant, ranked.c.id).order_by(*in_turn).limit(WOKEN_PER_POLL)
         given = {"me": me, "now": now, "agreed": self._heartbeat.now(self._connection)}
         return [Address(*row) for row in self._connection.execute(due, given)]
 

@@ -1,21 +1,31 @@
-"""Group commit puts all the writes that arrive during one transaction into the next."""
+"""Group commit puts all the writes that arrive during one transaction into the next.
+
+When a transaction fails, the writes that hold somebody's work are set aside by lease and tried
+again, with back-off. Each failure halves how many leases are tried together, so a write that can
+never succeed, such as one too big for the disk, soon fails alone.
+"""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextvars import Context
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
+from greenroom.base.clock import Timer
 from greenroom.base.errors import GreenroomError, StoreError, summarise
-from greenroom.store.backend import LeaseState, LockKey
+from greenroom.store.backend import CommitUnknown, LeaseState, LockKey, StoreUnavailable
 from greenroom.store.database.database import Database
 from greenroom.store.database.heartbeat import Heartbeat
 
 COST_PER_TRANSACTION = 1_000
+FIRST_BACKOFF = 0.05
+MAX_BACKOFF = 1.0
 
 
 class Flushable(Protocol):
@@ -34,7 +44,9 @@ class _Write:
     row: str | None
     locks: Sequence[LockKey]
     lease: LeaseState | None
+    retry: bool
     outcome: asyncio.Future[Any]
+    retry_until: float = math.inf
 
     def end(self, result: object) -> None:
         if self.lease is not None and isinstance(result, StoreError):
@@ -56,39 +68,101 @@ class GroupCommit:
         self.loop = asyncio.get_running_loop()
         self._waiting: deque[_Write] = deque()
         self._draining: asyncio.Task[None] | None = None
+        self._failed: dict[object, list[_Write]] = {}
+        """The writes that are set aside, by their lease."""
+        self._may_retry = True
+        self._is_retry_due = False
+        self._retry_timer: Timer | None = None
+        self._retry_width = COST_PER_TRANSACTION
+        self._backoff = FIRST_BACKOFF
 
     def submit(self, write: _Write) -> None:
         self._waiting.append(write)
         if write.lease is not None:
             self.heartbeat.need()
+        self._wake()
+
+    def stop_retrying(self) -> None:
+        self._may_retry, self._retry_width = False, COST_PER_TRANSACTION
+        self._retry()
+
+    def _wake(self) -> None:
         if self._draining is None or self._draining.done():
             self._draining = self.loop.create_task(self._drain(), context=Context())
 
+    def _retry(self) -> None:
+        if self._retry_timer is not None:
+            self._retry_timer.cancel()
+        self._retry_timer, self._is_retry_due = None, True
+        self._wake()
+
     async def _drain(self) -> None:
-        while writes := self._take():
-            results: Sequence[object]
+        while True:
+            retried = self._take_failed()
+            if not (writes := retried or self._take_waiting()):
+                return
+            began = self.heartbeat.clock.now()
             try:
                 results, beat = await self.database.write(partial(self._apply, writes))
             except StoreError as error:
-                results = [error] * len(writes)
+                self._set_aside(writes, error, began, was_retry=bool(retried))
             except Exception as error:
-                results = [StoreError(f"the store failed: {summarise(error)}")] * len(writes)
+                failure = StoreError(f"the store failed: {summarise(error)}")
+                self._set_aside(writes, failure, began, was_retry=bool(retried))
             else:
                 if beat is not None:
                     self.heartbeat.confirm(beat)
-            for write, result in zip(writes, results, strict=True):
-                write.end(result)
+                if retried:
+                    self._is_retry_due, self._backoff = True, FIRST_BACKOFF
+                    self._retry_width = min(self._retry_width * 2, COST_PER_TRANSACTION)
+                for write, result in zip(writes, results, strict=True):
+                    if write.lease is not None:
+                        write.lease.checked_at = began if beat is None else beat
+                    write.end(result)
 
-    def _take(self) -> list[_Write]:
+    def _take_failed(self) -> list[_Write]:
+        is_due, self._is_retry_due = self._is_retry_due, False
+        leases = list(islice(self._failed, self._retry_width)) if is_due else []
+        return [write for lease in leases for write in self._failed.pop(lease)]
+
+    def _take_waiting(self) -> list[_Write]:
         writes, cost = [], 0
         while self._waiting and cost < COST_PER_TRANSACTION:
             write = self._waiting.popleft()
             if write.lease is not None and write.lease.failure is not None:
                 write.end(write.lease.failure)
+            elif write.lease in self._failed:
+                self._failed[write.lease].append(write)
             else:
                 writes.append(write)
                 cost += write.backend.cost
         return writes
+
+    def _set_aside(
+        self, writes: Sequence[_Write], error: StoreError, began: float, *, was_retry: bool
+    ) -> None:
+        clock, failed = self.heartbeat.clock, dict[object, list[_Write]]()
+        for write in writes:
+            failed.setdefault(write.lease or write, []).append(write)
+        may_pass = isinstance(error, StoreUnavailable)
+        # Any other error is some write's own fault, and only the rest may succeed without it.
+        may_retry = (may_pass or len(failed) > 1) and not isinstance(error, CommitUnknown)
+        for first, *_ in failed.values():
+            until = began + self.heartbeat.lease if may_retry and first.retry else -math.inf
+            first.retry_until = min(first.retry_until, until)
+        self._failed |= failed
+        now = clock.now() if self._may_retry else math.inf
+        for lease in [lease for lease, each in self._failed.items() if each[0].retry_until <= now]:
+            for write in self._failed.pop(lease):
+                write.end(error)
+        self._retry_width = max(len(failed) // 2, 1) if was_retry else COST_PER_TRANSACTION
+        if not self._failed:
+            self._backoff = FIRST_BACKOFF
+        elif not may_pass:
+            self._is_retry_due = True
+        elif self._retry_timer is None:
+            self._retry_timer = clock.call_later(self._backoff, self._retry)
+            self._backoff = min(self._backoff * 2, MAX_BACKOFF, self.heartbeat.interval)
 
     def _apply(
         self, writes: Sequence[_Write], connection: Connection
@@ -145,10 +219,17 @@ class SqlBackend(Generic[R]):
         *,
         locks: Sequence[LockKey] = (),
         lease: LeaseState | None = None,
+        retry: bool = False,
     ) -> asyncio.Future[T]:
         outcome: asyncio.Future[T] = self.commits.loop.create_future()
-        self.commits.submit(_Write(self, work, row, locks, lease, outcome))
+        self.commits.submit(_Write(self, work, row, locks, lease, retry, outcome))
         return outcome
+
+    def stop_retrying(self) -> None:
+        self.commits.stop_retrying()
+
+    def is_current(self, lease: LeaseState) -> bool:
+        return lease.failure is None and self.commits.heartbeat.has_kept(lease.checked_at)
 
     async def renew(self) -> None:
         await self.commits.heartbeat.renew()

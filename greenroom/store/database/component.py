@@ -1,5 +1,6 @@
 """A component is a set of tables with migrations of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from sqlalchemy import (
     inspect,
     select,
     table,
+    tuple_,
 )
 
 from greenroom.base.errors import InvalidInput, StoreError
@@ -90,13 +92,38 @@ def migrate(connection: Connection, component: Component) -> None:
     _register(connection, component)
 
 
+def tenant_tables(connection: Connection) -> list[tuple[str, list[str]]]:
+    """Return each table that has tenants' rows, in the order of erasing, with its key's columns."""
+    inspector, row_id = (
+        inspect(connection),
+        "rowid" if connection.dialect.name == "sqlite" else "ctid",
+    )
+    return [
+        (name, inspector.get_pk_constraint(name)["constrained_columns"] or [row_id])
+        for name in _names(connection)
+    ]
+
+
+def erase_rows(tenant: str, name: str, key: list[str], count: int, connection: Connection) -> int:
+    """Delete up to `count` of a tenant's rows from one table, and return how many there were."""
+    rows = table(name, *map(column, {"tenant", *key}))
+    found = rows.alias()
+    some = select(*found.c[tuple(key)]).where(found.c.tenant == tenant).limit(count)
+    # The tenant is not named again, or SQLite would walk all its rows to find these.
+    return connection.execute(delete(rows).where(tuple_(*rows.c[tuple(key)]).in_(some))).rowcount
+
+
 def erase_tenant(connection: Connection, tenant: str) -> None:
-    if not inspect(connection).has_table(_tenant_tables.name):
-        return
-    ordered = select(_tenant_tables.c.name).order_by(*_tenant_tables.primary_key)
-    for name in connection.scalars(ordered).all():
+    for name in _names(connection):
         rows = table(name, column("tenant"))
         connection.execute(delete(rows).where(rows.c.tenant == tenant))
+
+
+def _names(connection: Connection) -> Sequence[str]:
+    if not inspect(connection).has_table(_tenant_tables.name):
+        return []
+    ordered = select(_tenant_tables.c.name).order_by(*_tenant_tables.primary_key)
+    return connection.scalars(ordered).all()
 
 
 def _register(connection: Connection, component: Component) -> None:

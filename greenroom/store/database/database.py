@@ -1,14 +1,16 @@
 """`Database` runs transactions off the event loop."""
 
+import asyncio
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
-from typing import Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import Field
 from sqlalchemy import Connection, Table, func, select
@@ -16,22 +18,38 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from greenroom.base.checks import check
+from greenroom.base.errors import StoreError
+from greenroom.base.extras import needs_extra
 from greenroom.base.scope import check_name
-from greenroom.store.database.backends import READERS, Postgres, Sqlite
-from greenroom.store.database.component import Component, erase_tenant, is_current, migrate
+from greenroom.store.backend import StoreUnavailable
+from greenroom.store.database.component import (
+    Component,
+    erase_rows,
+    erase_tenant,
+    is_current,
+    migrate,
+    tenant_tables,
+)
 from greenroom.store.database.failures import store_error
 from greenroom.store.database.location import describe, locate
+from greenroom.store.database.sqlite import Sqlite
 from greenroom.store.database.workers import Workers
+
+if TYPE_CHECKING:
+    from greenroom.store.database.postgres import Postgres
 
 T = TypeVar("T")
 
 _Timeout = Annotated[float, Field(gt=0, le=3600)]
+READERS = 3
+_ERASED_AT_FIRST = 50
+_SECONDS_TO_ERASE_SOME = 0.04
 _DEADLOCK = "40P01"
 
 
 @dataclass(frozen=True, slots=True)
 class _Connected:
-    backend: Sqlite | Postgres
+    backend: "Sqlite | Postgres"
     readers: Workers
     writers: Workers
 
@@ -43,7 +61,7 @@ class Database:
             rows = await database.read(lambda connection: connection.execute(query).all())
 
     It connects on first use, and again if used after `close`. `timeout` is how many seconds to
-    wait for a lock or a connection.
+    wait for a lock, a connection or a server that has fallen silent.
     """
 
     def __init__(self, location: str | os.PathLike[str], *, timeout: float = 10.0) -> None:
@@ -91,7 +109,8 @@ class Database:
         """Call `work` on another thread, and commit unless it raises.
 
         On PostgreSQL writes overlap, so `lock` whatever you check before changing it. If the
-        server ends a deadlock by rolling `work` back, it is called once more.
+        server ends a deadlock by rolling `work` back, it is called once more. If the reply to
+        the commit is lost, the server is asked what became of it.
         """
         connected = self._connect()
         return await connected.writers.submit(lambda: self._run(connected, work, writes=True))
@@ -107,8 +126,19 @@ class Database:
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     async def erase_tenant(self, tenant: str) -> None:
-        """Delete a tenant's rows from every component that was ever installed here."""
+        """Delete a tenant's rows from every component that was ever installed here.
+
+        It takes many short transactions, so that other tenants can write meanwhile.
+        """
         check_name("a tenant", tenant)
+        for table, key in await self.read(tenant_tables):
+            try:
+                await self._erase_gradually(tenant, table, key)
+            except StoreUnavailable:
+                raise
+            except StoreError:  # Rows that refer to each other can only go together.
+                continue
+        # This takes what was added meanwhile, so there is a moment at which nothing is left.
         await self.write(lambda connection: erase_tenant(connection, tenant))
         connected = self._connect()
         with self._explained():
@@ -126,10 +156,29 @@ class Database:
     def _connect(self) -> _Connected:
         with self._guard:
             if (process := os.getpid()) not in self._connected:
-                backend = (Sqlite if self.is_sqlite else Postgres)(self._url, self._timeout)
+                backend = self._make_backend()
                 workers = Workers(READERS), Workers(backend.writers)
                 self._connected[process] = _Connected(backend, *workers)
             return self._connected[process]
+
+    def _make_backend(self) -> "Sqlite | Postgres":
+        if self.is_sqlite:
+            return Sqlite(self._url, self._timeout)
+        with needs_extra("postgres"):
+            from greenroom.store.database.postgres import Postgres
+        return Postgres(self._url, self._timeout, READERS)
+
+    async def _erase_gradually(self, tenant: str, table: str, key: list[str]) -> None:
+        count = _ERASED_AT_FIRST
+        while True:
+            began = time.monotonic()
+            if await self.write(partial(erase_rows, tenant, table, key, count)) < count:
+                return
+            took = time.monotonic() - began
+            count = (
+                count * 2 if took < _SECONDS_TO_ERASE_SOME else max(count // 2, _ERASED_AT_FIRST)
+            )
+            await asyncio.sleep(took)  # SQLite has no queue: another process must find it free.
 
     def _run(self, connected: _Connected, work: Callable[[Connection], T], *, writes: bool) -> T:
         def attempt() -> T:

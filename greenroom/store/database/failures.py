@@ -4,6 +4,7 @@ from sqlalchemy import URL
 
 from greenroom.base.errors import StoreError
 from greenroom.base.frozen import FrozenDict
+from greenroom.store.backend import StoreUnavailable
 from greenroom.store.database.location import describe
 
 _STATES = FrozenDict(
@@ -16,6 +17,7 @@ _STATES = FrozenDict(
         ("SQLITE_CANTOPEN",): "cannot be opened",
         ("SQLITE_IOERR", "58030"): "cannot be read or written, and its disk may be full",
         ("OperationalError", "08", "57P"): "cannot be reached",
+        ("25P03", "40", "53", "57014"): "is busy",
     }
 )
 
@@ -32,4 +34,5 @@ def store_error(url: URL, error: BaseException) -> StoreError:
     detail = str(cause).partition("\n")[0]
     for secret in (url.password, *url.normalized_query.get("password", ())):
         detail = detail.replace(secret, "***") if secret else detail
-    return StoreError(f"the store {describe(url)} {state}: {detail}")
+    kind = StoreError if state == "failed" else StoreUnavailable
+    return kind(f"the store {describe(url)} {state}: {detail}")

@@ -54,8 +54,8 @@ class Heartbeat:
     def __init__(self, database: Database, clock: Clock, lease: float) -> None:
         self.owner = new_id("owner")
         self.interval = lease / BEATS_PER_LEASE
-        self._database, self._clock, self._lease = database, clock, lease
-        self._beaten_at = self._needed_at = float("-inf")
+        self.clock, self.lease, self._database = clock, lease, database
+        self._beaten_at = self._needed_at = self._unbroken_since = float("-inf")
         self._stopped = threading.Event()
 
     def start(self) -> None:
@@ -63,11 +63,11 @@ class Heartbeat:
 
     @property
     def is_due(self) -> bool:
-        return not 0 <= self._clock.now() - self._beaten_at < self.interval
+        return not 0 <= self.clock.now() - self._beaten_at < self.interval
 
     def need(self) -> None:
         """Note that there are leases to keep. A call from the loop shows that it is turning."""
-        self._needed_at = self._clock.now()
+        self._needed_at = self.clock.now()
 
     async def renew(self) -> None:
         self.need()
@@ -77,19 +77,26 @@ class Heartbeat:
     def now(self, connection: Connection) -> float:
         """The time that all processes agree on. With SQLite they share one machine's."""
         if self._database.is_sqlite:
-            return self._clock.now()
+            return self.clock.now()
         skew: float = connection.execute(_SERVER_TIME).scalar_one() - time.time()
-        return self._clock.now() + skew
+        return self.clock.now() + skew
 
     def beat(self, connection: Connection) -> float:
         """Extend the leases. Returns what to give `confirm` once that has committed."""
-        began, alive = self._clock.now(), {"alive_until": self.now(connection) + self._lease}
+        began, alive = self.clock.now(), {"alive_until": self.now(connection) + self.lease}
         row = self._database.insert(owners).values(id=self.owner, **alive)
         connection.execute(row.on_conflict_do_update(index_elements=["id"], set_=alive))
         return began
 
     def confirm(self, beaten_at: float) -> None:
+        if self.clock.now() >= self._beaten_at + self.lease:  # Others were free to take over.
+            self._unbroken_since = beaten_at
         self._beaten_at = beaten_at
+
+    def has_kept(self, checked_at: float) -> bool:
+        """Tell whether a lease that was good at that time still is, with a quarter to spare."""
+        age = self.clock.now() - self._beaten_at
+        return checked_at >= self._unbroken_since and 0 <= age < self.lease - self.interval
 
     def is_alive(self, connection: Connection, owner: str) -> bool:
         until = connection.scalar(select(owners.c.alive_until).where(owners.c.id == owner))
@@ -105,6 +112,6 @@ class Heartbeat:
     def _stand_in(self) -> None:
         """Beat while the loop is too busy to, as when a tool blocks it."""
         while not self._stopped.wait(min(self.interval, 60)):
-            if self.is_due and self._clock.now() - self._needed_at < MAX_STALL * self._lease:
+            if self.is_due and self.clock.now() - self._needed_at < MAX_STALL * self.lease:
                 with suppress(StoreError):  # The loop will meet it too, and report it.
                     self.confirm(asyncio.run(self._database.write(self.beat)))

@@ -2,21 +2,30 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from greenroom.base.clock import Clock
-from greenroom.base.errors import Conflict, LimitReached, NotFound
+from greenroom.base.errors import Conflict, LimitReached, NotFound, StoreError
 from greenroom.base.fairness import current_tenant
 from greenroom.base.limiter import Resource
-from greenroom.base.results import Pause
-from greenroom.llm.facts import Entry, PauseAnswered, PauseOpened, RunFinished, RunWaiting
+from greenroom.base.results import Pause, Usage
+from greenroom.llm.facts import (
+    ConversationFinished,
+    Entry,
+    Fact,
+    PauseAnswered,
+    PauseOpened,
+    RunFinished,
+    RunWaiting,
+    ToolFinished,
+)
 from greenroom.models.messages import Message
 from greenroom.store.agents.rows import AgentRows
-from greenroom.store.backend import Backend, LeaseState
+from greenroom.store.backend import Backend, CommitUnknown, LeaseState
 from greenroom.store.records import (
     MAX_QUEUED_PER_SESSION,
     Lease,
@@ -27,7 +36,9 @@ from greenroom.store.records import (
     RunStatus,
     SessionChange,
     StorePolicy,
+    UnownedRun,
 )
+from greenroom.store.runs.codec import decode, encode
 from greenroom.store.runs.rows import RunFilter, RunRow, RunRows, SessionKey
 
 T = TypeVar("T")
@@ -41,6 +52,7 @@ class _HeldRun(LeaseState):
     lease: Lease
     has_session: bool = False
     may_have_pauses: bool = False
+    deaths: int = 0
     is_changing: bool = True
     """While the lease is being taken or ended, the database may rightly disagree."""
 
@@ -60,6 +72,8 @@ class RunLedger(ABC):
     async def open(self, clock: Clock, policy: StorePolicy) -> None:
         self._clock, self._policy = clock, policy
         self._held: dict[str, _HeldRun] = {}
+        self._abandoned: dict[str, str] = {}
+        """By id, the tenants of runs that may exist although their callers got an error."""
         self._prune_at = clock.now() + PRUNE_INTERVAL
 
     @abstractmethod
@@ -103,6 +117,10 @@ class RunLedger(ABC):
             if key is None:  # It is stored all the same, and nobody can come back for it.
                 self._backend.write(partial(_cancel, tenant, info.id, now), info.id)
             raise
+        except CommitUnknown:
+            if key is None:  # Its caller may start another, so this one must not go ahead.
+                self._abandoned[info.id] = tenant
+            raise
         finally:
             self._drop_if_changing(held)
 
@@ -119,12 +137,13 @@ class RunLedger(ABC):
             is_queued = run.status == "queued" and not run.is_cancelled
             if is_queued and rows.queue((tenant, str(run.session)))[0][1] == "waiting":
                 return None
-            run.owner, run.epoch = me, run.epoch + 1
+            run.deaths, run.owner, run.epoch = _deaths(run, me), me, run.epoch + 1
             rows.save(run)
-            return Lease(run_id, tenant, run.epoch), run.session is not None
+            lost = None if run.lost_usage is None else decode(Usage, run.lost_usage)
+            return Lease(run_id, tenant, run.epoch, run.deaths, lost), run.session is not None
 
         _check_run(tenant, run_id)
-        if (earlier := self._held.get(run_id)) is not None and earlier.failure is None:
+        if run_id in self._held:
             await self.get(tenant, run_id)  # Another tenant must not learn that it exists.
             return None
         held = self._held[run_id] = _HeldRun(lease=Lease(run_id, tenant, -1), may_have_pauses=True)
@@ -132,6 +151,7 @@ class RunLedger(ABC):
             if (claimed := await self._backend.write(claim, run_id, lease=held)) is None:
                 return None
             (held.lease, held.has_session), held.is_changing = claimed, False
+            held.deaths = held.lease.deaths
             return held.lease
         finally:
             self._drop_if_changing(held)
@@ -163,6 +183,8 @@ class RunLedger(ABC):
         """
         if type(entry.fact) is PauseOpened:
             self._state(lease).may_have_pauses = True
+        if lease.deaths and _is_progress(entry.fact):
+            self._state(lease).deaths = 0
         return self._append(lease, partial(_append, entry))
 
     def _append(
@@ -194,55 +216,104 @@ class RunLedger(ABC):
                     rows.add_turn(key, run, session)
             return True
 
-        held.is_changing = True
+        held.is_changing, has_ended = True, False
         try:
-            held.is_changing = has_ended = await self._fenced(lease, settle)
+            has_ended = await self._fenced(lease, settle)
             return has_ended
         finally:
+            held.is_changing = has_ended
             self._drop_if_changing(held)
 
-    async def release(self, lease: Lease) -> None:
-        """Hand a run back unfinished, after saving what was appended."""
+    async def release(
+        self, lease: Lease, entries: Sequence[Entry] = (), lost_usage: Usage | None = None
+    ) -> None:
+        """Hand a run back unfinished, after saving what was appended and then `entries`.
+
+        Unlike other writes, it may follow one that failed, and may itself be called again.
+        """
+
+        def release(rows: RunRows) -> None:
+            run = self._fence(rows, lease)
+            for entry in entries:
+                _append(entry, rows, run)
+            run.owner = None
+            run.lost_usage = run.lost_usage if lost_usage is None else encode(Usage, lost_usage)
+            rows.save(run)
+
         if (held := self._held.get(lease.run_id)) is None or held.lease != lease:
             raise _lost(lease)
-        del self._held[lease.run_id]
-        await self._backend.write(partial(self._disown, lease), lease.run_id)
+        held.is_changing, is_over = True, False
+        try:
+            await self._backend.write(release, lease.run_id, lease=None if held.failure else held)
+            is_over = True
+        except LeaseLost:
+            is_over = True
+            raise
+        finally:
+            held.is_changing = is_over
+            self._drop_if_changing(held)
+
+    def is_current(self, lease: Lease) -> bool:
+        """Tell, without a query, that no other process can have the run. `confirm` finds out."""
+        held = self._held.get(lease.run_id)
+        return held is not None and held.lease == lease and self._backend.is_current(held)
+
+    async def confirm(self, lease: Lease) -> None:
+        """Check a lease against the store, and renew it."""
+        await self._fenced(lease, lambda rows, run: None)
+
+    def deaths(self) -> list[int]:
+        """Return `Lease.deaths` for each held run that has made no progress since."""
+        return [held.deaths for held in self._held.values() if held.deaths]
+
+    def stop_retrying(self) -> None:
+        """Give failed writes one last try, since the runtime is about to close."""
+        self._cancel_abandoned()
+        self._backend.stop_retrying()
 
     async def pending_input(self, lease: Lease) -> PendingInput:
         return await self._fenced(
             lease, lambda rows, run: PendingInput(rows.answers(run), run.is_cancelled)
         )
 
-    news = pending_input
+    async def poll(
+        self, can_resume: Callable[[Sequence[str]], bool] | None = lambda requires: True
+    ) -> PollResult:
+        """Renew leases, answer pauses that have expired, and now and then prune.
 
-    async def poll(self) -> PollResult:
-        """Renew leases, answer pauses that have expired, and now and then prune."""
+        It lists the unowned runs whose `RunInfo.requires` passes `can_resume`, and reads no others.
+        """
         backend, me, now = self._backend, self._backend.owner, self._clock.now()
 
-        def look(rows: RunRows) -> tuple[Mapping[Lease, bool], Sequence[RunInfo]]:
-            return rows.held(me), rows.unowned(me)
+        def look(rows: RunRows) -> tuple[Mapping[Lease, bool], Collection[tuple[str, ...]]]:
+            return rows.held(me), () if can_resume is None else rows.unowned_requirements(me)
 
         if self._held:
             await backend.renew()
+        if self._abandoned:
+            await asyncio.wait(self._cancel_abandoned())
         if now >= self._prune_at and not await self._prune_some():
             self._prune_at = now + PRUNE_INTERVAL
         can_lose = self._held.values() if self.poll_interval is not None else ()
         watched = [held for held in can_lose if not held.is_changing]
-        (mine, unowned), expired = await backend.read(
+        (mine, requirements), expired = await backend.read(
             lambda rows: (look(rows), rows.expired_pauses(now))
         )
         writes = [backend.write(partial(_expire, run, pause, now), run) for run, pause in expired]
-        for lease in mine:
-            if lease.run_id not in self._held:  # It was given up while the store was failing.
+        for lease in mine:  # A run that is not held was taken by a commit that seemed to fail.
+            if lease.run_id not in self._held and lease.run_id not in self._abandoned:
                 writes.append(backend.write(partial(self._disown, lease), lease.run_id))
         if writes:
             await asyncio.gather(*writes)
-            mine, unowned = await backend.read(look)
+            mine, requirements = await backend.read(look)
+        wanted = list(filter(can_resume, requirements))
+        found = await backend.read(lambda rows: rows.unowned(me, wanted)) if wanted else ()
+        unowned = [UnownedRun(run.id, run.tenant, _deaths(run, me)) for run in found]
         lost = [
             held.lease
             for held in watched
             if self._held.get(held.lease.run_id) is held and not held.is_changing
-            if held.failure or held.lease not in mine
+            if held.lease not in mine
         ]
         for lease in lost:
             held = self._held.pop(lease.run_id)
@@ -348,7 +419,7 @@ class RunLedger(ABC):
             rows.add_spending(tenant, at, resource, amount)
             return None
 
-        return await self._backend.write(spend, locks=[("spending", tenant)])
+        return await self._backend.write(spend, locks=[("spending", tenant)], retry=True)
 
     async def prune(self) -> None:
         """Delete the sessions and runs that the policy no longer keeps."""
@@ -389,6 +460,7 @@ class RunLedger(ABC):
             lambda rows: work(rows, self._fence(rows, lease)),
             lease.run_id,
             lease=self._state(lease),
+            retry=True,
         )
 
     def _fence(self, rows: RunRows, lease: Lease) -> RunRow:
@@ -397,6 +469,17 @@ class RunLedger(ABC):
         if run is None or run.epoch != lease.epoch or run.owner != self._backend.owner:
             raise _lost(lease)
         return run
+
+    def _cancel_abandoned(self) -> list[asyncio.Future[None]]:
+        def forget(run_id: str, write: asyncio.Future[None]) -> None:
+            if not isinstance(write.exception(), StoreError):
+                self._abandoned.pop(run_id, None)
+
+        writes, now = [], self._clock.now()
+        for run_id, tenant in self._abandoned.items():
+            writes.append(self._backend.write(partial(_cancel, tenant, run_id, now), run_id))
+            writes[-1].add_done_callback(partial(forget, run_id))
+        return writes
 
     def _disown(self, lease: Lease, rows: RunRows) -> None:
         with suppress(LeaseLost):
@@ -412,9 +495,24 @@ def _append(entry: Entry, rows: RunRows, run: RunRow) -> None:
         rows.add_pause(run, fact.pause, is_open=not run.is_cancelled)
     elif type(fact) is PauseAnswered:  # The journal has the answer now, so it is not pending.
         rows.close_pause(run, fact.pause_id, None)
+    if run.deaths and _is_progress(fact):
+        run.deaths = 0
+        rows.save(run)
     # A kind of fact that older versions cannot read keeps them away from the run.
     if requirement := getattr(type(fact), "requires", None):
         rows.require(run, requirement)
+
+
+def _is_progress(fact: Fact) -> bool:
+    """A reply alone is none, for a model may call the same fatal tool after each death."""
+    if isinstance(fact, ToolFinished):
+        return fact.outcome != "unknown"
+    return isinstance(fact, ConversationFinished | PauseOpened)
+
+
+def _deaths(run: RunRow, me: str) -> int:
+    """Count the owner that `me` is about to replace, unless it handed the run back."""
+    return run.deaths + (run.status == "running" and run.owner not in (None, me))
 
 
 def _cancel(tenant: str, run_id: str, now: float, rows: RunRows) -> None:

@@ -3,7 +3,7 @@
 import heapq
 from bisect import bisect_right
 from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile, islice
 
@@ -121,8 +121,11 @@ class MemoryRunRows:
     def held(self, owner: str) -> Mapping[Lease, bool]:
         return {}
 
-    def unowned(self, me: str) -> Sequence[RunInfo]:
-        return [kept.info for kept in self._unowned.values()]
+    def unowned_requirements(self, me: str) -> Collection[tuple[str, ...]]:
+        return {kept.first_info.requires for kept in self._unowned.values()}
+
+    def unowned(self, me: str, requirements: Collection[tuple[str, ...]]) -> Sequence[RunRow]:
+        return [k.row for k in self._unowned.values() if k.first_info.requires in requirements]
 
     # Pauses.
 

@@ -1,6 +1,6 @@
 """`RunRows` is all that the run ledger needs of memory or of a database. It holds no rules."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -29,6 +29,9 @@ class RunRow:
     result_entry: int | None = None
     """The sequence of the entry that has its result. A run without one is active."""
     ended_at: float | None = None
+    deaths: int = 0
+    lost_usage: str | None = None
+    """A `Usage`, as JSON."""
     number: int = 0
     """Its key in a database, once it is inserted."""
 
@@ -66,8 +69,11 @@ class RunRows(Protocol):
     def held(self, owner: str) -> Mapping[Lease, bool]:
         """Return an owner's leases, and whether each run has been asked to cancel."""
 
-    def unowned(self, me: str) -> Sequence[RunInfo]:
-        """Return the active runs that have no live owner, but none behind a waiting one."""
+    def unowned_requirements(self, me: str) -> Collection[tuple[str, ...]]:
+        """Return each `RunInfo.requires` that some `unowned` run has."""
+
+    def unowned(self, me: str, requirements: Collection[tuple[str, ...]]) -> Sequence[RunRow]:
+        """Return active runs with no live owner, oldest first, but none behind a waiting one."""
 
     def add_pause(self, run: RunRow, pause: Pause, *, is_open: bool) -> None: ...
     def pause(self, run: RunRow, pause_id: str) -> tuple[Pause, bool] | None:

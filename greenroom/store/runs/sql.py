@@ -1,5 +1,6 @@
 """These are the runs' rows in a database. `RunRows` says what each method promises."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -86,7 +87,10 @@ _IS_BEHIND_WAITING = (
 )
 _IS_MINE = _IS_ACTIVE & (runs.c.owner == bindparam("me"))
 _HELD = select(*runs.c["id", "tenant", "epoch", "is_cancelled"]).where(_IS_MINE)
-_UNOWNED = _INFOS.where(_IS_ACTIVE, is_unowned(runs.c.owner), ~_IS_BEHIND_WAITING)
+_IS_UNOWNED = _IS_ACTIVE & is_unowned(runs.c.owner) & ~_IS_BEHIND_WAITING
+_REQUIRES = func.coalesce(runs.c.requires, "[]")
+_REQUIREMENTS = select(runs.c.requires).where(_IS_UNOWNED).distinct()
+_UNOWNED = select(*runs.c[_COLUMNS]).where(_IS_UNOWNED, _REQUIRES.in_(bindparam("requirements")))
 _IS_OPEN = pauses.c.is_open == true()
 _EXPIRED = (
     select(runs.c.id, pauses.c.id)
@@ -208,7 +212,7 @@ class SqlRunRows:
         self.add_entry(run, first)
         self._runs[run.id] = run
         fixed = _values(info, ("agent", "created_at", "idempotency_key"))
-        self._added[run] = {**fixed, "details": details}
+        self._added[run] = {**fixed, "details": details, "requires": json.dumps(info.requires)}
 
     def save(self, run: RunRow) -> None:
         self._changed.add(run)
@@ -219,7 +223,11 @@ class SqlRunRows:
         details = decode(Details, self._execute(stored).scalar_one())
         if requirement not in details.requires:
             details = replace(details, requires=(*details.requires, requirement))
-            self._execute(_UPDATE_RUNS, {"row": run.number, "details": encode(Details, details)})
+            changed = {
+                "details": encode(Details, details),
+                "requires": json.dumps(details.requires),
+            }
+            self._execute(_UPDATE_RUNS, {"row": run.number, **changed})
 
     def info(self, tenant: str, run_id: str) -> RunInfo | None:
         row = self._execute(_BY_ID, {"tenant": tenant, "id": run_id}).first()
@@ -277,9 +285,24 @@ class SqlRunRows:
     def held(self, owner: str) -> Mapping[Lease, bool]:
         return {Lease(*row[:3]): row.is_cancelled for row in self._execute(_HELD, {"me": owner})}
 
-    def unowned(self, me: str) -> Sequence[RunInfo]:
-        found = self._execute(_UNOWNED, {"me": me, "agreed": self._heartbeat.now(self._connection)})
-        return [_info(row) for row in sorted(found, key=lambda row: row.number)]
+    def unowned_requirements(self, me: str) -> Collection[tuple[str, ...]]:
+        found = self._connection.scalars(_REQUIREMENTS, self._as_seen_by(me))
+        return {tuple(json.loads(each or "[]")) for each in found}
+
+    def unowned(self, me: str, requirements: Collection[tuple[str, ...]]) -> Sequence[RunRow]:
+        given = {**self._as_seen_by(me), "requirements": list(map(json.dumps, requirements))}
+        found = (RunRow(*row) for row in self._execute(_UNOWNED, given))
+        return sorted(found, key=lambda run: run.number)
+
+    def _as_seen_by(self, me: str) -> dict[str, Any]:
+        return {"me": me, "agreed": self._heartbeat.now(self._connection)}
+
+    def delete_active(self, tenant: str) -> None:
+        self.flush()
+        self._execute(delete(runs).where(_IS_ACTIVE, runs.c.tenant == tenant))
+        self._runs = {
+            id: run for id, run in self._runs.items() if run.tenant != tenant or run.result_entry
+        }
 
     def retire(self) -> None:
         """Hand back all that this process holds."""

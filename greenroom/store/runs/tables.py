@@ -45,6 +45,10 @@ runs = Table(
     Column("owner", Text),
     Column("epoch", Integer, nullable=False),
     Column("is_cancelled", Boolean, nullable=False),
+    Column("deaths", Integer, nullable=False),
+    Column("lost_usage", Text),
+    # Also in `details`. Here a poll can group runs by it, and need decode none of them.
+    Column("requires", Text),
 )
 
 entries = Table(

@@ -1,6 +1,5 @@
-"""These classes hold what differs between SQLite and PostgreSQL."""
+"""This is what is particular to SQLite."""
 
-import math
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -8,12 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, create_engine
 
 from greenroom.base.errors import StoreError
-from greenroom.base.extras import needs_extra
-
-READERS = 3
+from greenroom.store.backend import StoreUnavailable
 
 
 class _CursorClosingConnection(sqlite3.Connection):
@@ -105,49 +102,5 @@ class Sqlite:
         except OSError:
             is_there = False
         if not is_there:
-            raise StoreError(f"the store {self._path} is gone: its file was deleted or replaced")
-
-
-class Postgres:
-    """This connects to a PostgreSQL server, through psycopg."""
-
-    writers = 3
-
-    def __init__(self, url: URL, timeout: float) -> None:
-        self._milliseconds = math.ceil(timeout * 1000)
-        # Without these, a server that vanishes from the network is awaited for many minutes.
-        limits = {
-            "connect_timeout": math.ceil(timeout),
-            "tcp_user_timeout": max(self._milliseconds, 5000),
-            "keepalives_idle": math.ceil(timeout),
-        }
-        with needs_extra("postgres"):
-            self.engine = create_engine(
-                url,
-                connect_args={"client_encoding": "utf8", **limits, **url.query},
-                isolation_level="READ COMMITTED",
-                pool_size=READERS + self.writers,
-                pool_pre_ping=True,
-                hide_parameters=True,
-            )
-        event.listen(self.engine, "connect", self._configure)
-
-    @contextmanager
-    def transaction(self, *, writes: bool) -> Iterator[Connection]:
-        with self.engine.connect() as connection:
-            if not writes:
-                connection.execution_options(isolation_level="REPEATABLE READ")
-            with connection.begin():
-                yield connection
-
-    def scrub(self) -> None:
-        """The server's own vacuuming does it."""
-
-    def _configure(self, driver: Any, _: object) -> None:
-        # The second frees the locks of a process that was paused in the middle of a transaction.
-        driver.execute(
-            "SELECT set_config('lock_timeout', %s, false),"
-            " set_config('idle_in_transaction_session_timeout', %s, false)",
-            [str(self._milliseconds), str(max(self._milliseconds // 2, 5000))],
-        )
-        driver.commit()
+            gone = f"the store {self._path} is gone: its file was deleted or replaced"
+            raise StoreUnavailable(gone)
