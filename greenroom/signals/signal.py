@@ -60,7 +60,8 @@ class Signal:
             "tenant": self.tenant,
             "runid": self.run_id,
             "agentpath": self.agent_path,
-            "sequence": None if self.sequence is None else str(self.sequence),
+            # Consumers compare it as text, so it has the width of the largest 64-bit number.
+            "sequence": None if self.sequence is None else f"{self.sequence:020}",
         }
         return {
             "specversion": "1.0",

@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from greenroom import InvalidInput, Runtime
+from greenroom.signals.signal import Signal
 from greenroom.testing import SignalRecorder, wait_until_idle
 from tests.actors.support import Gate, Puppet, begun
 
@@ -146,6 +147,13 @@ async def test_a_signal_is_a_cloudevent(rt):
         "data": {"sum": None},
         "tenant": "acme",
     }
+
+
+def test_a_cloudevents_sequence_sorts_as_text():
+    numbers = [9, 10, 999_999_999, 1_000_000_000, 10_000_000_001]
+    signals = [Signal("run.started", None, "run", "id", 0, sequence=n) for n in numbers]
+    texts = [signal.to_cloudevent()["sequence"] for signal in signals]
+    assert [int(text) for text in sorted(texts)] == numbers
 
 
 @pytest.mark.parametrize(
