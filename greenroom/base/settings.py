@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
+
+from greenroom.base.checks import check
 from greenroom.base.frozen import EMPTY
+
+_ContextWindow = Annotated[int, Field(ge=500)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,8 +28,14 @@ class ModelSettings:
     stop: tuple[str, ...] | None = None
     reasoning_effort: str | None = None
     parallel_tool_calls: bool | None = None
+    context_window: int | None = None
+    """The tokens that the model can read. Long conversations are summarised to stay within it."""
     extra_body: Mapping[str, Any] = EMPTY
     """Merged into the request as it is. It is recorded with the run, so it must hold no keys."""
+
+    def __post_init__(self) -> None:
+        if self.context_window is not None:
+            check(_ContextWindow, context_window=self.context_window)
 
     def over(self, base: "ModelSettings | None") -> "ModelSettings":
         """These settings, with the gaps filled from `base`."""

@@ -57,6 +57,8 @@ def _labelled_texts(fact: facts.Fact) -> Iterator[tuple[str, str]]:
     match fact:
         case facts.ConversationStarted():
             yield "prompt", fact.prompt.text
+        case facts.HistorySummarised(message=message):
+            yield f"{fact.dropped} messages summarised, {spending(fact.usage)}", message.text
         case facts.ModelReplied(message=message, usage=usage):
             tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
             yield f"{fact.model} ({tokens})", message.text
@@ -69,6 +71,8 @@ def _labelled_texts(fact: facts.Fact) -> Iterator[tuple[str, str]]:
             yield f"{fact.pause_id} {fact.decision}{f' by {fact.by}' * bool(fact.by)}", fact.text
         case facts.OutputRejected():
             yield "answer rejected", fact.feedback
+        case facts.HistoryCompacted() if fact.cleared:
+            yield "old tool results cleared", ""
         case facts.HistoryCompacted():
             yield f"history shortened by {fact.dropped} messages", ""
         case facts.ConversationFinished():

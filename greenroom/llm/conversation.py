@@ -47,7 +47,12 @@ class ConversationState(State):
     prompt_index: int = 0
     turns: int = 0
     repairs: int = 0
-    is_compacted: bool = False
+    archived: SkipValidation[Sequence[Any]] = ()
+    """Every message up to the latest compaction, as it was."""
+    archived_until: int = 0
+    """Where the messages since then begin."""
+    measured_tokens: int | None = 0
+    """Of the latest request and its reply, 0 if unknown, or `None` after a summary that failed."""
     finish_reason: str = "stop"
     sources: SkipValidation[Sequence[Any]] = ()
     """What the latest reply rests on."""
@@ -66,6 +71,15 @@ class ConversationState(State):
         return self.model_copy(update=changes)
 
     @property
+    def is_compacted(self) -> bool:
+        return bool(self.archived)
+
+    @property
+    def whole_history(self) -> Sequence[Message]:
+        """Every message, as if nothing had been compacted."""
+        return (*self.archived, *self.messages[self.archived_until :])
+
+    @property
     def open_calls(self) -> list[OpenCall]:
         return [each for each in self.calls if each.phase != "finished"]
 
@@ -82,6 +96,10 @@ class ConversationState(State):
 def fold(state: ConversationState, fact: facts.ConversationFact) -> ConversationState:
     """The state after one more fact."""
     match fact:
+        case facts.HistorySummarised(dropped=0):
+            return state.evolve(measured_tokens=None)
+        case facts.HistorySummarised() | facts.HistoryCompacted():
+            return _compacted(state, fact)
         case facts.ModelReplied(message):
             return state.evolve(
                 messages=FrozenList([*state.messages, message]),
@@ -90,6 +108,7 @@ def fold(state: ConversationState, fact: facts.ConversationFact) -> Conversation
                 turns=state.turns + 1,
                 finish_reason=fact.finish_reason,
                 sources=fact.sources,
+                measured_tokens=fact.usage.total_tokens - fact.usage.reasoning_tokens,
             )
         case facts.ToolStarted(call_id):
             return _with_call(state, call_id, phase="started")
@@ -104,13 +123,23 @@ def fold(state: ConversationState, fact: facts.ConversationFact) -> Conversation
         case facts.OutputRejected(feedback):
             messages = FrozenList([*state.messages, Message("user", feedback)])
             return state.evolve(messages=messages, repairs=state.repairs + 1)
-        case facts.HistoryCompacted():
-            kept, index = compacted(state.messages, state.prompt_index, fact)
-            return state.evolve(messages=FrozenList(kept), prompt_index=index, is_compacted=True)
         case facts.ConversationFinished():
             return state.evolve(finished=fact)
         case _:
             assert_never(fact)
+
+
+def _compacted(
+    state: ConversationState, fact: facts.HistoryCompacted | facts.HistorySummarised
+) -> ConversationState:
+    kept, index = compacted(state.messages, state.prompt_index, fact)
+    return state.evolve(
+        messages=FrozenList(kept),
+        prompt_index=index,
+        archived=state.whole_history,
+        archived_until=len(kept),
+        measured_tokens=0,
+    )
 
 
 def _answered(state: ConversationState, answer: facts.PauseAnswered) -> ConversationState:
@@ -139,6 +168,7 @@ class AskModel(Directive):
     turn: int = 1
     prompt_index: int = 0
     used_call_ids: frozenset[str] = frozenset()
+    measured_tokens: int | None = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,7 +267,8 @@ def pending(state: ConversationState) -> list[Directive]:
         return due or [Park()]
     if (last := state.messages[-1]).role == "assistant":
         return [Conclude(last.text, state.finish_reason, state.repairs)]
-    return [AskModel(state.messages, state.turns + 1, state.prompt_index, state.call_ids)]
+    turn, measured = state.turns + 1, state.measured_tokens
+    return [AskModel(state.messages, turn, state.prompt_index, state.call_ids, measured)]
 
 
 def closing_facts(state: ConversationState, reason: RunError) -> list[facts.ConversationFact]:

@@ -169,6 +169,19 @@ class HistoryCompacted:
     signal_type: ClassVar[str] = "conversation.compacted"
     dropped: int
     max_result_length: int | None = None
+    cleared: int = 0
+    """The long tool results among this many first messages are cleared."""
+
+
+@dataclass(frozen=True, slots=True)
+class HistorySummarised(ModelReplied):
+    """This reply is a summary, which replaces the first `dropped` messages, except for the prompt.
+
+    It is paid for like any other. If the model wrote nothing, nothing is dropped.
+    """
+
+    signal_type: ClassVar[str] = "conversation.summarised"
+    dropped: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,6 +205,7 @@ ConversationFact = (
     | PauseAnswered
     | OutputRejected
     | HistoryCompacted
+    | HistorySummarised
     | ConversationFinished
 )
 Fact = RunStarted | RunWaiting | RunFinished | ConversationStarted | ConversationFact

@@ -8,16 +8,15 @@ from greenroom.base.limiter import OverBudget
 from greenroom.base.log import log_error
 from greenroom.base.results import RunError
 from greenroom.base.text import well_formed
-from greenroom.llm import facts
+from greenroom.llm import compaction, facts
 from greenroom.llm.budgets import budget_error
-from greenroom.llm.compaction import plan_compaction
 from greenroom.llm.conversation import AskModel, Conclude
 from greenroom.llm.events import ModelRequested, ModelReset
 from greenroom.llm.middleware import wrap
 from greenroom.llm.output import MAX_REPAIRS
 from greenroom.llm.services import ConversationContext, spend
 from greenroom.models.messages import Message
-from greenroom.models.model import ModelError, ModelReply, ModelRequest
+from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.registry.models import resolve_model
 
 MAX_CALLS_PER_REPLY = 256
@@ -45,22 +44,32 @@ async def ask_model(ask: AskModel, context: ConversationContext) -> facts.Conver
     if (limit := context.definition.max_turns) is not None and ask.turn > limit:
         return _failed(RunError("max_turns", f"agent {context.path!r} has had its {limit} turns"))
     try:
-        await _take_request(context)
-        reply = await _complete(ask, context)
+        return await _reply_or_compaction(ask, context)
     except OverBudget as error:
         return _failed(budget_error(error))
     except ModelError as error:
-        is_overflow = error.kind == "context_overflow"
-        if is_overflow and (plan := plan_compaction(ask.messages, ask.prompt_index)):
-            return plan
         return _failed(RunError(error.kind, well_formed(str(error)), error.retryable))
     except Exception as error:
         log_error("model request failed", error)
         raise
-    context.meter.charge(reply.usage.of_model(reply.model))
-    if (limiter := context.services.limiter) is not None:
-        tenant, tokens = context.scope.tenant, reply.usage.total_tokens
-        await spend(context.recorder, limiter.charge(tenant, "tokens", tokens))
+
+
+async def _reply_or_compaction(
+    ask: AskModel, context: ConversationContext
+) -> facts.ConversationFact:
+    request = _request(ask, context)
+    if (compacted := await _compact_early(ask, request, context)) is not None:
+        return compacted
+    await _take_request(context)
+    stream = _Deltas(context) if context.recorder.wants_deltas else None
+    try:
+        reply = await _complete(request, ask.turn, stream, context)
+    except ModelError as error:
+        is_overflow = error.kind == "context_overflow"
+        if is_overflow and (compacted := await _compact_late(ask, request, context)) is not None:
+            return compacted
+        raise
+    await _charge(reply, context)
     message = _fit_for_history(reply.message, ask.used_call_ids)
     return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason, reply.sources)
 
@@ -85,12 +94,19 @@ async def _take_request(context: ConversationContext) -> None:
         await spend(context.recorder, limiter.take(context.scope.tenant, "requests"))
 
 
-async def _complete(ask: AskModel, context: ConversationContext) -> ModelReply:
+async def _charge(reply: ModelReply, context: ConversationContext) -> None:
+    context.meter.charge(reply.usage.of_model(reply.model))
+    if (limiter := context.services.limiter) is not None:
+        tenant, tokens = context.scope.tenant, reply.usage.total_tokens
+        await spend(context.recorder, limiter.charge(tenant, "tokens", tokens))
+
+
+def _request(ask: AskModel, context: ConversationContext) -> ModelRequest:
     services, asked = context.services, context.request
     settings = services.settings
     for stronger in (context.definition.model_settings, asked.settings):
         settings = settings if stronger is None else stronger.over(settings)
-    request = ModelRequest(
+    return ModelRequest(
         scope=context.scope,
         agent=context.definition.name,
         agent_path=context.path,
@@ -101,15 +117,74 @@ async def _complete(ask: AskModel, context: ConversationContext) -> ModelReply:
         settings=settings,
         output_schema=context.output_type.schema if context.output_type else None,
     )
-    requested = ModelRequested(request.model, ask.turn)
+
+
+async def _complete(
+    request: ModelRequest, turn: int, stream: Stream | None, context: ConversationContext
+) -> ModelReply:
+    services, requested = context.services, ModelRequested(request.model, turn)
     context.recorder.signal(context.path, requested.signal_type, requested)
-    stream = _Deltas(context) if context.recorder.wants_deltas else None
     layers = [middleware.around_model for middleware in services.middleware]
 
     def complete(final: ModelRequest) -> Awaitable[ModelReply]:
         return services.model_for(final.model).complete(final, stream)
 
     return await wrap(complete, layers)(request)
+
+
+async def _compact_early(
+    ask: AskModel, request: ModelRequest, context: ConversationContext
+) -> facts.ConversationFact | None:
+    """Make room before the window is full, by the cheapest means that gives enough."""
+    if (window := _window(request, context)) is None or ask.measured_tokens is None:
+        return None
+    tools = (f"{each.name} {each.description} {each.parameters}" for each in request.tools)
+    fixed = sum(map(compaction.estimate_tokens, (*tools, *(m.text for m in context.system))))
+    if not compaction.is_nearly_full(ask.messages, window, fixed, ask.measured_tokens):
+        return None
+    clearing = compaction.plan_clearing(ask.messages, ask.prompt_index, window, fixed)
+    return clearing or await _summarise(ask, request, window, context)
+
+
+async def _compact_late(
+    ask: AskModel, request: ModelRequest, context: ConversationContext
+) -> facts.ConversationFact | None:
+    """The provider has refused the history, so the window is no larger than that."""
+    if (window := _window(request, context)) is not None and ask.measured_tokens is not None:
+        refused = sum(compaction.estimate_tokens(message.text) for message in ask.messages)
+        window = min(window, max(refused, 500))
+        if (summary := await _summarise(ask, request, window, context)) is not None:
+            return summary
+    return compaction.plan_compaction(ask.messages, ask.prompt_index)
+
+
+def _window(request: ModelRequest, context: ConversationContext) -> int | None:
+    # A model of the host's own may be a remote agent, which keeps its task's id in the history.
+    if request.settings is None or request.model in context.services.named_models:
+        return None
+    return request.settings.context_window
+
+
+async def _summarise(
+    ask: AskModel, request: ModelRequest, window: int, context: ConversationContext
+) -> facts.HistorySummarised | None:
+    if (plan := compaction.plan_summary(ask.messages, ask.prompt_index, window)) is None:
+        return None
+    dropped, messages = plan
+    settings = request.settings and replace(request.settings, stop=None, parallel_tool_calls=None)
+    request = replace(request, messages=messages, tools=(), output_schema=None, settings=settings)
+    await _take_request(context)
+    try:
+        reply = await _complete(request, ask.turn, None, context)
+    except ModelError as error:
+        if error.kind != "context_overflow":
+            raise  # Going on would drop what a retry of the run can still summarise.
+        return None
+    await _charge(reply, context)
+    text = compaction.fit_summary(well_formed(reply.message.text), window)
+    return facts.HistorySummarised(
+        Message.assistant(text), reply.model, reply.usage, dropped=dropped if text else 0
+    )
 
 
 def _fit_for_history(message: Message, earlier_ids: frozenset[str]) -> Message:

@@ -45,6 +45,8 @@ class Recording:
             isinstance(e.fact, facts.HistoryCompacted) for e in entries
         ):
             raise InvalidInput(f"run {run.id} compacted its session, which is not recorded with it")
+        if any(_was_compacted_early(entry.fact) for entry in entries):
+            raise InvalidInput(f"run {run.id} summarised or cleared history, so cannot be replayed")
         told = [(str(entry.agent_path), entry.fact) for entry in entries]
         calls = {f.pause.id: f.call_id for _, f in told if isinstance(f, facts.PauseOpened)}
         return cls(
@@ -122,3 +124,8 @@ def _as_given(answer: facts.PauseAnswered) -> Answer:
     if answer.decision == "answered":
         return answer.text
     return Approve(answer.arguments) if answer.decision == "approved" else Deny(answer.text)
+
+
+def _was_compacted_early(fact: facts.Fact) -> bool:
+    is_cleared = isinstance(fact, facts.HistoryCompacted) and fact.cleared > 0
+    return is_cleared or isinstance(fact, facts.HistorySummarised)

@@ -174,6 +174,7 @@ class _NodeBuilder:
                 node.error = RunErrorView.model_validate(fact.error) if fact.error else None
 
     def _add_reply(self, fact: facts.ModelReplied, time: datetime) -> None:
+        text, is_summary = fact.message.text, isinstance(fact, facts.HistorySummarised)
         calls = [
             ToolCallView(id=call.id, tool=call.name, arguments=json.loads(call.arguments))
             for call in fact.message.tool_calls
@@ -184,7 +185,7 @@ class _NodeBuilder:
         self.node.messages.append(
             RunMessage(
                 role="assistant",
-                text=fact.message.text,
+                text=f"(Summary of the earlier messages) {text}" if is_summary else text,
                 time=time,
                 tool_calls=calls,
                 model=fact.model,
