@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from greenroom.base.errors import Refused, StoreError
 from greenroom.base.results import RunResult
 from greenroom.directives.builtin import RunAgent
+from greenroom.llm.guardrails import filter_request
 from greenroom.runs.handle import LocalRun, Run
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
@@ -68,6 +70,8 @@ class AttachedRuns:
             if key in self.inherited and (info := await self._search(directive.session, key)):
                 return LocalRun(runs, info)
             raise
+        request = await filter_request(runs.middleware, plan.request, plan.scope)
+        plan = replace(plan, request=request)
         return LocalRun(runs, *await runs.begin(plan, buffered=False, queue=True))
 
     async def _search(self, session: str | None, key: str) -> RunInfo | None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from greenroom.base.scope import Scope
 from greenroom.base.text import well_formed
@@ -66,6 +66,26 @@ class Middleware:
 
     Override any method. Each may change the request or the result, or answer by itself.
     """
+
+    hold_back: int | Literal["all"] = 100
+    """The characters at the end of streamed text that wait until `filter_output` has seen what
+    follows them. With "all", nothing is streamed until `around_model` has returned.
+    """
+
+    async def filter_input(self, text: str, scope: Scope) -> str:
+        """Rewrite a person's text before it is recorded, or raise `Refused` to turn it down."""
+        return text
+
+    def filter_output(self, text: str, scope: Scope) -> str:
+        """Rewrite what a model has written so far, before it is streamed or recorded.
+
+        It is called again as the text grows, so keep it quick and pure. Raise `ModelError` to end
+        the conversation.
+        """
+        return text
+
+    async def check_tool(self, request: ToolRequest) -> None:
+        """Raise `ToolError` to refuse a call before anybody is asked to approve it."""
 
     async def prepare(self, setup: AgentSetup) -> AgentSetup:
         """Change what an agent starts with. The result is recorded, and a resumed run reuses it."""

@@ -12,6 +12,7 @@ from greenroom.llm import compaction, facts
 from greenroom.llm.budgets import budget_error
 from greenroom.llm.conversation import AskModel, Conclude
 from greenroom.llm.events import ModelRequested, ModelReset
+from greenroom.llm.guardrails import OutputFilter
 from greenroom.llm.middleware import wrap
 from greenroom.llm.output import MAX_REPAIRS
 from greenroom.llm.services import ConversationContext, spend
@@ -69,7 +70,6 @@ async def _reply_or_compaction(
         if is_overflow and (compacted := await _compact_late(ask, request, context)) is not None:
             return compacted
         raise
-    await _charge(reply, context)
     message = _fit_for_history(reply.message, ask.used_call_ids)
     return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason, reply.sources)
 
@@ -124,12 +124,15 @@ async def _complete(
 ) -> ModelReply:
     services, requested = context.services, ModelRequested(request.model, turn)
     context.recorder.signal(context.path, requested.signal_type, requested)
+    guard = OutputFilter.of(services.middleware, context.scope, stream)
     layers = [middleware.around_model for middleware in services.middleware]
 
     def complete(final: ModelRequest) -> Awaitable[ModelReply]:
-        return services.model_for(final.model).complete(final, stream)
+        return services.model_for(final.model).complete(final, stream and (guard or stream))
 
-    return await wrap(complete, layers)(request)
+    reply = await wrap(complete, layers)(request)
+    await _charge(reply, context)
+    return reply if guard is None else guard.finish(reply)
 
 
 async def _compact_early(
@@ -175,12 +178,11 @@ async def _summarise(
     request = replace(request, messages=messages, tools=(), output_schema=None, settings=settings)
     await _take_request(context)
     try:
-        reply = await _complete(request, ask.turn, None, context)
+        reply = await _complete(replace(request, is_summary=True), ask.turn, None, context)
     except ModelError as error:
         if error.kind != "context_overflow":
             raise  # Going on would drop what a retry of the run can still summarise.
         return None
-    await _charge(reply, context)
     text = compaction.fit_summary(well_formed(reply.message.text), window)
     return facts.HistorySummarised(
         Message.assistant(text), reply.model, reply.usage, dropped=dropped if text else 0

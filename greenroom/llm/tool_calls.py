@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json
@@ -15,11 +16,12 @@ from greenroom.base.text import cut, well_formed
 from greenroom.llm import facts
 from greenroom.llm.answers import ASK_USER
 from greenroom.llm.conversation import AdmitTool, CallTool
+from greenroom.llm.guardrails import overriding
 from greenroom.llm.middleware import ToolRequest, wrap
 from greenroom.llm.services import ConversationContext
 from greenroom.models.messages import ToolCall
 from greenroom.tools.context import ToolContext
-from greenroom.tools.tool import Tool, ToolError
+from greenroom.tools.tool import Tool, ToolError, takes_context
 
 calling_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("greenroom_calling", default=())
 """The runs whose tools the current code is inside, and which it therefore must not wait for."""
@@ -34,8 +36,51 @@ class ChildWaiting(BaseException):
     """A sub-agent waits for a person. That is no failure, so middleware must not catch it."""
 
 
+def has_checks(admit: AdmitTool, tool: Tool | None, context: ConversationContext) -> bool:
+    """Whether the host's code has a say in a call. Most calls are admitted without waiting."""
+    is_open = admit.answer is None or admit.answer.decision == "approved"
+    if tool is None or not is_open or admit.call.problem is not None:
+        return False
+    return callable(tool.approval) or bool(overriding(context.services.middleware, "check_tool"))
+
+
+async def check_and_admit_tool(
+    admit: AdmitTool, tool: Tool, context: ConversationContext
+) -> facts.ConversationFact:
+    """Policy has its say before a person is asked, and again on what the person approved."""
+    call, answer, services = admit.call, admit.answer, context.services
+    policies = overriding(services.middleware, "check_tool")
+    deadline = services.supervisor.system.clock.timeout(tool.timeout)
+    try:
+        arguments = tool.parse(call.arguments)
+    except Exception as error:
+        return _failure(call, error, context)
+    try:
+        async with deadline:
+            # Making a tool's dependencies may be costly, so only for code that can see them.
+            needs_deps = policies or (callable(tool.approval) and takes_context(tool.approval))
+            own = await _tool_context(call, context, with_deps=bool(needs_deps))
+            for policy in policies:
+                await policy.check_tool(
+                    ToolRequest(tool=tool.name, arguments=arguments, context=own)
+                )
+            is_new = answer is None or answer.arguments is not None
+            needs_approval = is_new and await tool.check_approval(arguments, own)
+    except ToolError as refusal:
+        return replace(_failure(call, refusal, context), outcome="denied")
+    except (Exception, SystemExit) as error:
+        if deadline.expired:
+            why = f"{call.name} could not be checked within {tool.timeout:g} s, and did not run."
+            return facts.failed_call(call.id, call.name, why, "timed_out")
+        return _failure(call, error, context)
+    return admit_tool(admit, tool, context, needs_approval)
+
+
 def admit_tool(
-    admit: AdmitTool, tool: Tool | None, context: ConversationContext
+    admit: AdmitTool,
+    tool: Tool | None,
+    context: ConversationContext,
+    needs_approval: bool | None = None,
 ) -> facts.ConversationFact:
     call, answer = admit.call, admit.answer
     if answer is not None and answer.decision != "approved":
@@ -46,8 +91,10 @@ def admit_tool(
             raise ToolError(f"there is no tool named {call.name!r:.80}. Your tools: {names}")
         if call.problem is not None:
             raise ToolError(f"Invalid arguments: {call.problem}")
-        parsed = tool.parse(call.arguments)
-        must_wait = answer is None and (tool.name == ASK_USER or tool.needs_approval(parsed))
+        if needs_approval is None:
+            parsed = tool.parse(call.arguments)
+            needs_approval = answer is None and tool.needs_approval(parsed)
+        must_wait = answer is None and (tool.name == ASK_USER or needs_approval)
         arguments = freeze(from_json(call.arguments))
     except Exception as error:
         return _failure(call, error, context)
@@ -84,12 +131,9 @@ async def call_tool(
 
 
 async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> str:
-    scope, services = context.scope, context.services
-    calling_scopes.set((*calling_scopes.get(), scope))
-    deps = await services.deps(scope)
-    own = ToolContext(deps=deps, scope=scope, agent_path=context.path, call_id=call.id)
+    own = await _tool_context(call, context)
     request = ToolRequest(tool=tool.name, arguments=tool.parse(call.arguments), context=own)
-    layers = [middleware.around_tool for middleware in services.middleware]
+    layers = [middleware.around_tool for middleware in context.services.middleware]
 
     def call_it(final: ToolRequest) -> Awaitable[str]:
         return tool.call(dict(final.arguments), final.context)
@@ -99,6 +143,15 @@ async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> s
     except BaseException:
         own.cancelled.set()
         raise
+
+
+async def _tool_context(
+    call: ToolCall, context: ConversationContext, *, with_deps: bool = True
+) -> ToolContext[Any]:
+    scope = context.scope
+    calling_scopes.set((*calling_scopes.get(), scope))
+    deps = await context.services.deps(scope) if with_deps else None
+    return ToolContext(deps=deps, scope=scope, agent_path=context.path, call_id=call.id)
 
 
 def _decided(call: ToolCall, answer: facts.PauseAnswered) -> facts.ToolFinished:

@@ -29,6 +29,8 @@ class ModelRequest:
     settings: ModelSettings | None = None
     output_schema: Mapping[str, Any] | None = None
     """A JSON schema. The final reply's text should be JSON that fits it."""
+    is_summary: bool = False
+    """Whether it asks for a summary of older messages, and not for the agent's own reply."""
 
 
 @dataclass(frozen=True, slots=True)

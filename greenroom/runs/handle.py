@@ -12,9 +12,10 @@ from pydantic_core import to_json
 from greenroom.base.checks import check
 from greenroom.base.errors import InvalidInput, Refused, WouldDeadlock
 from greenroom.base.results import Pause, RunResult
-from greenroom.base.scope import check_name
+from greenroom.base.scope import Scope, check_name
 from greenroom.llm.answers import Answer, answer_fact
 from greenroom.llm.facts import Entry, RunStarted
+from greenroom.llm.guardrails import filter_text
 from greenroom.llm.tool_calls import calling_scopes
 from greenroom.runs.manager import RunAttempt, Runs
 from greenroom.runs.stream import SignalReader
@@ -174,6 +175,10 @@ class LocalRun(Run[T]):
                 check_name(what, name)
         pause = await runs.store.get_pause(self.tenant, self.id, pause_id)
         fact = replace(answer_fact(pause, answer, by), message_id=message_id)
+        if fact.text:
+            info = self._info
+            scope = Scope(info.tenant, info.session, info.id, info.metadata)
+            fact = replace(fact, text=await filter_text(runs.middleware, fact.text, scope))
         if fact.arguments is not None:
             await self._check_arguments(pause, to_json(fact.arguments).decode())
         await runs.store.answer(self.tenant, self.id, fact)

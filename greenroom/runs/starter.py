@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from greenroom.base.errors import Refused, StoreError
 from greenroom.base.results import RunResult
 from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.llm.guardrails import filter_request
 from greenroom.models.messages import Prompt
 from greenroom.registry.definition import Definition
 from greenroom.runs.handle import LocalRun, Run, refuse_to_wait_on_itself
@@ -28,6 +30,9 @@ async def start_run(
     runs.check_open()
     await runs.admission.wait(str(options.get("tenant", DEFAULT_TENANT)))
     plan = runs.planner.plan(agent, prompt, output_type, options)
+    if runs.middleware:
+        request = await filter_request(runs.middleware, plan.request, plan.scope)
+        plan = replace(plan, request=request)
     if is_awaited:
         refuse_to_wait_on_itself(runs, plan.info, by_session=True)
     queue = options.get("when_busy") != "reject"

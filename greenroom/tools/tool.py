@@ -102,7 +102,7 @@ class Tool(ToolSpec):
         rule: Any = self.approval
         if not callable(rule):
             return bool(rule)
-        decision = rule(arguments, context) if _takes_context(rule) else rule(arguments)
+        decision = rule(arguments, context) if takes_context(rule) else rule(arguments)
         return bool(await decision if inspect.isawaitable(decision) else decision)
 
     async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
@@ -116,7 +116,8 @@ class Tool(ToolSpec):
             ) from error
 
 
-def _takes_context(rule: Callable[..., Any]) -> bool:
+def takes_context(rule: Callable[..., Any]) -> bool:
+    """Whether an approval rule needs a second argument."""
     try:
         inspect.signature(rule).bind("arguments")
     except TypeError:

@@ -29,7 +29,7 @@ LONG += [Message.user(CHAT), Message.assistant(CHAT)] * 7
 
 
 def is_summary(request):
-    return request.messages[0].text.startswith("Summarise")
+    return request.is_summary
 
 
 def accounts(request):
