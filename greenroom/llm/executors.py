@@ -5,6 +5,7 @@ concerns the actor or the run's phase is done here.
 """
 
 import asyncio
+from functools import partial
 
 from greenroom.actors.effects import Result
 from greenroom.directives.directive import Directive
@@ -13,7 +14,7 @@ from greenroom.llm.conversation import AdmitTool, AskModel, CallTool, Conclude, 
 from greenroom.llm.delegation import task_tool
 from greenroom.llm.facts import ConversationFact, ToolFinished
 from greenroom.llm.model_calls import ask_model, conclude
-from greenroom.llm.tool_calls import admit_tool, call_tool
+from greenroom.llm.tool_calls import admit_tool, call_tool, check_and_admit_tool, has_checks
 from greenroom.llm.tree import CANCELLED, ConversationServer
 from greenroom.registry.tool_names import TASK
 from greenroom.tools.tool import Tool
@@ -36,8 +37,21 @@ async def _ask_model(ask: AskModel, server: ConversationServer) -> ConversationF
 
 
 def _admit_tool(admit: AdmitTool, server: ConversationServer) -> None:
-    if server.tree.phase != "draining":
-        _deliver(server, admit, admit_tool(admit, _tool(server, admit.call.name), server.context))
+    if server.tree.phase == "draining":
+        return
+    tool = _tool(server, admit.call.name)
+    if tool is not None and has_checks(admit, tool, server.context):
+        server.carry_out(admit, partial(_check_tool, admit, tool, server))
+    else:
+        _deliver(server, admit, admit_tool(admit, tool, server.context))
+
+
+async def _check_tool(admit: AdmitTool, tool: Tool, server: ConversationServer) -> ConversationFact:
+    await _until_saved(server)
+    fact = await check_and_admit_tool(admit, tool, server.context)
+    if server.tree.phase == "draining":
+        await _until_stopped()
+    return fact
 
 
 async def _call_tool(directive: CallTool, server: ConversationServer) -> ConversationFact:

@@ -181,6 +181,7 @@ class HistorySummarised(ModelReplied):
     """
 
     signal_type: ClassVar[str] = "conversation.summarised"
+    requires: ClassVar[str] = "fact:conversation.summarised"
     dropped: int = 0
 
 

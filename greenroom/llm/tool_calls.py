@@ -36,10 +36,10 @@ class ChildWaiting(BaseException):
     """A sub-agent waits for a person. That is no failure, so middleware must not catch it."""
 
 
-def has_checks(admit: AdmitTool, tool: Tool | None, context: ConversationContext) -> bool:
+def has_checks(admit: AdmitTool, tool: Tool, context: ConversationContext) -> bool:
     """Whether the host's code has a say in a call. Most calls are admitted without waiting."""
     is_open = admit.answer is None or admit.answer.decision == "approved"
-    if tool is None or not is_open or admit.call.problem is not None:
+    if not is_open or admit.call.problem is not None:
         return False
     return callable(tool.approval) or bool(overriding(context.services.middleware, "check_tool"))
 
@@ -92,8 +92,8 @@ def admit_tool(
         if call.problem is not None:
             raise ToolError(f"Invalid arguments: {call.problem}")
         if needs_approval is None:
-            parsed = tool.parse(call.arguments)
-            needs_approval = answer is None and tool.needs_approval(parsed)
+            tool.parse(call.arguments)
+            needs_approval = bool(tool.approval)
         must_wait = answer is None and (tool.name == ASK_USER or needs_approval)
         arguments = freeze(from_json(call.arguments))
     except Exception as error:

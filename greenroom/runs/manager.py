@@ -15,6 +15,7 @@ from greenroom.base.log import logger
 from greenroom.base.results import RunError, RunResult
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunStarted
+from greenroom.llm.middleware import Middleware
 from greenroom.llm.services import Services
 from greenroom.runs.admission import Admission
 from greenroom.runs.driver import Driver
@@ -81,6 +82,10 @@ class Runs:
         self._poll = SharedPoll(self.changes, lambda: store.poll_interval, store.versions)
         self._queues = SessionQueues(store, self.changes)
         self._readers: WeakValueDictionary[tuple[str, str], EntryReader] = WeakValueDictionary()
+
+    @property
+    def middleware(self) -> Sequence[Middleware]:
+        return self._services.middleware
 
     def check_open(self) -> None:
         self.system.home.check_running()

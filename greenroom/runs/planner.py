@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
-from typing import Any
+from typing import Any, get_args
 
 from greenroom.base.budget import Budget
 from greenroom.base.errors import InvalidInput, NotFound
@@ -14,7 +14,7 @@ from greenroom.base.frozen import EMPTY, frozen_json
 from greenroom.base.ids import new_id
 from greenroom.base.scope import DEFAULT_TENANT, Scope
 from greenroom.llm.answers import ASK_USER
-from greenroom.llm.facts import RunStarted
+from greenroom.llm.facts import Fact, RunStarted
 from greenroom.llm.output import OutputType
 from greenroom.llm.services import Services
 from greenroom.llm.tool_access import ToolResolver
@@ -175,6 +175,8 @@ class Planner:
     def _has(self, kind: str, name: str) -> bool:
         if kind == "output":
             return self.find_output_type(name) is not None
+        if kind == "fact":
+            return any(name == each.signal_type for each in get_args(Fact))
         if kind == "added_model":
             return name in self._services.named_models
         if kind == "alias":
