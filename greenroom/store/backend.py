@@ -51,6 +51,7 @@ class Backend(Protocol[R_co]):
         locks: Sequence[LockKey] = (),
         lease: LeaseState | None = None,
         retry: bool = False,
+        tenant: str | None = None,
     ) -> asyncio.Future[T]:
         """Apply writes in the order of the calls, even if nobody waits for them.
 
@@ -59,6 +60,8 @@ class Backend(Protocol[R_co]):
 
         With `retry`, a write that the store fails is tried again for as long as a lease lasts.
         Later writes under its lease wait behind it, and all others pass it.
+
+        Writes that name a `tenant` take turns with those of other tenants, and so may pass them.
         """
 
     def stop_retrying(self) -> None:

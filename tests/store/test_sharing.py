@@ -41,6 +41,18 @@ async def test_one_tenants_slow_reads_leave_a_thread_for_another():
     await workers.stop()
 
 
+async def test_a_commit_takes_tenants_in_turn_but_passes_no_write_without_one(tmp_path):
+    async with Runtime(store=tmp_path / "store.db") as rt:
+        applied, write = [], rt.store._backend.write
+        await asyncio.gather(
+            *(
+                write(lambda _, name=name: applied.append(name), tenant=name[:-1] or None)
+                for name in ["a1", "a2", "a3", "b1", "-", "a4", "a5", "b2"]
+            )
+        )
+    assert applied == ["a1", "b1", "a2", "a3", "-", "a4", "b2", "a5"]
+
+
 @pytest.fixture
 def decoded(monkeypatch):
     turns, decode = [], sql.decode

@@ -19,6 +19,7 @@ from sqlalchemy import Connection
 
 from greenroom.base.clock import Timer
 from greenroom.base.errors import GreenroomError, StoreError, summarise
+from greenroom.base.fairness import FairQueue
 from greenroom.store.backend import CommitUnknown, LeaseState, LockKey, StoreUnavailable
 from greenroom.store.database.database import Database
 from greenroom.store.database.heartbeat import Heartbeat
@@ -45,6 +46,7 @@ class _Write:
     locks: Sequence[LockKey]
     lease: LeaseState | None
     retry: bool
+    tenant: str | None
     outcome: asyncio.Future[Any]
     retry_until: float = math.inf
 
@@ -66,7 +68,8 @@ class GroupCommit:
     def __init__(self, database: Database, heartbeat: Heartbeat) -> None:
         self.database, self.heartbeat = database, heartbeat
         self.loop = asyncio.get_running_loop()
-        self._waiting: deque[_Write] = deque()
+        self._waiting: deque[tuple[bool, FairQueue[_Write]]] = deque()
+        """Stretches of writes that all name a tenant, or all do not. None passes an earlier one."""
         self._draining: asyncio.Task[None] | None = None
         self._failed: dict[object, list[_Write]] = {}
         """The writes that are set aside, by their lease."""
@@ -77,7 +80,10 @@ class GroupCommit:
         self._backoff = FIRST_BACKOFF
 
     def submit(self, write: _Write) -> None:
-        self._waiting.append(write)
+        has_tenant = write.tenant is not None
+        if not self._waiting or self._waiting[-1][0] != has_tenant:
+            self._waiting.append((has_tenant, FairQueue()))
+        self._waiting[-1][1].put(write.tenant, write)
         if write.lease is not None:
             self.heartbeat.need()
         self._wake()
@@ -128,8 +134,9 @@ class GroupCommit:
     def _take_waiting(self) -> list[_Write]:
         writes, cost = [], 0
         while self._waiting and cost < COST_PER_TRANSACTION:
-            write = self._waiting.popleft()
-            if write.lease is not None and write.lease.failure is not None:
+            if (write := self._waiting[0][1].pop()) is None:
+                self._waiting.popleft()
+            elif write.lease is not None and write.lease.failure is not None:
                 write.end(write.lease.failure)
             elif write.lease in self._failed:
                 self._failed[write.lease].append(write)
@@ -220,9 +227,10 @@ class SqlBackend(Generic[R]):
         locks: Sequence[LockKey] = (),
         lease: LeaseState | None = None,
         retry: bool = False,
+        tenant: str | None = None,
     ) -> asyncio.Future[T]:
         outcome: asyncio.Future[T] = self.commits.loop.create_future()
-        self.commits.submit(_Write(self, work, row, locks, lease, retry, outcome))
+        self.commits.submit(_Write(self, work, row, locks, lease, retry, tenant, outcome))
         return outcome
 
     def stop_retrying(self) -> None:

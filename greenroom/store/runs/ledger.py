@@ -110,7 +110,7 @@ class RunLedger(ABC):
         locks = [(what, tenant, name) for what, name in names if name is not None]
         held = self._held[info.id] = _HeldRun(lease=Lease(info.id, tenant))
         try:
-            kept = await self._backend.write(create, locks=locks, lease=held)
+            kept = await self._backend.write(create, locks=locks, lease=held, tenant=tenant)
             held.has_session, held.is_changing = session is not None, kept is not info
             return kept
         except asyncio.CancelledError:
@@ -148,7 +148,9 @@ class RunLedger(ABC):
             return None
         held = self._held[run_id] = _HeldRun(lease=Lease(run_id, tenant, -1), may_have_pauses=True)
         try:
-            if (claimed := await self._backend.write(claim, run_id, lease=held)) is None:
+            if (
+                claimed := await self._backend.write(claim, run_id, lease=held, tenant=tenant)
+            ) is None:
                 return None
             (held.lease, held.has_session), held.is_changing = claimed, False
             held.deaths = held.lease.deaths
@@ -419,7 +421,9 @@ class RunLedger(ABC):
             rows.add_spending(tenant, at, resource, amount)
             return None
 
-        return await self._backend.write(spend, locks=[("spending", tenant)], retry=True)
+        return await self._backend.write(
+            spend, locks=[("spending", tenant)], retry=True, tenant=tenant
+        )
 
     async def prune(self) -> None:
         """Delete the sessions and runs that the policy no longer keeps."""
@@ -461,6 +465,7 @@ class RunLedger(ABC):
             lease.run_id,
             lease=self._state(lease),
             retry=True,
+            tenant=lease.tenant,
         )
 
     def _fence(self, rows: RunRows, lease: Lease) -> RunRow:
