@@ -20,6 +20,7 @@ PACKAGES = [
     "greenroom.cluster",
     "greenroom.local",
     "greenroom.memory",
+    "greenroom.schedules",
     "greenroom.models",
     "greenroom.otel",
     "greenroom.pool",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from greenroom.cli import agents, chat, demo, keys, memories, org, run, runs, serve
+from greenroom.cli import agents, chat, demo, keys, memories, org, run, runs, schedules, serve
 
 app = typer.Typer(
     help="Run LLM agents that delegate to one another, and look after their runs.",
@@ -42,6 +42,7 @@ app.command()(runs.cancel)
 app.command()(serve.serve)
 app.add_typer(runs.app, name="runs")
 app.add_typer(memories.app, name="memories")
+app.add_typer(schedules.app, name="schedules")
 app.add_typer(agents.app, name="agents")
 app.add_typer(org.app, name="org")
 app.add_typer(keys.app, name="keys")

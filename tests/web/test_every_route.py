@@ -15,7 +15,7 @@ from tests.web.rig import custom, listening, ok, refused, until
 
 MARK = "Zanzibar"
 ORGANIZATION = "/api/organizations/{orgId}"
-ORGS_OWN = ("alerts", "recommendations", "ai/memories", "settings", "data/changes")
+ORGS_OWN = ("alerts", "recommendations", "ai/memories", "settings", "data/changes", "schedules")
 PUBLIC = {("get", "/health"), ("post", "/api/session")}
 
 
@@ -50,6 +50,8 @@ async def fill(rig, api):
         )
     )
     ids["memoryId"] = ok(await api.post("ai/memories", json={"text": MARK}), 201)["id"]
+    nightly = {"id": "their-schedule", "agent": "clerk", "prompt": MARK, "cron": "@yearly"}
+    ids["scheduleId"] = ok(await api.post("schedules", json=nightly))["id"]
     for kind in ("alert", "recommendation"):
         ids[f"{kind}Id"] = ok(await api.get(f"{kind}s"))["items"][0]["id"]
     return ids | {"pauseId": run["pauses"][0]["id"], "noteId": "note-1"}
@@ -86,6 +88,7 @@ def valid_body(operation, schemas, ids):
         "pauseId": ids["pauseId"],
         "conversationId": ids["conversationId"],
     }
+    values |= {"id": "own", "cron": "@yearly"} if "cron" in fields else {}
     return {"json": {name: value for name, value in values.items() if name in fields}}
 
 

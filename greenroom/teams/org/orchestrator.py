@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from greenroom import Conflict, InvalidInput, NotFound, Runtime
+from greenroom.schedules import Schedules
 from greenroom.store import SqlStore
 from greenroom.teams.org.agents import Agents
 from greenroom.teams.org.chat.models import Answer, NewConversation, NewMessage, OpenPause, Report
@@ -72,6 +73,7 @@ class Orchestrator:
             raise InvalidInput("each specialist needs a name of its own")
 
         self._store = ChatStore(database, runtime.clock)
+        self.schedules = Schedules(runtime)
         monitored = MonitorStore(database)
         self.settings = Settings(monitored)
         self.alerts = Alerts(monitored, self.context, runtime.clock)
@@ -107,13 +109,15 @@ class Orchestrator:
         runtime.add_eraser(self.files.erase)
 
     async def open(self) -> None:
-        """Create the tables, take up unfinished turns, and begin to check for alerts."""
+        """Create the tables, take up unfinished turns, and start alerts and schedules."""
         await self.database.install(COMPONENT)
         await self._recovery.start()
         self._monitor.start()
+        await self.schedules.open()
 
     async def close(self) -> None:
         """Leave open turns to the next process. Call it before closing the runtime."""
+        await self.schedules.close()
         await self._monitor.stop()
         await self._recovery.stop()
 

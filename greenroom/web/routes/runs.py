@@ -113,8 +113,7 @@ async def list_runs(
 
 async def start_run(ctx: Context, body: NewRun, response: Response, wait: Wait = False) -> RunView:
     """Start one of `definitions`. The run goes on if the caller leaves."""
-    if body.agent not in (each.name for each in _startable(ctx)):
-        raise NotFound(f"there is no agent {body.agent!r:.60} to start; see GET /definitions")
+    check_startable(ctx, body.agent)
     ctx.count_run()
     run = await ctx.runtime.start(
         body.agent,
@@ -177,6 +176,11 @@ async def list_pauses(
             hidden.add(run_id)
     shown = [PauseView.model_validate(each) for each in pauses if each.run_id not in hidden]
     return page_of(shown, cursor, limit)
+
+
+def check_startable(ctx: Context, agent: str) -> None:
+    if agent not in (each.name for each in _startable(ctx)):
+        raise NotFound(f"there is no agent {agent!r:.60} to start; see GET /definitions")
 
 
 def _startable(ctx: Context) -> list[DefinitionView]:

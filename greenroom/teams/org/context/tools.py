@@ -176,7 +176,11 @@ class OrgTools:
             )
         lines = [line for each in found for line in each.lines()]
         return self._page(
-            "lines", "Each line is a cause of the one above it.", lines[offset:], offset, len(lines)
+            "lines",
+            "An indented line accounts for the one above it.",
+            lines[offset:],
+            offset,
+            len(lines),
         )
 
     async def org_impact(
