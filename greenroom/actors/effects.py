@@ -145,6 +145,12 @@ class Effects:
             # When the agent itself cancelled, the effect is no longer live and this is dropped.
             self.deliver(Result(effect, error=RuntimeError("the work was cancelled")))
             raise
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # With no result, the agent would wait for ever.
+            failure = RuntimeError(f"the work raised {error!r}")
+            failure.__cause__ = error
+            self.deliver(Result(effect, error=failure))
 
 
 def _has_ended(ending: Ending) -> bool:

@@ -23,7 +23,8 @@ async def in_thread(work: Callable[[], T]) -> T:
         if outcome.set_running_or_notify_cancel():
             try:
                 outcome.set_result(work())
-            except (StopIteration, SystemExit) as error:  # Neither may pass through the loop.
+            # None of these may pass through the loop.
+            except (StopIteration, SystemExit, KeyboardInterrupt, GeneratorExit) as error:
                 outcome.set_exception(RuntimeError(f"the function raised {error!r}"))
             except BaseException as error:
                 outcome.set_exception(error)

@@ -22,6 +22,8 @@ from greenroom.llm import facts
 from greenroom.llm.compaction import compacted
 from greenroom.models.messages import Message, ToolCall
 
+MAX_CALLS_PER_REPLY = 256
+
 # The state.
 
 
@@ -263,7 +265,11 @@ def pending(state: ConversationState) -> list[Directive]:
     if state.finished is not None:
         return [Stop()]
     if state.calls:
-        due = [_next_for(each) for each in state.calls if each.phase in ("new", "started")]
+        due = [
+            _next_for(each, place)
+            for place, each in enumerate(state.calls)
+            if each.phase in ("new", "started")
+        ]
         return due or [Park()]
     if (last := state.messages[-1]).role == "assistant":
         return [Conclude(last.text, state.finish_reason, state.repairs)]
@@ -292,7 +298,10 @@ def _proceed(state: ConversationState) -> Decision:
     return _decide(state.evolve(calls=FrozenList(calls), is_parked=False))
 
 
-def _next_for(open_call: OpenCall) -> Directive:
+def _next_for(open_call: OpenCall, place: int) -> Directive:
+    if place >= MAX_CALLS_PER_REPLY:
+        why = f"it was not run, as one reply may make {MAX_CALLS_PER_REPLY} calls. Call it again."
+        return Record(facts.failed_call(open_call.call.id, open_call.call.name, why))
     if open_call.phase == "new":
         return AdmitTool(open_call.call, open_call.answer)
     return _call_tool(open_call, again=True)

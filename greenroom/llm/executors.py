@@ -57,8 +57,6 @@ async def _check_tool(admit: AdmitTool, tool: Tool, server: ConversationServer) 
 async def _call_tool(directive: CallTool, server: ConversationServer) -> ConversationFact:
     call, context, tree = directive.call, server.context, server.tree
     await _until_saved(server)
-    if call.name != TASK:
-        tree.recorder.keep_result(server.path, call.id)
     fact = await call_tool(directive, _tool(server, call.name), context)
     if tree.phase == "draining" and context.toolset.may_repeat(call.name):
         await _until_stopped()  # The shutdown may have made it fail, so the next owner repeats it.

@@ -20,7 +20,8 @@ from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.registry.models import resolve_model
 
-MAX_CALLS_PER_REPLY = 256
+MAX_CALLS_KEPT = 1024
+"""A reply with more has run away, and answering each call would only fill the context."""
 
 _UNFINISHED = {
     "length": RunError("truncated", "the model ran out of output tokens before it had finished"),
@@ -70,6 +71,9 @@ async def _reply_or_compaction(
         if is_overflow and (compacted := await _compact_late(ask, request, context)) is not None:
             return compacted
         raise
+    if (count := len(reply.message.tool_calls)) > MAX_CALLS_KEPT:
+        why = f"the model made {count} tool calls in one reply, so none of them was run"
+        return _failed(RunError("too_many_calls", why))
     message = _fit_for_history(reply.message, ask.used_call_ids)
     return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason, reply.sources)
 
@@ -92,6 +96,7 @@ async def _take_request(context: ConversationContext) -> None:
     context.meter.count(requests=1)
     if (limiter := context.services.limiter) is not None:
         await spend(context.recorder, limiter.take(context.scope.tenant, "requests"))
+        await context.recorder.confirm()  # That took a commit, so the process may have been paused.
 
 
 async def _charge(reply: ModelReply, context: ConversationContext) -> None:
@@ -192,7 +197,7 @@ async def _summarise(
 def _fit_for_history(message: Message, earlier_ids: frozenset[str]) -> Message:
     """Providers send call ids that are blank or repeat, and then refuse a history that has them."""
     calls, used_ids = [], set(earlier_ids if message.tool_calls else ())
-    for call in message.tool_calls[:MAX_CALLS_PER_REPLY]:
+    for call in message.tool_calls:
         number = len(used_ids)
         while not call.id.strip() or call.id in used_ids:
             number += 1

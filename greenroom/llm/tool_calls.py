@@ -1,6 +1,6 @@
 """These executors admit and run tool calls. Each ends in a fact, whatever the tool does."""
 
-from collections.abc import Awaitable
+import asyncio
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -20,6 +20,7 @@ from greenroom.llm.guardrails import overriding
 from greenroom.llm.middleware import ToolRequest, wrap
 from greenroom.llm.services import ConversationContext
 from greenroom.models.messages import ToolCall
+from greenroom.registry.tool_names import TASK
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import Tool, ToolError, takes_context
 
@@ -119,7 +120,9 @@ async def call_tool(
             text = await _invoke(tool, call, context)
     except ChildWaiting:
         return facts.ToolWaiting(call.id, call.name)
-    except (Exception, SystemExit) as error:  # As from argparse, which would end the whole loop.
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # Such as argparse's SystemExit, which would end the whole loop.
         if deadline.expired:
             why = f"{call.name} did not finish within {tool.timeout:g} s."
             return facts.failed_call(call.id, call.name, why, "timed_out")
@@ -135,8 +138,11 @@ async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> s
     request = ToolRequest(tool=tool.name, arguments=tool.parse(call.arguments), context=own)
     layers = [middleware.around_tool for middleware in context.services.middleware]
 
-    def call_it(final: ToolRequest) -> Awaitable[str]:
-        return tool.call(dict(final.arguments), final.context)
+    async def call_it(final: ToolRequest) -> str:
+        await context.recorder.confirm()  # As late as can be, since middleware may have waited.
+        if tool.name != TASK:
+            context.recorder.keep_result(context.path, call.id)
+        return await tool.call(dict(final.arguments), final.context)
 
     try:
         return await wrap(call_it, layers)(request)

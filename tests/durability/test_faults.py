@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from greenroom import Budget, Definition, Refused, Runtime, facts
+from greenroom import Budget, Definition, Refused, Runtime, facts, tool
 from greenroom.runs import recovery
 from greenroom.store.backend import StoreUnavailable
 from greenroom.store.runs import sql
@@ -217,3 +217,40 @@ async def test_a_cancelled_request_is_marked_in_its_session(simulated):
         "assistant",
         True,
     )
+
+
+class Abort(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("error", [Abort, SystemExit, GeneratorExit])
+@pytest.mark.parametrize("is_async", [True, False])
+async def test_a_tool_that_raises_a_base_exception_gives_an_error_result(error, is_async):
+    def fall() -> str:
+        raise error
+
+    async def fall_async() -> str:
+        raise error
+
+    falling = tool(name="fall")(fall_async if is_async else fall)
+    async with Runtime(model=ScriptedModel([call("fall"), "done"]), tools=[falling]) as rt:
+        run = await rt.start(CLERK, "Go.")
+        assert ((await run.result()).output, await outcomes(run)) == ("done", ["error"])
+
+
+async def test_a_model_that_raises_a_base_exception_fails_its_run():
+    def fall(request):
+        raise Abort
+
+    async with Runtime(model=ScriptedModel(fall)) as rt:
+        assert (await rt.run(CLERK, "Go.")).error.kind == "internal"
+
+
+async def test_calls_past_the_limit_get_a_result_or_else_fail_the_run():
+    model, payments = ScriptedModel([[call("pay")] * 258, "done", [call("pay")] * 1025]), []
+    async with Runtime(model=model, tools=[payer(payments)]) as rt:
+        assert (await rt.run(CLERK, "Go.")).output == "done"
+        assert (await rt.run(CLERK, "Go.")).error.kind == "too_many_calls"
+    results = [each.text for each in model.requests[1].messages if each.role == "tool"]
+    assert (len(payments), results[:256]) == (256, ["paid 1"] * 256)
+    assert ["was not run" in each for each in results[256:]] == [True, True]
