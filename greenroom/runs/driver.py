@@ -182,12 +182,8 @@ class Driver:
             return None
         if result.status == "failed" and root.state.turns == 0:
             return None  # A prompt that the provider refused would spoil every later request.
-        messages = root.state.messages
-        if result.status == "cancelled" and messages[-1].role != "assistant":
-            messages = [
-                *messages,
-                _STOPPED,
-            ]  # Or the next run would take the request as still open.
-        if root.state.is_compacted:
-            return SessionChange(messages, replaces=True)
-        return SessionChange(messages[len(self.tree.session_history) :])
+        state = root.state
+        is_left_open = result.status == "cancelled" and state.messages[-1].role != "assistant"
+        ending = [_STOPPED] if is_left_open else []  # Or the next run would take up the request.
+        added = [*state.whole_history[len(self.tree.session_history) :], *ending]
+        return SessionChange(added, [*state.messages, *ending] if state.is_compacted else None)

@@ -67,8 +67,18 @@ class SessionChange:
     """These are the messages that a run leaves in its session."""
 
     messages: Sequence[Message]
-    replaces: bool = False
-    """After compaction they are the whole history. Otherwise they follow it."""
+    context: Sequence[Message] | None = None
+    """After compaction, all that the model is shown of the session up to here."""
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    """This describes a session, as `rt.sessions.list` finds it."""
+
+    name: str
+    turns: int
+    """How many runs have added to its history."""
+    used_at: float
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,6 +79,12 @@ class SqlStore(RunLedger):
         await self.database.erase_tenant(tenant)
         self._histories.erase(tenant)
 
+    async def delete_session(self, tenant: str, session: str) -> bool:
+        if is_deleted := await super().delete_session(tenant, session):
+            self._histories.forget((tenant, session))
+            await self.database.scrub()
+        return is_deleted
+
     async def _disconnect(self) -> None:
         if not self._shares_database:
             await self.database.close()

@@ -59,7 +59,8 @@ async def append(store, lease, sequence, fact):
 
 async def finish(store, lease, *said, replaces=False):
     last = facts.RunFinished(RunResult(lease.run_id, "completed", "done"))
-    change = SessionChange([Message.user(each) for each in said], replaces)
+    messages = [Message.user(each) for each in said]
+    change = SessionChange(messages, messages if replaces else None)
     assert await store.settle(lease, entry(99, last), change)
 
 
@@ -166,6 +167,49 @@ async def test_runs_of_a_session_take_turns_and_see_what_came_before(store):
     await finish(store, second, "summary", replaces=True)
     await finish(store, third, "three")
     assert await said(store) == ["summary", "three"]
+    whole = await store.whole_history("acme", "s")
+    assert [each.text for each in whole] == ["one", "two", "summary", "three"]
+
+
+async def test_cutting_a_session_back_brings_back_what_was_shown_at_that_turn(store):
+    for number in range(1, 6):
+        lease = await begin(store, str(number), session="s")
+        await finish(store, lease, f"t{number}", replaces=number % 2 == 0)
+        assert (await said(store))[0] == f"t{max(number // 2 * 2, 1)}"
+    for keep, shown in [(9, ["t4", "t5"]), (-2, ["t2", "t3"]), (1, ["t1"]), (0, [])]:
+        await store.truncate_session("other", "s", 0)
+        await store.truncate_session("acme", "s", keep)
+        assert await said(store) == shown
+
+
+async def test_sessions_are_listed_by_prefix_and_page_until_they_expire(store, clock):
+    for name in ("a%1", "a%2", "A%3", "ab"):
+        await finish(store, await begin(store, f"r{name}", session=name), "one")
+    await begin(store, "open", session="a%2")
+
+    async def page(prefix, after=None, limit=9, tenant="acme"):
+        found = await store.list_sessions(tenant, prefix, after, limit)
+        return [(each.name, each.turns) for each in found]
+
+    assert await page("a%") == [("a%1", 1), ("a%2", 1)]
+    assert await page("a%", limit=1) + await page("a%", "a%1") == await page("a%")
+    assert await page("", tenant="other") == []
+    await clock.advance(2 * 86_400)
+    assert await page("") == [("a%2", 1)]
+
+
+async def test_a_session_is_cut_or_deleted_only_when_its_runs_have_ended(store):
+    await finish(store, await begin(store, "theirs", "other", session="s"), "theirs")
+    await finish(store, await begin(store, "beside", session="t"), "beside")
+    lease = await begin(store, "1", session="s", idempotency_key="k")
+    with pytest.raises(Conflict, match="unfinished run 1"):
+        await store.truncate_session("acme", "s", 0)
+    assert not await store.delete_session("acme", "s")
+    await finish(store, lease, "one")
+
+    assert await store.delete_session("acme", "s")
+    assert [run.id for run in await store.list_runs(None)] == ["beside", "theirs"]
+    assert (await said(store), await said(store, tenant="other")) == ([], ["theirs"])
 
 
 async def test_a_session_expires_only_when_unused_and_not_while_it_waits(store, clock):

@@ -140,6 +140,10 @@ class Database:
                 continue
         # This takes what was added meanwhile, so there is a moment at which nothing is left.
         await self.write(lambda connection: erase_tenant(connection, tenant))
+        await self.scrub()
+
+    async def scrub(self) -> None:
+        """Leave no copy of deleted rows in SQLite's files. PostgreSQL does so when it vacuums."""
         connected = self._connect()
         with self._explained():
             await connected.writers.submit(connected.backend.scrub)

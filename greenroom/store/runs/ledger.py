@@ -35,6 +35,7 @@ from greenroom.store.records import (
     RunInfo,
     RunStatus,
     SessionChange,
+    SessionInfo,
     StorePolicy,
     UnownedRun,
 )
@@ -400,6 +401,43 @@ class RunLedger(ABC):
             return ()
         stale = self._clock.now() - self._policy.session_ttl
         return tuple(await self._read(tenant, lambda rows: rows.history((tenant, session), stale)))
+
+    async def whole_history(self, tenant: str, session: str) -> Sequence[Message]:
+        stale = self._clock.now() - self._policy.session_ttl
+        return [*await self._read(tenant, lambda r: r.whole_history((tenant, session), stale))]
+
+    async def list_sessions(
+        self, tenant: str, prefix: str, after: str | None, limit: int
+    ) -> Sequence[SessionInfo]:
+        if not _are_names(prefix, after):
+            return []
+        page = (
+            prefix,
+            after or "",
+            min(limit, 2**31),
+            self._clock.now() - self._policy.session_ttl,
+        )
+        return await self._read(tenant, lambda rows: rows.list_sessions(tenant, *page))
+
+    async def truncate_session(self, tenant: str, session: str, keep: int) -> None:
+        """An unfinished run is rebuilt on the history that it began with, so that must stay."""
+
+        def truncate(rows: RunRows) -> None:
+            if ahead := rows.queue((tenant, session)):
+                raise Conflict(f"session {session!r} has the unfinished run {ahead[0][0]}")
+            rows.truncate_session((tenant, session), keep)
+
+        await self._backend.write(truncate, locks=[("session", tenant, session)])
+
+    async def delete_session(self, tenant: str, session: str) -> bool:
+        """Delete a session with its runs, or return `False` if one of them is unfinished."""
+
+        def delete(rows: RunRows) -> bool:
+            if is_idle := not rows.queue((tenant, session)):
+                rows.delete_session((tenant, session))
+            return is_idle
+
+        return await self._backend.write(delete, locks=[("session", tenant, session)])
 
     async def spend(
         self,

@@ -5,13 +5,20 @@ from bisect import bisect_right
 from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
 from greenroom.llm.facts import Entry, PauseAnswered
 from greenroom.models.messages import Message
-from greenroom.store.records import Lease, RunInfo, RunStatus, SessionChange, StorePolicy
+from greenroom.store.records import (
+    Lease,
+    RunInfo,
+    RunStatus,
+    SessionChange,
+    SessionInfo,
+    StorePolicy,
+)
 from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
 
 MAX_FINISHED_RUNS = 1_000
@@ -50,7 +57,7 @@ class MemoryRunRows:
         self._finished: deque[str] = deque()
         self._finished_with_key: deque[str] = deque()
         self._queues: dict[SessionKey, list[RunRow]] = {}
-        self._sessions: OrderedDict[SessionKey, tuple[float, list[Message]]] = OrderedDict()
+        self._sessions: OrderedDict[SessionKey, tuple[float, list[SessionChange]]] = OrderedDict()
         """Each has the time of its last use, and the oldest comes first."""
         self._accounts: OrderedDict[str, _Account] = OrderedDict()
         """Whoever spent last comes last."""
@@ -184,13 +191,43 @@ class MemoryRunRows:
         self._sessions[session] = (now, [])
 
     def add_turn(self, session: SessionKey, run: RunRow, change: SessionChange) -> None:
-        messages = self._sessions[session][1]
-        messages[0 if change.replaces else len(messages) :] = change.messages
+        self._sessions[session][1].append(change)
 
     def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
-        used_at, messages = self._sessions.get(session, (0.0, []))
+        parts = []
+        for turn in reversed(self._turns(session, stale)):
+            parts.append(turn.messages if turn.context is None else turn.context)
+            if turn.context is not None:
+                break
+        return tuple(chain.from_iterable(reversed(parts)))
+
+    def whole_history(self, session: SessionKey, stale: float) -> Iterable[Message]:
+        return [message for turn in self._turns(session, stale) for message in turn.messages]
+
+    def list_sessions(
+        self, tenant: str, prefix: str, after: str, limit: int, stale: float
+    ) -> Sequence[SessionInfo]:
+        found = (
+            SessionInfo(name, len(turns), used_at)
+            for (owner, name), (used_at, turns) in self._sessions.items()
+            if owner == tenant and name > after and name.startswith(prefix)
+            if used_at > stale or (owner, name) in self._queues
+        )
+        return heapq.nsmallest(limit, found, key=lambda session: session.name)
+
+    def truncate_session(self, session: SessionKey, keep: int) -> None:
+        del self._turns(session, None)[keep:]
+
+    def delete_session(self, session: SessionKey) -> None:
+        self._sessions.pop(session, None)
+        for run in [kept.row for kept in self._runs.values()]:
+            if (run.tenant, run.session) == session:
+                self._forget(run.id)
+
+    def _turns(self, session: SessionKey, stale: float | None) -> list[SessionChange]:
+        used_at, turns = self._sessions.get(session, (0.0, []))
         has_expired = stale is not None and used_at <= stale and session not in self._queues
-        return () if has_expired else tuple(messages)
+        return [] if has_expired else turns
 
     # Spending.
 

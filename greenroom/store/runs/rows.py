@@ -8,7 +8,14 @@ from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
 from greenroom.llm.facts import Entry, PauseAnswered
 from greenroom.models.messages import Message
-from greenroom.store.records import Lease, RunInfo, RunStatus, SessionChange, StorePolicy
+from greenroom.store.records import (
+    Lease,
+    RunInfo,
+    RunStatus,
+    SessionChange,
+    SessionInfo,
+    StorePolicy,
+)
 
 SessionKey = tuple[str, str]
 """A tenant, and the name of one of its sessions."""
@@ -104,7 +111,17 @@ class RunRows(Protocol):
         """Change the history of a session that this transaction has touched."""
 
     def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
-        """Return messages that are decoded as they are read. An expired session has none."""
+        """Return what the model is shown, decoded as it is read. An expired session has none."""
+
+    def whole_history(self, session: SessionKey, stale: float) -> Iterable[Message]: ...
+    def list_sessions(
+        self, tenant: str, prefix: str, after: str, limit: int, stale: float
+    ) -> Sequence[SessionInfo]: ...
+    def truncate_session(self, session: SessionKey, keep: int) -> None:
+        """Keep the turns `[:keep]`."""
+
+    def delete_session(self, session: SessionKey) -> None:
+        """Delete a session and its runs, all of which have ended."""
 
     def spent(self, tenant: str, since: float) -> Mapping[Resource, float]:
         """Forget a tenant's spending up to a time, and total the rest."""

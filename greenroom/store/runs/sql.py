@@ -32,6 +32,7 @@ from greenroom.store.records import (
     RunInfo,
     RunStatus,
     SessionChange,
+    SessionInfo,
     StorePolicy,
 )
 from greenroom.store.runs.codec import decode, decode_fact, encode
@@ -116,13 +117,23 @@ _IS_STALE = sessions.c.used_at <= bindparam("stale")
 _HAS_EXPIRED = _IS_STALE & ~exists().where(
     runs.c.session == sessions.c.name, runs.c.tenant == sessions.c.tenant, runs.c.ended_at.is_(None)
 )
+_OWN_TURNS = select(turns.c.run).join_from(turns, sessions).where(_IS_SESSION).order_by(turns.c.run)
+_IS_COMPACTED = turns.c.context.is_not(None)
+_LAST_COMPACTED = _OWN_TURNS.where(_IS_COMPACTED, turns.c.run >= bindparam("since"))
+_LAST_COMPACTED = _LAST_COMPACTED.order_by(None).order_by(turns.c.run.desc()).limit(1)
 _HISTORY = (
-    select(turns.c.messages, turns.c.run, _other.c.id)
-    .join_from(turns, sessions)
+    _OWN_TURNS.add_columns(
+        func.coalesce(turns.c.context, turns.c.messages).label("messages"),
+        _IS_COMPACTED.label("is_compacted"),
+        _other.c.id,
+    )
     .outerjoin(_other, _other.c.number == turns.c.run)
-    .where(_IS_SESSION, turns.c.run >= bindparam("since"))
-    .order_by(turns.c.run)
+    .where(
+        turns.c.run
+        >= func.coalesce(_LAST_COMPACTED.correlate(None).scalar_subquery(), bindparam("since"))
+    )
 )
+"""The turns from `since` on, but none that a later one's context stands in for."""
 _TURNS = select(func.count()).select_from(turns.join(sessions)).where(_IS_SESSION)
 _LIVE_HISTORY = _HISTORY.where(~_HAS_EXPIRED)
 _TOUCH = update(sessions).where(_IS_SESSION).returning(sessions.c.number)
@@ -379,9 +390,37 @@ class SqlRunRows:
     def add_turn(self, session: SessionKey, run: RunRow, change: SessionChange) -> None:
         number = self._sessions[session]
         messages = encode(tuple[Message, ...], tuple(change.messages))
-        if change.replaces:
-            self._execute(delete(turns).where(turns.c.session == number))
-        self._execute(_ADD_TURN, {"session": number, "run": run.number, "messages": messages})
+        turn = {"run": run.number, "messages": messages}
+        if change.context is not None:
+            turn["context"] = encode(tuple[Message, ...], tuple(change.context))
+        self._execute(_ADD_TURN, {"session": number, **turn})
+
+    def whole_history(self, session: SessionKey, stale: float) -> Iterable[Message]:
+        query = _OWN_TURNS.add_columns(turns.c.messages).where(~_HAS_EXPIRED)
+        stored = self._execute(query, {**_named(session), "stale": stale}).all()
+        return (each for turn in stored for each in decode(tuple[Message, ...], turn.messages))
+
+    def list_sessions(
+        self, tenant: str, prefix: str, after: str, limit: int, stale: float
+    ) -> Sequence[SessionInfo]:
+        name = sessions.c.name
+        count = select(func.count()).where(turns.c.session == sessions.c.number).scalar_subquery()
+        query = select(name, count, sessions.c.used_at).where(sessions.c.tenant == tenant)
+        # Not LIKE, which ignores letter case on SQLite.
+        query = query.where(name > after, func.substr(name, 1, len(prefix)) == prefix)
+        page = query.where(~_HAS_EXPIRED).order_by(name).limit(limit)
+        return [SessionInfo(*row) for row in self._execute(page, {"stale": stale})]
+
+    def truncate_session(self, session: SessionKey, keep: int) -> None:
+        stored = self._execute(_OWN_TURNS.add_columns(turns.c.session), _named(session)).all()
+        for run, number in stored[keep:][:1]:
+            self._execute(delete(turns).where(turns.c.session == number, turns.c.run >= run))
+
+    def delete_session(self, session: SessionKey) -> None:
+        self.flush()
+        self._execute(_DELETE_SESSION, _named(session))
+        self._execute(delete(runs).filter_by(tenant=session[0], session=session[1]))
+        self._runs = {id: r for id, r in self._runs.items() if (r.tenant, r.session) != session}
 
     def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
         query, known = _HISTORY if stale is None else _LIVE_HISTORY, self._histories.get(session)
@@ -394,10 +433,12 @@ class SqlRunRows:
                 return self._decoded(session, known, stored[1:])
             known = CachedHistory()
             stored = self._execute(query, {**given, "since": known.last_run}).all()
+        if stored and stored[0].is_compacted:
+            known = CachedHistory(turns=self._execute(_TURNS, given).scalar_one() - len(stored))
         return self._decoded(session, known, stored)
 
     def _decoded(
-        self, session: SessionKey, known: CachedHistory, later: Sequence[Row[Any, Any, Any]]
+        self, session: SessionKey, known: CachedHistory, later: Sequence[Any]
     ) -> Iterator[Message]:
         """The body runs on the event loop, once the transaction has ended well."""
         if later:

@@ -93,6 +93,8 @@ turns = Table(
     ),
     Column("run", BigInteger, primary_key=True),
     Column("messages", Text, nullable=False),
+    # If the run compacted: what the model is shown in place of this turn and all before it.
+    Column("context", Text),
 )
 
 spending = Table(
