@@ -83,6 +83,7 @@ async def test_time_alone_raises_an_alert_and_brings_the_digest(start, clock):
     assert 'open: The goal "Launch" is 19 days overdue.' in signals[1].data.text
 
 
+@pytest.mark.slow
 async def test_advice_is_opt_in_and_bounded_and_no_alert_waits_for_it(start, clock):
     org = await start({"people-expert": [fail(400), "Train Bo."]}, context=None)
     signals = listen(org)

@@ -33,6 +33,7 @@ async def test_a_goal_above_its_target_is_reached_only_if_something_says_that_up
     assert "item 1: the goal is above its target and has no start_value" in note
 
 
+@pytest.mark.slow
 async def test_a_goals_percentages_are_read_as_they_are_shown(clock):
     header = "name,status,start_value,current_value,target_value\n"
     rows = "A,at_risk,50%,55%,95%\nB,at_risk,0.4%,0.38%,0.1%\nC,at_risk,0.004,0.0038,0.001\n"

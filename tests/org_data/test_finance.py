@@ -57,6 +57,7 @@ def test_a_period_is_read_as_people_write_it(written, period):
     assert (line.period, line.id) == (period, f"{period} / Ops / General")
 
 
+@pytest.mark.slow
 async def test_a_budget_file_needs_only_department_period_and_amount():
     file = csv(
         "Department,Month,Budget\nOps,2031-03,100\nOps,2031-04,90\nTotal,,190\n", "Budget 2031.csv"

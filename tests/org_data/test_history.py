@@ -112,6 +112,7 @@ async def test_undo_goes_back_as_far_as_the_bounded_history(data, loader, today,
     assert len(await data.history("acme")) == 1
 
 
+@pytest.mark.slow
 async def test_the_sample_has_three_months_and_gives_way_to_a_first_import(data, loader, today):
     assert await load_sample(data, "acme", today)
     assert not await load_sample(data, "acme", today)

@@ -1,7 +1,11 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from greenroom.testing import call
 from tests.web.rig import listening, ok, refused, until
+
+pytestmark = pytest.mark.slow
 
 
 def advising(request):
