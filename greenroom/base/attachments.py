@@ -12,6 +12,9 @@ from urllib.parse import urlsplit
 from greenroom.base.errors import InvalidInput
 from greenroom.base.text import well_formed
 
+VIEWABLE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+"""The media types that all four protocols carry."""
+
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 
 
@@ -67,7 +70,10 @@ class File:
         path = Path(path)
         if not (media_type := media_type or mimetypes.guess_type(path.name)[0]):
             raise InvalidInput(f"the type of {path.name!r} is not known; give media_type=")
-        return cls.from_bytes(path.read_bytes(), media_type, path.name)
+        try:
+            return cls.from_bytes(path.read_bytes(), media_type, path.name)
+        except OSError as error:
+            raise InvalidInput(f"cannot attach {path}: {error.strerror}") from None
 
 
 Attachment = File | Image

@@ -44,8 +44,7 @@ def demo(
     request, prompt = RequestOptions(max_requests=_MAX_REQUESTS), question or _QUESTION
     with TemporaryDirectory(prefix="greenroom-") as folder:
         alone = HostOptions(
-            model=options.model,
-            base_url=options.base_url,
+            **vars(options),
             db=sample.write_database(Path(folder, "sales.db")),
             agents=[],
             verbose=verbose,

@@ -1,5 +1,6 @@
 """A `Host` is a runtime that is built from the command line's options."""
 
+import mimetypes
 import secrets
 import shutil
 import signal
@@ -12,6 +13,7 @@ from typing import Any
 from greenroom import (
     BlockingRuntime,
     Budget,
+    File,
     InvalidInput,
     NotFound,
     Run,
@@ -21,12 +23,13 @@ from greenroom import (
     Workspace,
     check_name,
 )
-from greenroom.cli.endpoint import require_endpoint, served_model
+from greenroom.cli.endpoint import require_endpoint, served_model, settings_of
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import HostOptions, RequestOptions
 from greenroom.cli.paths import artifact_folder_of
 from greenroom.cli.terminal import note
 from greenroom.memory import Memory
+from greenroom.models import VIEWABLE_TYPES
 from greenroom.teams.bi import ArtifactStore, BiTeam, Database
 
 DEFAULT_TENANT = Scope().tenant
@@ -42,6 +45,7 @@ class Host:
         self.options = options
         self._workspace = workspace_of(options)
         self._attached: list[str] = []
+        self._shown: list[File] = []
         self._has_team = False
         self._has_files_to_keep = False
         self.artifacts = ArtifactStore(self._artifact_folder(stack))
@@ -70,7 +74,10 @@ class Host:
 
     def prepare(self, agent: str, request: RequestOptions, *, in_session: bool = False) -> Scope:
         """Check the agent's name and copy the attachments in, which takes a session."""
-        if request.attach or agent in _TEAM_AGENTS or agent not in self.runtime.registry:
+        paths = request.attach or ()
+        tables = [path for path in paths if mimetypes.guess_type(path)[0] not in VIEWABLE_TYPES]
+        self._shown = [File.from_path(path) for path in paths if path not in tables]
+        if tables or agent in _TEAM_AGENTS or agent not in self.runtime.registry:
             self._install_team()
         if agent == "sql-analyst" and agent not in self.runtime.registry:
             raise InvalidInput("sql-analyst needs a database: pass --db URL")
@@ -78,10 +85,10 @@ class Host:
         if request.subject is not None:
             check_name("--subject", request.subject)
         session = request.session
-        if session is None and (in_session or request.attach):
+        if session is None and (in_session or tables):
             session = f"cli-{secrets.token_hex(6)}"
         scope = Scope(DEFAULT_TENANT if request.tenant is None else request.tenant, session)
-        self._attached = [self.artifacts.attach(scope, path).name for path in request.attach or ()]
+        self._attached = [self.artifacts.attach(scope, path).name for path in tables]
         return scope
 
     def start(self, agent: str, prompt: str, scope: Scope, request: RequestOptions) -> Run[Any]:
@@ -96,7 +103,8 @@ class Host:
         )
         starting = self.runtime.start(
             agent,
-            prompt,
+            [prompt, *self._shown] if self._shown else prompt,
+            settings=settings_of(self.options),
             tenant=scope.tenant,
             session=scope.session,
             metadata={} if request.subject is None else {"subject": request.subject},
@@ -107,7 +115,7 @@ class Host:
 
     def forget_attachments(self) -> None:
         """The session's history names them by now."""
-        self._attached = []
+        self._attached, self._shown = [], []
 
     def prepare_to_resume(self, run: Run[Any]) -> RunInfo:
         """Get ready to continue a run that another process began."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -34,6 +34,19 @@ class ModelOptions:
     ] = None
     base_url: Annotated[
         str | None, Option(metavar="URL", help="The endpoint, in place of OPENAI_BASE_URL.")
+    ] = None
+    protocol: Annotated[
+        Literal["auto", "chat", "responses", "anthropic", "gemini"] | None,
+        Option(metavar="NAME", help="auto, chat, responses, anthropic or gemini."),
+    ] = None
+    effort: Annotated[
+        str | None, Option(metavar="LEVEL", help="How much to reason: none, low, medium, high.")
+    ] = None
+    temperature: Annotated[float | None, Option(metavar="N", min=0, max=2, help="Of sampling.")] = (
+        None
+    )
+    max_output_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="The longest reply, with its reasoning.")
     ] = None
 
 
@@ -74,7 +87,7 @@ class RequestOptions:
     """These options are recorded with a run when it starts."""
 
     attach: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A spreadsheet or CSV file. Repeatable.")
+        list[Path] | None, Option(metavar="FILE", help="A table, image or PDF. Repeatable.")
     ] = None
     session: Annotated[
         str | None, Option(metavar="NAME", help="Continue this session's history, in the store.")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
+
 from greenroom.actors.executors import check_delay
 from greenroom.base.budget import Budget
 from greenroom.base.errors import GreenroomError, InvalidInput, StoreError
@@ -13,7 +15,7 @@ from greenroom.base.ids import new_id
 from greenroom.directives.builtin import Perform, RunAgent, Schedule
 from greenroom.directives.directive import Directive
 from greenroom.durable.codec import Kind
-from greenroom.models.messages import Image, Message
+from greenroom.models.messages import Content, Message
 from greenroom.runs.planner import Planner
 
 
@@ -144,7 +146,7 @@ class PendingDirectives:
             raise StoreError(f"a newer version of Greenroom stored a {stored['type']!r} directive")
         prompt, type_key = stored["prompt"], stored["output_type"]
         if not isinstance(prompt, str):
-            prompt = [part if isinstance(part, str) else Image(**part) for part in prompt]
+            prompt = list(TypeAdapter(Content).validate_python(prompt))
         typed = type_key and self._planner.find_output_type(type_key)
         if type_key and not typed:
             raise StoreError(f"a stored RunAgent needs {type_key} in Runtime(output_types=[...])")

@@ -25,6 +25,7 @@ _NEVER_AN_AGENT = re.compile(
 )
 _SUFFIX = re.compile(r"(\.agent|\.chatmode)?\.(md|markdown)$", re.IGNORECASE)
 _BLOCK_KEYS = ("schema", "channels", "signals", "agent_module", "budget", "settings")
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _YES = ("true", "yes", "on", "allow", "1")
 _READ_ONLY = (("permission_mode", "plan"), *(("read_only", word) for word in _YES))
 _NO = ("false", "no", "off", "deny", "0")
@@ -97,7 +98,7 @@ class _DefinitionBuilder:
         self._denied: list[str] = []
         self._rules: list[Any] = []
         self._allowed: tuple[str, ...] | None = None
-        self._top_p: Any = None
+        self._settings: dict[str, Any] = {}
 
     def take(self, key: str, value: Any, line: int) -> None:
         meaning = known_key(key)
@@ -116,8 +117,9 @@ class _DefinitionBuilder:
         fields = self._fields
         if self._allowed is not None and "tools" not in fields:
             self._rules += permission_rules({"*": "deny", "allow": self._allowed})
-        if self._top_p is not None and isinstance(fields.setdefault("settings", {}), dict):
-            fields["settings"].setdefault("top_p", self._top_p)
+        settings = {name: value for name, value in self._settings.items() if value is not None}
+        if settings and isinstance(fields.setdefault("settings", {}), dict):
+            fields["settings"] = settings | fields["settings"]
         if not fields["prompt"] and isinstance(self._extra.get("prompt"), str):
             fields["prompt"] = self._extra.pop("prompt")
         try:
@@ -133,7 +135,10 @@ class _DefinitionBuilder:
         if meaning == "disabled" and str(value).lower() in _YES:
             raise Disabled("it is disabled")
         if meaning == "top_p":
-            self._top_p = value
+            self._settings[meaning] = value
+        elif meaning == "reasoning_effort" and str(value).strip().lower() in _EFFORTS:
+            # Any other value, such as "2 days", is the author's own note.
+            self._settings[meaning] = value and str(value).strip().lower()
         elif meaning == "description" and isinstance(value, list | dict):
             self._fields[meaning] = _flattened(value)
         elif meaning == "max_turns" and isinstance(value, list | dict):

@@ -191,3 +191,21 @@ def test_mcp_servers_start_only_when_their_file_is_named(greenroom, endpoint):
     arguments = ("run", "any", "Hi", "--agents", "any.md")
     assert greenroom(*arguments).out.startswith("Error")
     assert greenroom(*arguments, "--mcp", ".mcp.json").out == "hello\n"
+
+
+def test_settings_and_an_attached_pdf_reach_the_model_in_the_chosen_protocol(greenroom, endpoint):
+    server = endpoint(["Nine."])
+    Path("invoice.pdf").write_bytes(b"%PDF-1")
+    Path(".greenroom/agents/reader.md").write_text("---\nname: reader\neffort: High\n---\nRead.")
+    options = "--protocol", "responses", "--attach", "invoice.pdf", "--max-output-tokens", "99"
+    assert greenroom("run", "reader", "Total?", *options).out == "Nine.\n"
+    [body] = server.bodies
+    assert (body["reasoning"]["effort"], body["max_output_tokens"]) == ("high", 99)
+    assert body["input"][0]["content"][1]["filename"] == "invoice.pdf"
+
+
+def test_a_flag_overrides_the_effort_in_an_agents_file(greenroom, endpoint):
+    server = endpoint(["Hi."])
+    Path(".greenroom/agents/reader.md").write_text("---\nname: reader\neffort: high\n---\nRead.")
+    greenroom("run", "reader", "Hi", "--effort", "low")
+    assert server.bodies[0]["reasoning_effort"] == "low"

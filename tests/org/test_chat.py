@@ -208,3 +208,15 @@ async def test_one_organization_reaches_nothing_of_anothers(start, tmp_path):
     assert not kept.exists()
     assert await org.agents.list("acme", type="custom") == []
     assert (await chat.get(*theirs)).message_count == 2
+
+
+async def test_an_attached_pdf_is_shown_with_its_message_and_in_later_turns(start, tmp_path):
+    org = await start(
+        {"assistant": ["Nine.", "Euros."]}, artifacts=BiTeam(artifacts=tmp_path).artifacts
+    )
+    at = await new_conversation(org)
+    file = await org.files.attach(*at, "invoice.pdf", b"%PDF-1")
+    await org.chat.send(*at, {"message": "Total?", "attachments": [file.name]})
+    await org.chat.send(*at, "In what?")
+    shown = [[f.name for m in each.messages for f in m.attachments] for each in org.model.requests]
+    assert shown == [["invoice.pdf"], ["invoice.pdf"]]

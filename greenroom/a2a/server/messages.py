@@ -9,17 +9,17 @@ from a2a.types import Message, Part, Role, SendMessageRequest
 from a2a.utils import errors
 from a2a.utils.task import validate_history_length
 
-from greenroom import Approve, Image, InvalidInput, Run, Scope, check_name, facts
+from greenroom import Approve, File, Image, InvalidInput, Run, Scope, check_name, facts
 from greenroom.a2a.parts import digest, text_of
 from greenroom.a2a.server.answers import UnclearAnswer, read_answers
 from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext
 from greenroom.a2a.server.views import input_request
 from greenroom.base.fairness import to_thread
+from greenroom.models import VIEWABLE_TYPES
 from greenroom.web.errors import ApiError
 from greenroom.web.ownership import run_metadata
 
 TEXT_TYPES = ("text/plain", "text/markdown", "text/csv", "application/json")
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 WORKBOOK_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
@@ -32,7 +32,7 @@ class Received:
 
 
 def input_types(*, has_files: bool) -> list[str]:
-    return [*TEXT_TYPES, *IMAGE_TYPES, *([WORKBOOK_TYPE] if has_files else [])]
+    return [*TEXT_TYPES, *VIEWABLE_TYPES, *([WORKBOOK_TYPE] if has_files else [])]
 
 
 async def receive(ctx: RequestContext, request: SendMessageRequest) -> Received:
@@ -85,11 +85,13 @@ async def _start(ctx: RequestContext, message: Message) -> Run[Any]:
     )
 
 
-async def _prompt_part(ctx: RequestContext, scope: Scope, part: Part) -> str | Image:
+async def _prompt_part(ctx: RequestContext, scope: Scope, part: Part) -> str | Image | File:
     if not part.HasField("raw"):
         return text_of([part]).removesuffix("\n")
-    if (kind := _type(part)) in IMAGE_TYPES:
-        return Image.from_bytes(part.raw, kind)
+    if (kind := _type(part)) in VIEWABLE_TYPES:
+        if kind.startswith("image/"):
+            return Image.from_bytes(part.raw, kind)
+        return File.from_bytes(part.raw, kind, part.filename or None)
     if kind in (WORKBOOK_TYPE, "text/csv") and (store := ctx.served.files(scope)) is not None:
         name = part.filename or ("table.csv" if kind == "text/csv" else "workbook.xlsx")
         saved = await to_thread(store.save, scope, name, part.raw)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from greenroom.base.attachments import Attachment, File, base64_of, is_image
+from greenroom.base.attachments import VIEWABLE_TYPES, Attachment, File, base64_of, is_image
 from greenroom.base.results import Usage
 from greenroom.models.attachments import Unsendable
 from greenroom.models.events import Listener
@@ -41,7 +41,6 @@ _MAX_TOKENS, _SAFE_MAX_TOKENS = 32_000, 4096
 _LEAST_BUDGET = 1024
 _CACHE = {"type": "ephemeral"}
 _KINDS_OF_SCHEMA = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "oneOf", "type"})
-_IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 _FINISH_REASONS = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -182,7 +181,7 @@ def _block(part: str | Attachment) -> Json:
     data, media_type = base64_of(part), part.media_type
     source = {"type": "base64", "media_type": media_type, "data": data}
     source = {"type": "url", "url": part.url} if data is None else source
-    if is_image(part) and (data is None or media_type in _IMAGE_TYPES):
+    if is_image(part) and (data is None or media_type in VIEWABLE_TYPES):
         return {"type": "image", "source": source}
     if isinstance(part, File) and media_type == "application/pdf":
         return present({"type": "document", "source": source, "title": part.name})

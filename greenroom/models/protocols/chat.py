@@ -163,7 +163,6 @@ class Reader(ReplyReader):
 
     def __init__(self, attempt: Attempt, stream: Stream | None, listener: Listener | None) -> None:
         super().__init__(attempt, stream, listener)
-        self._text: list[str] = []
         self._thinking: list[str] = []
         self._calls = ChatCalls()
         self._fields: Json = {}
@@ -187,8 +186,10 @@ class Reader(ReplyReader):
         change = choice.get("delta")
         if change and len(change) == 1 and type(text := change.get("content")) is str:
             self._has_choice = True  # Nearly every chunk of a stream ends here.
-            self._text.append(text)
-            self._emit_text(text)
+            if text:
+                self._written.append(text)
+                if self._stream is not None:
+                    self._stream.delta(text)
         elif change is not None:
             self._read_change(change, data, "delta")
         elif choice.get("message") is not None:
@@ -203,7 +204,7 @@ class Reader(ReplyReader):
             if is_whole and value and self._is_in_events:
                 self._forget(key)
             if key == "content":
-                self._read_content(value, is_whole)
+                self._read_content(value)
             elif key == "tool_calls":
                 if any(
                     type((each.get("function") or {}).get("arguments")) is dict for each in value
@@ -217,17 +218,17 @@ class Reader(ReplyReader):
     def _forget(self, key: str) -> None:
         """A stream may close with the whole message, which replaces its pieces."""
         if key == "content":
-            self._text, self._thinking = [], []
+            self.retract()
+            self._written, self._thinking = [], []
         elif key == "tool_calls":
             self._calls = ChatCalls()
         self._fields.pop(key, None)
         self._field_texts.pop(key, None)
 
-    def _read_content(self, content: str | list[Json], is_whole: bool) -> None:
+    def _read_content(self, content: str | list[Json]) -> None:
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
             if block.get("type") == "text":
-                self._text.append(block["text"])
-                self._emit_text("" if is_whole else block["text"])
+                self._emit_text(block["text"])
             elif block.get("type") == "thinking":  # Mistral's.
                 thought = block.get("thinking") or ""
                 text = (
@@ -259,7 +260,7 @@ class Reader(ReplyReader):
             yield Part("reasoning", {"type": "thinking", "thinking": thinking})
         if refusal := "".join(self._field_texts.pop("refusal", ())):
             self.finish_reason = "content_filter"
-        yield Text("".join(self._text) or refusal)
+        yield Text("".join(self._written) or refusal)
         yield from self._calls.all
 
     def _extra(self) -> Json:

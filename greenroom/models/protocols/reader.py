@@ -42,7 +42,7 @@ class ReplyReader(ABC):
         self._stream = stream
         self._listener = None if stream is None else listener
         self._written: list[str] = []
-        self._has_streamed = False
+        self._has_signalled = False
         self._is_in_events = False
         self._call_numbers: dict[PartialCall, int] = {}
         self._model: object = None
@@ -66,8 +66,8 @@ class ReplyReader(ABC):
     def add(self, data: bytes) -> None:
         try:
             chunk = from_json(data, allow_inf_nan=False, cache_strings=False)
-            if error := chunk.get("error"):
-                raise reported_error(error, data.decode())
+            if chunk.get("error"):
+                raise reported_error(chunk["error"], data.decode())
             self._read(chunk, data)
         except _MALFORMED:
             shown = data.decode(errors="replace")
@@ -75,7 +75,7 @@ class ReplyReader(ABC):
 
     def retract(self) -> None:
         """Take back what the stream has been given."""
-        if self._has_streamed and self._stream is not None:
+        if (self._written or self._has_signalled) and self._stream is not None:
             self._stream.reset()
 
     def build(self) -> ModelReply:
@@ -112,20 +112,20 @@ class ReplyReader(ABC):
         return {}
 
     def _emit_text(self, text: str) -> None:
-        if self._stream is not None and text:
-            self._has_streamed = True
+        if text:
             self._written.append(text)
-            self._stream.delta(text)
+            if self._stream is not None:
+                self._stream.delta(text)
 
     def _emit_reasoning(self, text: object) -> None:
         if self._listener is not None and text and isinstance(text, str):
-            self._has_streamed = True
+            self._has_signalled = True
             self._listener(ModelReasoning(text))
 
     def _emit_arguments(self, call: PartialCall, text: str) -> None:
         answer = self._attempt.output.tool
         if self._listener is not None and text and not (answer and call.name == answer.name):
-            self._has_streamed = True
+            self._has_signalled = True
             number = self._call_numbers.setdefault(call, len(self._call_numbers))
             self._listener(ModelArguments(number, call.id, call.name, text))
 
@@ -192,17 +192,19 @@ def read_exactly(data: bytes) -> Any:
     return exact_json.loads(data.decode())
 
 
-def count(counts: object, *path: str) -> int:
+def count(counts: Any, name: str, inner: str | None = None) -> int:
     """A count is never negative, or a tenant's own endpoint could refill that tenant's budget."""
-    for name in path:
-        counts = counts.get(name) if isinstance(counts, dict) else None
-    return int(counts) if isinstance(counts, int | float) and 0 < counts < 2**31 else 0
+    if name not in counts:
+        return 0
+    value = counts[name]
+    if inner is not None:
+        value = value.get(inner) if type(value) is dict else None
+    return int(value) if type(value) in (int, float) and 0 < value < 2**31 else 0
 
 
 def reported_cost(usage: Json) -> Decimal | None:
     """Return the dollars that OpenRouter, Perplexity or xAI says that it charged."""
-    cost = usage.get("cost")
-    if cost is None:
+    if (cost := usage.get("cost")) is None:
         ticks = _amount(usage.get("cost_in_usd_ticks"))
         return None if ticks is None else ticks / 10**10
     charged = _amount(cost.get("total_cost") if isinstance(cost, dict) else cost)

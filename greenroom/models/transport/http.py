@@ -57,8 +57,8 @@ class AiohttpClient(httpx2.AsyncClient):
 
     def build_request(self, method: str, url: Any, **given: Any) -> httpx2.Request:
         route = self._route(str(url))
-        headers = given["headers"]
-        headers = list(headers.items()) if hasattr(headers, "items") else headers
+        headers = given["headers"]  # The SDKs give pairs, a dict or httpx's own type.
+        headers = headers if type(headers) is list else list(httpx2.Headers(headers).items())
         parts = {"route": route, "headers": headers, "body": given["content"]}
         return httpx2.Request(method, route.httpx_url, stream=self._no_body, extensions=parts)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -79,5 +79,6 @@ def connection_failure(error: BaseException) -> Failure:
     return Failure("connection_failed", summarise(cause))
 
 
+@lru_cache(maxsize=1024)
 def _quote(text: str) -> str:
     return quote(text[:_MAX_HEADER], errors="replace")

@@ -1,10 +1,12 @@
 """A conversation's attachments, tables, charts and exports, which the BI team keeps."""
 
+import mimetypes
 from collections.abc import Callable, Sequence
 from typing import IO, TYPE_CHECKING, TypeAlias
 
-from greenroom import InvalidInput, NotFound, Scope
+from greenroom import File, InvalidInput, NotFound, Scope
 from greenroom.base.fairness import to_thread
+from greenroom.models import VIEWABLE_TYPES
 from greenroom.teams.org.chat.models import ArtifactInfo
 from greenroom.teams.org.chat.state import ChatKey
 from greenroom.teams.org.chat.store import ChatStore
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     from greenroom.teams.bi import Artifact, ArtifactStore
 
 ArtifactSource: TypeAlias = "ArtifactStore | Callable[[Scope], ArtifactStore | None] | None"
+
+MAX_SHOWN_BYTES = 14 * 2**20
+"""In base64 this is just under the 20 MB that Gemini takes in one request."""
 
 
 class Files:
@@ -36,6 +41,26 @@ class Files:
         if (store := self._store(scope)) is None:
             raise NotFound(f"this conversation has no artifact {name!r:.80}")
         return await to_thread(store.get, scope, name)
+
+    async def viewable(
+        self, organization: str, conversation_id: str, names: Sequence[str]
+    ) -> dict[str, File]:
+        """Read the images and PDFs among `names`, the last first, as far as one request holds."""
+        files, room = {}, MAX_SHOWN_BYTES
+        for name in dict.fromkeys(reversed(names)):
+            if mimetypes.guess_type(name)[0] not in VIEWABLE_TYPES:
+                continue
+            note = f"It is not shown, since files are limited to {MAX_SHOWN_BYTES:,} bytes in all."
+            try:
+                artifact = await self.get(organization, conversation_id, name)
+                if artifact.size <= room:
+                    files[name] = await to_thread(File.from_path, artifact.path)
+                    room -= artifact.size
+                    continue
+            except (InvalidInput, NotFound):
+                note = "It is not shown, since it has expired."
+            files[name] = File.from_bytes(note.encode(), "text/plain", name)
+        return files
 
     async def list(self, organization: str, conversation_id: str) -> Sequence[ArtifactInfo]:
         scope = await self._scope(organization, conversation_id)

@@ -1,9 +1,9 @@
 """What an agent remembers of a conversation: what was said, and nothing that was looked up."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import dropwhile, groupby
 
-from greenroom import Message
+from greenroom import File, Image, Message
 from greenroom.teams.org.chat.models import ChatMessage
 
 REMEMBERED_MESSAGES = 50
@@ -12,11 +12,12 @@ _BLAMED_ON_THE_PROMPT = ("bad_request", "context_overflow", "refused")
 
 
 def recall(
-    earlier: Sequence[ChatMessage], reply: ChatMessage, seconds: float
-) -> tuple[list[Message], str]:
+    earlier: Sequence[ChatMessage], reply: ChatMessage, seconds: float, files: Mapping[str, File]
+) -> tuple[list[Message], Sequence[str | File | Image]]:
     """The history and the prompt for a reply. Roles alternate, as some models need.
 
     Time is counted back from the turn's start, so that one which has waited forgets nothing.
+    `files` are the attachments that the model is shown, by name.
     """
     turn = [each for each in earlier if each.turn_id == reply.turn_id and each.message]
     # A message that a provider refused would spoil every later request.
@@ -37,12 +38,16 @@ def recall(
     is_group = len({(m.agent_id, m.sender_name) for m in (*past, *turn) if not is_own(m)}) > 1
 
     def merged(said: Sequence[ChatMessage]) -> list[Message]:
-        return [
-            Message.assistant("\n\n".join(_line(each, named=False) for each in run))
-            if own
-            else Message.user("\n\n".join(_line(each, named=is_group) for each in run))
-            for own, run in groupby(said, is_own)
-        ]
+        messages = []
+        for own, group in groupby(said, is_own):
+            run = list(group)
+            text = "\n\n".join(_line(each, named=is_group and not own) for each in run)
+            names = (file.name for each in run for file in each.artifacts)
+            shown = [files[name] for name in names if name in files]
+            messages.append(
+                Message.assistant(text) if own else Message.user([text, *shown] if shown else text)
+            )
+        return messages
 
     history = merged(past)
     if history and history[-1].role == "user":
@@ -50,7 +55,7 @@ def recall(
     history += merged(turn)
     if history[-1].role == "assistant":
         return history, "Continue."
-    return history[:-1], history[-1].text
+    return history[:-1], history[-1].content
 
 
 def _line(message: ChatMessage, *, named: bool) -> str:

@@ -179,7 +179,9 @@ class TurnDriver:
         if agent is None and reply.agent_id is not None:
             raise Conflict(f"{reply.sender_name} has been disabled or deleted")
         earlier = await self._store.latest(key, REMEMBERED_MESSAGES, str(reply.position))
-        history, prompt = recall(earlier, reply, self._memory)
+        names = [f.name for each in earlier if each.sender_type == "user" for f in each.artifacts]
+        files = await self._files.viewable(*key, names) if names else {}
+        history, prompt = recall(earlier, reply, self._memory, files)
         others = [other for other in state.present(everyone) if other is not agent]
         question = next(each for each in earlier if each.id == reply.turn_id).message
         lead, options = await self._definitions.build(
