@@ -68,7 +68,7 @@ async def _call_tool(directive: CallTool, server: ConversationServer) -> Convers
 def _tool(server: ConversationServer, name: str) -> Tool | None:
     toolset = server.context.toolset
     if name == TASK and (toolset.delegates or server.sub_agents):
-        return task_tool(server)
+        return toolset.policy.guard(task_tool(server))
     return toolset.tools.get(name)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from greenroom.base.scope import Scope
 from greenroom.base.text import well_formed
+from greenroom.base.threads import in_thread
 from greenroom.llm.facts import ConversationStarted
 from greenroom.llm.tool_access import AgentToolset
 from greenroom.models.messages import Message
@@ -119,6 +120,9 @@ async def prepare(
     for middleware in layers:
         setup = await middleware.prepare(setup)
     kept = toolset.limited_to(setup.tools, setup.delegates)
+    if toolset.instructions is not None:  # Last, since a layer may have taken Skill away.
+        read = partial(toolset.instructions, started.prompt.text, "Skill" in kept.tools)
+        setup = replace(setup, instructions=await in_thread(read)).adding(setup.instructions)
     is_narrowed = len(kept.delegates) < len(toolset.delegates)
     return replace(
         started,

@@ -1,15 +1,19 @@
 """This module decides which of a run's tools and agents each of its agents gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from greenroom.llm.answers import ASK_USER, question_tool
 from greenroom.llm.toolbox import ToolSnapshot
 from greenroom.registry.definition import Definition
 from greenroom.registry.grants import grant
 from greenroom.registry.lookup import describe
-from greenroom.registry.tool_names import TASK, matching
+from greenroom.registry.sources import Notice
+from greenroom.registry.tool_names import TASK, TODO_WRITE, matching
+from greenroom.tools.environment import Environment
+from greenroom.tools.permissions.policy import Policy
+from greenroom.tools.permissions.scoped import ScopedTool
 from greenroom.tools.tool import Tool, ToolSpec
 
 MAX_PINNED = 16
@@ -24,7 +28,12 @@ class AgentToolset:
     """All but `task`, which each conversation makes for itself."""
     specs: tuple[ToolSpec, ...]
     delegates: Mapping[str, Definition]
+    policy: Policy
+    """It has guarded `tools`, and must guard any tool that is made later."""
     missing: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    instructions: Callable[[str, bool], str] | None = None
+    """Reads what folders add to the prompt, given the task and whether to list the skills."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -58,16 +67,26 @@ class ToolResolver:
         definitions: Mapping[str, Definition],
         snapshot: ToolSnapshot,
         ceiling: Sequence[str] | None,
+        environment: Environment,
     ) -> None:
         self.definitions = definitions
         self.snapshot = self.shelf = snapshot
         self.ceiling = ceiling
-        names = [*snapshot.tools, ASK_USER, TASK]
+        self.environment = environment
+        tools = self._tools = dict(snapshot.tools)
+        if environment.skill_tool is not None:
+            tools.setdefault("Skill", environment.skill_tool)
+        aliases = {a: t for a, t in environment.aliases.items() if t in tools and a not in tools}
+        tools.update((alias, replace(tools[name], name=alias)) for alias, name in aliases.items())
+        built_in = [name for name in (TODO_WRITE, ASK_USER) if name not in tools]
+        self._scoped = [name for name, tool in tools.items() if isinstance(tool, ScopedTool)]
+        names = [*tools, *built_in, TASK]
         if ceiling is not None:
             allowed = {name for entry in ceiling for name in matching(entry, names)}
             names = [name for name in names if name in allowed]
         self._names = names
-        self._by_name_only = [n for n in names if n in snapshot.by_name_only or n == ASK_USER]
+        by_name_only = snapshot.by_name_only.union(built_in, aliases)
+        self._by_name_only = [name for name in names if name in by_name_only]
         self._toolsets: dict[tuple[str, bool], AgentToolset] = {}
         self._reach: dict[str, tuple[AgentToolset, ...]] = {}
 
@@ -97,23 +116,44 @@ class ToolResolver:
         named = {name for entry in exact for name in matching(entry, self._by_name_only)}
         named.update(definition.implied_tools)
         available = [n for n in self._names if n in named or n not in self._by_name_only]
-        granted = grant(definition, available, is_child=is_child)
+        granted = grant(definition, available, is_child=is_child, enforced=self._scoped)
+        environment = self.environment
+        policy = Policy(
+            environment.rules, environment.clock, definition, available, environment.aliases
+        )
         # An agent is offered itself only when it asks for `task` by name.
         may_recurse = TASK in grant(definition, available, is_child=True).tools
         delegates = {
             name: other
             for name, other in self.definitions.items()
             if granted.may_delegate_to(name) and (may_recurse or name != definition.name)
+            if policy.may_delegate_to(name)
         }
-        tools = {
-            name: question_tool() if name == ASK_USER else self.snapshot.tools[name]
-            for name in granted.tools
-            if name != TASK
-        }
+        guarded = {name: policy.guard(self._tool(name)) for name in granted.tools if name != TASK}
         for tool in (each for source in self.snapshot.sources for each in source(definition)):
             if self.ceiling is None or any(matching(entry, [tool.name]) for entry in self.ceiling):
-                tools[tool.name] = tool
-        return AgentToolset(definition, tools, _specs(tools, delegates), delegates, granted.missing)
+                guarded[tool.name] = policy.guard(tool, is_implied=True)
+        tools = {name: tool for name, tool in guarded.items() if tool is not None}
+        instructions = partial(environment.instructions, definition, policy)
+        return AgentToolset(
+            definition,
+            tools,
+            _specs(tools, delegates),
+            delegates,
+            policy,
+            granted.missing,
+            environment.notices(definition, policy),
+            instructions if environment.has_instructions(definition) else None,
+        )
+
+    def _tool(self, name: str) -> Tool:
+        if name in self._tools:
+            return self._tools[name]
+        if name == ASK_USER:
+            return question_tool()
+        from greenroom.tools.todos import todo_write  # On use, since its schema is slow to build.
+
+        return todo_write
 
 
 def _task_spec(delegates: Mapping[str, Definition]) -> ToolSpec:

@@ -9,6 +9,7 @@ from greenroom.base.frozen import EMPTY
 from greenroom.llm.answers import ASK_USER
 from greenroom.registry.definition import Definition
 from greenroom.registry.tool_names import TASK
+from greenroom.tools.environment import Environment
 from greenroom.tools.tool import Tool
 
 ToolSource = Callable[[Definition], Iterable[Tool]]
@@ -28,7 +29,8 @@ class ToolSnapshot:
 class Toolbox:
     """A runtime's tools. Any thread may change them, and no run at work is affected."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
         self.snapshot = ToolSnapshot()
         self._lock = threading.Lock()
 

@@ -114,7 +114,7 @@ class ConversationTree:
         started = facts.ConversationStarted(
             definition, prompt, toolset.names, above, call_id, description, toolset.missing
         )
-        if self.services.middleware:
+        if self.services.middleware or toolset.instructions:
             started = await prepare(self.services.middleware, self.scope, started, toolset)
         meter.check_agent(depth)  # A sibling may have taken the last place meanwhile.
         server = self._make_server(self._new_path(above, definition.name), started)
@@ -122,6 +122,8 @@ class ConversationTree:
         server.emit_declared("start")
         if toolset.missing and definition.path and self.request.tools is None:
             self.services.report_missing(definition.path, toolset.missing)
+        for notice in toolset.notices:
+            self.resolver.environment.warn(notice)
         return server
 
     def restore(self, entries: Iterable[facts.Entry]) -> None:

@@ -12,6 +12,7 @@ from greenroom.base.errors import InvalidInput
 from greenroom.base.frozen import EMPTY, freeze
 from greenroom.base.scope import check_name
 from greenroom.base.settings import ModelSettings
+from greenroom.registry.hooks import Hook, read_hooks
 from greenroom.registry.schema import StateField, long_forms
 from greenroom.registry.signals import LIFECYCLE, Channels, Signals
 from greenroom.registry.tool_lists import Permission, permission_rules, tool_list
@@ -38,6 +39,10 @@ class Definition:
     implied_tools: _Tools = ()
     """Tools that a file's format leaves on although `tools` does not list them."""
     permissions: Annotated[tuple[Permission, ...], BeforeValidator(permission_rules)] = ()
+    hooks: tuple[Hook, ...] = ()
+    """Commands to run before and after its tools. They may be given in Claude Code's form."""
+    skills: _Tools = ()
+    """The skills whose instructions it has from the start."""
     max_turns: Annotated[int, Field(ge=1)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     """Short for the temperature in `settings`, and used when that has none."""
@@ -68,6 +73,8 @@ class Definition:
             disallowed_tools: str | Sequence[str] = (),
             implied_tools: str | Sequence[str] = (),
             permissions: Mapping[str, Any] | Sequence[Permission] = (),
+            hooks: Mapping[str, Any] | Sequence[Hook] = (),
+            skills: str | Sequence[str] = (),
             max_turns: int | None = None,
             temperature: float | None = None,
             settings: ModelSettings | None = None,
@@ -98,6 +105,15 @@ class Definition:
                 choices[each.type] = [each.type, events.get(each.on or "", each.type)]
         return {choice: tuple(dict.fromkeys(types)) for choice, types in choices.items()}
 
+    @property
+    def unused_keys(self) -> list[str]:
+        """The keys of its file that have no effect, such as `color` or `hooks.Stop`."""
+        keys = []
+        for key, value in self.extra.items():
+            is_block = key in ("greenroom", "hooks") and isinstance(value, Mapping)
+            keys += [f"{key}.{each}" for each in value] if is_block else [key]  # type: ignore[union-attr]
+        return keys
+
     def signals_on(self, event: str) -> tuple[str, ...]:
         """The types that announce `start`, `complete` or `error`."""
         types = [each.type for each in self.signals.emit if each.on == event]
@@ -117,6 +133,16 @@ class Definition:
         if isinstance(tools, list | tuple):
             return [getattr(tool, "name", tool) for tool in tools]
         return tools
+
+    @field_validator("hooks", mode="before")
+    @classmethod
+    def _hooks_by_event(cls, hooks: Any) -> Any:
+        if not isinstance(hooks, Mapping):
+            return hooks
+        hooks, others = read_hooks(hooks)
+        if others:
+            raise InvalidInput(f"the events are PreToolUse and PostToolUse, not {others[0]!r}")
+        return hooks
 
     @field_validator("agent_module", mode="before")
     @classmethod

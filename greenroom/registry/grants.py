@@ -1,11 +1,13 @@
 """This module chooses the tools that a definition gets. What cannot be enforced is withheld."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from greenroom.registry.definition import Definition
-from greenroom.registry.tool_lists import Permission, tool_list, without_exceptions, words
+from greenroom.registry.rules import ToolRules
+from greenroom.registry.tool_lists import Effect, Permission, tool_list, without_exceptions, words
 from greenroom.registry.tool_names import TASK, matching, mentioned, our_names
 
 
@@ -16,7 +18,7 @@ class Grant:
     tools: tuple[str, ...]
     """Real names, in the order in which they were available."""
     missing: tuple[str, ...] = ()
-    """Entries, as written, that gave nothing: the tool is absent, or the entry has a scope."""
+    """Entries, as written, that gave nothing: the tool is absent, or its scope is not enforced."""
     _delegates: tuple[str, ...] = ("*",)
     _barred: tuple[str, ...] = ()
     _rules: tuple[Permission, ...] = ()
@@ -30,13 +32,23 @@ class Grant:
         return not effects or effects[-1] == "allow"
 
 
-def grant(definition: Definition, available: Collection[str], *, is_child: bool) -> Grant:
-    """Choose from `available`, which holds "task" when there is anyone to delegate to."""
+def grant(
+    definition: Definition,
+    available: Collection[str],
+    *,
+    is_child: bool,
+    enforced: Collection[str] | None = None,
+) -> Grant:
+    """Choose from `available`, which holds "task" when there is anyone to delegate to.
+
+    A tool with an `ask` rule or a scope is withheld, unless the caller applies `own_rules` to
+    each call. It says so by giving `enforced`, the tools on which it can enforce a scope.
+    """
     # The more particular rule wins, wherever it was written.
     rules = sorted(definition.permissions, key=lambda rule: (rule.tool != "*", rule.is_scoped))
     task_rules = tuple(rule for rule in rules if _is_task(rule.tool) or rule.tool == "*")
     wanted, unwanted = without_exceptions(definition.tools or ())
-    chosen, missing, delegates = _chosen(definition, wanted, available)
+    chosen, missing, delegates = _chosen(definition, wanted, available, enforced or ())
     if definition.tools is None and any(r.tool != "*" and r.effect == "allow" for r in task_rules):
         delegates.append("*")
     if is_child and not delegates:
@@ -48,9 +60,10 @@ def grant(definition: Definition, available: Collection[str], *, is_child: bool)
             barred += tool_list(scope)
         else:
             for each in (name, *mentioned(name)):
-                chosen.difference_update(matching(each, available, denying=True))
+                denied = set(matching(each, available, denying=True))
+                chosen -= denied.difference(enforced or ()) if _is_scope(scope) else denied
     if rules:
-        chosen -= _denied(rules, available) - {TASK}
+        chosen = {n for n in chosen if n == TASK or _is_permitted(n, definition, enforced)}
         general = [rule.effect for rule in task_rules if not rule.is_scoped]
         particular = [rule.effect for rule in task_rules if rule.is_scoped]
         if general and "allow" not in (general[-1], *particular):
@@ -60,8 +73,46 @@ def grant(definition: Definition, available: Collection[str], *, is_child: bool)
     return Grant(tools, tuple(missing), tuple(delegates or ["*"]), tuple(barred), task_rules)
 
 
+def own_rules(definition: Definition, tool: str, available: Collection[str]) -> list[ToolRules]:
+    """Return what a definition says about the calls of one tool."""
+    source = f"the agent {definition.name!r}"
+    wanted, unwanted = without_exceptions(definition.tools or ())
+    parts = [part for entry in wanted for part in _granting_parts(entry)]
+    scopes = [scope for name, scope in parts if tool in matching(name, available)]
+    barred = [
+        rule
+        for name, scope in _parts([*definition.disallowed_tools, *unwanted])
+        for rule in _permissions(name, "deny", scope)
+    ]
+    rules = [ToolRules.of(tool, each, source) for each in (definition.permissions, barred)]
+    if scopes and all(map(_is_scope, scopes)) and tool not in definition.implied_tools:
+        allowed = (rule for scope in scopes for rule in _permissions(tool, "allow", scope))
+        rules.append(ToolRules(source, "deny", tuple(allowed)))
+    return rules
+
+
+def _permissions(tool: str, effect: Effect, scope: str | None) -> list[Permission]:
+    """Brackets may hold several scopes, as in `Bash(git add:*, git commit:*)`."""
+    scopes = re.split(r",(?![^{]*\})", scope or "*")
+    return [Permission(tool, effect, each.strip()) for each in scopes if each.strip()]
+
+
+def _is_scope(scope: str | None) -> bool:
+    return bool(scope) and Permission("", "deny", scope or "").is_scoped
+
+
+def _is_permitted(tool: str, definition: Definition, enforced: Collection[str] | None) -> bool:
+    rules = ToolRules.of(tool, definition.permissions, definition.name)
+    if enforced is None:
+        return rules.worst == "allow"
+    return (rules.best if tool in enforced else rules.worst) != "deny"
+
+
 def _chosen(
-    definition: Definition, wanted: Iterable[str], available: Collection[str]
+    definition: Definition,
+    wanted: Iterable[str],
+    available: Collection[str],
+    enforced: Collection[str],
 ) -> tuple[set[str], list[str], list[str]]:
     """The tools asked for, the entries that gave none, and the agents named as delegates."""
     if definition.tools is None:
@@ -78,6 +129,8 @@ def _chosen(
                 found += [TASK] if named and TASK in available else []
             elif scope in (None, "*"):
                 found += matching(name, available)
+            elif scope:
+                found += (tool for tool in matching(name, available) if tool in enforced)
         chosen.update(found)
         if not found and entry not in missing and entry != "*":
             missing.append(entry)
@@ -100,17 +153,6 @@ def _parts(entries: Iterable[str]) -> Iterator[tuple[str, str | None]]:
         for word in words(entry):
             name, bracket, scope = word.partition("(")
             yield name.strip(), scope.removesuffix(")").strip() if bracket else None
-
-
-def _denied(rules: Iterable[Permission], available: Collection[str]) -> set[str]:
-    denied: set[str] = set()
-    for rule in rules:
-        names = matching(rule.tool, available, denying=True)
-        if rule.effect != "allow":
-            denied.update(names)
-        elif not rule.is_scoped:
-            denied.difference_update(names)
-    return denied
 
 
 def _is_task(name: str) -> bool:

@@ -14,6 +14,7 @@ from greenroom.base.errors import InvalidInput, explain
 from greenroom.registry import front_matter
 from greenroom.registry.definition import Definition
 from greenroom.registry.document import ParseError, split
+from greenroom.registry.hooks import TOOL_EVENT_KEY, read_hooks
 from greenroom.registry.keys import known_key
 from greenroom.registry.tool_lists import Permission, permission_rules, tool_list
 from greenroom.registry.tool_names import WORKSPACE_TOOLS
@@ -52,6 +53,11 @@ def read_file(path: Path, *, trusted: bool = False) -> ParsedFile:
     """Raises `NotAnAgent` or `ParseError`."""
     if _NEVER_AN_AGENT.fullmatch(path.name):
         raise NotAnAgent(f"{path.name} is not an agent")
+    return read_text(text_of(path), path, trusted=trusted)
+
+
+def text_of(path: Path) -> str:
+    """Read a file of UTF-8 text within the limit on size, or raise `ParseError`."""
     try:
         if not path.is_file():
             raise ParseError("it is not a regular file, or is a link to nothing")
@@ -65,7 +71,7 @@ def read_file(path: Path, *, trusted: bool = False) -> ParsedFile:
         raise ParseError(f"it cannot be read: {error.strerror}") from None
     if "\0" in text:
         raise ParseError("it is not UTF-8 text; save it as UTF-8")
-    return read_text(text, path, trusted=trusted)
+    return text
 
 
 def read_text(text: str, path: Path, *, trusted: bool = False) -> ParsedFile:
@@ -79,7 +85,14 @@ def read_text(text: str, path: Path, *, trusted: bool = False) -> ParsedFile:
     builder = _DefinitionBuilder(path, document.body, trusted)
     for key, value in values.items():
         builder.take(key, value, lines.get(key, document.first_line))
-    return ParsedFile(builder.finish(), tuple(builder.warnings))
+    definition = builder.finish()
+    # Taken for part of a description, or of broken YAML, a hook would restrict nothing.
+    if not isinstance(values.get("hooks"), Mapping) and TOOL_EVENT_KEY.search(
+        document.front_matter
+    ):
+        line = lines.get("hooks", document.first_line)
+        raise ParseError("the hooks are not valid YAML under a `hooks:` key of their own", line)
+    return ParsedFile(definition, tuple(builder.warnings))
 
 
 class _DefinitionBuilder:
@@ -106,8 +119,14 @@ class _DefinitionBuilder:
         try:
             if meaning == "block":
                 self._take_block(value, line)
+            elif key == "hooks":
+                self._take_hooks(value, line)
+            elif key == "skills" and _is_names(value):
+                self._fields[key] = value
             elif not (self._take_setting(meaning, value) or self._take_limit(meaning, value)):
                 self._extra[key] = _without_keys(value) if "mcp" in key.lower() else value
+                if key != "prompt" or self._fields["prompt"]:
+                    self.warnings.append((line, f"`{key}` has no effect"))
         except NotAnAgent:
             raise
         except InvalidInput as error:
@@ -117,6 +136,10 @@ class _DefinitionBuilder:
         fields = self._fields
         if self._allowed is not None and "tools" not in fields:
             self._rules += permission_rules({"*": "deny", "allow": self._allowed})
+        elif self._allowed is not None:
+            self._extra["allowed-tools"] = list(self._allowed)
+            message = "`allowed-tools` has no effect beside `tools`"
+            self.warnings.append((self._lines["allowed_tools"], message))
         settings = {name: value for name, value in self._settings.items() if value is not None}
         if settings and isinstance(fields.setdefault("settings", {}), dict):
             fields["settings"] = settings | fields["settings"]
@@ -184,6 +207,16 @@ class _DefinitionBuilder:
         if switches and all(str(value).lower() in _NO for value in switches.values()):
             self._fields["implied_tools"] = WORKSPACE_TOOLS
 
+    def _take_hooks(self, written: Any, line: int) -> None:
+        if isinstance(written, Mapping) or "tooluse" in str(written).lower():
+            self._fields["hooks"], others = read_hooks(written, trusted=self._trusted)
+            if others:
+                self._extra["hooks"] = {event: written[event] for event in others}
+            self.warnings += [(line, f"`hooks.{event}` has no effect") for event in others]
+        else:
+            self._extra["hooks"] = written
+            self.warnings.append((line, "`hooks` has no effect"))
+
     def _take_block(self, block: Any, line: int) -> None:
         if not isinstance(block, Mapping | None):
             raise InvalidInput(f"expected a map with any of {', '.join(_BLOCK_KEYS)}")
@@ -194,8 +227,13 @@ class _DefinitionBuilder:
             elif key in ("agent_module", "settings") and not self._trusted:
                 # `settings` can put anything in a request, the model's id included.
                 self.warnings.append((line, f"`{key}` is ignored: this source is not trusted"))
+                self._extra.setdefault("greenroom", {})[key] = "…"
             elif value is not None:
                 self._fields[key], self._lines[key] = value, line
+
+
+def _is_names(value: Any) -> bool:
+    return all(isinstance(each, str) for each in (value if isinstance(value, list) else [value]))
 
 
 def _names(value: Any) -> tuple[str, ...]:

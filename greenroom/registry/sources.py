@@ -14,7 +14,7 @@ MAX_FILES = 20_000
 PRODUCT_FOLDERS = (".greenroom", ".jido_code", ".claude")
 # The second is where Claude Code installs them: marketplace, plugin, version.
 _PLUGIN_LAYOUTS = ("plugins/*/agents", "plugins/cache/*/*/*/agents")
-_NOT_SEARCHED = frozenset({".git", ".venv", "node_modules", "__pycache__", "__MACOSX"})
+NOT_SEARCHED = frozenset({".git", ".venv", "node_modules", "__pycache__", "__MACOSX"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +147,7 @@ def _walk(root: Path, errors: list[Notice], folders: set[Path]) -> Iterator[Path
             continue
         visited.add(real)
         folders.add(Path(folder))
-        subfolders[:] = sorted(set(subfolders) - _NOT_SEARCHED)
+        subfolders[:] = sorted(set(subfolders) - NOT_SEARCHED)
         for name in sorted(names):
             if name.lower().endswith((".md", ".markdown")) and not name.startswith((".", "~$")):
                 yield Path(folder, name)

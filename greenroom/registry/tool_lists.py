@@ -16,18 +16,31 @@ _WORD = re.compile(r"(?:[^\s(]|\s*+\(.*?\)(?=\s|$))++", re.DOTALL)
 _QUOTES = " \t\r\n\"'`“”‘’"  # noqa: RUF001
 _EVERYTHING = ("*", "**", "**/*")
 
+Effect = Literal["allow", "ask", "deny"]
+EFFECTS: tuple[Effect, ...] = ("allow", "ask", "deny")
+"""From the most lenient to the strictest."""
+
 
 @dataclass(frozen=True, slots=True)
 class Permission:
     """A Permission is one rule about a tool, or about the commands, paths or agents in `scope`."""
 
     tool: str
-    effect: Literal["allow", "ask", "deny"]
+    effect: Effect
     scope: str = "*"
 
     @property
     def is_scoped(self) -> bool:
         return self.scope not in _EVERYTHING
+
+    def __str__(self) -> str:
+        return f"{self.tool}({self.scope})" if self.is_scoped else self.tool
+
+
+def permission(entry: str, effect: Effect) -> Permission:
+    """Read one rule in Claude Code's form, such as `Bash(git log:*)`."""
+    name, _, scope = entry.strip().partition("(")
+    return Permission(name.strip(), effect, scope.removesuffix(")").strip() or "*")
 
 
 def tool_list(written: Any) -> tuple[str, ...]:
@@ -74,18 +87,25 @@ def permission_rules(written: Any) -> tuple[Any, ...]:
     if isinstance(written, str | bool):
         written = {"*": written}
     if isinstance(written, Mapping):
-        return tuple(rule for tool, value in written.items() for rule in _rules(str(tool), value))
+        by_tool = ((str(tool), value) for tool, value in written.items() if tool not in EFFECTS)
+        return (*(rule for each in by_tool for rule in _rules(*each)), *_by_effect(written))
     if not isinstance(written, list | tuple):
         raise InvalidInput(f"expected a map such as {{bash: deny}}, not {written!r:.60}")
     return tuple(map(_listed_rule, written))
 
 
+def _by_effect(written: Mapping[str, Any]) -> list[Permission]:
+    """Read Claude Code's `{deny: ["Bash(rm:*)"]}`, in which the stricter rule always wins."""
+    rules: list[Permission] = []
+    for effect in EFFECTS:
+        added = [permission(entry, effect) for entry in tool_list(written.get(effect, ()))]
+        whole = {rule.tool for rule in added if not rule.is_scoped}
+        rules = [rule for rule in rules if whole.isdisjoint((rule.tool, "*"))] + added
+    return rules
+
+
 def _rules(tool: str, value: Any) -> Iterator[Permission]:
-    if tool in ("allow", "ask", "deny"):  # Claude Code's settings: {deny: ["Bash(rm:*)"]}
-        for entry in tool_list(value):
-            name, _, scope = entry.partition("(")
-            yield Permission(name, _effect(tool), scope.removesuffix(")") or "*")
-    elif isinstance(value, Mapping):
+    if isinstance(value, Mapping):
         yield from (Permission(tool, _effect(each), str(scope)) for scope, each in value.items())
     else:
         yield Permission(tool, _effect(value))
@@ -100,7 +120,7 @@ def _listed_rule(rule: Any) -> Any:
     return rule
 
 
-def _effect(value: Any) -> Literal["allow", "ask", "deny"]:
+def _effect(value: Any) -> Effect:
     """What is not plainly an allowance denies, so that a typo never grants."""
     word = str(value).lower()
     return "allow" if word in ("allow", "true") else "ask" if word == "ask" else "deny"

@@ -9,8 +9,11 @@ from greenroom.base.frozen import FrozenDict
 
 MAX_TOOL_NAME = 64
 TASK = "task"
+TODO_WRITE = "TodoWrite"
 WORKSPACE_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit", "Bash")
-BUILT_IN_TOOLS = (*WORKSPACE_TOOLS, TASK, "ask_user_question")
+SCOPED_TOOLS = (*WORKSPACE_TOOLS, "Skill", "WebFetch")
+"""The tools on which a scope, as in `Bash(git log:*)`, can be enforced."""
+BUILT_IN_TOOLS = (*WORKSPACE_TOOLS, TASK, "ask_user_question", "Skill", TODO_WRITE)
 
 
 def _table(spellings: Mapping[str, str]) -> Mapping[str, tuple[str, ...]]:
@@ -32,6 +35,19 @@ _SYNONYMS = _table(
         TASK: "task agent customagent subagent runsubagent",
         "ask_user_question": "askuserquestion askquestions askuser question",
     }
+)
+# A host or an MCP server may have these names too, so they are matched as well.
+_COMMON_WORDS = _table(
+    {
+        "Skill": "skill",
+        TODO_WRITE: "todowrite todo todos",
+        "WebFetch": "webfetch fetch web/fetch",
+        "WebSearch": "websearch",
+        "WebFetch WebSearch": "web web/*",
+    }
+)
+_RESOURCE_TOOLS = FrozenDict(
+    ListMcpResourcesTool="mcp__*__list_resources", ReadMcpResourceTool="mcp__*__read_resource"
 )
 # Tools that we lack, and ours that do their job. Denying one says nothing about ours.
 _SUBSTITUTES = _table(
@@ -55,7 +71,8 @@ def our_names(written: str, *, denying: bool = False) -> tuple[str, ...]:
     group, slash, member = key.partition("/")
     if slash and group in _VS_CODE_SETS:
         key = group if member == "*" else member
-    return _SYNONYMS.get(key) or (() if denying else _SUBSTITUTES.get(key, ()))
+    known = _SYNONYMS.get(key) or _COMMON_WORDS.get(key)
+    return known or (() if denying else _SUBSTITUTES.get(key, ()))
 
 
 def mentioned(text: str) -> list[str]:
@@ -69,9 +86,9 @@ def matching(written: str, available: Collection[str], *, denying: bool = False)
         return [written]
     ours = our_names(written, denying=denying)
     found = [name for name in ours if name in available]
-    if ours and not denying:
+    if ours and not denying and ours not in _COMMON_WORDS.values():
         return found
-    pattern = _NOT_IN_A_NAME.sub("_", written.lower())
+    pattern = _NOT_IN_A_NAME.sub("_", _RESOURCE_TOOLS.get(written, written).lower())
     if "*" in pattern or "?" in pattern:
         return found + [
             name for name in available if any(fnmatchcase(s, pattern) for s in _spellings(name))

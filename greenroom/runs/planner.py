@@ -29,7 +29,7 @@ from greenroom.registry.registry import Registry
 from greenroom.registry.tool_names import WORKSPACE_TOOLS
 from greenroom.runs.options import RunOptions, check_options
 from greenroom.store.records import RunInfo
-from greenroom.tools.workspace import Workspace
+from greenroom.tools.workspace.workspace import Workspace, unguarded_tools
 
 _REMEMBERED_TYPES = 1024
 _SHARED_RESOLVERS = 8
@@ -88,6 +88,8 @@ class Planner:
         resolver = self._resolver(scope, own, workspace, ceiling)
         if not isinstance(agent, str) or agent not in resolver.definitions:
             raise unknown_agent(agent, resolver.definitions)
+        for problem in resolver.environment.rules.settings.errors:
+            raise InvalidInput(f"the workspace's restrictions cannot be read: {problem}")
         reach = resolver.reach(agent)
         kept = {each.name: each for each in [*(toolset.definition for toolset in reach), *own]}
         typed = self.output_type(output_type)
@@ -109,9 +111,6 @@ class Planner:
             remember=options.get("remember") is not False,
             trace=frozen_json("trace headers", trace()) if trace else EMPTY,
         )
-        used = {
-            name for toolset in reach for name in toolset.tools if name in resolver.snapshot.tools
-        }
         now = self._clock.now()
         info = RunInfo(
             id=str(scope.run_id),
@@ -124,7 +123,7 @@ class Planner:
             metadata=scope.metadata,
             idempotency_key=options.get("idempotency_key"),
             requires=(
-                *_requirements(request, used),
+                *_requirements(request, resolver),
                 *self._endpoints_needed(request),
                 *self._added_models_needed(request),
             ),
@@ -173,6 +172,8 @@ class Planner:
         return self._output_types.get(key)
 
     def _has(self, kind: str, name: str) -> bool:
+        if kind == "rules":
+            return True
         if kind == "output":
             return self.find_output_type(name) is not None
         if kind == "fact":
@@ -230,20 +231,18 @@ class Planner:
         ceiling: tuple[str, ...] | None,
     ) -> ToolResolver:
         definitions, snapshot = self._registry.offered(scope), self._toolbox.snapshot
+        environment = self._toolbox.environment.for_run(workspace)
         if own:
             definitions = {**definitions, **{each.name: each for each in own}}
         if workspace is not None:
             tools = {name: t for name, t in snapshot.tools.items() if name not in WORKSPACE_TOOLS}
-            tools.update((tool.name, tool) for tool in workspace.tools(self._clock))
-            return ToolResolver(definitions, replace(snapshot, tools=tools), ceiling)
+            tools.update((tool.name, tool) for tool in unguarded_tools(workspace, self._clock))
+            return ToolResolver(definitions, replace(snapshot, tools=tools), ceiling, environment)
+        wanted = (definitions, snapshot, ceiling, environment)
         for known in self._resolvers:
-            if (known.snapshot, known.ceiling, known.definitions) == (
-                snapshot,
-                ceiling,
-                definitions,
-            ):
+            if (known.definitions, known.snapshot, known.ceiling, known.environment) == wanted:
                 return known
-        self._resolvers.appendleft(ToolResolver(definitions, snapshot, ceiling))
+        self._resolvers.appendleft(ToolResolver(*wanted))
         return self._resolvers[0]
 
 
@@ -251,8 +250,13 @@ def _scope(info: RunInfo) -> Scope:
     return Scope(info.tenant, info.session, info.id, info.metadata)
 
 
-def _requirements(request: RunStarted, tools: Iterable[str]) -> tuple[str, ...]:
+def _requirements(request: RunStarted, resolver: ToolResolver) -> tuple[str, ...]:
+    environment, hosted = resolver.environment, resolver.snapshot.tools
+    given = {name for toolset in resolver.reach(request.agent) for name in toolset.tools}
+    tools = {name if name in hosted else environment.aliases.get(name, name) for name in given}
     brought = (ASK_USER, *WORKSPACE_TOOLS) if request.workspace else (ASK_USER,)
-    needs = [f"tool:{name}" for name in sorted(tools) if name not in brought]
+    needs = [f"tool:{name}" for name in sorted(tools) if name in hosted and name not in brought]
+    if environment.has_restrictions or any(each.hooks for each in request.definitions):
+        needs.append("rules:scoped")  # A version that would not enforce them leaves the run alone.
     named = {"pool": request.pool, "output": request.output_type}
     return (*needs, *(f"{kind}:{name}" for kind, name in named.items() if name))

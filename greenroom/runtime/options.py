@@ -79,7 +79,11 @@ class RuntimeOptions(TypedDict, total=False):
     tools: Items[InstanceOf[Tool]]
     mcp: SkipValidation[McpSource | Sequence[McpSource] | None]
     """MCP servers, or the paths of `.mcp.json` files."""
+    tool_aliases: Mapping[str, str]
+    """Other names for tools, as in `{"WebSearch": "mcp__search__find"}`."""
     workspace: InstanceOf[Workspace] | None
+    skills: PathLike | Iterable[PathLike] | None
+    """Folders of skills. Those of a run's workspace are found without this."""
     deps: Any
     """What tools get as `context.deps`. A function is called with the `Scope`, at each call."""
     middleware: Sequence[Middleware]

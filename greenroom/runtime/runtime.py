@@ -61,8 +61,10 @@ from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.ref import SupervisorRef
 from greenroom.supervision.supervisor import DynamicSupervisor
+from greenroom.tools.environment import Environment
 from greenroom.tools.mcp.startup import connect, mcp_servers
 from greenroom.tools.tool import Tool
+from greenroom.tools.workspace.workspace import unguarded_tools
 
 T = TypeVar("T")
 S = TypeVar("S", bound=State)
@@ -94,7 +96,9 @@ class Runtime:
         self._policy = StorePolicy(
             **{name: options[name] for name in StorePolicy.__slots__ if name in options}  # type: ignore[literal-required]
         )
-        self._toolbox = Toolbox()
+        workspace = options.get("workspace")
+        skills, aliases = options.get("skills") or (), options.get("tool_aliases", {})
+        self._toolbox = Toolbox(Environment.of(self.clock, workspace, skills, aliases))
         self._gateway = make_gateway(options, self.clock)
         self._resources: AsyncExitStack | None = None
         self._erasers: list[Callable[[str], Awaitable[object]]] = []
@@ -131,8 +135,8 @@ class Runtime:
         add_conversation_executors(system.router)
         system.router.add(RunAgent, self._run_agent)
         self.add_tools(options.get("tools", ()))
-        if (workspace := options.get("workspace")) is not None:
-            self.add_tools(workspace.tools(self.clock))
+        if workspace is not None:
+            self.add_tools(unguarded_tools(workspace, self.clock))
         for annotation in options.get("output_types", ()):
             self.add_output_type(annotation)
         load_agents(self.registry, options)

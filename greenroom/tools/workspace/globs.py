@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from greenroom.tools.patterns import without_braces
 from greenroom.tools.tool import ToolError
 from greenroom.tools.workspace.text import stop_if
 from greenroom.tools.workspace.view import WorkspaceView
 
-MAX_ALTERNATIVES = 256
 SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
 """`**` does not enter these. A pattern that names one does."""
 
-_INNERMOST_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _WILDCARD = re.compile(r"[*?\[]")
 
 Segments = tuple[str, ...]
@@ -26,7 +25,7 @@ def find_files(
 ) -> list[Path]:
     """The regular files that match, in order of name. Links count if they lead to one inside."""
     by_start: dict[Path, set[Segments]] = {}
-    for alternative in _without_braces(pattern):
+    for alternative in without_braces(pattern):
         parts = Path(alternative).parts
         fixed = next((n for n, part in enumerate(parts) if _WILDCARD.search(part)), len(parts) - 1)
         if ".." in parts[fixed:]:
@@ -35,20 +34,6 @@ def find_files(
         by_start.setdefault(start, set()).add(parts[fixed:])
     found = {path for start, rests in by_start.items() for path in _walk(start, rests, cancelled)}
     return sorted(path for path in found if _is_file_inside(view, path))
-
-
-def _without_braces(pattern: str) -> list[str]:
-    pending, done = [pattern], []
-    while pending:
-        text = pending.pop()
-        if braces := _INNERMOST_BRACES.search(text):
-            before, after = text[: braces.start()], text[braces.end() :]
-            pending += (before + choice + after for choice in braces[1].split(","))
-        else:
-            done.append(text)
-        if len(pending) + len(done) > MAX_ALTERNATIVES:
-            raise ToolError(f"A pattern's braces may give at most {MAX_ALTERNATIVES} alternatives.")
-    return done
 
 
 def _walk(start: Path, patterns: set[Segments], cancelled: threading.Event) -> Iterator[Path]:

@@ -1,32 +1,15 @@
-"""This module matches the regular expressions that a model wrote.
-
-One pattern such as `(a+)+$` can keep `re` busy for ever while it holds the interpreter lock.
-Pydantic ships Rust's engine, which takes linear time and speaks ripgrep's dialect.
-"""
+"""This module finds the lines that Grep shows: those that match, and their neighbours."""
 
 import threading
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
-
-from greenroom.tools.tool import ToolError
+from greenroom.tools.patterns import Matcher
 from greenroom.tools.workspace.text import stop_if
 
-Matcher = Callable[[str], bool]
 Marked = Iterable[tuple[str, bool]]
 """A file's lines, each with whether it is part of a match."""
-
-
-def compile_pattern(pattern: str, *, ignore_case: bool, multiline: bool) -> Matcher:
-    flags = "m" + "i" * ignore_case + "s" * multiline
-    schema = core_schema.str_schema(pattern=f"(?{flags}){pattern}", regex_engine="rust-regex")
-    try:
-        return SchemaValidator(schema).isinstance_python
-    except SchemaError as error:
-        cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
-        raise ToolError(f"The pattern is not a valid regular expression: {cause}") from None
 
 
 def mark_across_lines(lines: list[str], matches: Matcher, cancelled: threading.Event) -> Marked:

@@ -10,15 +10,11 @@ from pydantic import Field
 
 from greenroom.base.frozen import freeze
 from greenroom.tools.context import ToolContext
+from greenroom.tools.patterns import Matcher, compile_pattern
+from greenroom.tools.permissions.scoped import permits
 from greenroom.tools.tool import ToolError, tool
 from greenroom.tools.workspace.globs import find_files
-from greenroom.tools.workspace.regex import (
-    Marked,
-    Matcher,
-    compile_pattern,
-    mark_across_lines,
-    with_context,
-)
+from greenroom.tools.workspace.regex import Marked, mark_across_lines, with_context
 from greenroom.tools.workspace.text import lines_of, open_text, page, shorten
 from greenroom.tools.workspace.view import WorkspaceView
 
@@ -62,8 +58,9 @@ def glob(
     folder = view.locate(path)
     if not folder.is_dir():
         raise ToolError(f"{path} is not a folder.")
-    files = find_files(view, folder, pattern, call.cancelled)
-    return page(map(view.show, files[offset:]), MAX_GLOB_RESULTS, offset) or "No files found."
+    files, note = _permitted(find_files(view, folder, pattern, call.cancelled))
+    text = page(map(view.show, files[offset:]), MAX_GLOB_RESULTS, offset)
+    return (text or "No files found.") + note
 
 
 @tool(name="Grep", idempotent=True)
@@ -102,8 +99,8 @@ def grep(
         elif any(is_match for _, is_match in marked):
             yield name
 
-    def report_folder() -> Iterator[str]:
-        for file in _files_to_search(call, target, glob, type):
+    def report_all(files: list[Path]) -> Iterator[str]:
+        for file in files:
             try:
                 yield from report(file)
             except _TooLarge as error:
@@ -112,12 +109,22 @@ def grep(
                 if call.cancelled.is_set():
                     raise
 
-    entries = report_folder() if target.is_dir() else report(target)
-    return page(islice(entries, offset, None), head_limit or None, offset) or "No matches found."
+    is_folder = target.is_dir()
+    files, note = _permitted(_files_to_search(call, target, glob, type) if is_folder else [target])
+    entries = report(target) if files and not is_folder else report_all(files)
+    text = page(islice(entries, offset, None), head_limit or None, offset)
+    return (text or "No matches found.") + note
 
 
 class _TooLarge(ToolError):
     """A text file was passed over, which the model must hear of."""
+
+
+def _permitted(files: list[Path]) -> tuple[list[Path], str]:
+    """Return the files that the rules let this call see, and a note if there were others."""
+    kept = list(filter(permits.get(), files))
+    count = len(files) - len(kept)
+    return kept, f"\n[Permission rules kept {count} of the files from this search.]" * bool(count)
 
 
 def _files_to_search(

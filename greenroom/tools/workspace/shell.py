@@ -2,25 +2,18 @@
 
 import asyncio
 import os
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from greenroom.tools.context import ToolContext
+from greenroom.tools.process import run_shell
 from greenroom.tools.tool import ToolError, tool
 from greenroom.tools.workspace.view import WorkspaceView
 
 MAX_OUTPUT_BYTES = 30_000
-# A list of what passes, because a list of what is secret is never complete.
-INHERITED_VARIABLES = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE"),
-    *("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME"),
-)
-
 _LARGEST_PIPE = 1 << 20
 
 
@@ -37,35 +30,13 @@ async def bash(
     try:
         with output.collecting() as pipe:
             async with call.deps.clock.timeout(timeout / 1000):
-                status = await _run(command, call.deps.root, pipe)
+                status = await run_shell(command, call.deps.root, stdout=pipe, stderr=pipe)
     except TimeoutError:
         raise ToolError(f"Killed at its deadline of {timeout} ms.\n{output}".rstrip()) from None
     if status:
         ending = f"Exit code {status}" if status > 0 else f"Killed by signal {-status}"
         raise ToolError(f"{ending}.\n{output}".rstrip())
     return str(output) or "[No output.]"
-
-
-async def _run(command: str, folder: Path, pipe: int) -> int:
-    starting = asyncio.ensure_future(
-        asyncio.create_subprocess_exec(
-            *("bash", "-c", command),
-            cwd=folder,
-            env={name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=pipe,
-            stderr=pipe,
-            start_new_session=True,
-        )
-    )
-    try:
-        # Shielded, since a cancel during the start would kill the shell but not its children.
-        return await (await asyncio.shield(starting)).wait()
-    finally:
-        process = await starting
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
 
 
 class _Output:

@@ -1,0 +1,1 @@
+"""This package enforces permission rules and hooks on the tools that an agent gets."""
