@@ -20,6 +20,7 @@ _MARKS = {
     "stopped": ("-", "yellow"),
     "cancelled": ("-", "yellow"),
 }
+_TODO_MARKS = {"completed": ("☑", "dim"), "in_progress": ("▸", "bold"), "cancelled": ("☒", "dim")}
 
 
 class LiveTree:
@@ -70,6 +71,11 @@ def _rows(step: Step, branch: str, indent: str, now: float, width: int) -> Itera
         for number, child in enumerate(step.steps.values(), 1):
             fork, stem = ("└─ ", "   ") if number == len(step.steps) else ("├─ ", "│  ")
             yield from _rows(child, indent + fork, indent + stem, now, width)
+        for status, text in step.todos:  # Last, so that they stay on the screen.
+            mark, style = _TODO_MARKS.get(status, ("☐", ""))
+            row = Text.assemble((indent, "dim"), (f"{mark} {one_line(text, width)}", style))
+            row.truncate(width, overflow="ellipsis")
+            yield row
 
 
 def _row(step: Step, branch: str, now: float, width: int) -> Text:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from greenroom import Signal, Usage, facts
 from greenroom.cli.terminal import duration, note, one_line
-from greenroom.cli.tree import RunTree, brief
+from greenroom.cli.tree import RunTree, brief, todo_list
 
 _WIDTH = 160
 
@@ -37,6 +37,10 @@ def _summary(fact: Any) -> str | None:
     match fact:
         case facts.ConversationStarted():
             return "started"
+        case facts.ToolStarted() if todos := todo_list(fact.tool, fact.arguments):
+            done = sum(status == "completed" for status, _ in todos)
+            left = "; ".join(text for status, text in todos if status in ("pending", "in_progress"))
+            return f"has done {done} of {len(todos)} steps{left and f'. To do: {left}'}"
         case facts.ToolStarted():
             return f"calls {fact.tool}({brief(fact.arguments)})"
         case facts.ToolFinished(outcome="ok"):

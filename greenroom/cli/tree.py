@@ -20,6 +20,7 @@ class Step:
     state: str = "working"
     """Or "waiting", "ok", or how it went wrong."""
     problem: str = ""
+    arguments: Any = None
 
 
 @dataclass(kw_only=True)
@@ -31,6 +32,8 @@ class Conversation(Step):
     tokens: int = 0
     draft: str = ""
     """The end of the reply that is arriving."""
+    todos: list[tuple[str, str]] = field(default_factory=list)
+    """The status and text of each step in the last list that it wrote with TodoWrite."""
 
 
 class RunTree:
@@ -77,6 +80,14 @@ class RunTree:
             self.conversations[fact.parent].steps[str(fact.call_id)] = begun
 
 
+def todo_list(tool: str, arguments: Any) -> list[tuple[str, str]] | None:
+    """Return the list that a call writes, or `None` if it is not such a call."""
+    todos = (arguments or {}).get("todos") if tool == "TodoWrite" else None
+    if not isinstance(todos, list) or not all(isinstance(each, dict) for each in todos):
+        return None
+    return [(str(each.get("status", "pending")), str(each.get("content"))) for each in todos]
+
+
 def brief(arguments: Any) -> str:
     """A call's arguments as a person would skim them."""
     if len(arguments) == 1:
@@ -92,6 +103,7 @@ def _apply(conversation: Conversation, fact: Any, at: float) -> None:
             conversation.draft = ""
         case facts.ToolStarted() if not isinstance(steps.get(fact.call_id), Conversation):
             steps[fact.call_id] = Step(name=fact.tool, detail=brief(fact.arguments), started=at)
+            steps[fact.call_id].arguments = fact.arguments
         case facts.PauseOpened():
             tool, detail = fact.pause.tool, brief(fact.pause.arguments)
             steps[fact.call_id] = Step(name=tool, detail=detail, started=at, state="waiting")
@@ -99,6 +111,9 @@ def _apply(conversation: Conversation, fact: Any, at: float) -> None:
             step = steps.setdefault(fact.call_id, Step(name=fact.tool, detail="", started=at))
             step.ended, step.state = at, fact.outcome
             step.problem = "" if fact.outcome == "ok" else fact.text.removeprefix("Error: ")
+            if not step.problem and (todos := todo_list(step.name, step.arguments)) is not None:
+                conversation.todos = todos
+                del steps[fact.call_id]  # The list is shown in place of the calls that wrote it.
         case facts.ConversationFinished():
             conversation.ended, conversation.draft = at, ""
             conversation.state = "ok" if fact.status == "completed" else fact.status

@@ -17,7 +17,7 @@ async def echo(text: str) -> str:
 async def draw(script, clock, *, until, height=24):
     console = Console(file=StringIO(), width=50, height=height)
     view = LiveTree(RunTree(), clock, console)
-    agents = [Definition(name="lead", tools=["task"]), Definition(name="clerk")]
+    agents = [Definition(name="lead", tools=["task", "TodoWrite"]), Definition(name="clerk")]
     model = ScriptedModel(script)
     async with Runtime(model=model, definitions=agents, tools=[echo], clock=clock) as rt:
         async for signal in (await rt.start("lead", "Hi")).signals():
@@ -46,3 +46,11 @@ async def test_a_reply_streams_below_the_tree_and_never_past_the_screen(clock):
         [stall(text)], clock, until=lambda s: "line29" in getattr(s.data, "text", ""), height=5
     )
     assert rows == ["line27", "line28", "line29"]
+
+
+async def test_the_latest_to_do_list_is_shown_in_place_of_the_calls_that_wrote_it(clock):
+    first = [{"content": "Read"}, {"content": "Mend [/b]"}]
+    second = [{**first[0], "status": "completed"}, {**first[1], "status": "in_progress"}]
+    script = [call("TodoWrite", todos=first), call("TodoWrite", todos=second), "Done."]
+    rows = await draw(script, clock, until=lambda _: False)
+    assert rows[1:] == ["☑ Read", "▸ Mend [/b]"]

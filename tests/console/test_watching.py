@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from greenroom import Agent, AgentDied, State
+from greenroom import Agent, AgentDied, Definition, State
 from greenroom.testing import call, fail, stall
 from tests.console.server import ORG
 from tests.console.steps import REFUSED, button, csv
@@ -186,3 +186,16 @@ def test_the_sample_company_can_be_imported_and_then_replaced_whole(page, tmp_pa
     page.get_by_role("switch", name="Replace everything").check()
     button(page, "Import").click()
     expect(figure(page, "Goals")).to_have_text("0")
+
+
+def test_a_runs_page_shows_each_agents_latest_to_do_list_as_text(page, site):
+    first = [{"content": "Read", "status": "in_progress"}, {"content": "Mend <b>it</b>"}]
+    site.script("planner", call("TodoWrite", todos=first))
+    gate = site.gate("planner", call("TodoWrite", todos=[{**first[0], "status": "completed"}]))
+    run = site.do(site.runtime.start(Definition(name="planner", tools=["TodoWrite"]), "Plan"))
+    page.goto(f"/run?id={run.id}")
+
+    items = page.get_by_role("region", name="To do").get_by_role("listitem")
+    expect(items).to_have_text(["DoingRead", "To doMend <b>it</b>"])
+    gate.open()
+    expect(items).to_have_text(["DoneRead"])

@@ -9,6 +9,12 @@ import { follow } from "../lib/stream.js";
 import { StepView } from "./steps.js";
 import { Trace } from "./trace.js";
 
+const TODO_LOOKS = new Map([
+  ["in_progress", ["info", "Doing"]],
+  ["completed", ["good", "Done"]],
+  ["cancelled", ["plain", "Dropped"]],
+]);
+
 const address = path`runs/${new URLSearchParams(location.search).get("id") || "none"}`;
 const views = new WeakMap();
 const notStarted = el("li.muted.padded", "Nothing has happened yet.");
@@ -109,6 +115,14 @@ function draw() {
     $("#tree"),
     [...trace.tree()].map((lane) => showLane(lane, elapsed)),
   );
+  const planners = [...trace.tree()].filter(
+    (lane) => lane.todos.length && (!chosenPath || lane.path === chosenPath),
+  );
+  $("#todos").hidden = !planners.length;
+  arrange(
+    $("#todo-lists"),
+    planners.map((lane) => viewOf(lane.todos, () => todoList(lane))),
+  );
   const steps = trace.steps.filter((step) => !chosenPath || step.path === chosenPath);
   const rows = steps.map((step) => viewOf(step, () => new StepView()).show(step, startedAt));
   arrange($("#timeline"), rows.length ? rows : [notStarted]);
@@ -122,6 +136,20 @@ async function answer(fields) {
 
 function showStatus(element, status) {
   if (element.dataset.status !== status) fill(element, statusBadge(status)).dataset.status = status;
+}
+
+function todoList({ name, todos }) {
+  const done = todos.filter((todo) => todo?.status === "completed").length;
+  const items = todos.map((todo) => {
+    const [tone, label] = TODO_LOOKS.get(todo?.status) ?? ["plain", "To do"];
+    const badge = el("span.badge", { "data-tone": tone }, label);
+    return el("li.todo", badge, el("span", String(todo?.content)));
+  });
+  return el(
+    "div",
+    el("p.row", el("span.label.clip", name), el("span.hint", `${done} of ${todos.length} done`)),
+    el("ul.plain", items),
+  );
 }
 
 function showLane(lane, elapsed) {

@@ -88,6 +88,7 @@ export class Trace {
         startedAt: at,
         endedAt: null,
         tokens: 0,
+        todos: [],
       });
       parent?.children.push(this.lanes.get(path));
       step("prompt", { text: data.prompt, from: parent?.name });
@@ -117,6 +118,9 @@ export class Trace {
     if (!this.#calls.has(key)) this.#calls.set(key, step("tool"));
     this.toolCalls = this.#calls.size;
     change(this.#calls.get(key), { ...data, endedAt: event === "finished" ? at : null });
+    const { tool, outcome, arguments: given } = this.#calls.get(key);
+    if (tool === "TodoWrite" && outcome === "ok" && Array.isArray(given?.todos))
+      lane.todos = given.todos;
   }
 
   #pause(event, data, { step, lane }) {
