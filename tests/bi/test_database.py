@@ -169,7 +169,8 @@ def test_a_hidden_table_cannot_be_read(url):
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("mysql://ann:hunter2@db/sales", "looks like"),
+        ("mysql://ann:hunter2@db", "looks like"),
+        ("unheard://ann:hunter2@db/sales", "install SQLAlchemy's dialect"),
         ("sales.db", "looks like"),
         ("sqlite://", "three slashes"),
         ("sqlite:///absent.db", "no database file"),
@@ -195,3 +196,31 @@ def test_a_list_of_tables_that_is_cut_says_how_to_find_the_rest(request):
     assert listing(url).splitlines()[-1].startswith("INCOMPLETE")
     with pytest.raises(NotFound, match="closest are: zones"):
         describe(url, "zone")
+
+
+def test_a_misspelt_name_in_double_quotes_is_an_error_and_not_text(url):
+    for sql in ('SELECT sum("Totl") FROM orders', """SELECT 1 FROM staff WHERE "Nam" = 'Bo'"""):
+        with pytest.raises(InvalidInput, match=r"Totl|Nam"):
+            Database(url).query(sql)
+    sql = """SELECT "name" AS "a ""b"" `c`", '"d"' FROM staff /* "e" */ WHERE "id" = 2 -- "f"'"""
+    assert Database(url).query(sql).rows == [("Bo", '"d"')]
+
+
+@pytest.mark.slow
+def test_a_pivot_needs_no_list_of_its_values(request):
+    database = Database(create("duckdb", request), tables=["orders"])
+    sql = (
+        "WITH o AS (SELECT clerk, id, 1 AS n FROM orders) PIVOT o ON id USING sum(n) ORDER BY clerk"
+    )
+    result = database.query(sql)
+    assert result.columns == ("clerk", "1", "2", "3")
+    assert result.rows == [(1, 1, 1, None), (2, None, None, 1)]
+    with pytest.raises(InvalidInput, match="no such table"):
+        database.query("PIVOT staff ON salary")
+
+
+@pytest.mark.slow
+def test_postgres_shows_an_enums_labels_and_every_type(request):
+    script = "CREATE TYPE stage AS ENUM ('New', 'On Hold'); CREATE TABLE jobs (s stage, p point)"
+    text = describe(create("postgresql", request, script), "jobs")
+    assert "s ENUM('New', 'On Hold')\np point" in text

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import re
 import zipfile
 from datetime import date, datetime
@@ -7,10 +8,12 @@ from decimal import Decimal
 from math import isnan
 from xml.etree import ElementTree
 
+import duckdb
 import pytest
 from python_calamine import CalamineWorkbook
 
 from greenroom import Scope, ToolContext, ToolError
+from greenroom.teams.bi.charts.drawing import notes_on
 from greenroom.teams.bi.charts.plan import plan_chart
 from greenroom.teams.bi.knowledge import KnowledgeFolder
 from greenroom.teams.bi.rows import Rows
@@ -59,6 +62,29 @@ async def test_split_by_draws_a_series_for_each_value(use, kind):
     assert b"_south" in svg
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["stacked_bar", "heatmap", "histogram"])
+async def test_the_kinds_that_compare_groups_name_each(use, kind):
+    rows = [(2024, 1, "north"), (2024, -2, "south"), (2025, None, "north"), (2025, 4, "south")]
+    axes = {"x": "y"} if kind == "histogram" else {"x": "x", "y": "y"}
+    _, svg = await use("draw_chart", rows, "xyz", kind=kind, split_by="z", **axes)
+    assert b"north" in svg
+    assert b"south" in svg
+
+
+def test_a_histogram_counts_every_value_once_between_round_edges():
+    values = [Decimal(n) / 10 for n in (0, 1, 2, 3, 3, 3, 7)]
+    plan = plan_chart(Rows(("x",), [(value,) for value in (*values, None)]), "histogram", "x", [])
+    assert dict(zip(plan.labels, plan.series["rows"], strict=True))["0.3 to 0.4"] == 3
+    assert (sum(plan.series["rows"]), plan.notes) == (7, ("Empty values not drawn: 1.",))
+    assert plan_chart(Rows(("x",), [(5,)]), "histogram", "x", []).series == {"rows": [1]}
+
+
+def test_a_character_that_no_font_has_is_reported():
+    plan = plan_chart(Rows(("x", "y"), [("Zoë \U00013000", 1)]), "bar", "x", ["y"])
+    assert "No installed font has 1 of the characters" in notes_on(plan, "Sales")[0]
+
+
 def test_lines_run_in_order_of_time_and_bars_in_the_order_of_the_query():
     result = Rows(("x", "y"), [("2025-03-01", 3), (None, 9), ("2025-01-01 00:00:00", -1)])
     line, bars = (plan_chart(result, kind, "X", ["y"]) for kind in ("line", "bar"))
@@ -91,6 +117,10 @@ def test_a_pie_groups_its_smallest_slices_and_keeps_the_total():
         ([("a", 1), ("b", -1)], {"kind": "pie"}, "negative"),
         ([("a", 1)], {"kind": "scatter"}, "numbers or dates"),
         ([(1, 1), (1, 2)], {"kind": "line"}, "repeats"),
+        ([("a", 1), ("a", 2)], {}, "'x' repeats"),
+        ([("a", 1), ("a ", 2)], {"kind": "pie"}, "'x' repeats"),
+        ([("a", 1)], {"kind": "heatmap"}, "needs a column in split_by"),
+        ([(1, 1)], {"kind": "histogram"}, "leave out y"),
         ([(1, 1), (1, 1)], {"split_by": "y"}, "aggregate"),
         ([(f"n{n}", n) for n in range(61)], {}, "limit is 60"),
     ],
@@ -141,6 +171,29 @@ async def test_xlsx_has_real_numbers_and_dates_where_they_fit(use):
     assert sheet.to_python()[1] == [49.62, str(2**63), "007", *moments, "1850-01-01", "", True]
     with pytest.raises(ToolError, match="export as csv"):
         await use("export", [("a" * 40_000, 1)], format="xlsx")
+
+
+async def test_parquet_and_json_keep_types_and_every_digit(use, store):
+    wide = Decimal("12345678901234567890.123456789")
+    rows = [(wide, "007", "2025-01-31", True, 2**60), (None, 'Zoë "Z"', None, False, 1)]
+    _, content = await use("export", rows, "abcde", format="json")
+    assert [tuple(row.values()) for row in json.loads(content, parse_float=Decimal)] == rows
+    await use("export", rows, "abcde", format="parquet")
+    with duckdb.connect() as connection:
+        read = connection.read_parquet(str(store.get(SCOPE, "export.parquet").path)).fetchall()
+    assert read == [(wide, "007", date(2025, 1, 31), True, 2**60), rows[1]]
+
+
+async def test_a_workbook_has_a_formatted_sheet_for_each_result(store):
+    [*_, export_workbook] = result_tools(lambda scope: store)
+    handle = Rows(("year", "share"), [(2025, Decimal("0.25"))]).save(store, SCOPE)
+    sheets = [{"name": "Q1/Q2: sales", "handle": handle, "formats": {"Share": "percent"}}] * 2
+    said = await call(export_workbook, context=CONTEXT, sheets=sheets, name="Sales")
+    assert said == "Saved sales.xlsx. Rows by sheet: 1, 1."
+    book = CalamineWorkbook.from_path(path := store.get(SCOPE, "sales.xlsx").path)
+    assert book.sheet_names == ["Q1 Q2 sales", "Q1 Q2 sales 2"]
+    assert book.get_sheet_by_index(1).to_python() == [["year", "share"], [2025, 0.25]]
+    assert b'formatCode="0.0%"' in zipfile.ZipFile(path).read("xl/styles.xml")
 
 
 @pytest.fixture

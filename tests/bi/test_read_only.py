@@ -148,3 +148,26 @@ def test_a_stored_function_cannot_read_a_hidden_table(engine, definition, reques
     execute(url, definition)
     assert Database(url).query("SELECT top_pay()").rows == [(95678,)]
     refuses(Database(url, tables=["orders"]), "SELECT top_pay()")
+
+
+@pytest.mark.slow
+def test_postgres_bars_calls_and_not_words(request):
+    script = """
+        CREATE EXTENSION citext;
+        CREATE TABLE deals (name text, margin int); INSERT INTO deals VALUES ('a b', 5);
+        CREATE FUNCTION margin(int, int) RETURNS int LANGUAGE sql AS 'SELECT 0';
+        CREATE FUNCTION abs(text) RETURNS int LANGUAGE sql AS 'SELECT 0';
+    """
+    database = Database(create("postgresql", request, script), tables=["deals"])
+    sql = """SELECT replace(name, ' ', '-'), abs(-d.margin) AS nextval, 'nextval(1)'
+        FROM deals d /* lo_create(0) */ WHERE margin > 0"""
+    assert database.query(sql).rows == [("a-b", 5, "nextval(1)")]
+    refuses(
+        database,
+        "SELECT margin(1, 2)",
+        "SELECT abs(name) FROM deals",
+        "SELECT public.abs(name) FROM deals",
+        'SELECT "pg_advisory_lock" /* a */ (1)',
+        "SELECT (1::bigint).pg_advisory_lock",
+        "SELECT n./* a */pg_advisory_lock FROM unnest(ARRAY[1::bigint]) n",
+    )

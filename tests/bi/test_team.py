@@ -317,3 +317,27 @@ print(database.query("SELECT count(*) FROM sales").rows)
 """
     command = [sys.executable, "-c", program, tmp_path / "sales.db"]
     assert subprocess.check_output(command, text=True) == "[(1200,)]\n"
+
+
+async def test_the_specialists_are_described_only_when_they_may_be_wanted(shop, store):
+    specialists = {"chart-agent", "report-agent", "validation-agent", "export-agent"}
+    for prompt, more in [("Who reports to Ann?", set()), ("Send me a PDF", specialists)]:
+        model = ScriptedModel({"bi-lead": [task("chart-agent"), repeat], "chart-agent": ["Drawn"]})
+        async with Runtime(model=model) as rt:
+            BiTeam(database=shop, artifacts=store).install(rt)
+            assert (await rt.run("bi-lead", prompt)).output == "Drawn"
+        assert offered(model) == {"sql-analyst", *more}
+        assert ("heatmap" in str(tools_of(model, "bi-lead")["draw_chart"].parameters)) == bool(more)
+    assert set(tools_of(model, "chart-agent")) == {"draw_chart", "artifact_reader", "task"}
+
+
+async def test_a_hosts_agent_or_tool_with_a_specialists_name_is_not_handed_to_the_team(shop, store):
+    @tool
+    def write_report() -> None:
+        """One of the host's tools."""
+
+    model, own = ScriptedModel(["."]), [Definition(name="export-agent")]
+    async with Runtime(model=model, tools=[write_report], definitions=own) as rt:
+        BiTeam(database=shop, artifacts=store).install(rt)
+        await rt.run("bi-lead", "Export a report")
+    assert offered(model) == {"sql-analyst", "chart-agent", "validation-agent"}

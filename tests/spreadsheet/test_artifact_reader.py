@@ -137,3 +137,46 @@ async def test_the_analyst_asks_about_an_ambiguous_column_and_passes_the_answer_
     assert "AMBIGUOUS" in model.requests[1].messages[-1].text
     tools = {tool.name for tool in model.requests[0].tools}
     assert tools == {"artifact_reader", "ask_user_question"}
+
+
+@pytest.mark.slow
+async def test_one_query_joins_attachments_with_each_other_and_with_results(store, reader):
+    store.save(SCOPE, "plan.xlsx", xlsx(Targets=[["id", "goal"], [1, 5], [2, 7], ["Total", 12]]))
+    Rows(("id", "day"), [(1, "2025-01-31"), (2, "2025-02-28")]).save(store, SCOPE)
+    tables = 'sales JOIN {} USING (id) JOIN "result-1" USING (id)'
+    for name, plan in [
+        ("sales.csv", "Targets"),
+        (None, '"plan.xlsx".targets'),
+        ("result-1", "plan"),
+    ]:
+        sql = f"SELECT sum(goal - amount), max(month(day)) FROM {tables.format(plan)}"
+        text = await reader(name, sql=sql)
+        assert "[11.80, 2]" in text
+        assert '"plan.xlsx"."Targets": Left out below the table' in text
+    assert set(Rows.load(store, SCOPE, "result-2").inputs) == {"sales.csv", "plan.xlsx", "result-1"}
+
+
+@pytest.mark.slow
+async def test_a_join_never_guesses_a_table_or_reads_a_part_of_one(store, reader):
+    for name in ("a.xlsx", "b.xlsx"):
+        store.save(SCOPE, name, xlsx(Sheet1=[["file"], [name]]))
+    Rows(("n",), [(1,)], "1 rows").save(store, SCOPE)
+    store.save(Scope("acme", "s2"), "other.csv", b"n\n1\n")
+    for sql, problem in [
+        ("FROM Sheet1", 'may be "a.xlsx"."Sheet1" or "b.xlsx"."Sheet1"'),
+        ('FROM "result-1"', "result-1 is incomplete"),
+        ("FROM other", "no such table: other"),
+        ("FROM sales, _file_0.about.sheets", "no such table"),
+    ]:
+        with pytest.raises(ToolError, match=problem):
+            await reader(None, sql=sql)
+    assert '["b.xlsx"]' in await reader("b.xlsx", sql="SELECT file FROM Sheet1")
+
+
+@pytest.mark.slow
+async def test_a_line_with_two_readings_is_asked_about_and_the_answer_is_kept(store, reader):
+    store.save(SCOPE, "t.csv", b"state,n\nN,1\nS,2\nrounded to nearest five\n")
+    assert "AMBIGUOUS rows: line 4" in await reader("t.csv", sql="SELECT count(*) FROM t")
+    await reader("t.csv", last_line=3)
+    text = await reader("t.csv", sql="SELECT count(*) FROM t")
+    assert ("[2]" in text, "AMBIGUOUS" in text) == (True, False)

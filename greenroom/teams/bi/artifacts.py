@@ -1,4 +1,4 @@
-"""Files that belong to one tenant and session: attachments, query results, charts and exports."""
+"""An artifact is a session's attachment, query result, chart or export, kept in a folder."""
 
 import errno
 import filecmp

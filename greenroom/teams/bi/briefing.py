@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
@@ -14,9 +15,10 @@ from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.catalog import Catalog, TableSchema
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.knowledge import KnowledgeFolder
-from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, SQL_ANALYST
+from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, SQL_ANALYST, VALIDATION_AGENT
+from greenroom.teams.bi.rows import Rows
 from greenroom.teams.bi.sheets.attachments import Attachments
-from greenroom.teams.bi.sheets.report import columns_of
+from greenroom.teams.bi.sheets.report import columns_of, identifier
 from greenroom.tools import in_thread
 
 T = TypeVar("T")
@@ -27,6 +29,7 @@ _CATALOGS_KEPT = 128
 _CHARACTERS_PER_TOKEN = 3
 _NAMES_FOR_THE_LEAD = 600
 _FILES_DESCRIBED = 3
+_RESULTS_DESCRIBED = 10
 
 
 class Catalogs:
@@ -66,19 +69,22 @@ class Briefing(Middleware):
         catalogs: Catalogs,
         attachments: Attachments,
         *,
+        specialists: Sequence[str],
         clock: Clock,
         tokens: int,
         timeout: float,
     ) -> None:
         self._databases, self._stores, self._folders = databases, stores, folders
         self._catalogs, self._attachments = catalogs, attachments
-        self._clock, self._timeout = clock, timeout
+        self._specialists, self._clock, self._timeout = specialists, clock, timeout
         self._room = tokens * _CHARACTERS_PER_TOKEN
 
     async def prepare(self, setup: AgentSetup) -> AgentSetup:
         name, scope, question = setup.definition.name, setup.scope, setup.prompt.text
         if name == LEAD:
             return await self._prepare_lead(setup)
+        if name in self._specialists:
+            return await self._prepare_specialist(setup)
         if name not in (SQL_ANALYST, EXCEL_ANALYST):
             return setup
         notes = await self._read(partial(self._notes, scope, question), scope) or ""
@@ -100,12 +106,31 @@ class Briefing(Middleware):
             lines.append("No database is connected, and no file is attached.")
         if not files:
             setup = setup.without(delegates=[EXCEL_ANALYST])
+        if not files and self._databases(scope) is None:
+            setup = setup.without(delegates=self._specialists)
+        if self._databases(scope) is None:
+            setup = setup.without(tools=["schema_list", "schema_describe"])
         if self._stores(scope) is None:
             setup = setup.without(tools=["draw_chart", "export"])
         with suppress(Refused):  # The tool will say what is wrong with the folder.
             if self._folders(scope) is None:
                 setup = setup.without(tools=["kb_search"])
         return setup.adding("\n".join(lines))
+
+    async def _prepare_specialist(self, setup: AgentSetup) -> AgentSetup:
+        """A specialist is told what the lead is, and what the session has made so far."""
+        scope, question, parts = setup.scope, setup.prompt.text, []
+        if setup.definition.name == VALIDATION_AGENT:
+            # It has no analyst to ask, and writes its rules against the tables itself.
+            setup = replace(await self._prepare_lead(setup), instructions=setup.instructions)
+            notes = await self._read(partial(self._notes, scope, question), scope) or ""
+            parts += [await self._read(partial(self._schema, scope, question, notes), scope), notes]
+        else:
+            setup = await self._prepare_lead(setup)
+        if await in_thread(partial(self._files, scope)):
+            parts.append(await self._read(partial(self._sheets, scope, question, ""), scope))
+        parts += [await self._read(partial(self._made, scope), scope), self._today()]
+        return setup.adding("\n\n".join(filter(None, parts)))
 
     async def _read(self, work: Callable[[threading.Event], T], scope: Scope) -> T | None:
         """Do blocking work within the query time-out. Without it the agent still has its tools."""
@@ -160,9 +185,20 @@ class Briefing(Middleware):
         share = (self._room - len(notes) - len(lines[0])) // _FILES_DESCRIBED
         for file in files[:_FILES_DESCRIBED]:
             with suppress(Refused):  # artifact_reader will say why it cannot be read.
-                book = self._attachments.read(file, {}, None, None, cancelled)
+                book = self._attachments.read(file, {}, None, {}, cancelled)
                 lines.append(columns_of(book, share))
         return "\n".join(lines)
+
+    def _made(self, scope: Scope, _: threading.Event) -> str:
+        store = self._stores(scope)
+        held, lines = store.of_session(scope) if store else [], []
+        for result in [file for file in held if file.kind == "result"][-_RESULTS_DESCRIBED:]:
+            about = Rows.heading_of(result)
+            columns, sql = ", ".join(map(identifier, about.columns)), " ".join(about.sql.split())
+            lines.append(f"{result.name} ({columns:.200}): {sql:.200}")
+        charts = [file.name for file in held if file.kind == "chart" and file.name.endswith(".png")]
+        lines += [f"Charts: {_listed(charts[::-1], _NAMES_FOR_THE_LEAD)}."] if charts else []
+        return "\n".join(["Results so far:", *lines]) if lines else "There are no results yet."
 
     def _files(self, scope: Scope) -> list[Artifact]:
         """Return the session's files that the spreadsheet analyst can read."""

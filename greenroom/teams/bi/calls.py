@@ -1,5 +1,6 @@
-"""What the team's tools share: finding the caller's data, and reporting a failure."""
+"""The team's tools share these ways to find the caller's data and to report a failure."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ Lookup = Callable[[Scope], T | None]
 
 
 @contextmanager
-def told_to_the_model() -> Iterator[None]:
+def as_tool_errors() -> Iterator[None]:
     """What the model can correct or pass on. Other errors may name the host's addresses."""
     try:
         yield
@@ -33,8 +34,12 @@ def required(resource: T | None, what: str) -> T:
     return resource
 
 
-def still_wanted(context: ToolContext[Any]) -> Scope:
+def scope_unless_cancelled(context: ToolContext[Any]) -> Scope:
     """The scope to save in. A thread outlives its call, whose tenant may since have been erased."""
     if context.cancelled.is_set():
         raise ToolError("Cancelled.")
     return context.scope
+
+
+def file_stem(text: str, default: str) -> str:
+    return "-".join(re.findall(r"\w+", text.lower()))[:45].strip("-") or default

@@ -153,7 +153,8 @@ def _few_values(reader: Reader, schema: TableSchema) -> Iterator[tuple[str, str]
     names = [name for name, column in schema.columns.items() if _TEXT.search(column.type)]
     if not names or schema.table.is_view:  # Even the first row of a view may take minutes.
         return
-    with reader.stream(f"SELECT {', '.join(names)} FROM {schema.label} LIMIT {ROWS_READ}") as found:
+    select = f"SELECT {', '.join(names)} FROM {schema.label}"
+    with reader.stream(reader.limited(select, ROWS_READ)) as found:
         result = Rows.collect(*found, max_rows=ROWS_READ - 1, max_bytes=4 << 20)
     for name, cells in zip(names, zip(*result.rows, strict=True), strict=False):
         present = [cell for cell in cells if cell is not None]

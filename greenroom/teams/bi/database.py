@@ -1,14 +1,16 @@
-"""A database that agents may read: where it is, what they may see, and how much at a time."""
+"""`Database` says where agents may read, what they may see, and how much at a time."""
 
 import hashlib
+import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from greenroom import InvalidInput, LimitReached, NotFound, needs_extra
-from greenroom.teams.bi.engines.reader import Reader
+from greenroom.teams.bi.engines.reader import QueryExecutor, Reader
 from greenroom.teams.bi.rows import MAX_BYTES, MAX_ROWS, Rows
 from greenroom.tools import interrupting
 
@@ -20,7 +22,7 @@ _Opener = Callable[[Sequence[str] | None], AbstractContextManager[Reader]]
 
 
 class Database:
-    """A SQLite, PostgreSQL or DuckDB database, opened read-only for each use.
+    """A database is a SQLAlchemy URL, opened for each use, or a host's own `QueryExecutor`.
 
     `tables` names the tables and views that are visible, as `name`, `schema.name` or `schema.*`.
     With `sample_values=False`, a model sees no value but those that its own queries return.
@@ -28,7 +30,7 @@ class Database:
 
     def __init__(
         self,
-        url: str,
+        url: str | QueryExecutor,
         *,
         tables: Iterable[str] | None = None,
         max_rows: int = MAX_ROWS,
@@ -43,7 +45,11 @@ class Database:
         self.max_rows = max_rows
         self.max_bytes = max_bytes
         self.sample_values = sample_values
-        self.identity = hashlib.sha256(ascii((url, self.tables, sample_values)).encode()).digest()
+        # Two executors may show different rows to the users of one tenant.
+        source = secrets.token_hex() if isinstance(url, QueryExecutor) else url
+        self.identity = hashlib.sha256(
+            ascii((source, self.tables, sample_values)).encode()
+        ).digest()
         """The same for two databases that show the same data. It does not reveal a password."""
         self._open = _opener(url)
 
@@ -54,7 +60,7 @@ class Database:
         if "\0" in sql:
             raise InvalidInput("a query cannot hold a NUL character")
         with self.connect(cancelled) as reader, reader.stream(sql) as (columns, rows):
-            return Rows.collect(columns, rows, self.max_rows, self.max_bytes)
+            return replace(Rows.collect(columns, rows, self.max_rows, self.max_bytes), sql=sql)
 
     @contextmanager
     def connect(self, cancelled: threading.Event | None = None) -> Iterator[Reader]:
@@ -62,9 +68,14 @@ class Database:
             yield reader
 
 
-def _opener(url: str) -> _Opener:
+def _opener(url: str | QueryExecutor) -> _Opener:
+    if isinstance(executor := url, QueryExecutor):
+        with needs_extra("bi"):
+            from greenroom.teams.bi.engines.hosted import HostedReader
+        return lambda allowed: nullcontext(HostedReader(executor, allowed))
+    url = str(url)
     # No error here repeats the URL, which may hold a password.
-    scheme, _, rest = str(url).partition("://")
+    scheme, _, rest = url.partition("://")
     engine = scheme.partition("+")[0].lower()
     if engine == "sqlite":
         with needs_extra("bi"):
@@ -78,7 +89,13 @@ def _opener(url: str) -> _Opener:
         with needs_extra("postgres"):
             from greenroom.teams.bi.engines.postgres import open_postgres, parse_url
         return partial(open_postgres, parse_url(url))
-    raise InvalidInput(f"a database's URL looks like {_URL_FORMS}")
+    if engine in ("mysql", "mariadb"):
+        with needs_extra("mysql"):
+            from greenroom.teams.bi.engines import mysql
+        return partial(mysql.open_mysql, mysql.parse_url(url))
+    with needs_extra("bi"):
+        from greenroom.teams.bi.engines import generic
+    return partial(generic.open_generic, generic.parse_url(url, _URL_FORMS))
 
 
 def _existing_file(rest: str) -> Path:

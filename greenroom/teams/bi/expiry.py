@@ -1,4 +1,4 @@
-"""Deleting folders of artifacts, beside other processes that use them."""
+"""This module deletes folders of artifacts, which other processes may be using."""
 
 import os
 import secrets

@@ -24,6 +24,8 @@ from greenroom.teams.bi.rows import Rows, handle_in
 from greenroom.tools import in_thread
 
 _HANDLE = re.compile(r"\bresult-\d+\b")
+_ECHOES = ("task", "write_report", "draw_chart")
+"""These tools return what a model wrote, so they are no evidence for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,15 @@ class Grounding(Middleware):
             message = replace(reply.message, content=f"{text}\n\n{warning(missing)}")
             reply = replace(reply, message=message)
         return replace(reply, sources=sources)
+
+    async def given(self, scope: Scope) -> list[str]:
+        """Return what a run has been told, other than results: the request, answers and notes."""
+        run = await self._runtime.get_run(str(scope.run_id), tenant=scope.tenant)
+        entries = await run.entries()
+        starts = [entry for entry in entries if isinstance(entry.fact, facts.ConversationStarted)]
+        [root, *_] = starts
+        assert isinstance(root.fact, facts.ConversationStarted)
+        return [root.fact.prompt.text, *_evidence(entries, root.agent_path or "").texts]
 
     def _check(
         self, scope: Scope, answer: str, evidence: _Evidence, earlier: Sequence[str]
@@ -122,7 +133,11 @@ def _evidence(entries: Sequence[facts.Entry], path: str) -> _Evidence:
         if isinstance(fact, facts.ToolStarted):
             sql_of[agent, fact.call_id] = fact.arguments.get("sql")
             evidence.handles_used.update(_HANDLE.findall(str(fact.arguments)))
-        elif isinstance(fact, facts.ToolFinished) and fact.outcome == "ok" and fact.tool != "task":
+        elif (
+            isinstance(fact, facts.ToolFinished)
+            and fact.outcome == "ok"
+            and fact.tool not in _ECHOES
+        ):
             sql = sql_of.get((agent, fact.call_id))
             if fact.tool in QUERY_TOOLS.values() and isinstance(sql, str) and sql.strip():
                 source = Source(sql.strip(), handle_in(fact.text))

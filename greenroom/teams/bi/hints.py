@@ -13,9 +13,9 @@ from sqlglot.errors import SqlglotError
 from greenroom import InvalidInput
 from greenroom.teams.bi.catalog import FEW_VALUES, ROWS_READ, Catalog, TableSchema, literal
 from greenroom.teams.bi.database import Database
+from greenroom.teams.bi.engines.parsed import dialect_named
 from greenroom.teams.bi.rows import NO_SUCH_VALUE
 
-_DIALECTS = {"PostgreSQL": "postgres", "SQLite": "sqlite", "DuckDB": "duckdb"}
 _MAX_HINTS = 3
 _ABOUT_NAMES = re.compile(r"(?i)no such|not exist|not found|unknown|not have|missing FROM")
 
@@ -65,7 +65,7 @@ def absent_values(
 
 def _parse(sql: str, catalog: Catalog) -> exp.Expr | None:
     try:
-        return sqlglot.parse_one(sql, read=_DIALECTS.get(catalog.dialect))
+        return sqlglot.parse_one(sql, read=dialect_named(catalog.dialect))
     except (SqlglotError, RecursionError):
         return None
 

@@ -1,4 +1,4 @@
-"""A folder of notes about the business, searched with SQLite's FTS5."""
+"""A knowledge folder holds notes about the business, which SQLite's FTS5 searches."""
 
 import os
 import re
@@ -33,6 +33,8 @@ _SEARCH = "SELECT * FROM passages(?) ORDER BY bm25(passages, 2, 4, 1), rowid LIM
 
 @dataclass(frozen=True, slots=True)
 class Passage:
+    """A passage is a part of a note, under its heading."""
+
     file: str
     heading: str
     text: str

@@ -1,4 +1,4 @@
-"""Keeps one reply from starting hundreds of queries, each with a process or a connection."""
+"""This module keeps one reply from starting hundreds of queries at once."""
 
 import asyncio
 from collections.abc import Iterable

@@ -1,15 +1,15 @@
-"""A query's result: exact values, stored whole under a handle and shown to the model in part."""
+"""A query's result has exact values. It is stored whole, and shown to the model in part."""
 
 import json
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Self
+from typing import Any, Self
 
 from greenroom import InvalidInput, Scope
-from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.artifacts import Artifact, ArtifactStore
 
 Cell = bool | int | Decimal | str | None
 """Dates and times are ISO 8601 text, and blobs are `\\x` and hexadecimal digits."""
@@ -24,10 +24,15 @@ NO_SUCH_VALUE = "No row has"
 
 @dataclass(frozen=True, slots=True)
 class Rows:
+    """Rows are a query's result, with its column names."""
+
     columns: tuple[str, ...]
     rows: Sequence[tuple[Cell, ...]]
     cut: str | None = None
     """The limit that ended the result early, if one did."""
+    sql: str = field(default="", compare=False)
+    inputs: tuple[str, ...] = field(default=(), compare=False)
+    """The attachments and results that its query read. A query of the database has none."""
 
     @classmethod
     def collect(
@@ -56,13 +61,38 @@ class Rows:
         if artifact.kind != "result":
             raise InvalidInput(f"{artifact.name} is not a query's result, such as result-1")
         saved = json.loads(artifact.path.read_bytes(), parse_float=Decimal)
-        return cls(tuple(saved["columns"]), list(map(tuple, saved["rows"])), saved["cut"])
+        return cls._from_json(saved)
+
+    @classmethod
+    def load_whole(cls, store: ArtifactStore, scope: Scope, handle: str) -> Self:
+        """Load a result for a use in which missing rows would give wrong figures."""
+        if (result := cls.load(store, scope, handle)).cut:
+            raise InvalidInput(
+                f"{handle} is incomplete: it was cut at the limit of {result.cut}. "
+                "Ask the analyst for a filtered or aggregated result."
+            )
+        return result
+
+    @classmethod
+    def heading_of(cls, result: Artifact) -> Self:
+        """Load all but the rows of a stored result, which is its file's first line."""
+        with result.path.open("rb") as file:
+            return cls._from_json(json.loads(file.readline() + b"]}"))
+
+    @classmethod
+    def _from_json(cls, saved: dict[str, Any]) -> Self:
+        columns, rows = tuple(saved["columns"]), list(map(tuple, saved["rows"]))
+        return cls(columns, rows, saved["cut"], saved.get("sql", ""), (*saved.get("inputs", ()),))
+
+    def save(self, store: ArtifactStore, scope: Scope) -> str:
+        """Store the result, and return its handle."""
+        return store.save(scope, "result", self._json(), "result").name
 
     def publish(self, store: ArtifactStore | None, scope: Scope) -> str:
         """Store the result if there is a store, and return what the model reads."""
         heading = f"{len(self.rows):,} row{'s' * (len(self.rows) != 1)}"
         if store is not None:
-            heading += f", handle {store.save(scope, 'result', self._json(), 'result').name}"
+            heading += f", handle {self.save(store, scope)}"
         if self.cut:
             heading += f". INCOMPLETE: cut at the limit of {self.cut}; filter or aggregate"
         return f"{heading}\n{self.preview()}"
@@ -97,8 +127,8 @@ class Rows:
 
     def _json(self) -> bytes:
         rows = ",\n".join(map(_line, self.rows))
-        columns, cut = _line(self.columns), json.dumps(self.cut)
-        return f'{{"columns": {columns}, "cut": {cut}, "rows": [\n{rows}\n]}}'.encode()
+        about = {"columns": self.columns, "cut": self.cut, "sql": self.sql, "inputs": self.inputs}
+        return f'{json.dumps(about)[:-1]}, "rows": [\n{rows}\n]}}'.encode()
 
 
 def handle_in(published: str) -> str | None:

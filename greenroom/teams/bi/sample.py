@@ -1,4 +1,4 @@
-"""Two years of an invented tea merchant's sales, the same every time, to try the team on."""
+"""The sample is two years of an invented tea merchant's sales, the same every time."""
 
 import os
 import random

@@ -1,4 +1,4 @@
-"""A database's tables, in the words that the model reads."""
+"""This module describes a database's tables for the model."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ def list_tables(reader: Reader) -> str:
 
 
 def describe_table(reader: Reader, name: str, *, sample_values: bool = True) -> str:
-    table = _find(reader, name)
+    table = find_table(reader, name)
     lines = [f"{reader.dialect}: {_heading(reader, table)}"]
     for column in reader.columns(table):
         parts = (reader.spell(column.name), column.type, "" if column.nullable else "NOT NULL")
@@ -36,14 +36,16 @@ def describe_table(reader: Reader, name: str, *, sample_values: bool = True) -> 
     if not sample_values:
         return _within_limit(lines)
     try:
-        with reader.stream(f"SELECT * FROM {reader.label(table)} LIMIT {SAMPLE_ROWS}") as found:
+        with reader.stream(
+            reader.limited(f"SELECT * FROM {reader.label(table)}", SAMPLE_ROWS)
+        ) as found:
             lines += ["Sample rows:", Rows.collect(*found).preview(characters=2_000)]
     except InvalidInput as error:
         lines.append(f"No sample rows: {error}")
     return _within_limit(lines)
 
 
-def _find(reader: Reader, name: str) -> Table:
+def find_table(reader: Reader, name: str) -> Table:
     labels = {reader.label(table): table for table in reader.tables}
     found = {labels[name]} if name in labels else {*reader.named(name.strip('"`'), reader.tables)}
     if len(found) == 1:

@@ -1,26 +1,38 @@
-"""The switch that turns the team on, with the data that the host picks for each tenant."""
+"""`BiTeam` adds the team to a runtime, with the data that the host picks for each tenant."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from greenroom import InvalidInput, Registry, Runtime, Scope, Tool
+from greenroom import Clock, Conflict, InvalidInput, Registry, Runtime, Scope, Tool
 from greenroom.base.checks import PositiveCount, check
 from greenroom.teams.bi.analysis import Analysis
 from greenroom.teams.bi.artifacts import ArtifactStore
 from greenroom.teams.bi.briefing import Briefing, Catalogs
 from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.database import Database
+from greenroom.teams.bi.engines.reader import QueryExecutor
 from greenroom.teams.bi.grounding import Grounding
 from greenroom.teams.bi.knowledge import KnowledgeFolder
-from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, SQL_ANALYST
+from greenroom.teams.bi.names import (
+    EXCEL_ANALYST,
+    LEAD,
+    REPORT_AGENT,
+    SPECIALISTS,
+    SQL_ANALYST,
+    VALIDATION_AGENT,
+)
+from greenroom.teams.bi.offers import Offers
 from greenroom.teams.bi.pacing import paced
+from greenroom.teams.bi.reports.tool import report_tools
 from greenroom.teams.bi.sheets import sheet_tools
 from greenroom.teams.bi.sheets.attachments import Attachments
 from greenroom.teams.bi.tools import knowledge_tools, result_tools, sql_tools
+from greenroom.teams.bi.validation.tool import validation_tools
 from greenroom.tools import in_thread
 
 T = TypeVar("T")
@@ -32,8 +44,10 @@ _INDEXES_KEPT = 32
 
 
 class BiTeam:
-    """`bi-lead`, with `sql-analyst` where there is a database and `excel-analyst` where there is
-    storage for artifacts.
+    """The BI team is `bi-lead` and the agents that the host's data allows. `install` adds them.
+
+    `sql-analyst` needs a database. `excel-analyst`, `chart-agent`, `report-agent`,
+    `validation-agent` and `export-agent` need storage for artifacts.
 
     Each source is a value, or a quick function from a run's scope to a value or `None`.
     `delegates` names more agents that the lead may hand work to, and may hold `*`.
@@ -43,7 +57,7 @@ class BiTeam:
     def __init__(
         self,
         *,
-        database: PerScope[Database | str] = None,
+        database: PerScope[Database | QueryExecutor | str] = None,
         artifacts: PerScope[ArtifactStore | Folder] = None,
         knowledge: PerScope[Folder] = None,
         delegates: Iterable[str] = (),
@@ -75,44 +89,69 @@ class BiTeam:
         """Add the tools and the agents. An agent that the host has already defined is kept."""
         clock, timeout = runtime.clock, self._query_timeout
         catalogs, attachments = Catalogs(clock), Attachments()
+        grounding = Grounding(runtime, self.artifacts)
+        tools = {
+            tool.name: tool
+            for tool in paced(self._tools(catalogs, attachments, grounding, clock), self._max_calls)
+        }
+        absent = {"kb_search", "draw_chart", "export", "schema_list", "schema_describe"} - {*tools}
+        specialists = self._add_specialists_tools(runtime, tools)
         briefing = Briefing(
             self.database,
             self.artifacts,
             self._knowledge,
             catalogs,
             attachments,
+            specialists=specialists,
             clock=clock,
             tokens=self._context_tokens,
             timeout=timeout,
         )
-        # Before the tools, whose arrival lets the runtime continue interrupted runs.
-        for middleware in (briefing, Analysis(), Grounding(runtime, self.artifacts)):
+        # Before the other tools, whose arrival lets the runtime continue interrupted runs.
+        for middleware in (Offers(specialists), briefing, Analysis(), grounding):
             runtime.add_middleware(middleware)
-        tools: list[Tool] = []
-        if SQL_ANALYST in self._agents:
-            tools += sql_tools(self.database, self.artifacts, catalogs, timeout)
         if EXCEL_ANALYST in self._agents:
-            tools += result_tools(self.artifacts)
-            tools += sheet_tools(self.artifacts, timeout, clock, attachments)
             runtime.add_eraser(self._erase)
-        if self._has_knowledge:
-            tools += knowledge_tools(self._knowledge)
-        runtime.add_tools(paced(tools, self._max_calls), inherited=False)
-        self._register(runtime.registry, {tool.name for tool in tools})
+        runtime.add_tools(tools.values(), inherited=False)
+        self._register(runtime.registry, specialists, absent)
 
-    def _register(self, registry: Registry, installed: set[str]) -> None:
+    def _tools(
+        self, catalogs: Catalogs, attachments: Attachments, grounding: Grounding, clock: Clock
+    ) -> Iterator[Tool]:
+        timeout = self._query_timeout
+        if SQL_ANALYST in self._agents:
+            yield from sql_tools(self.database, self.artifacts, catalogs, timeout)
+        if EXCEL_ANALYST in self._agents:
+            yield from result_tools(self.artifacts)
+            yield from sheet_tools(self.artifacts, timeout, clock, attachments)
+            yield from report_tools(self.artifacts, grounding.given, clock)
+            yield from validation_tools(self.database, self.artifacts, attachments, timeout)
+        if self._has_knowledge:
+            yield from knowledge_tools(self._knowledge)
+
+    def _add_specialists_tools(self, runtime: Runtime, tools: dict[str, Tool]) -> list[str]:
+        """Return the specialists to add: those whose name and tool the host does not use itself."""
+        specialists = []
+        for name, own in SPECIALISTS.items() if EXCEL_ANALYST in self._agents else ():
+            with suppress(Conflict):
+                runtime.add_tools([tools.pop(own)] if own else [], inherited=False)
+                specialists += [] if name in runtime.registry else [name]
+        return specialists
+
+    def _register(self, registry: Registry, specialists: list[str], absent: set[str]) -> None:
         shipped = Registry()
         shipped.load(_AGENTS)
-        absent = {"kb_search", "draw_chart", "export"} - installed
-        for name, when in self._agents.items():
+        agents = self._agents | dict.fromkeys(specialists, self._agents.get(EXCEL_ANALYST))
+        for name, when in agents.items():
             if name in registry:
                 continue
             definition = shipped.get(name)
+            tools = [tool for tool in definition.tools or () if tool not in absent]
             if name == LEAD:
-                tools = [tool for tool in definition.tools or () if tool not in absent]
-                tools += [f"task({delegate})" for delegate in self._delegates]
-                definition = replace(definition, tools=tuple(tools))
-            registry.register(definition, when=when)
+                tools += [f"task({delegate})" for delegate in (*specialists, *self._delegates)]
+            elif name == REPORT_AGENT and VALIDATION_AGENT in specialists:
+                tools.append(f"task({VALIDATION_AGENT})")
+            registry.register(replace(definition, tools=tuple(tools)), when=when)
 
     async def _erase(self, tenant: str) -> None:
         if (store := self.artifacts(Scope(tenant))) is not None:

@@ -1,1 +1,1 @@
-"""Read-only connections, one module for each database engine."""
+"""This package has a reader for each database engine."""

@@ -1,11 +1,11 @@
-"""DuckDB: one file attached read-only to an instance that can reach nothing else."""
+"""This engine reads a DuckDB file, attached read-only to an instance that reaches no other."""
 
 import json
 import pickle
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -23,6 +23,7 @@ from greenroom.teams.bi.engines.reader import (
     Reader,
     Stream,
     Table,
+    barred_function,
     no_such_table,
     quote,
 )
@@ -59,22 +60,30 @@ def open_duckdb(path: Path, allowed: Sequence[str] | None) -> Iterator[Reader]:
         connection = duck_worker.locked_instance(str(path))
     except duckdb.Error as error:
         raise DatabaseUnreachable(str(error)) from None
-    with closing(connection):
-        try:
-            yield DuckReader(connection, path, allowed)
-        except duckdb.Error as error:
-            raise InvalidInput(str(error)) from None
+    with closing(connection), duck_errors():
+        yield DuckReader(connection, str(path), allowed)
+
+
+@contextmanager
+def duck_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise InvalidInput(str(error)) from None
 
 
 class DuckReader(Reader):
+    """This reader checks a query with DuckDB's parser, and runs it in a child process."""
+
     dialect = "DuckDB"
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, path: Path, allowed: Sequence[str] | None
+        self, connection: duckdb.DuckDBPyConnection, path: str | None, allowed: Sequence[str] | None
     ) -> None:
         super().__init__(allowed)
         self._connection = connection
         self._path = path
+        self._views: dict[str, duck_worker.View] = {}
         self._interrupted = False
         self._worker: subprocess.Popen[bytes] | None = None
 
@@ -108,15 +117,22 @@ class DuckReader(Reader):
 
     @contextmanager
     def stream(self, sql: str) -> Iterator[Stream]:
-        try:
+        with duck_errors():
+            if (
+                "pivot" in sql.lower()
+                and self._parse(sql)[-1].get("error_type") == "not implemented"
+            ):
+                from greenroom.teams.bi.engines.pivots import with_values_listed
+
+                sql = with_values_listed(sql, self._values)
             self._check(sql)
-        except duckdb.Error as error:
-            raise InvalidInput(str(error)) from None
         command = [sys.executable, "-P", duck_worker.__file__]
         with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as worker:
             assert worker.stdin is not None
             try:
-                worker.stdin.write(json.dumps([str(self._path), sql]).encode() + b"\n")
+                worker.stdin.write(
+                    json.dumps([self._path, [*self._views.values()], sql]).encode() + b"\n"
+                )
                 worker.stdin.flush()
                 self._worker = worker
                 yield self._receive(worker), iter(partial(self._receive, worker), None)
@@ -140,14 +156,23 @@ class DuckReader(Reader):
             raise InvalidInput(message)
         return message
 
-    def _check(self, sql: str) -> None:
-        """Judge the query by DuckDB's own parse of it, before anything is bound or run."""
+    def _values(self, sql: str) -> list[object]:
+        with self.stream(sql) as (_, rows):
+            return [value for (value,) in rows]
+
+    def _parse(self, sql: str) -> list[dict[str, Any]]:
+        """Return every node of DuckDB's own parse of the query, with the root last."""
         [(text,)] = self._fetch("SELECT system.main.json_serialize_sql(?)", sql)
         nodes: list[dict[str, Any]] = []
         try:
             json.loads(text, object_hook=lambda node: nodes.append(node) or node)  # type: ignore[func-returns-value]
         except RecursionError:
             raise InvalidInput("the query is nested too deeply") from None
+        return nodes
+
+    def _check(self, sql: str) -> None:
+        """Judge the query before anything is bound or run."""
+        nodes = self._parse(sql)
         parsed = nodes[-1]
         if parsed.get("error_type") == "parser":
             raise InvalidInput(parsed["error_message"])
@@ -157,7 +182,7 @@ class DuckReader(Reader):
             if node.get("type") == "TABLE_FUNCTION":
                 name = node["function"].get("function_name", "")
                 if name.lower() not in _TABLE_FUNCTIONS:
-                    raise InvalidInput(f"{name} is a function that queries may not use")
+                    raise barred_function(name)
         if self.restricted:
             self._check_visible(nodes)
 
@@ -167,13 +192,7 @@ class DuckReader(Reader):
             "SELECT table_name FROM duckdb_tables() UNION SELECT view_name FROM duckdb_views()"
         )
         clauses = {node["key"].lower() for node in nodes if "query_node" in _value(node)}
-        paths: set[tuple[str, ...]] = {(name,) for name in clauses - self._names(catalog)}
-        [database] = self._names("SELECT current_database()")
-        for table in self.tables:
-            schema, name = table.schema.lower(), table.name.lower()
-            paths |= {(schema, name), (database, schema, name)}
-            if schema == self.default_schema:
-                paths.add((name,))
+        clauses -= self._names(catalog)
         macros = self._names("""
             SELECT function_name FROM duckdb_functions() WHERE function_type = 'macro'
             AND (NOT internal OR regexp_matches(macro_definition, 'duckdb_|pragma_'))
@@ -182,14 +201,29 @@ class DuckReader(Reader):
         for node in nodes:
             if node.get("type") == "BASE_TABLE":
                 path = node["qualified_name"]["path"]
-                if tuple(part.lower() for part in path) not in paths:
+                if len(path) == 1 and path[0].lower() in clauses:
+                    with suppress(InvalidInput):  # The clause may read a table of its own name.
+                        self._is_visible(path)
+                elif not self._is_visible(path):
                     raise no_such_table(".".join(path))
             elif node.get("type") == "SHOW_REF" and not node.get("query"):
                 raise InvalidInput(ONLY_SELECT)
             elif node.get("function_name", "").lower() in barred:
-                raise InvalidInput(
-                    f"{node['function_name']} is a function that queries may not use"
-                )
+                raise barred_function(node["function_name"])
+
+    def _is_visible(self, path: Sequence[str]) -> bool:
+        return tuple(part.lower() for part in path) in self._visible_paths
+
+    @cached_property
+    def _visible_paths(self) -> set[tuple[str, ...]]:
+        [database] = self._names("SELECT current_database()")
+        paths: set[tuple[str, ...]] = set()
+        for table in self.tables:
+            schema, name = table.schema.lower(), table.name.lower()
+            paths |= {(schema, name), (database, schema, name)}
+            if schema == self.default_schema:
+                paths.add((name,))
+        return paths
 
     @cached_property
     def _keywords(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Columns and keys, for the engines that SQLAlchemy has a dialect for."""
+"""This module reads columns and keys, for the engines that SQLAlchemy has a dialect for."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +33,8 @@ def connected(url: URL, **options: Any) -> Iterator[Connection]:
 
 
 class InspectedReader(Reader):
+    """This reader gets its schema from SQLAlchemy's inspector."""
+
     def __init__(self, connection: Connection, allowed: Sequence[str] | None) -> None:
         super().__init__(allowed)
         self._connection = connection
@@ -43,12 +45,12 @@ class InspectedReader(Reader):
         return self._connection.dialect.identifier_preparer.quote(name).replace("%%", "%")
 
     def columns(self, table: Table) -> list[Column]:
-        return self._columns(self._inspector.get_columns(table.name, table.schema))
+        return self._columns(self._inspector.get_columns(table.name, table.schema or None))
 
     def keys(self, table: Table) -> list[Key]:
         return self._keys(
-            self._inspector.get_pk_constraint(table.name, table.schema),
-            self._inspector.get_foreign_keys(table.name, table.schema),
+            self._inspector.get_pk_constraint(table.name, table.schema or None),
+            self._inspector.get_foreign_keys(table.name, table.schema or None),
         )
 
     def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:

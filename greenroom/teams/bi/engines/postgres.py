@@ -1,8 +1,9 @@
-"""PostgreSQL: one query, in a read-only transaction that is always rolled back."""
+"""This engine reads PostgreSQL, in a read-only transaction that is always rolled back."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import psycopg
@@ -14,7 +15,16 @@ from sqlalchemy.exc import ArgumentError
 
 from greenroom import InvalidInput
 from greenroom.teams.bi.engines.inspected import InspectedReader, connected
-from greenroom.teams.bi.engines.reader import ONLY_SELECT, Reader, Stream, Table, no_such_table
+from greenroom.teams.bi.engines.postgres_calls import checked_calls, mentions
+from greenroom.teams.bi.engines.reader import (
+    ONLY_SELECT,
+    Column,
+    Key,
+    Reader,
+    Stream,
+    Table,
+    no_such_table,
+)
 
 _SETTINGS = """
     SET TRANSACTION READ ONLY;
@@ -45,21 +55,16 @@ _LOCKED_TABLES = """
     WHERE pid = pg_backend_pid()
 """
 
-# A read-only transaction does not stop compiled functions from writing files, ending sessions or
-# changing settings. Under a restriction, neither may a function read tables on the query's behalf.
-_UNSAFE_FUNCTIONS = """
-    SELECT DISTINCT proname
-    FROM pg_proc JOIN pg_language l ON l.oid = prolang
-    WHERE NOT 'internal'::regtype = ANY (proargtypes) AND (
-        lanname IN ('internal', 'c') AND provolatile = 'v'
-            AND proname !~ '^(random.*|.*uuid.*|clock_timestamp|timeofday|pg_sleep|pg_.*_size)$'
-        OR lanname = 'c' AND proname ~ '^(crosstab|connectby|xpath_table)'
-        OR %(restricted)s AND (
-            proname ~ '_to_xml|^pg_(get|stat)_'
-            OR pronamespace <> 'pg_catalog'::regnamespace
-                AND (provolatile <> 'i' OR lanname NOT IN ('internal', 'c'))
-        )
+# SQLAlchemy knows neither every type nor, when it writes one, an enum's labels.
+_TYPES = """
+    SELECT nspname, relname, attname, format_type(atttypid, atttypmod), (
+        SELECT 'ENUM(' || string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) || ')'
+            || CASE WHEN t.typcategory = 'A' THEN '[]' ELSE '' END
+        FROM pg_enum WHERE enumtypid IN (t.oid, t.typelem, t.typbasetype)
     )
+    FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_type t ON t.oid = atttypid
+        JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE attnum > 0 AND relname = ANY (%(names)s)
 """
 
 
@@ -80,6 +85,8 @@ def open_postgres(url: URL, allowed: Sequence[str] | None) -> Iterator[Reader]:
 
 
 class PostgresReader(InspectedReader):
+    """This reader checks a query with the server's own parser."""
+
     dialect = "PostgreSQL"
 
     def __init__(self, connection: Connection, allowed: Sequence[str] | None) -> None:
@@ -89,13 +96,23 @@ class PostgresReader(InspectedReader):
     def all_tables(self) -> list[Table]:
         return [Table(*row) for row in self._connection.exec_driver_sql(_TABLES)]
 
+    def columns(self, table: Table) -> list[Column]:
+        return self._typed({table: super().columns(table)})[table]
+
+    def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:
+        outline = super().outline()
+        typed = self._typed({table: columns for table, (columns, _) in outline.items()})
+        return {table: (typed[table], keys) for table, (_, keys) in outline.items()}
+
     @contextmanager
     def stream(self, sql: str) -> Iterator[Stream]:
         try:
             # Parsed and never run. The server takes one statement here, and only a plain query.
             self._parse(f"DECLARE probe CURSOR FOR {sql}")
             columns = self._parse(sql)
-            self._check_names(sql)
+            sql = checked_calls(sql, self._driver, restricted=self.restricted)
+            if self.restricted:
+                self._check_tables(sql)
             cursor = self._driver.cursor()
             _load_as_text(cursor.adapters)
             with closing(cursor.stream(sql)) as rows:
@@ -115,37 +132,26 @@ class PostgresReader(InspectedReader):
         described = wire.describe_prepared(b"")
         return [described.fname(index).decode() for index in range(described.nfields)]
 
-    def _check_names(self, sql: str) -> None:
+    def _typed(self, tables: Mapping[Table, list[Column]]) -> dict[Table, list[Column]]:
+        rows = self._connection.exec_driver_sql(_TYPES, {"names": [t.name for t in tables]})
+        known = {(schema, table, column): types for schema, table, column, *types in rows}
+
+        def typed(table: Table, column: Column) -> Column:
+            name, labels = known.get((table.schema, table.name, column.name), ("", None))
+            return replace(column, type=labels or column.type or name)
+
+        return {table: [typed(table, c) for c in columns] for table, columns in tables.items()}
+
+    def _check_tables(self, sql: str) -> None:
         """The server says what is out of bounds. A query cannot use it without spelling it."""
-        if 'u&"' in sql.lower():
-            raise InvalidInput('write names plainly, not as U&"..."')
-        unsafe = self._connection.exec_driver_sql(
-            _UNSAFE_FUNCTIONS, {"restricted": self.restricted}
-        )
-        for name in unsafe.scalars():
-            if _mentions(sql, name):
-                raise InvalidInput(f"{name} is a function that queries may not use")
-        if not self.restricted:
-            return
         # A locked table that the query does not name was reached through a view that it does name.
         locked = self._connection.exec_driver_sql(_LOCKED_TABLES).all()
         visible = {(table.schema, table.name) for table in self.tables}
         for schema, name, on_search_path in locked:
-            if (schema, name) in visible or not (on_search_path or _mentions(sql, schema)):
+            if (schema, name) in visible or not (on_search_path or mentions(sql, schema)):
                 continue
-            if _mentions(sql, name, unless_in=[home for home, twin in visible if twin == name]):
+            if mentions(sql, name, unless_in=[home for home, twin in visible if twin == name]):
                 raise no_such_table(f"{name} (do not use it as an alias either)")
-
-
-def _mentions(sql: str, name: str, unless_in: Sequence[str] = ()) -> bool:
-    written = name.replace('"', '""')
-    if written.lower() not in sql.lower():
-        return False
-    qualified = "".join(rf"(?<![\s,(](?-i:{re.escape(schema)})\.)" for schema in unless_in)
-    # The server cuts a long identifier to 63 bytes, so anything may follow one.
-    end = r"(?![\w$])" if len(name.encode()) < 60 else ""
-    pattern = rf"(?<![a-z_]){qualified}{re.escape(written)}{end}"
-    return re.search(pattern, sql, re.IGNORECASE | re.ASCII) is not None
 
 
 def _load_as_text(adapters: Any) -> None:

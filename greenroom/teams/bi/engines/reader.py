@@ -1,10 +1,12 @@
-"""What every engine's connection offers."""
+"""A reader is one open connection to a database, whatever its engine."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 from greenroom import InvalidInput, Refused
 
@@ -14,12 +16,35 @@ Stream = tuple[Sequence[str], Iterable[Iterable[object]]]
 """A query's column names, and its rows as they arrive."""
 
 
+@runtime_checkable
+class QueryExecutor(Protocol):
+    """A query executor is a host's own way to its data, given as `Database(executor)`.
+
+    Its methods are called in threads, and may block.
+    """
+
+    @property
+    def dialect(self) -> str:
+        """The SQL that it takes, such as `"postgres"` or `"snowflake"`, by sqlglot's name."""
+
+    def tables(self) -> Mapping[str, Mapping[str, str]]:
+        """Return each table's columns and their types, by `name` or `schema.name`."""
+
+    def execute(self, sql: str, cancelled: threading.Event) -> Stream:
+        """Return the column names and the rows of one SELECT on those tables.
+
+        Stop soon after `cancelled` is set. Raise `InvalidInput` with what the model may be told.
+        """
+
+
 class DatabaseUnreachable(Refused):
     """The database could not be opened. The reason is for the host, as it may name addresses."""
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """This names a table or a view."""
+
     schema: str
     name: str
     is_view: bool
@@ -28,6 +53,8 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """This describes a column of a table."""
+
     name: str
     type: str
     nullable: bool
@@ -45,7 +72,7 @@ class Key:
 
 
 class Reader(ABC):
-    """One open connection, which runs SQL that nobody has vouched for."""
+    """A reader is one open connection, which runs untrusted SQL."""
 
     dialect: str
     default_schema: str = "main"
@@ -58,9 +85,13 @@ class Reader(ABC):
         return self._allowed is not None
 
     @cached_property
+    def every_table(self) -> list[Table]:
+        return self.all_tables()
+
+    @cached_property
     def tables(self) -> list[Table]:
         """The tables and views that the host lets the model see."""
-        tables = self.all_tables()
+        tables = self.every_table
         if self._allowed is None:
             return tables
         allowed = {table for name in self._allowed for table in self.named(name, tables)}
@@ -84,6 +115,9 @@ class Reader(ABC):
         """A table's name as a query should spell it."""
         name = self.spell(table.name)
         return name if table.schema == self.default_schema else f"{self.spell(table.schema)}.{name}"
+
+    def limited(self, select: str, rows: int) -> str:
+        return f"{select} LIMIT {rows}"
 
     def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:
         """Return the columns and keys of every visible table."""
@@ -113,6 +147,10 @@ class Reader(ABC):
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def barred_function(name: str, advice: str = "") -> InvalidInput:
+    return InvalidInput(f"{name} is a function that queries may not use{advice}")
 
 
 def no_such_table(name: str) -> InvalidInput:

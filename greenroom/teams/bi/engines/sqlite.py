@@ -1,5 +1,6 @@
-"""SQLite, held to reading by its authorizer."""
+"""This engine reads SQLite, which its authorizer keeps from writing."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -19,6 +20,9 @@ _READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
 _UNSAFE_FUNCTIONS = ("load_extension", "fts3_tokenizer")
 # Full-text tables ask for the first; the others only describe tables.
 _READING_PRAGMAS = ("data_version", "table_info", "table_xinfo", "foreign_key_list")
+_QUOTED = re.compile(
+    r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|\Z)|"((?:[^"]|"")*)\"""", re.DOTALL
+)
 
 
 @contextmanager
@@ -35,6 +39,8 @@ def open_sqlite(path: Path, allowed: Sequence[str] | None) -> Iterator[Reader]:
 
 
 class SqliteReader(InspectedReader):
+    """This reader checks a query with SQLite's own compiler."""
+
     dialect = "SQLite"
 
     outline = Reader.outline  # Table by table, so that a broken view spoils nothing else.
@@ -55,8 +61,9 @@ class SqliteReader(InspectedReader):
     def stream(self, sql: str) -> Iterator[Stream]:
         try:
             if self.restricted:
-                self._rehearse(sql)
+                self._compile_against_visible(sql)
             self._driver.set_authorizer(_authorize)
+            self._check_quoted_names(sql)
             with closing(self._driver.execute(sql)) as cursor:
                 if cursor.description is None:
                     raise InvalidInput(ONLY_SELECT)
@@ -70,19 +77,36 @@ class SqliteReader(InspectedReader):
     def interrupt(self) -> None:
         self._driver.interrupt()
 
-    def _rehearse(self, sql: str) -> None:
+    def _check_quoted_names(self, sql: str) -> None:
+        """SQLite reads an unknown name as text in double quotes, but not in backticks."""
+
+        def in_backticks(found: re.Match[str]) -> str:
+            name = found[1]
+            return (
+                found[0] if name is None else "`" + name.replace('""', '"').replace("`", "``") + "`"
+            )
+
+        if (strict := _QUOTED.sub(in_backticks, sql)) == sql:
+            return
+        try:
+            self._driver.execute(f"EXPLAIN {strict}").close()
+        except sqlite3.OperationalError as error:
+            if str(error).startswith("no such column"):
+                raise InvalidInput(f"{error} (text goes in single quotes)") from None
+
+    def _compile_against_visible(self, sql: str) -> None:
         """Compile the query against empty copies of the visible tables, and of nothing else.
 
         The authorizer alone cannot tell a visible view from a WITH clause that takes its name.
         """
-        with closing(sqlite3.connect(":memory:", isolation_level=None)) as stage:
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copies:
             for table in self.tables:
                 if names := ", ".join(quote(column.name) for column in self.columns(table)):
-                    stage.execute(f"CREATE TABLE {quote(table.name)} ({names})")
+                    copies.execute(f"CREATE TABLE {quote(table.name)} ({names})")
             # SQLite reads its own catalog when it first meets these.
-            stage.execute("SELECT 1 FROM json_each('1'), json_tree('1')")
-            stage.set_authorizer(_authorize_rehearsal)
-            stage.execute(f"EXPLAIN {sql}")
+            copies.execute("SELECT 1 FROM json_each('1'), json_tree('1')")
+            copies.set_authorizer(_authorize_copies)
+            copies.execute(f"EXPLAIN {sql}")
 
 
 def _authorize(action: int, subject: str | None, detail: str | None, *_: object) -> int:
@@ -98,8 +122,8 @@ def _authorize(action: int, subject: str | None, detail: str | None, *_: object)
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
-def _authorize_rehearsal(action: int, subject: str | None, detail: str | None, *_: object) -> int:
-    """The tables that SQLite itself provides exist on the stage too, and describe hidden ones."""
+def _authorize_copies(action: int, subject: str | None, detail: str | None, *_: object) -> int:
+    """SQLite's own tables exist beside the copies too, and describe the hidden ones."""
     built_in = (subject or "").lower().startswith(("sqlite_", "pragma_", "dbstat"))
     if built_in or action == sqlite3.SQLITE_PRAGMA:
         return sqlite3.SQLITE_DENY

@@ -1,4 +1,4 @@
-"""The spreadsheet analyst's tool, `artifact_reader`."""
+"""This package has the spreadsheet analyst's tool, `artifact_reader`."""
 
 from greenroom.teams.bi.sheets.tool import sheet_tools
 

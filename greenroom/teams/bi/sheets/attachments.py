@@ -1,4 +1,4 @@
-"""Reading an attachment once, and remembering what the user said about it."""
+"""This module reads an attachment once, and remembers the options that it was given."""
 
 import json
 import secrets
@@ -12,8 +12,12 @@ from greenroom import InvalidInput
 from greenroom.teams.bi.artifacts import Artifact
 from greenroom.tools.spreadsheet import ReadOptions, Spreadsheet, read_spreadsheet
 
+READ_TIMEOUT = 120.0
+
 
 class Attachments:
+    """This reads a session's spreadsheets through their caches."""
+
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._locks: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
@@ -23,10 +27,13 @@ class Attachments:
         artifact: Artifact,
         answers: Mapping[str, Any],
         sheet: str | None,
-        header_line: int | None,
+        lines: Mapping[str, int | None],
         cancelled: threading.Event,
     ) -> Spreadsheet:
-        """Answers that are not `None` replace the earlier ones, if the file can be read so."""
+        """Answers that are not `None` replace the earlier ones, if the file can be read so.
+
+        `lines` are the answers that apply to one sheet, such as `header_lines`.
+        """
         if artifact.kind not in ("attachment", "export"):
             raise InvalidInput(f"{artifact.name} is a {artifact.kind}, not a spreadsheet")
 
@@ -42,9 +49,9 @@ class Attachments:
             earlier = json.loads(saved.read_bytes()) if saved.exists() else {}
             options = earlier | {key: value for key, value in answers.items() if value is not None}
             book = read_with(options)
-            if header_line is not None and header_line != book.sheet(sheet).header_line:
-                lines = options.get("header_lines", {}) | {book.sheet(sheet).name: header_line}
-                options["header_lines"] = lines
+            if given := {key: line for key, line in lines.items() if line is not None}:
+                name = book.sheet(sheet).name
+                options |= {key: options.get(key, {}) | {name: n} for key, n in given.items()}
                 book = read_with(options)
             if options != earlier:
                 replace_text(saved, json.dumps(options))

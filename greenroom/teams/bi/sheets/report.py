@@ -1,4 +1,4 @@
-"""What the model reads about an attachment. Text from the file is always quoted and bounded."""
+"""This module describes an attachment for the model. Its text is quoted and bounded."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,9 +28,9 @@ def attachments(files: Sequence[Artifact]) -> str:
 
 def tables(book: Spreadsheet) -> str:
     sheets = (
-        f"{_identifier(sheet.name)} ({sheet.row_count:,} rows{', hidden' * sheet.hidden})"
+        f"{identifier(sheet.name)} ({sheet.row_count:,} rows{', hidden' * sheet.hidden})"
         if sheet.columns
-        else f"{_identifier(sheet.name)} (empty)"
+        else f"{identifier(sheet.name)} (empty)"
         for sheet in book.sheets
     )
     return f"Sheets of {book.name}, which are the tables for sql: {', '.join(sheets)}"
@@ -40,20 +40,20 @@ def columns_of(book: Spreadsheet, room: int) -> str:
     """List a file's sheets with their columns and doubts, in about `room` characters."""
     lines = [tables(book)]
     for sheet in book.sheets:
-        columns = (f"{_identifier(column.name)} {column.type}" for column in sheet.columns)
-        lines += [f"{_identifier(sheet.name)}: {', '.join(columns)}", *_doubts(sheet.columns)]
+        columns = (f"{identifier(column.name)} {column.type}" for column in sheet.columns)
+        lines += [f"{identifier(sheet.name)}: {', '.join(columns)}", *_doubts(sheet, sheet.columns)]
     return "\n".join(_fitting(lines, room))
 
 
 def overview(book: Spreadsheet, sheet: Sheet, profile: Profile) -> str:
-    lines = [tables(book), "", f"Columns of {_identifier(sheet.name)}, over all its rows:"]
+    lines = [tables(book), "", f"Columns of {identifier(sheet.name)}, over all its rows:"]
     lines += _fitting(map(_facts, profile.columns), MAX_CHARACTERS)
-    problems = [*_doubts(sheet.columns), *sheet.notes, *_problems(sheet, profile)]
+    problems = [*_doubts(sheet, sheet.columns), *sheet.notes, *_problems(sheet, profile)]
     lines += ["", "Data quality:" if problems else "Data quality: no problems found."]
     lines += _fitting((f"- {problem}" for problem in problems), MAX_CHARACTERS)
     if any(column.notes for column in sheet.columns):
         lines.append(
-            f"In sql, written.{_identifier(sheet.name)} has the cells as text, "
+            f"In sql, written.{identifier(sheet.name)} has the cells as text, "
             "and _line is a row's line in the file."
         )
     return "\n".join(lines)
@@ -69,31 +69,38 @@ def page(book: Spreadsheet, sheet: Sheet, offset: int, limit: int) -> str:
         if lines and room < 0:
             break
         lines.append(line)
-    end, name = offset + len(lines), _identifier(sheet.name)
+    end, name = offset + len(lines), identifier(sheet.name)
     if not lines:
         return f"No rows shown: {name} has {sheet.row_count:,}."
     heading = f"Rows {offset + 1:,} to {end:,} of {sheet.row_count:,} in {name}"
     if end < sheet.row_count:
         heading += f" (next: offset={end}; for totals use sql)"
-    doubts = _fitting(_doubts(sheet.columns), MAX_CHARACTERS // 4) if offset else []
+    doubts = _fitting(_doubts(sheet, sheet.columns), MAX_CHARACTERS // 4) if offset else []
     names = _row((column.name for column in sheet.columns), 200)
     return "\n".join([f"{heading}:", names, *lines, *doubts])
 
 
-def cautions(book: Spreadsheet, sql: str) -> list[str]:
-    """What was left out of, or is in doubt in, the sheets and columns that a query mentions."""
+def cautions(sheets: Iterable[tuple[str, Sheet]], sql: str) -> list[str]:
+    """Say what was left out of, or is in doubt in, these files' sheets and a query's columns."""
 
     def mentioned(name: str) -> bool:
         return name.replace('"', '""').casefold() in sql.casefold()
 
-    every = "*" in sql.replace("(*)", "")
+    read, every = list(sheets), "*" in sql.replace("(*)", "") or "#" in sql
     found: list[str] = []
-    for sheet in book.sheets:
-        if mentioned(sheet.name):
-            columns = [c for c in sheet.columns if every or c.stray or mentioned(c.name)]
-            found += [*_doubts(columns), *sheet.notes]
-            found += [f"{_identifier(c.name)}: {note}" for c in columns for note in c.notes]
+    for file, sheet in read:
+        columns = [c for c in sheet.columns if every or c.stray or mentioned(c.name)]
+        notes = [*_doubts(sheet, columns), *sheet.notes]
+        notes += [f"{identifier(c.name)}: {note}" for c in columns for note in c.notes]
+        notes += [f"{identifier(c.name)} is in {c.unit}" for c in columns if len(c.unit or "") > 1]
+        where = f"{identifier(file)}.{identifier(sheet.name)}: " * (len(read) > 1)
+        found += [where + note for note in notes]
+    found.sort(key=lambda note: "AMBIGUOUS" not in note)
     return [f"Note: {line}" for line in _fitting(found, MAX_CHARACTERS // 4)]
+
+
+def qualified(book: Spreadsheet, sheet: Sheet) -> str:
+    return f"{identifier(book.name)}.{identifier(sheet.name)}"
 
 
 def _facts(profile: ColumnProfile) -> str:
@@ -107,14 +114,16 @@ def _facts(profile: ColumnProfile) -> str:
     if profile.commonest and column.type in ("text", "boolean"):
         counts = (f"{_show(value)} ({count:,})" for value, count in profile.commonest)
         facts.append(f"commonest {', '.join(counts)}")
-    return f"- {_identifier(column.name)}: {'; '.join(facts)}"
+    return f"- {identifier(column.name)}: {'; '.join(facts)}"
 
 
-def _doubts(columns: Iterable[Column]) -> Iterator[str]:
+def _doubts(sheet: Sheet, columns: Iterable[Column]) -> Iterator[str]:
+    if sheet.question:
+        yield f"AMBIGUOUS rows: {sheet.question}. Ask the user which."
     for column in columns:
         if column.question:
             yield (
-                f"AMBIGUOUS, so still text: {_identifier(column.name)}: {column.question}. "
+                f"AMBIGUOUS, so still text: {identifier(column.name)}: {column.question}. "
                 "Ask the user which."
             )
 
@@ -124,7 +133,7 @@ def _problems(sheet: Sheet, profile: Profile) -> Iterator[str]:
         pairs = (f"line {later} repeats line {first}" for first, later in profile.duplicate_lines)
         yield f"duplicate rows: {profile.duplicates:,} ({', '.join(pairs)})"
     for found in profile.columns:
-        name = _identifier(found.column.name)
+        name = identifier(found.column.name)
         if found.blanks:
             yield f"{name}: blank in {found.blanks:,} of {sheet.row_count:,} rows"
         yield from (f"{name}: {note}" for note in found.column.notes)
@@ -157,5 +166,5 @@ def _show(value: Value, width: int = 40) -> str:
     return json.dumps(cell, ensure_ascii=False)
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'

@@ -12,20 +12,23 @@ from greenroom import (
     Tool,
     ToolContext,
     ToolError,
+    needs_extra,
     tool,
 )
 from greenroom.teams.bi.artifacts import ArtifactStore
-from greenroom.teams.bi.calls import Lookup, required, still_wanted, told_to_the_model
-from greenroom.teams.bi.database import Database
+from greenroom.teams.bi.calls import Lookup, as_tool_errors, required, scope_unless_cancelled
+from greenroom.teams.bi.rows import Rows
 from greenroom.teams.bi.sheets import report
-from greenroom.teams.bi.sheets.attachments import Attachments, replace_text
+from greenroom.teams.bi.sheets.attachments import READ_TIMEOUT, Attachments, replace_text
 from greenroom.tools import in_thread
 from greenroom.tools.spreadsheet import Spreadsheet
 
-READ_TIMEOUT = 120.0
-
 _Sql = Annotated[
-    str, Field(description="One DuckDB SELECT over the whole file, whose sheets are its tables.")
+    str,
+    Field(
+        description="One DuckDB SELECT over whole tables: the file's sheets, other files as "
+        '"file.xlsx"."sheet", and results as "result-1".'
+    ),
 ]
 
 
@@ -48,6 +51,8 @@ def sheet_tools(
         decimal_mark: Literal[".", ","] | None = None,
         date_order: Literal["day-first", "month-first"] | None = None,
         header_line: Annotated[int | None, Field(description="0 if there is none.")] = None,
+        first_line: int | None = None,
+        last_line: int | None = None,
         text_columns: list[str] | None = None,
         keep_totals: bool | None = None,
         delimiter: str | None = None,
@@ -65,28 +70,36 @@ def sheet_tools(
             "delimiter": delimiter or None,
             "encoding": encoding or None,
         }
-        with told_to_the_model():
+        lines = {"header_lines": header_line, "first_lines": first_line, "last_lines": last_line}
+        corrects = any(value is not None for value in (answers | lines).values())
+        with as_tool_errors():
             if not name:
                 held = await in_thread(partial(store.of_session, context.scope))
                 files = [artifact for artifact in held if artifact.kind == "attachment"]
+                if sql.strip() and not corrects and len(files) != 1:
+                    return await query(None, sql, store, context)
                 if len(files) != 1:
                     return report.attachments(files)
                 name = files[0].name
             artifact = await in_thread(partial(store.get, context.scope, name))
+            if artifact.kind == "result":
+                if sql.strip():
+                    return await query(None, sql, store, context)
+                return (await in_thread(partial(Rows.load, store, context.scope, name))).preview()
             book = await in_thread(
-                partial(attachments.read, artifact, answers, sheet, header_line, context.cancelled)
+                partial(attachments.read, artifact, answers, sheet, lines, context.cancelled)
             )
             if sql.strip():
                 return await query(book, sql, store, context)
             return await in_thread(partial(_page, book, sheet, offset, limit, context.cancelled))
 
     async def query(
-        book: Spreadsheet, sql: str, store: ArtifactStore, context: ToolContext[Any]
+        book: Spreadsheet | None, sql: str, store: ArtifactStore, context: ToolContext[Any]
     ) -> str:
         """Its deadline is its own, since the first call must also read the file."""
         try:
             async with timer.timeout(query_timeout):
-                return await in_thread(partial(_query, book, sql, store, context))
+                return await in_thread(partial(_query, book, sql, store, attachments, context))
         except TimeoutError:
             context.cancelled.set()
             raise ToolError(f"The query was stopped at its limit of {query_timeout:g} s.") from None
@@ -111,12 +124,22 @@ def _overview(book: Spreadsheet, name: str | None, cancelled: threading.Event) -
     return saved.read_text("utf-8")
 
 
-def _query(book: Spreadsheet, sql: str, store: ArtifactStore, context: ToolContext[Any]) -> str:
-    database = Database(f"duckdb:///{book.database}", tables=["main.*", "written.*"])
-    cautions = report.cautions(book, sql)
+def _query(
+    book: Spreadsheet | None,
+    sql: str,
+    store: ArtifactStore,
+    attachments: Attachments,
+    context: ToolContext[Any],
+) -> str:
+    with needs_extra("bi"):
+        from greenroom.teams.bi.sheets.tables import SessionDatabase
+
+    database = SessionDatabase(store, context.scope, attachments, context.cancelled, book)
     try:
         result = database.query(sql, context.cancelled)
     except InvalidInput as error:
-        lines = [f"{error!s:.1500}", report.tables(book), *cautions]
+        lines = [f"{error!s:.1500}", *database.listing(), *database.cautions(sql)]
         raise InvalidInput("\n".join(lines)) from None
-    return "\n".join([result.publish(store, still_wanted(context)), *cautions])
+    return "\n".join(
+        [result.publish(store, scope_unless_cancelled(context)), *database.cautions(sql)]
+    )

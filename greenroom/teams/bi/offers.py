@@ -1,0 +1,57 @@
+"""A plain question pays for no words about reports, checks, exports or elaborate charts."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+from greenroom import Middleware, ModelReply, ModelRequest, ToolSpec
+from greenroom.teams.bi.names import LEAD
+
+_ASKS_FOR_MORE = re.compile(
+    r"(?i)-agent\b|\b(?:reports?\b(?! to)|pdf|docx?\b|word\b|html|document|memo\b|brief|write.?up"
+    r"|summar|present|dashboard|bericht|rapport|informe|relatorio"
+    r"|export|excel|xlsx|workbook|(?:spread|work)?sheets|tabs\b|parquet|json|download"
+    r"|valid|verif|check|audit|qualit|calidad|clean|duplicate|orphan|blank|missing|null|rule"
+    r"|violat|inconsisten|anomal|errors?\b|wrong"
+    r"|histogram|heat.?map|stack|distribution|visuali|redraw|refine|(?:best|better|right) chart)"
+    r"|[^\x00-\x7f\W]"  # The words above are mostly English, so any letter outside ASCII counts.
+)
+_LESS_USED = ("stacked_bar", "histogram", "heatmap", "parquet", "json")
+
+
+class Offers(Middleware):
+    """Middleware that describes the specialists to the lead only once the user may want one.
+
+    The same goes for the rarer kinds of chart and export. A call to any of them always works.
+    """
+
+    def __init__(self, specialists: Collection[str]) -> None:
+        self._specialists = specialists
+
+    async def around_model(
+        self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
+    ) -> ModelReply:
+        asked = (message.text for message in request.messages if message.role == "user")
+        if request.agent == LEAD and not any(map(_ASKS_FOR_MORE.search, asked)):
+            request = replace(request, tools=tuple(map(self._shortened, request.tools)))
+        return await proceed(request)
+
+    def _shortened(self, spec: ToolSpec) -> ToolSpec:
+        if spec.name not in ("task", "draw_chart", "export"):
+            return spec
+        hidden = self._specialists if spec.name == "task" else _LESS_USED
+        openings = tuple(f"- {name}:" for name in self._specialists)
+        lines = [line for line in spec.description.split("\n") if not line.startswith(openings)]
+        arguments: dict[str, Any] = {
+            name: {**schema, "enum": [each for each in schema["enum"] if each not in hidden]}
+            if "enum" in schema
+            else schema
+            for name, schema in spec.parameters["properties"].items()
+        }
+        parameters = {**spec.parameters, "properties": arguments}
+        if spec.name == "draw_chart" and "y" in arguments.keys() - parameters["required"]:
+            # Only a histogram does without y.
+            arguments["y"] = {key: v for key, v in arguments["y"].items() if key != "default"}
+            parameters["required"] = [*parameters["required"], "y"]
+        return ToolSpec(name=spec.name, description="\n".join(lines), parameters=parameters)

@@ -1,0 +1,17 @@
+"""This is what a model gives `write_report` for each section."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class SectionRequest(BaseModel):
+    """A section has a heading, and any of text, a table and a chart."""
+
+    model_config = ConfigDict(extra="forbid")
+    heading: str
+    text: Annotated[
+        str | None, Field(max_length=20_000, description="Paragraphs, lists and **bold**.")
+    ] = None
+    table: Annotated[str | None, Field(description="A handle, such as result-1.")] = None
+    chart: Annotated[str | None, Field(description="A file that draw_chart saved.")] = None
