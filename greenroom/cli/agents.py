@@ -70,8 +70,13 @@ def check(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say what becomes of each file. Exits with 1 if any is broken."""
+    """Say what becomes of each agent, settings file and skill. Exits with 1 if any is broken."""
+    from greenroom import Workspace
+
     summary = _with_name_clashes_as_warnings(_load(paths)[1])
+    for project in dict.fromkeys(map(_project_of, paths or [Path()])):
+        with exit_on_error():
+            summary += Workspace(project).check()
     if as_json:
         write_json(
             {
@@ -85,6 +90,15 @@ def check(
         _write_report(summary)
     if summary.errors:
         raise typer.Exit(1)
+
+
+def _project_of(path: Path) -> Path:
+    """Return the folder whose `.claude` holds a path, or else the path's own folder."""
+    path = path.expanduser().absolute()
+    found = (
+        each.parent for each in (path, *path.parents) if each.name in (".claude", ".greenroom")
+    )
+    return next(found, path if path.is_dir() else path.parent)
 
 
 def _load(paths: Sequence[Path] | None) -> tuple["Registry", "LoadSummary"]:
@@ -135,6 +149,8 @@ def _write_report(summary: "LoadSummary") -> None:
         write(f"loaded   {definition.path}: {definition.name}")
         if missing := _missing_tools(definition):
             write(f"         not built in, so the host must supply: {', '.join(missing)}")
+        if guarded := dict.fromkeys(hook.matcher or "*" for hook in definition.hooks):
+            write(f"         has hooks, so without trust it loses: {', '.join(guarded)}")
     groups = {"skipped": summary.skipped, "warning": summary.warnings, "error": summary.errors}
     for label, notices in groups.items():
         for notice in notices:
@@ -144,6 +160,6 @@ def _write_report(summary: "LoadSummary") -> None:
 
 
 def _missing_tools(definition: "Definition") -> Sequence[str]:
-    from greenroom.registry import BUILT_IN_TOOLS, grant
+    from greenroom.registry import BUILT_IN_TOOLS, SCOPED_TOOLS, grant
 
-    return grant(definition, BUILT_IN_TOOLS, is_child=False).missing
+    return grant(definition, BUILT_IN_TOOLS, is_child=False, enforced=SCOPED_TOOLS).missing

@@ -1,6 +1,7 @@
 """A `Host` is a runtime that is built from the command line's options."""
 
 import mimetypes
+import re
 import secrets
 import shutil
 import signal
@@ -34,6 +35,7 @@ from greenroom.teams.bi import ArtifactStore, BiTeam, Database
 
 DEFAULT_TENANT = Scope().tenant
 
+_RULE = re.compile(r"([^\s,(]+)(\(.*?\)(?=[\s,]|$)|\(.*)?")
 _TEAM_AGENTS = ("bi-lead", "sql-analyst", "excel-analyst")
 _TEAM_NEEDS = ("tool:artifact_reader", "tool:draw_chart", "tool:export")
 
@@ -43,7 +45,8 @@ class Host:
 
     def __init__(self, options: HostOptions, stack: ExitStack) -> None:
         self.options = options
-        self._workspace = workspace_of(options)
+        tools = tool_options(options)
+        self._workspace = tools["workspace"]
         self._attached: list[str] = []
         self._shown: list[File] = []
         self._has_team = False
@@ -54,8 +57,7 @@ class Host:
         self.blocking = BlockingRuntime(
             **stack.enter_context(served_model(options)),
             agents=options.agents,
-            mcp=options.mcp,
-            workspace=self._workspace,
+            **tools,
             store=options.store,
             resume=False,
         )
@@ -177,13 +179,46 @@ def memory_subject(scope: Scope) -> str | None:
     return scope.metadata.get("subject") if user is None else f"user:{user}"
 
 
-def workspace_of(options: HostOptions) -> Workspace | None:
-    allowed = [name for text in options.allow or () for name in text.replace(",", " ").split()]
+def tool_options(options: HostOptions) -> dict[str, Any]:
+    """Return the options of a runtime that say which tools its agents have."""
+    aliases = [entry.partition("=") for entry in options.tool_alias or ()]
+    if not all(map(all, aliases)):
+        raise InvalidInput("--tool-alias takes NAME=TOOL, as in WebSearch=mcp__search__find")
+    tools = []
+    if options.fetch:
+        from greenroom.tools.fetch import web_fetch
+
+        tools.append(web_fetch(" ".join(options.fetch).replace(",", " ").split()))
+    return {
+        "workspace": _workspace_of(options),
+        "mcp": options.mcp,
+        "skills": options.skills,
+        "tools": tools,
+        "tool_aliases": {name: tool for name, _, tool in aliases},
+    }
+
+
+def _workspace_of(options: HostOptions) -> Workspace | None:
     if options.workspace is not None:
-        return Workspace(options.workspace, allow=[name.capitalize() for name in allowed])
-    if allowed:
-        raise InvalidInput("--allow is for the tools of a workspace: pass --workspace DIR too")
+        return Workspace(
+            options.workspace,
+            allow=_rules(options.allow),
+            deny=_rules(options.disallow),
+            trusted=options.trust,
+            instructions=options.instructions,
+        )
+    for flag in ("allow", "disallow", "trust", "instructions"):
+        if getattr(options, flag):
+            raise InvalidInput(
+                f"--{flag} is for the tools of a workspace: pass --workspace DIR too"
+            )
     return None
+
+
+def _rules(given: list[str] | None) -> list[str]:
+    """Split `write,Bash(git log:*)` into rules. A tool's name may be in any case."""
+    found = (each for text in given or () for each in _RULE.findall(text))
+    return [name.capitalize() + scope for name, scope in found]
 
 
 def bi_team_of(options: HostOptions, artifacts: ArtifactStore) -> BiTeam:

@@ -73,7 +73,24 @@ class HostOptions(ModelOptions):
     ] = None
     allow: Annotated[
         list[str] | None,
-        Option(metavar="TOOLS", help="Which of Write, Edit and Bash run unasked. Repeatable."),
+        Option(metavar="TOOLS", help="What runs unasked: Edit, 'Bash(git:*)'. Repeatable."),
+    ] = None
+    disallow: Annotated[
+        list[str] | None, Option(metavar="TOOLS", help="What is refused: 'Read(.env)'. Repeatable.")
+    ] = None
+    trust: Annotated[bool, Option("--trust", help="Run the workspace's hooks.")] = False
+    instructions: Annotated[
+        bool, Option("--instructions", help="Give agents the workspace's CLAUDE.md or AGENTS.md.")
+    ] = False
+    skills: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="A folder of skills. Repeatable.")
+    ] = None
+    fetch: Annotated[
+        list[str] | None, Option(metavar="HOST", help="A host that WebFetch may read. Repeatable.")
+    ] = None
+    tool_alias: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=TOOL", help="As in WebSearch=mcp__search__find. Repeatable."),
     ] = None
     mcp: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A .mcp.json of servers. Repeatable.")

@@ -14,7 +14,7 @@ from typing import Any
 
 from greenroom import InvalidInput, Runtime, Scope, needs_extra
 from greenroom.cli.endpoint import LOCAL, is_configured, is_local, served_model
-from greenroom.cli.host import bi_team_of, memory_subject, workspace_of
+from greenroom.cli.host import bi_team_of, memory_subject, tool_options
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import DEFAULT_STORE, HostOptions, ServeOptions
 from greenroom.cli.paths import artifact_folder_of, sqlite_file
@@ -55,7 +55,7 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         if server.demo and options.db is None and server.ray is None:
             scratch = stack.enter_context(TemporaryDirectory(prefix="greenroom-"))
             options = replace(options, db=sample.write_database(Path(scratch, "sales.db")))
-        team, workspace = bi_team_of(options, artifacts), workspace_of(options)
+        team, tools = bi_team_of(options, artifacts), tool_options(options)
         make = Runtime if server.ray is None else partial(_on_ray, server, options, folder)
         model = stack.enter_context(served_model(options))
         if server.max_model_requests is not None:
@@ -63,8 +63,7 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         runtime = make(
             **model,
             agents=options.agents,
-            mcp=options.mcp,
-            workspace=workspace,
+            **tools,
             store=store,
         )
         if options.agents is None:

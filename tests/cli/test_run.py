@@ -77,6 +77,22 @@ def test_a_change_waits_unless_it_is_allowed(greenroom, endpoint):
     assert Path("note.txt").read_text() == "hello"
 
 
+def test_flags_give_scoped_rules_skills_instructions_and_web_fetch(greenroom, endpoint):
+    Path("skills/tides").mkdir(parents=True)
+    Path("skills/tides/SKILL.md").write_text("Predicts tides")
+    Path("AGENTS.md").write_text("Use metres.")
+    Path(".greenroom/agents/pilot.md").write_text("---\nname: pilot\n---\nSteer.")
+    writes = [call("Write", file_path=name, content="") for name in ("a b.txt", "c.key")]
+    server = endpoint([*writes, "Done."])
+    flags = ["--allow", "write(a b.txt),Edit(*.key)", "--disallow", "Edit(*.key)", "--instructions"]
+    flags += ["--skills", "skills", "--fetch", "127.0.0.1"]
+
+    assert greenroom("run", "pilot", "Go", "--workspace", ".", *flags).status == 0
+
+    assert (Path("a b.txt").exists(), Path("c.key").exists()) == (True, False)
+    assert all(each in str(server.bodies[0]) for each in ("Use metres.", "- tides", "WebFetch"))
+
+
 def test_a_budget_ends_the_run(greenroom, endpoint):
     endpoint([delegate("clerk")])
     ended = greenroom("run", "boss", "Hi", "--max-requests", 1)
@@ -127,6 +143,8 @@ def test_no_endpoint_is_an_error_that_names_the_variables(greenroom):
         (["boss", "Hi", "--mcp", "gone.json"], "gone.json"),
         (["boss", "Hi", "--allow", "Bash"], "--workspace"),
         (["boss", "Hi", "--workspace", ".", "--allow", "Bush"], "Bush"),
+        (["boss", "Hi", "--trust"], "--workspace"),
+        (["boss", "Hi", "--tool-alias", "WebSearch"], "NAME=TOOL"),
         (["boss", "Hi", "--max-seconds", "inf"], "finite"),
         (["boss", "Hi", "--tenant", ""], "tenant"),
         (["boss", "Hi", "--model", "local:gone.gguf"], "gone.gguf"),

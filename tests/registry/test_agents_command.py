@@ -84,3 +84,18 @@ def test_a_mistake_is_one_line_on_standard_error(arguments, cause):
 
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_check_names_every_key_that_has_no_effect_and_fails_on_broken_settings(folder):
+    save(folder / "tug.md", "tools: Bash(git:*)\ncolor: red\nhooks: {Stop: []}")
+    save(folder.parent / "skills/pdf/SKILL.md", "description: Fills forms\nallowed-tools: Read")
+    settings = folder.parent / "settings.json"
+    settings.write_text('{"model": "opus", "permissions": {"allow": ["Bash"], "deny": ["Edit"]}}')
+
+    report = agents("check", folder)
+
+    keys = [line.split("`")[1] for line in report.stdout.splitlines() if "has no effect" in line]
+    assert keys == ["color", "hooks.Stop", "model", "permissions.allow", "allowed-tools"]
+    assert (report.exit_code, "must supply" in report.stdout) == (0, False)
+    settings.write_text("{")
+    assert agents("check").exit_code == 1
