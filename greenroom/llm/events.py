@@ -12,6 +12,8 @@ class ModelRequested:
     model: str | None
     """`None` for the endpoint's own."""
     turn: int
+    default_model: str | None = None
+    """The endpoint's own model, where it is used and is known before the request."""
 
 
 @dataclass(frozen=True, slots=True)

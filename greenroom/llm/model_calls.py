@@ -16,6 +16,7 @@ from greenroom.llm.guardrails import OutputFilter
 from greenroom.llm.middleware import wrap
 from greenroom.llm.output import MAX_REPAIRS
 from greenroom.llm.services import ConversationContext, spend
+from greenroom.models.gateway import Gateway
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.registry.models import resolve_model
@@ -127,7 +128,10 @@ def _request(ask: AskModel, context: ConversationContext) -> ModelRequest:
 async def _complete(
     request: ModelRequest, turn: int, stream: Stream | None, context: ConversationContext
 ) -> ModelReply:
-    services, requested = context.services, ModelRequested(request.model, turn)
+    own, default = context.services.model_for(request.model), None
+    if request.model is None and isinstance(own, Gateway):
+        default = own.default_model(request.endpoints)
+    services, requested = context.services, ModelRequested(request.model, turn, default)
     context.recorder.signal(context.path, requested.signal_type, requested)
     guard = OutputFilter.of(services.middleware, context.scope, stream)
     layers = [middleware.around_model for middleware in services.middleware]

@@ -48,6 +48,10 @@ class Directory:
             return self._factory is not None
         return not with_model or bool(endpoint.model)
 
+    def model_of(self, name: str) -> str | None:
+        endpoint = self._named.get(name)
+        return endpoint.model if endpoint else None
+
     def check(self, names: tuple[str, ...]) -> None:
         """Catch a mistyped fallback now, rather than on the day it is needed."""
         if self._factory is None:

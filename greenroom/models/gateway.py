@@ -94,6 +94,11 @@ class Gateway:
     def may_serve(self, endpoint: str, *, with_own_model: bool = False) -> bool:
         return self._directory.may_have(endpoint, with_model=with_own_model and not self._model)
 
+    def default_model(self, endpoints: tuple[str, ...]) -> str | None:
+        """Return what a request that names no model is first sent to, if that is known yet."""
+        name = endpoints[0] if endpoints else DEFAULT
+        return self._directory.model_of(name) or self._model
+
     async def close(self) -> None:
         self._closed = True
         async with self._loading:

@@ -28,6 +28,7 @@ class _Conversation:
     span: Span
     began: float
     chat: Span | None = None
+    requested_model: str | None = None
     calls: dict[str, Span] = field(default_factory=dict)
 
 
@@ -55,7 +56,7 @@ class RunSpans:
         if isinstance(data, facts.ConversationStarted):
             self._conversation_started(path, data)
         elif signal.type == "model.requested":
-            self._model_requested(path, data.model)
+            self._model_requested(path, data.model, data.default_model)
         elif isinstance(data, facts.ModelReplied):
             self._model_replied(path, data)
         elif isinstance(data, facts.HistoryCompacted):
@@ -120,10 +121,11 @@ class RunSpans:
 
     # Model requests.
 
-    def _model_requested(self, path: str, model: str | None) -> None:
+    def _model_requested(self, path: str, model: str | None, default: str | None) -> None:
         self._end_chat(path, RunError("interrupted", ""))
         conversation = self._conversation(path)
-        known = {"gen_ai.request.model": model, "gen_ai.provider.name": self._options.provider}
+        asked = conversation.requested_model = model or default
+        known = {"gen_ai.request.model": asked, "gen_ai.provider.name": self._options.provider}
         parent = _under(conversation.span)
         conversation.chat = self._start("chat", model, path, parent, self._now, known)
 
@@ -131,7 +133,9 @@ class RunSpans:
         if (span := self._conversation(path).chat) is None:
             return
         _set(span, attributes.usage(reply.usage))
-        _set(span, {"gen_ai.response.model": reply.model})
+        # An endpoint that comes from a function names its own model only in the reply.
+        asked = self._conversation(path).requested_model or reply.model
+        _set(span, {"gen_ai.request.model": asked, "gen_ai.response.model": reply.model})
         _set(span, {"gen_ai.response.finish_reasons": (reply.finish_reason,)})
         if self._options.content:
             _set(span, attributes.reply(reply.message, reply.finish_reason))

@@ -265,6 +265,16 @@ async def test_tracing_does_not_make_requests_stream(spans):
     assert spans.named("chat")[0].attributes["gen_ai.response.model"] == "scripted"
 
 
+async def test_a_request_for_the_endpoints_own_model_names_it_even_if_it_fails(spans):
+    async with (
+        ScriptedServer([fail(401)]) as server,
+        Runtime(model="own", base_url=server.base_url, definitions=TEAM) as rt,
+    ):
+        instrument(rt, tracer_provider=spans.provider)
+        await rt.run("lead", "Go.")
+    assert spans.named("chat")[0].attributes["gen_ai.request.model"] == "own"
+
+
 async def test_several_patterns_share_one_queue_and_so_keep_their_order():
     async with Runtime(model=ScriptedModel([])) as rt:
         heard = []
