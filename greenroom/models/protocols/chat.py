@@ -7,7 +7,7 @@ from greenroom.base.attachments import Attachment, File, Image, base64_of, is_im
 from greenroom.base.results import Usage
 from greenroom.models.attachments import Unsendable
 from greenroom.models.events import Listener
-from greenroom.models.failures import Failure
+from greenroom.models.failures import Failure, reported_error
 from greenroom.models.messages import Message, Part, ToolCall
 from greenroom.models.model import Stream
 from greenroom.models.output import NAME
@@ -183,6 +183,8 @@ class Reader(ReplyReader):
         choice = choices[0]
         if reason := choice.get("finish_reason"):
             self.finish_reason = _FINISH_REASONS.get(reason) or str(reason)
+            if error := choice.get("error"):  # A router's provider failed in the middle.
+                raise reported_error(error, encode({"error": error}).decode())
         change = choice.get("delta")
         if change and len(change) == 1 and type(text := change.get("content")) is str:
             self._has_choice = True  # Nearly every chunk of a stream ends here.

@@ -82,9 +82,10 @@ class ReplyReader(ABC):
         try:
             pieces = self._with_typed_answer(list(self._pieces()))
             message, usage = self._message(pieces), self._read_usage(self._usage)
+            written = "".join(self._written)
         except _MALFORMED:
             raise Failure("bad_response", f"the reply is not {self.expects}") from None
-        if self._stream is not None and message.text != "".join(self._written):
+        if self._stream is not None and message.text != written:
             if self._written:
                 self.retract()
             if message.text:
@@ -112,7 +113,7 @@ class ReplyReader(ABC):
         return {}
 
     def _emit_text(self, text: str) -> None:
-        if text:
+        if text and isinstance(text, str):
             self._written.append(text)
             if self._stream is not None:
                 self._stream.delta(text)

@@ -4,8 +4,6 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pydantic_core import to_json
-
 from greenroom.base.attachments import Attachment, File, Image, base64_of, is_image
 from greenroom.base.results import Usage
 from greenroom.models.events import Listener
@@ -164,16 +162,16 @@ class Reader(ReplyReader):
 
     def _read_response(self, response: Json) -> None:
         if error := response.get("error"):
-            raise reported_error(error, to_json({"error": error}).decode())
+            raise reported_error(error, encode({"error": error}).decode())
         status = response.get("status")
         if status in ("failed", "cancelled"):
             raise Failure("server_error", f"the response's status is {status}")
-        if status in ("queued", "in_progress"):
-            raise Failure("bad_request", "the response is not finished; do not set background")
         self._output = list(response.get("output") or () if self._finished else response["output"])
         self._model, self._usage = response.get("model"), dict(response.get("usage") or {})
         self.finish_reason, self.done = "stop", True
-        if status == "incomplete":
+        if status in ("queued", "in_progress"):
+            self.finish_reason = "queued"
+        elif status == "incomplete":
             why = (response.get("incomplete_details") or {}).get("reason")
             self.finish_reason = "content_filter" if why == "content_filter" else "length"
 
@@ -187,7 +185,7 @@ class Reader(ReplyReader):
         for item in listed if len(listed) >= len(finished) else finished:
             if item["type"] == "function_call":
                 yield _call(item)
-            elif item["type"] == "message":
+            elif item["type"] == "message" and item.get("role", "assistant") == "assistant":
                 yield self._text(item)
             elif item["type"] == "reasoning":  # Its status is refused as input.
                 yield Part("reasoning", present({**item, "status": None}))
