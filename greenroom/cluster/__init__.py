@@ -1,4 +1,4 @@
-"""Runs spread over a Ray cluster."""
+"""`ClusterRuntime` spreads runs over a Ray cluster."""
 
 from greenroom.cluster.runtime import ClusterRuntime
 

@@ -1,4 +1,4 @@
-"""Connecting this process to a Ray cluster that is already running."""
+"""This connects the process to a Ray cluster that is already running."""
 
 import ipaddress
 import logging

@@ -1,16 +1,17 @@
-"""Bringing the hub and the shards up, or finding them, and ending them."""
+"""A deployment starts the hub and the shards, or finds them, and ends them."""
 
 import asyncio
-import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
+
+from pydantic import Field
 
 from greenroom import Clock, Conflict, InvalidInput, check_name
-from greenroom.base.checks import PositiveCount, check
+from greenroom.base.checks import PositiveCount, PositiveSeconds, check
 from greenroom.cluster.fleet import Fleet
 from greenroom.cluster.hub import Hub
 from greenroom.cluster.server import Service
@@ -18,13 +19,13 @@ from greenroom.cluster.shard import Setup, Shard
 from greenroom.cluster.wire import Remote
 from greenroom.store import StorePolicy
 
-MAX_SHARDS = 4096
+_Shards = Annotated[int, Field(ge=1, le=4096)]
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):([1-9]\d{0,4})", re.ASCII)
 _SECONDS_TO_HAND_BACK = 30.0
 
 
 class Placement(Protocol):
-    """Starts the processes, or finds those that have the cluster's name. Its methods may block."""
+    """This starts the processes, or finds those with the cluster's name. Its methods may block."""
 
     def hub(self, make: Callable[[], Service]) -> Remote: ...
 
@@ -33,6 +34,8 @@ class Placement(Protocol):
 
 @dataclass(kw_only=True)
 class Deployment:
+    """These are a cluster's settings, and the processes that were placed by them."""
+
     address: str
     name: str | None
     shards: int
@@ -51,14 +54,10 @@ class Deployment:
             raise InvalidInput("a Ray address is the head's host and port, as in 10.0.0.1:6379")
         if self.name is not None:
             check_name("a cluster's name", self.name)
-        if type(self.shards) is not int or not 1 <= self.shards <= MAX_SHARDS:
-            raise InvalidInput(f"shards must be from 1 to {MAX_SHARDS}, not {self.shards!r:.60}")
-        if not (self.setup is None or callable(self.setup)):
-            raise InvalidInput(f"setup must be a function of a Runtime, not {self.setup!r:.60}")
-        if not isinstance(self.actor_options, Mapping):
-            raise InvalidInput(f"actor_options must be a dict, not {self.actor_options!r:.60}")
-        if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
-            raise InvalidInput(f"timeout must be more than 0 seconds, not {self.timeout!r:.60}")
+        check(_Shards, shards=self.shards)
+        check(Setup | None, setup=self.setup)
+        check(Mapping[str, Any], actor_options=self.actor_options)
+        check(PositiveSeconds, timeout=self.timeout)
         check(PositiveCount | None, max_model_requests=self.max_model_requests)
 
     @property

@@ -1,4 +1,4 @@
-"""Pickling an error so that it arrives as itself."""
+"""An error is pickled so that it arrives as itself."""
 
 import traceback
 from contextlib import suppress

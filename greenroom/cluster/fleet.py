@@ -1,4 +1,4 @@
-"""The links to all the shards, and which of them a call goes to."""
+"""The fleet holds the links to all the shards, and decides which of them a call goes to."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -16,6 +16,8 @@ Key = tuple[str, str]
 
 
 class Fleet:
+    """These are one process's links to the hub and the shards."""
+
     def __init__(self, shards: int, clock: Clock, timeout: float) -> None:
         self.hub = Link(clock, "the hub", self._changed, timeout)
         self.shards = [Link(clock, f"shard {index}", self._changed) for index in range(shards)]

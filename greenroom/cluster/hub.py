@@ -1,4 +1,4 @@
-"""The one process that counts what the whole cluster shares: model permits and pools.
+"""The hub is the one process that counts what the whole cluster shares: model permits and pools.
 
 Whatever a member holds here it holds by an open call, which ends if the member dies.
 """
@@ -18,7 +18,7 @@ from greenroom.pool import actions
 
 @dataclass(frozen=True, slots=True)
 class PoolSpec:
-    """Enough to start a pool again. Members keep these, for a hub that restarts empty."""
+    """This is enough to start a pool again. Members keep it, for a hub that restarts empty."""
 
     id: str
     size: int
@@ -27,11 +27,13 @@ class PoolSpec:
 
 
 class Hub:
+    """This serves the calls by which members take model permits and pool workers."""
+
     def __init__(
         self, shards: int, max_model_requests: int | None, lease: float, clock: Clock
     ) -> None:
-        self._shards, self._unheard, self._lease = shards, shards, lease
-        self._has_heard = asyncio.Event()
+        self._shards, self._shards_to_join, self._lease = shards, shards, lease
+        self._have_joined = asyncio.Event()
         """Set once the shards have said what they hold from a hub before this one."""
         self._permits = Permits(max_model_requests)
         self._runtime = Runtime(clock=clock)
@@ -39,13 +41,13 @@ class Hub:
         self._stopped: set[str] = set()
         self._starting = asyncio.Lock()
         self._members: set[Caller] = set()
-        self._unseated: dict[str | None, asyncio.Event] = {}
-        self._benches: dict[tuple[str, str], tuple[Session, str]] = {}
-        """By pool and worker: who last put it on a bench, and with which ticket."""
+        self._allocating: dict[str | None, asyncio.Event] = {}
+        self._allocated: dict[tuple[str, str], tuple[Session, str]] = {}
+        """By pool and worker: who last allocated it, and with which ticket."""
 
     async def open(self) -> None:
         await self._runtime.open()
-        self._runtime.clock.call_later(self._lease, self._has_heard.set)  # Some may be gone.
+        self._runtime.clock.call_later(self._lease, self._have_joined.set)  # Some may be gone.
 
     async def shard_count(self, _: Caller) -> int:
         return self._shards
@@ -64,9 +66,9 @@ class Hub:
 
     async def join(self, caller: Caller, known: Mapping[str, PoolSpec], is_shard: bool) -> None:
         """Emit the pools, now and whenever they change."""
-        self._unheard -= is_shard
-        if self._unheard == 0:  # After the rest of this batch, which has all that it holds.
-            asyncio.get_running_loop().call_soon(self._has_heard.set)
+        self._shards_to_join -= is_shard
+        if self._shards_to_join == 0:  # After the rest of this batch, which has all that it holds.
+            asyncio.get_running_loop().call_soon(self._have_joined.set)
         try:
             async with self._starting:
                 for name, spec in known.items():
@@ -77,9 +79,9 @@ class Hub:
             await caller.hold()
         finally:
             self._members.discard(caller)
-            for (pool, worker), (session, ticket) in list(self._benches.items()):
+            for (pool, worker), (session, ticket) in list(self._allocated.items()):
                 if session is caller.session:
-                    self._benches.pop((pool, worker), None)
+                    self._allocated.pop((pool, worker), None)
                     await self._withdraw(pool, ticket)
 
     async def catch_up(self, _: Caller) -> None:
@@ -116,7 +118,7 @@ class Hub:
         except asyncio.CancelledError:
             await self._withdraw(pool, request.claim.ticket)
             raise
-        self._benches |= {(pool, name): (caller.session, request.claim.ticket) for name in names}
+        self._allocated |= {(pool, name): (caller.session, request.claim.ticket) for name in names}
         return names
 
     async def seat(self, caller: Caller, pool: str, request: actions.Allocate) -> None:
@@ -132,24 +134,24 @@ class Hub:
     async def _let_holders_go_first(self, caller: Caller) -> None:
         """Or a restarted hub would give out again what is still in use."""
         if not caller.is_repeat:
-            await self._has_heard.wait()
+            await self._have_joined.wait()
 
     async def _allocate_after_parent(
         self, caller: Caller, pool: str, request: actions.Allocate
     ) -> Any:
         """After a lost link both ask again. A child that came first could borrow nothing, and
         parents that then filled the pool would wait for their children for ever."""
-        ticket, parent = request.claim.ticket, self._unseated.get(request.claim.parent)
-        seated = self._unseated[ticket] = asyncio.Event()
+        ticket, parent = request.claim.ticket, self._allocating.get(request.claim.parent)
+        allocated = self._allocating[ticket] = asyncio.Event()
         try:
             await self._let_holders_go_first(caller)
             if parent is not None:
                 await parent.wait()
             return await self._ask(pool, request)
         finally:
-            seated.set()
-            if self._unseated.get(ticket) is seated:
-                del self._unseated[ticket]
+            allocated.set()
+            if self._allocating.get(ticket) is allocated:
+                del self._allocating[ticket]
 
     async def _start(self, spec: PoolSpec) -> None:
         pool = await self._runtime.start_pool(spec.resized_to or spec.size, **spec.options)

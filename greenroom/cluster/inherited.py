@@ -1,4 +1,4 @@
-"""A shard has its node's folder and environment. What the caller's own say comes first."""
+"""A shard has its node's folder and environment, so the caller's are put into its options."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The calling end of a link: it batches calls, keeps their order, and reconnects."""
+"""This is the calling end of a link: it batches calls, keeps their order, and reconnects."""
 
 import asyncio
 import itertools
@@ -16,7 +16,7 @@ _SECONDS_AFTER_A_FAILED_START = 2.0
 
 
 class Call:
-    """Cancelling a wait for it leaves it running. Only `cancel` ends it."""
+    """This is a call in flight. Only `cancel` ends it: cancelling a wait leaves it running."""
 
     def __init__(self, link: "Link", number: int, method: str, args: Any, patience: float) -> None:
         self.number = number
@@ -61,7 +61,7 @@ class Call:
 
 
 class Link:
-    """Use it from one event loop. Standing calls may be made before it has started."""
+    """A link carries one event loop's calls to a server. Standing calls may precede its start."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A runtime's side of what the hub shares out."""
+"""These are a runtime's side of the permits and pools that the hub shares out."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +13,7 @@ from greenroom.pool import actions
 
 
 class SharedPermits(Permits):
-    """Each is a standing call, so a hub that restarts is told of the requests in flight."""
+    """Each of these permits is a standing call, so a hub that restarts is told of them."""
 
     def __init__(self, hub: Link) -> None:
         self.held = 0
@@ -39,7 +39,7 @@ class SharedPermits(Permits):
 
 
 class SharedPools:
-    """Keeps a runtime's pools the same as the hub's."""
+    """This keeps a runtime's pools the same as the hub's."""
 
     def __init__(self, hub: Link, runtime: Runtime, *, is_shard: bool) -> None:
         self._hub, self._runtime = hub, runtime

@@ -1,4 +1,4 @@
-"""The hub and the shards as actors, which Ray places, connects and restarts."""
+"""The hub and the shards are actors, which Ray places, connects and restarts."""
 
 import asyncio
 import secrets
@@ -25,6 +25,8 @@ _USE_SETUP = "make such things inside setup(runtime), in a module that the shard
 
 
 class GreenroomActor:
+    """This Ray actor holds the `Server` of the hub or of one shard."""
+
     async def __init__(self, recipe: bytes, lease: float, *args: Any) -> None:  # type: ignore[misc]
         # The recipe may hold keys. As bytes, it is nothing that Ray would describe in a log.
         self._server = Server(lambda: pickling.loads(recipe)(*args), pickling, Clock(), lease)
@@ -35,6 +37,8 @@ class GreenroomActor:
 
 
 class RayRemote:
+    """This is the `Remote` for a Ray actor."""
+
     codec: Codec = pickling
 
     def __init__(self, name: str, actor: Any = None) -> None:
@@ -60,7 +64,7 @@ class RayRemote:
 
 
 class RayPlacement:
-    """Making one connects to Ray."""
+    """This is the `Placement` on a Ray cluster. Making one connects to Ray."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._is_shared = deployment.name is not None

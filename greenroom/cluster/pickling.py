@@ -1,4 +1,4 @@
-"""Ray's pickling, mended for the classes of a script, which it sends by value."""
+"""This is Ray's pickling, mended for the classes of a script, which it sends by value."""
 
 import dataclasses
 import io
@@ -29,7 +29,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _Unpickler(pickle.Unpickler):
-    """Leaves alone a class that this process already has.
+    """This leaves alone a class that this process already has.
 
     Cloudpickle would overwrite it with the copy, which cuts its methods off from their globals
     and can leave a pydantic model without a validator.

@@ -1,4 +1,4 @@
-"""The serving end of a link. Calls come in batches, and so do their replies."""
+"""This is the serving end of a link. Calls come in batches, and so do their replies."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,13 +14,13 @@ _COLLECTIONS_PER_LEASE = 4
 
 
 class Service(Protocol):
-    """Its other methods are what peers call. Each takes a `Caller` first."""
+    """A service is what a server serves. Each method that peers call takes a `Caller` first."""
 
     async def open(self) -> None: ...
 
 
 class Session:
-    """One peer's calls. They are all cancelled when it has been silent for a lease."""
+    """These are one peer's calls. All are cancelled when it has been silent for a lease."""
 
     def __init__(self, epoch: int, codec: Codec) -> None:
         self.epoch = epoch
@@ -43,7 +43,7 @@ class Session:
 
 
 class Caller:
-    """How a method sends items ahead of its result."""
+    """This is how a method sends items ahead of its result."""
 
     def __init__(self, session: Session, number: int, is_repeat: bool) -> None:
         self.session = session
@@ -68,6 +68,8 @@ class Caller:
 
 
 class Server:
+    """This starts a service, and carries out its peers' calls."""
+
     def __init__(
         self, make: Callable[[], Service], codec: Codec, clock: Clock, lease: float
     ) -> None:

@@ -1,4 +1,4 @@
-"""Subscriptions that reach other processes. No signal crosses unless one asks for it."""
+"""These subscriptions reach other processes. No signal crosses unless one asks for it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from greenroom.cluster.server import Caller
 
 
 class ClusterBus:
-    """The runtime's own bus, with each subscription repeated at the far end of every link."""
+    """This is the runtime's bus, with each subscription repeated at the far end of every link."""
 
     def __init__(
         self, local: Any, links: Sequence[Link], on_loop: Callable[[Callable[[], None]], None]

@@ -1,4 +1,4 @@
-"""What the two ends of a link agree on."""
+"""This is what the two ends of a link agree on."""
 
 from typing import Any, Literal, Protocol
 
@@ -17,13 +17,15 @@ class LinkLost(GreenroomError):
 
 
 class Codec(Protocol):
+    """A codec turns the values of calls into bytes and back."""
+
     def dumps(self, value: Any, /) -> bytes: ...
 
     def loads(self, data: bytes, /) -> Any: ...
 
 
 class Remote(Protocol):
-    """A `Server` in another process, which may be restarted empty at any time."""
+    """This is a `Server` in another process, which may be restarted empty at any time."""
 
     @property
     def codec(self) -> Codec: ...
