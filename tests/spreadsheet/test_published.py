@@ -1,6 +1,7 @@
 """Layouts of the kinds that statistics offices and banks publish. These need no database."""
 
 import csv
+import random
 
 import pytest
 
@@ -63,6 +64,7 @@ def test_no_row_is_taken_for_the_header(find, text, names, rows):
             ",A,B",
         ),
         (",A,B\nArt,roh,roh\nBasis,real,real\nAnzahl,6,2", SERIES, ",A,B"),
+        (",A,B\nUnit,kg,kg\nMonth,3,3\nObservations,6,6\nID,X1,X2", SERIES, ",A,B"),
         ("Date,A,B\nObservations,6,2", SERIES, "Date,A,B"),
         (
             "Rates\nTitle,Cash,Bills\nFrequency,Daily,Daily\n\nSeries ID,F1,F2",
@@ -100,6 +102,10 @@ def test_lines_between_the_names_and_the_rows_are_not_rows(find, top, body, name
         "Total,,245\nSource: the register",
         "\nSpecial value\n:,not available",
         "© Statistics Office",
+        "*Provisional",
+        "p Provisional\nr Revised",
+        "Source,The register\nLast updated,2024-01-01",
+        "\nFlags:\nb,break in the series\ne,estimated\nf,forecast\np,provisional",
     ],
 )
 def test_footnotes_directly_under_the_rows_are_not_rows(find, footer):
@@ -132,6 +138,8 @@ def test_a_row_with_blanks_or_words_stays_a_row(find, text, rows):
         ("Date,A,B\nWeight,60,40\n" + SERIES, 7, "first_line", 3, 6),
         ("Area,A,B\nGebiet,Erste,Zweite\n" + REGIONS, 4, "first_line", 3, 3),
         (STATES + "rounded to nearest five", 4, "last_line", 4, 3),
+        (STATES + "1 Revised", 4, "last_line", 4, 3),
+        ("Area,Sales\nN,pending,ask Bo,soon\nS,20\nW,5\nM,7,estimate", 4, "header_line", 1, 4),
         ("Area,Sales\nN,10\nE,closed,see note\nW,5\nM,7,estimate", 4, "header_line", 3, 2),
         ("Area,A,B\n" + REGIONS + "\nShop,C,D\n" + REGIONS, 7, "last_line", 4, 3),
     ],
@@ -142,6 +150,22 @@ def test_where_two_readings_remain_the_rows_stay_and_an_option_settles_it(
     _, found, question = find(text)
     assert (found, option in question) == (rows, True)
     assert find(text, **{f"{option}s": {"t": line}})[1:] == (settled, "")
+
+
+def test_a_row_with_a_figure_is_never_left_out_whatever_stands_beside_it(find):
+    chance = random.Random(1)
+    odd = ["", "n/a", "..", "closed", "see note", "x", "(3)"]
+    for _ in range(150):
+        figures, remarks, count = chance.randint(1, 3), chance.randint(0, 2), chance.randint(4, 9)
+        lines = [["Area", *"ABC"[:figures]]]
+        for number in range(count):
+            cells = [str(chance.randint(10, 999)) for _ in range(figures)]
+            if number % 3 == 1:
+                cells[chance.randrange(figures)] = chance.choice(odd)
+            beside = [chance.choice(["", "", "late", "p"]) for _ in range(remarks)]
+            lines.append([f"Place {number}", *cells, *beside])
+        text = "\n".join(map(",".join, lines))
+        assert find(text)[1] == count, text
 
 
 def test_a_table_that_is_left_out_above_is_asked_about(find):

@@ -10,7 +10,7 @@ from greenroom.tools.spreadsheet.patterns import CURRENCY
 
 _MAX_LINES = 40
 _DETAIL = re.compile(
-    r"(?i)((data|series|source|dataset|pre|base|reference|important|collection) ?)?"
+    r"(?i)((data|series|source|dataset|pre|base|reference|important|collection) ?){0,2}"
     r"(units?( of \w+| multiplier)?|measure|scale|currency|frequency|type|kind|id|code|key|cdid"
     r"|mnemonic|ticker|identifier|title|description|definition|sources?|notes?|links?|url|year"
     r"|period|start|end|(no\.? (of )?|number of )?obs(ervations)?\.?|seasonal\w* adjust\w+"
@@ -111,7 +111,8 @@ def _role(line: Line, shape: Shape) -> _Role:
     units = all(_UNIT.fullmatch(line.cells[i]) or LINK.match(line.cells[i]) for i in words)
     names = len({line.cells[i] for i in words}) >= max(len(shape.figures), 3 - (shape.key in words))
     short = len(shape.dense) > 1 or len(line.filled[0]) < 4  # Else `pending`, in a single column.
-    return "header" if units or names or is_detail(line, shape) or short > has_text else "words"
+    known = units or names or is_detail(line, shape) or LINK.match(line.filled[0])
+    return "header" if known or (short and not has_text) else "words"
 
 
 def _is_annotation(line: Line, shape: Shape) -> bool:

@@ -19,8 +19,9 @@ _MARK = r"(?:[*†‡§#¹²³⁴-⁹]+|[(\[\\]\w{1,2}[)\]\\]|\[note \d+\]|\w{1,
 _NOTE = re.compile(
     rf"{_HEADING}( ?\d+|\(s\))? ?([:\uff1a.\u2013\u2014]|- |$)|{_MARK} ?[^\W\d]+\W+\w"
     r"|©|(?i:copyright |end of (table|worksheet|report|data))|[^\w\s]{1,3} ?=? [^\W\d]+ \w"
-    r"|[\w./]{1,4} ?= ?[^\W\d]"
+    r"|[\w./]{1,4} ?= ?[^\W\d]|[*†‡]+ ?[^\W\d]|[a-z] [A-Z][a-z]|\d\d? [A-Z]\w+ [a-z]"
 )
+_DATED = re.compile(r"(?i)((last )?updated|published|generated|exported)( on| at)?")
 _NOTE_LABEL = re.compile(rf"{_HEADING}( ?\d+)?:?|{_MARK}|[^\w\s]{{1,3}}|[a-z]|\d\d?\.?|.{{1,30}}:")
 
 
@@ -37,7 +38,7 @@ def find_footer(tail: list[Line], shape: Shape) -> tuple[list[Line], str | None]
         return tail[end - 1 :], None
     start = next((i for i in range(end, len(tail)) if _opens(tail, i, rows, shape)), len(tail))
     for line in tail[end:start]:
-        if len(shape.dense) > 1 and _length(line, rows) >= 4 and len(line.filled) == 1:
+        if len(shape.dense) > 1 and len(line.filled) == 1 and _is_unlike(line, rows):
             return tail[start:], (
                 f"{cite([line])} counts as data, but may be a footnote. Give the last_line of "
                 f"the rows: {last.number} or {tail[start - 1].number}"
@@ -50,11 +51,13 @@ def _may_be_remark(line: Line, previous: Line, shape: Shape) -> bool:
     first, *others = dict.fromkeys(line.filled)
     kinds = [kind for kind in line.kinds if kind != "blank"]
     if not others:
-        return kinds[0] == "text" and (len(line.filled) == 1 or len(first) > 20)
-    if len(others) > 1 or not _NOTE_LABEL.fullmatch(first):
+        is_text = kinds[0] == "text" or (kinds[0] == "quantity" and not shape.values(line))
+        return is_text and (len(line.filled) == 1 or len(first) > 20)
+    if len(others) > 1 or not (_NOTE_LABEL.fullmatch(first) or _DATED.fullmatch(first)):
         return False
     if kinds[-1] != "text":
-        return first.endswith(":") and not shape.values(line) and not _is_total(line)
+        is_fact = first.endswith(":") or kinds[-1] == "period"
+        return is_fact and not shape.values(line) and not _is_total(line)
     # An id and a name, with the rest blank, are a row.
     is_keyed = kinds[0] == "number" and shape.figures.get(line.cells.index(first)) == "number"
     if is_keyed and line.follows(previous) and len(previous.filled) > 2:
@@ -77,13 +80,23 @@ def _opens(tail: list[Line], index: int, rows: list[Line], shape: Shape) -> bool
         return noted or (bool(shape.figures) and " " in " ".join(line.filled) and not alone)
     words = _length(line, rows)
     if len(line.filled) > 1:
-        return words >= 3 or (text.endswith(":") and not any(":" in cell for cell in cells))
-    labelled = ": " in text and not any(":" in cell for cell in cells)
+        is_fact = text.endswith(":") or "period" in line.kinds
+        return words >= 3 or (is_fact and not any(":" in cell for cell in cells))
+    labelled = bool(re.search(r": .*[\d ]", text)) and not any(":" in cell for cell in cells)
     is_sentence = words >= 6 or (words >= 3 and text.endswith(".") and text.split()[-1].islower())
     if alone:
         return labelled or is_sentence
     is_total = re.fullmatch(TOTAL, text) is not None and bool(shape.figures)
     return labelled or is_sentence or is_total or (column in shape.figures and " " in text)
+
+
+def _is_unlike(line: Line, rows: list[Line]) -> bool:
+    """Whether a lone label is far longer than the rows' labels, or alone starts with a number."""
+    [text] = line.filled
+    labels = [row.cells[line.cells.index(text)] for row in rows]
+    is_marked = re.match(r"\d\d? ", text) and not any(label[:1].isdigit() for label in labels)
+    longer = len(text.split()) - max(len(label.split()) for label in labels)
+    return bool(is_marked) or longer >= 5 or _length(line, rows) >= 4
 
 
 def _is_note(text: str) -> bool:

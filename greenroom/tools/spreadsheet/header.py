@@ -24,9 +24,10 @@ def find_header(lines: list[Line]) -> tuple[int, str | None]:
         if shape.figures and not shape.words(line) | shape.years(line):
             continue  # It names no column of figures, so it is a row with remarks beside it.
         rows = [row for row in above[found + 1 :] if _is_like(row, above[found], shape)]
-        if not rows or (len(rows) == 1 and not line.follows(above[-1])):
-            found, doubt = index, _other_table(above, line)
-        elif len(rows) == 1 or not line.follows(above[-1]):
+        is_rival = index == found + 1 and line.follows(above[-1]) and _names_all(above[-1], shape)
+        if not is_rival and (not rows or (len(rows) == 1 and not line.follows(above[-1]))):
+            found, doubt = index, None
+        elif len(rows) < 2 or not line.follows(above[-1]):
             doubt = f"{cite([line])} counts as data, but may be the header. Give the header_line"
     if found == 0 and len(lines) > 2 and len(lines[0].filled) == 1 and lines[0].cells[0]:
         # A title over names that are figures, or over no names at all.
@@ -96,12 +97,21 @@ def _is_like(line: Line, header: Line, shape: Shape) -> bool:
     return named >= len(shape.dense) - 1 and shape.is_row(line) and line.filled[0][-1] != ":"
 
 
-def _other_table(above: list[Line], header: Line) -> str | None:
+def _names_all(line: Line, shape: Shape) -> bool:
+    """Whether a line names just the columns that the rows fill, so the next may be a row."""
+    named = [index for index, kind in enumerate(line.kinds) if kind == "text"]
+    is_title = line.filled[0].endswith(":") or line.filled[0].startswith(("# ", "```"))
+    names_figures = bool(shape.figures) and set(shape.figures) <= set(named)
+    return len(named) > 1 and named == shape.dense and names_figures and not is_title
+
+
+def other_table(above: list[Line], start: int) -> str | None:
+    """Return a question if the lines above the table look like the rows of another."""
     rows = [line for line in above if len(line.filled) > 2 and "number" in line.kinds]
     if len(rows) < 2:
         return None
     return (
-        f"line {header.number} is taken as the header, which leaves out what looks like another "
+        f"the table is taken to start at line {start}, which leaves out what looks like another "
         f"table: {cite(rows)}. Give the header_line and last_line of the one that is meant"
     )
 

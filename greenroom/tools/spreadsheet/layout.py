@@ -19,7 +19,7 @@ from greenroom.tools.spreadsheet.details import (
 from greenroom.tools.spreadsheet.engine import LINE
 from greenroom.tools.spreadsheet.footer import find_footer
 from greenroom.tools.spreadsheet.grid import Grid
-from greenroom.tools.spreadsheet.header import column_names, find_header, is_data
+from greenroom.tools.spreadsheet.header import column_names, find_header, is_data, other_table
 from greenroom.tools.spreadsheet.lines import Line, Shape, cite
 from greenroom.tools.spreadsheet.options import ReadOptions
 
@@ -100,7 +100,7 @@ def _top(grid: Grid, lines: list[Line], header_line: int | None, first: int | No
     top = layout.header.number if layout.header else layout.first
     if above := [line for line in lines if line.number < top]:
         layout.notes.insert(0, f"Left out above the table: {cite(above)}.")
-    layout.questions.append(doubt)
+    layout.questions += [doubt, other_table(above, top) if header_line is None else None]
     return layout
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 from typing import Literal
 
 from greenroom.tools.spreadsheet.patterns import CURRENCY, MISSING, MONTH
@@ -58,8 +59,10 @@ class Shape:
     """A shape says which columns some rows fill, and which of those hold figures."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
-        rows = [line.kinds for line in lines if len(line.filled) > 1]
-        rows = rows or [line.kinds for line in lines]
+        wide = [line for line in lines if len(line.filled) > 1]
+        # A legend under the rows, such as `p, provisional`, tells nothing of the columns.
+        table = list(dropwhile(_is_legend, reversed(wide)))[::-1]
+        rows = [line.kinds for line in table or wide or lines]
         self.figures: dict[int, Kind] = {}
         self.dense: list[int] = []
         """The columns that most rows fill."""
@@ -111,6 +114,11 @@ def kind_of(cell: str) -> Kind:
 def cite(lines: Sequence[Line]) -> str:
     shown = [f"line {line.number} {' | '.join(line.filled)[:100]!r}" for line in lines[:5]]
     return ", ".join(shown) + (f" and {len(lines) - 5} more" if len(lines) > 5 else "")
+
+
+def _is_legend(line: Line) -> bool:
+    mark, *others = line.filled
+    return len(line.cells) > 2 and len(mark) < 4 and len(others) == 1 and line.kinds[1] == "text"
 
 
 def _figure_kind(kinds: Sequence[Kind]) -> Kind | None:
