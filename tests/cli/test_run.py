@@ -135,7 +135,7 @@ def test_no_endpoint_is_an_error_that_names_the_variables(greenroom):
         (["boss", "Hi", "--db", "sqlite:///gone.db"], "gone.db"),
         (["boss", "Hi", "--db", "gone.db"], "--db names no file"),
         (["boss", "Hi", "--db", "host=localhost password=secret"], "is not a URL"),
-        (["boss", "Hi", "--db", "mysql://me:secret@localhost/x"], "looks like"),
+        (["boss", "Hi", "--db", "mysql://me:secret@localhost"], "looks like"),
         (["boss", "Hi", "--store", "mysql://me:secret@localhost/x"], "mysql"),
         (["boss", "Hi", "--attach", "gone.csv"], "gone.csv"),
         (["boss", "Hi", "--agents", "gone"], "gone"),
