@@ -1,4 +1,4 @@
-"""`python -m greenroom`."""
+"""This module is what `python -m greenroom` runs."""
 
 from greenroom.cli import main
 

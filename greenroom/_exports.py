@@ -1,4 +1,4 @@
-"""The names that `greenroom` exports."""
+"""These are the names that `greenroom` exports."""
 
 from greenroom.actors.agent import Agent, ErrorPolicy, Outcome, Subscribe
 from greenroom.actors.exits import AgentDied, Exit

@@ -25,7 +25,7 @@ PYKKA_MESSAGES = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class _PykkaPort:
-    """The inbox and the stopped flag that a stock `ActorRef` expects, over our mailbox."""
+    """This is the inbox and stopped flag that a stock `ActorRef` expects, over our mailbox."""
 
     actor: "LoopActor"
 
@@ -59,7 +59,7 @@ class _PykkaPort:
 
 
 class LoopActor(pykka.Actor):
-    """An actor that owns no thread or task. Code off its loop must go through a `Ref`."""
+    """This is an actor that owns no thread or task. Code off its loop must go through a `Ref`."""
 
     shutdown_timeout: float = 5.0
     supervisor: "LoopActor | None" = None

@@ -19,7 +19,7 @@ A = TypeVar("A")
 
 @dataclass(frozen=True, slots=True)
 class ErrorPolicy:
-    """How many `Error` directives stop an agent. Each is also reported as `agent.error`.
+    """This says how many `Error` directives stop an agent. Each also signals `agent.error`.
 
     Set `error_policy = ErrorPolicy.stop_after(3)` on the agent's class.
     """
@@ -43,7 +43,7 @@ class ErrorPolicy:
 
 @dataclass(frozen=True, slots=True)
 class Subscribe:
-    """A subscription, which turns its tenant's matching signals into an agent's actions.
+    """A subscription turns its tenant's matching signals into an agent's actions.
 
     Set `subscriptions = [Subscribe("order.*", then=to_action)]` on the agent's class. Without
     `then` the signal is the action, and `then` may return `None` to skip one.
@@ -62,7 +62,7 @@ class Subscribe:
 
 @dataclass(slots=True)
 class Outcome(Generic[S]):
-    """The `state`, `result` and `directives` of the step that answered an `ask`."""
+    """This holds the `state`, `result` and `directives` of the step that answered an `ask`."""
 
     state: S
     result: Any
@@ -71,7 +71,7 @@ class Outcome(Generic[S]):
 
 
 class Agent(ABC, Generic[S, A]):
-    """The base of agents written in code. No method may do I/O or read a clock.
+    """This is the base of agents written in code. No method may do I/O or read a clock.
 
     class Counter(Agent[Total, int]):
         def cmd(self, state, action):

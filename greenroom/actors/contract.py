@@ -13,7 +13,7 @@ from greenroom.directives.directive import Directive
 
 
 class Contract:
-    """An agent's state and action types, and the checks against them."""
+    """A contract holds an agent's state and action types, and checks values against them."""
 
     def __init__(self, state_type: type[State], action_type: Any) -> None:
         self.state_type = state_type

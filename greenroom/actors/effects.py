@@ -22,7 +22,7 @@ _current_work: ContextVar["weakref.ref[asyncio.Task[Any]]"] = ContextVar("greenr
 
 @dataclass(slots=True, eq=False)
 class Effect:
-    """A directive in flight, and the mailbox slot reserved for its result."""
+    """An effect is a directive in flight, with the mailbox slot reserved for its result."""
 
     directive: Directive | None
     key: Hashable = None
@@ -33,7 +33,7 @@ class Effect:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """A message that carries an effect's value, or its failure."""
+    """This message carries an effect's value, or its failure."""
 
     effect: Effect
     value: Any = None
@@ -42,7 +42,7 @@ class Result:
 
 
 class Effects:
-    """One agent's directives in flight. They survive a restart that keeps its state."""
+    """These are one agent's directives in flight. They survive a restart that keeps its state."""
 
     __slots__ = ("_actor", "_at_once", "_by_key", "_cancelled", "_labels", "_limit", "_tasks")
 

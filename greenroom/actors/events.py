@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class AgentStarted:
-    """The payload of `agent.started` and `agent.restarted`."""
+    """This is the payload of `agent.started` and `agent.restarted`."""
 
     agent_id: str
     name: str
@@ -14,7 +14,7 @@ class AgentStarted:
 
 @dataclass(frozen=True, slots=True)
 class StateChanged:
-    """The payload of `agent.state_changed`."""
+    """This is the payload of `agent.state_changed`."""
 
     agent_id: str
     state: Any
@@ -23,7 +23,7 @@ class StateChanged:
 
 @dataclass(frozen=True, slots=True)
 class AgentError:
-    """The payload of `agent.error`."""
+    """This is the payload of `agent.error`."""
 
     agent_id: str
     message: str
@@ -31,7 +31,7 @@ class AgentError:
 
 @dataclass(frozen=True, slots=True)
 class DeadLetter:
-    """Mail that was not handled. Only its type is given, since its content may be private."""
+    """This reports mail that was not handled, by type only, since its content may be private."""
 
     agent_id: str
     message_type: str

@@ -12,7 +12,7 @@ Reason = Literal["stopped", "crashed", "killed", "abandoned", "not_found"]
 
 @dataclass(frozen=True, slots=True)
 class Exit:
-    """How an actor ended. `stop`, `wait`, `Monitor` and `agent.stopped` each give one."""
+    """An exit says how an actor ended. `stop`, `wait`, `Monitor` and `agent.stopped` give one."""
 
     id: str
     reason: Reason

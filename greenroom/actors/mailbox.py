@@ -22,7 +22,7 @@ class MailboxFull(LimitReached):
 
 
 class Recipient(Protocol):
-    """The actor that a mailbox delivers to."""
+    """This is the actor that a mailbox delivers to."""
 
     id: str
     system: ActorSystem
@@ -32,7 +32,7 @@ class Recipient(Protocol):
 
 
 class Mailbox:
-    """One actor's queue of messages. Any thread may post to it."""
+    """A mailbox is one actor's queue of messages. Any thread may post to it."""
 
     __slots__ = ("_actor", "_busy", "_capacity", "_queue", "_system", "closed", "held")
 

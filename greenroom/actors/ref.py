@@ -19,7 +19,7 @@ ActorT = TypeVar("ActorT", bound=LoopActor)
 
 
 class Ref(Generic[ActorT]):
-    """A handle on an actor. It is safe from any thread or loop, and outlasts a restart."""
+    """This is a handle on an actor. It is safe from any thread or loop, and outlasts a restart."""
 
     __slots__ = ("_actor",)
 
@@ -60,7 +60,7 @@ class Ref(Generic[ActorT]):
 
 
 class AgentRef(Ref[AgentServer], Generic[S, A]):
-    """A handle on a running agent, as `rt.spawn` returns it.
+    """This is a handle on a running agent, as `rt.spawn` returns it.
 
     counter = await rt.spawn(Counter)
     counter.tell(1)

@@ -30,7 +30,7 @@ Asker = ActorFuture[Any] | None
 
 
 class AgentServer(LoopActor):
-    """The actor that owns one agent's state, takes its steps and issues its directives.
+    """This actor owns one agent's state, takes its steps and issues its directives.
 
     A subclass that keeps the agent somewhere else overrides `handle`, and nothing more.
     """

@@ -8,7 +8,7 @@ from greenroom.base.frozen import IMMUTABLE, freeze
 
 
 class State(BaseModel):
-    """An agent's state: a pydantic model that cannot change, down to its lists and dicts.
+    """An agent's state is a pydantic model that cannot change, down to its lists and dicts.
 
     Derive from it, and get the next state with `state.evolve(total=3)`.
     """
@@ -46,14 +46,14 @@ class State(BaseModel):
 
 
 class Action(State):
-    """A base for actions that need the time, which `cmd` may not read for itself."""
+    """This is a base for actions that need the time, which `cmd` may not read for itself."""
 
     at: float = 0.0
     """Stamped by the server, in seconds since the Unix epoch."""
 
 
 class Request(Action):
-    """An action whose `ask` ends only at `Reply(value, to=reply_to)`, now or in a later step."""
+    """A request is an action whose `ask` ends only at `Reply(value, to=reply_to)`, in any step."""
 
     reply_to: str = ""
     """Stamped by the server."""

@@ -17,14 +17,14 @@ from greenroom.directives.directive import Directive
 
 @dataclass(frozen=True, slots=True)
 class FirstStep:
-    """A message that carries what `on_start` or `on_restart` returned."""
+    """This message carries what `on_start` or `on_restart` returned."""
 
     state: State
     directives: Sequence[Directive]
 
 
 class StoredMail:
-    """The base of messages that a store keeps until they are handled, so none is a dead letter."""
+    """Stored mail is kept by a store until it is handled, so it is never a dead letter."""
 
     __slots__ = ()
 

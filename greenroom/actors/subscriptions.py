@@ -20,7 +20,7 @@ _after_dead_letter: ContextVar[bool] = ContextVar("greenroom_after_dead_letter",
 
 @dataclass(frozen=True, slots=True)
 class SignalMessage:
-    """A message that carries a signal to which the agent subscribed."""
+    """This message carries a signal to which the agent subscribed."""
 
     value: Signal
     then: ToAction | None

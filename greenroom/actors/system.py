@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class ActorSystem:
-    """The clock, loop, bus and router of one runtime, and its directory of running agents."""
+    """The system holds one runtime's clock, loop, bus and router, and its running agents."""
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock

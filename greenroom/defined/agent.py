@@ -26,7 +26,7 @@ Decision = tuple[State, Sequence[Directive]]
 
 
 class Ask(Request):
-    """A prompt for the agent, from a caller or from a signal."""
+    """This is a prompt for the agent, from a caller or from a signal."""
 
     prompt: str
     is_awaited: bool = True
@@ -57,7 +57,7 @@ class Answered:
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """A change to the agent's state, which its model asked for."""
+    """This is a change to the agent's state, which its model asked for."""
 
     changes: Mapping[str, Any]
 
@@ -85,7 +85,7 @@ DefinedAction = Ask | Answered | Update | IdleFor
 
 
 class DefinedAgent(Agent[State, DefinedAction]):
-    """The agent that answers each prompt with a run of its definition."""
+    """This agent answers each prompt with a run of its definition."""
 
     reply_timeout = None  # The run's budget bounds the wait.
     max_outstanding = 1000

@@ -26,7 +26,7 @@ _REMEMBERED_SCHEMAS = 1024
 
 
 class DefinedHost:
-    """Builds the agent for a definition's name, and starts its runs one at a time."""
+    """This builds the agent for a definition's name, and starts its runs one at a time."""
 
     def __init__(
         self,

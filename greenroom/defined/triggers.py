@@ -28,7 +28,7 @@ Address = tuple[str, str]
 
 @dataclass(frozen=True, slots=True)
 class Wake:
-    """Turns a signal into an action, once however many of the definition's patterns match it."""
+    """This turns a signal into one action, however many of the definition's patterns match it."""
 
     definition: Definition
     trigger: Trigger
@@ -53,7 +53,7 @@ class Wake:
 
 
 class Triggers:
-    """Subscribes for each definition, while no running agent of it does so itself."""
+    """This subscribes for each definition, while no running agent of it does so itself."""
 
     def __init__(self, registry: Registry, root: DynamicSupervisor, agents: AgentFactory) -> None:
         self._registry = registry

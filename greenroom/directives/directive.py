@@ -7,7 +7,7 @@ from typing import ClassVar
 
 @dataclass(frozen=True, slots=True)
 class Directive:
-    """An effect that an agent asks for. To add a kind, derive a frozen dataclass from this."""
+    """A directive is an effect that an agent asks for. A new kind is a frozen dataclass of it."""
 
     signal_type: ClassVar[str] = "directive"
     """`directive.<kind>`, where the kind is the class's name in snake case."""

@@ -15,7 +15,7 @@ D = TypeVar("D", bound=Directive)
 
 
 class Issuer(Protocol):
-    """The agent that gave a directive, as the second argument of an executor shows it."""
+    """The issuer is the agent that gave a directive. An executor gets it as second argument."""
 
     @property
     def id(self) -> str: ...
@@ -31,7 +31,7 @@ class Issuer(Protocol):
 
 @dataclass(frozen=True)
 class DirectiveIssued:
-    """The payload of `directive.<kind>`. It prints and serialises as a summary, without content."""
+    """This is the payload of `directive.<kind>`. It prints and serialises without its content."""
 
     kind: str
     agent_id: str
@@ -46,7 +46,7 @@ class DirectiveIssued:
 
 
 class Router:
-    """The executors of one runtime, by the kind of directive that each carries out."""
+    """The router holds one runtime's executors, by the kind of directive that each carries out."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus

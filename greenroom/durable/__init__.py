@@ -1,1 +1,1 @@
-"""Agents in code that outlive their process."""
+"""Durable agents are agents in code that outlive their process."""

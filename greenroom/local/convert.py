@@ -26,7 +26,7 @@ _BLOCK = gguf.GGML_QUANT_SIZES[Format.Q8_0][0]
 
 
 class Conversion:
-    """A conversion of one model. It can refuse the model before the weights are downloaded."""
+    """This converts one model. It can refuse the model before the weights are downloaded."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -22,7 +22,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 @dataclass(frozen=True, slots=True)
 class LocalModel:
-    """A model that is being served. Give its `endpoint` to a `Runtime`, or its URL to a client."""
+    """This is a model being served. Give its `endpoint` to a `Runtime`, or its URL to a client."""
 
     name: str
     base_url: str

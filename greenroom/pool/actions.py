@@ -26,6 +26,8 @@ class Claim:
 
 
 class Allocate(Request):
+    """This asks for `count` workers, and is answered with their names."""
+
     claim: Claim
     count: int = 1
     wait: bool = False
@@ -33,6 +35,8 @@ class Allocate(Request):
 
 
 class Promote(Action):
+    """This moves a worker from a workflow's bench to a task."""
+
     name: str
     tenant: str
     workflow: str
@@ -40,17 +44,23 @@ class Promote(Action):
 
 
 class Release(Action):
+    """This sends workers to rest."""
+
     names: tuple[str, ...]
     tenant: str
     workflow: str | None = None
 
 
 class ReleaseSession(Action):
+    """This sends a session's workers to rest, and refuses its waiting requests."""
+
     tenant: str
     session: str
 
 
 class ForceRelease(Action):
+    """This makes a worker available at once, whatever it is doing."""
+
     name: str
 
 
@@ -67,23 +77,27 @@ class Watch(Request):
 
 
 class Resize(Action):
+    """This adds workers, or removes available ones."""
+
     size: int
 
 
 class ProcessResting(Action):
-    pass
+    """This frees the workers whose cooldown is over."""
 
 
 class GetStatus(Action):
+    """This is answered with a `PoolStatus`."""
+
     tenant: str | None = None
 
 
 class GetSummary(Action):
-    pass
+    """This is answered with a `PoolSummary`."""
 
 
 class Close(Action):
-    pass
+    """This refuses every waiting request, and stops the manager."""
 
 
 class RestEnded(Action):
@@ -94,6 +108,8 @@ class RestEnded(Action):
 
 
 class WaitEnded(Action):
+    """This comes from the timer of a request that has waited for its whole time-out."""
+
     ticket: str
 
 

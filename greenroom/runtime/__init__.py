@@ -1,1 +1,1 @@
-"""The only place that wires the other folders together."""
+"""This is the only place that wires the other folders together."""

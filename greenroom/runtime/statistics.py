@@ -1,4 +1,4 @@
-"""`Runtime.statistics()` returns this."""
+"""`Statistics` holds the counts that `Runtime.statistics()` returns."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A cron expression in a time zone, and the times that it names."""
+"""`Cron` finds the times that a cron expression names in a time zone."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,7 +23,7 @@ _NICKNAMES = MappingProxyType(
 
 @dataclass(frozen=True, slots=True)
 class Cron:
-    """A cron expression and an IANA time zone, as in `Cron("0 9 * * MON", "Asia/Tokyo")`.
+    """This is a cron expression and an IANA time zone, as in `Cron("0 9 * * MON", "Asia/Tokyo")`.
 
     Clock changes follow Debian's cron. A time that the clocks skip falls just after the change, and
     one that they repeat counts once. With `*` for the hour or minute, it follows elapsed time.

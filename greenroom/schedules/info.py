@@ -1,4 +1,4 @@
-"""The record of a schedule."""
+"""`ScheduleInfo` is the record of a schedule."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -11,7 +11,7 @@ WhenBusy = Literal["queue", "reject"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScheduleInfo:
-    """A schedule as `Schedules.set` was given it, with its next time and its last run."""
+    """This is a schedule as `Schedules.set` was given it, with its next time and its last run."""
 
     id: str
     tenant: str

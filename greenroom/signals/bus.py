@@ -21,7 +21,7 @@ from greenroom.signals.topics import Topics
 
 
 class Bus:
-    """A runtime's signal bus, `rt.bus`. A host may `subscribe` and `publish` from any thread.
+    """This is a runtime's bus, `rt.bus`. A host may `subscribe` and `publish` from any thread.
 
     with rt.bus.subscribe("order.*", print):
         rt.bus.publish("order.paid", {"id": 7})

@@ -43,7 +43,7 @@ def matches(pattern: str, signal_type: str) -> bool:
 
 @dataclass(slots=True, eq=False)
 class _Node:
-    """One segment of the patterns that share a prefix."""
+    """This is one segment of the patterns that share a prefix."""
 
     repeats: bool = False
     pattern: str | None = None
@@ -58,7 +58,7 @@ class _Node:
 
 
 class PatternIndex:
-    """A trie, so that patterns which do not match a type add nothing to the cost of matching it."""
+    """This index is a trie, so patterns that do not match a type add nothing to its matching."""
 
     def __init__(self) -> None:
         self._root = _Node()

@@ -35,7 +35,7 @@ current_hops: ContextVar[int] = ContextVar("greenroom_hops", default=0)
 
 @dataclass(frozen=True)
 class Signal:
-    """A CloudEvents 1.0 event, with the tenant, run and agent that it came from."""
+    """A signal is a CloudEvents 1.0 event, with the tenant, run and agent that it came from."""
 
     type: str
     data: Any

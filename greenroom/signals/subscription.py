@@ -20,7 +20,7 @@ _SIGNALS_PER_TURN = 64
 
 
 class Subscription:
-    """What `bus.subscribe` returns. Close it when done, or use it in a `with` block.
+    """A subscription is what `bus.subscribe` returns. Close it, or use it in a `with` block.
 
     It gives signals to its handler or, without one, to `async for signal in subscription`.
     """

@@ -14,7 +14,7 @@ _MAX_CACHED_TYPES = 4096
 
 
 class Topics:
-    """The topics in use. It is thread-safe, and deletes a topic with its last receiver."""
+    """This keeps the topics in use. It is thread-safe, and deletes one with its last receiver."""
 
     def __init__(self) -> None:
         self.receiver_count = 0

@@ -25,7 +25,7 @@ _DEFAULT_SCOPE = Scope()
 
 
 class SpawnOptions(TypedDict, total=False):
-    """The keyword arguments of `spawn`."""
+    """These are the keyword arguments of `spawn`."""
 
     id: str | None
     """Unique within the tenant. Made up if not given."""
@@ -42,7 +42,7 @@ class SpawnOptions(TypedDict, total=False):
 
 
 class AgentFactory:
-    """Builds the child spec for an agent's class, an instance, or a definition's name."""
+    """This builds the child spec for an agent's class, an instance, or a definition's name."""
 
     def __init__(
         self, system: ActorSystem, by_name: Callable[[str, Scope], Agent[Any, Any]]

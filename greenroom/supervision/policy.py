@@ -20,7 +20,7 @@ def should_restart(restart: Restart, exit: Exit) -> bool:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RestartPolicy:
-    """A supervisor's rule that each child may restart `max_restarts` times in `within` seconds.
+    """A restart policy lets each child restart `max_restarts` times in `within` seconds.
 
     Give it as `Runtime(restart_policy=RestartPolicy(max_restarts=10))`.
     """

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class SupervisorRef(Ref[DynamicSupervisor]):
-    """A handle on a supervisor. `rt.supervisor` is the root one.
+    """This is a handle on a supervisor. `rt.supervisor` is the root one.
 
     workers = await rt.supervisor.start_supervisor(max_children=100)
     counter = await workers.spawn(Counter, restart="permanent")

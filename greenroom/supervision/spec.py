@@ -16,7 +16,7 @@ _RESTARTS = get_args(Restart)
 
 
 class Child(Protocol):
-    """What a supervisor can supervise. `LoopActor` is one, and documents the members."""
+    """This is what a supervisor can supervise. `LoopActor` is one, and documents the members."""
 
     id: str
     phase: Phase
@@ -34,7 +34,7 @@ class Child(Protocol):
 
 @dataclass(slots=True)
 class ChildSpec:
-    """A child to start. The caller builds it, so a bad value never reaches the supervisor."""
+    """This is a child to start. The caller builds it, so no bad value reaches the supervisor."""
 
     child: Child
     tenant: str
@@ -51,7 +51,7 @@ class ChildSpec:
 
 @dataclass(frozen=True, slots=True)
 class ChildInfo:
-    """One child, as `which_children` describes it."""
+    """This is one child, as `which_children` describes it."""
 
     id: str
     tenant: str
@@ -66,7 +66,7 @@ class ChildInfo:
 
 @dataclass(frozen=True, slots=True)
 class ChildCounts:
-    """A supervisor's direct children, as `count_children` counts them."""
+    """These are a supervisor's direct children, as `count_children` counts them."""
 
     total: int
     active: int

@@ -27,7 +27,7 @@ class _Capacity:
 
 @dataclass(slots=True, eq=False)
 class _Slot:
-    """A child's place, which it holds until it has ended for good."""
+    """This is a child's place, which it holds until it has ended for good."""
 
     supervisor: "DynamicSupervisor"
     spec: ChildSpec
@@ -47,7 +47,7 @@ class _Slot:
 
 
 class DynamicSupervisor(LoopActor):
-    """A one-for-one supervisor: a child's failure touches no sibling.
+    """This is a one-for-one supervisor: a child's failure touches no sibling.
 
     Every agent starts through `start_child`. Code on the loop calls the methods, and a
     `SupervisorRef` sends the same calls as messages.

@@ -16,7 +16,7 @@ from greenroom.base.log import logger
 
 
 class ThreadChild:
-    """A supervised thread. Each restart is a new actor, with a new thread and an empty inbox."""
+    """This is a supervised thread. Each restart is a new actor, with a new thread and inbox."""
 
     shutdown_timeout = 5.0
     supervisor: LoopActor | None = None
@@ -116,7 +116,7 @@ def _reporting(actor_class: Any, child: ThreadChild) -> type[pykka.ThreadingActo
 
 
 class ThreadRef:
-    """A handle on a supervised `ThreadingActor`, as `start_thread` returns it."""
+    """This is a handle on a supervised `ThreadingActor`, as `start_thread` returns it."""
 
     def __init__(self, child: ThreadChild) -> None:
         self._child = child

@@ -1,1 +1,1 @@
-"""Ready-made teams of agents, built on the public API alone."""
+"""This package holds ready-made teams of agents, built on the public API alone."""

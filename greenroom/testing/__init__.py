@@ -1,4 +1,4 @@
-"""Test agents without a network, a model or a wait."""
+"""This package tests agents without a network, a model or a wait."""
 
 from greenroom.testing.clock import VirtualClock, wait_until_idle
 from greenroom.testing.guard import refuse_real_endpoints

@@ -1,4 +1,4 @@
-"""Functions that a model may call."""
+"""Tools are the functions that a model may call."""
 
 from greenroom.base.threads import in_thread, interrupting
 

@@ -128,6 +128,8 @@ def takes_context(rule: Callable[..., Any]) -> bool:
 
 
 class ToolOptions(TypedDict, total=False):
+    """These are the keyword arguments of `@tool(...)`."""
+
     name: str
     description: str
     timeout: float | None

@@ -1,1 +1,1 @@
-"""Where durable agents keep their state, their unfinished directives and their mail."""
+"""This is where durable agents keep their state, their unfinished directives and their mail."""

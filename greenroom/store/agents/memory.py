@@ -17,7 +17,7 @@ class _Kept:
 
 
 class MemoryAgentRows:
-    """No other process can leave work in these rows, so a poll finds nothing."""
+    """These rows are in memory. No other process can leave work in them, so no poll finds any."""
 
     def __init__(self) -> None:
         self._agents: dict[Address, _Kept] = {}

@@ -1,1 +1,1 @@
-"""Runs, with their journals, pauses and sessions, and what tenants have spent."""
+"""This package stores runs, with their journals, pauses and sessions, and what tenants spent."""

@@ -33,7 +33,7 @@ _RESULTS_DESCRIBED = 10
 
 
 class Catalogs:
-    """A cache of each tenant's catalogs, which are read again after five minutes. It blocks."""
+    """This caches each tenant's catalogs, which are read again after five minutes. It blocks."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -56,7 +56,7 @@ class Catalogs:
 
 
 class Briefing(Middleware):
-    """Middleware that adds the data to each agent's prompt, and withholds what cannot work.
+    """This middleware adds the data to each agent's prompt, and withholds what cannot work.
 
     What changes least comes first, so that a provider's cache serves as much as it can.
     """

@@ -23,7 +23,7 @@ _WORDS = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*|\d+")
 
 @dataclass(frozen=True, eq=False)
 class TableSchema:
-    """One visible table, with every name spelt as a query should spell it."""
+    """This is one visible table, with every name spelt as a query should spell it."""
 
     table: Table
     label: str

@@ -21,14 +21,14 @@ _LONGEST = 60
 
 @dataclass(frozen=True, slots=True)
 class Figure:
-    """A number as an answer writes it, with the ranges of exact values that round to it."""
+    """A figure is a number as an answer writes it, with the ranges of values that round to it."""
 
     text: str
     ranges: tuple[tuple[Decimal, Decimal], ...]
 
 
 class Numbers:
-    """The numbers that stand in some texts, without their signs, ready to be searched."""
+    """These are the numbers that stand in some texts, without their signs, ready to be searched."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         found = {digits for text in texts for digits in _ANY_NUMBER.findall(text)}

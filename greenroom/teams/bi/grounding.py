@@ -30,7 +30,7 @@ _ECHOES = ("task", "write_report", "draw_chart")
 
 @dataclass(frozen=True, slots=True)
 class _Query:
-    """A query that ran, with the text that its agent was shown."""
+    """This is a query that ran, with the text that its agent was shown."""
 
     agent_path: str
     source: Source
@@ -39,7 +39,7 @@ class _Query:
 
 @dataclass(slots=True)
 class _Evidence:
-    """What an agent and its sub-agents read in a run. What they wrote themselves is not in it."""
+    """This is what an agent and its sub-agents read in a run, without what they wrote."""
 
     queries: list[_Query] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
@@ -47,7 +47,7 @@ class _Evidence:
 
 
 class Grounding(Middleware):
-    """Middleware that gives the team's final answer its sources, and names unsupported figures.
+    """This middleware gives the team's final answer its sources, and names unsupported figures.
 
     It reads the run's journal, and makes no request.
     """

@@ -44,7 +44,7 @@ class Passage:
 
 
 class KnowledgeFolder:
-    """Indexes in memory, at the first search and whenever a file has changed. Searches block."""
+    """This indexes a folder in memory, at the first search and after a change. Searches block."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().resolve()

@@ -21,7 +21,7 @@ _LESS_USED = ("stacked_bar", "histogram", "heatmap", "parquet", "json")
 
 
 class Offers(Middleware):
-    """Middleware that describes the specialists to the lead only once the user may want one.
+    """This middleware describes the specialists to the lead only once the user may want one.
 
     The same goes for the rarer kinds of chart and export. A call to any of them always works.
     """

@@ -1,4 +1,4 @@
-"""The storage of each organization's built-in and custom agents."""
+"""This module stores each organization's built-in and custom agents."""
 
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -23,7 +23,7 @@ _EDITABLE_IF_CUSTOM = frozenset(NewAgent.model_fields) - {"agent_type"}
 
 
 class Agents:
-    """Each organization's agents, as `orchestrator.agents`. Built-in ones appear at first use."""
+    """This is `orchestrator.agents`, by organization. Built-in agents appear at first use."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What callers are told of a fault in the host, whose own text may name its files or database."""
+"""Callers are told of a fault in the host without its text, which may name files or databases."""
 
 import re
 

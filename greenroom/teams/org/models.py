@@ -1,4 +1,4 @@
-"""An organization's agents. Fields are snake_case in Python and camelCase in JSON."""
+"""These are an organization's agents. Fields are snake_case in Python and camelCase in JSON."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ DEFAULT_PROVIDER = "default"
 
 
 class Model(BaseModel):
-    """The base of this team's models: frozen, and camelCase in JSON."""
+    """This is the base of this team's models: frozen, and camelCase in JSON."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -53,7 +53,7 @@ class Model(BaseModel):
 
 
 class Page(Model, Generic[T]):
-    """One page of a list."""
+    """This is one page of a list."""
 
     items: tuple[T, ...]
     next_cursor: str | None = None
@@ -61,7 +61,7 @@ class Page(Model, Generic[T]):
 
 
 class LockedFields(InvalidInput):
-    """A change to fields that cannot be edited. `fields` names them as JSON does."""
+    """A change touched fields that cannot be edited. `fields` names them as JSON does."""
 
     def __init__(self, fields: Sequence[str], why: str) -> None:
         super().__init__(f"{', '.join(fields)} cannot be changed: {why}")
@@ -121,7 +121,7 @@ _ONLY_BUILT_IN = (
 
 
 class _AgentForm(Model):
-    """A base that takes an agent's values as forms and other languages send them."""
+    """This base takes an agent's values as forms and other languages send them."""
 
     @field_validator(
         "agent_type", "communication_style", "reaction_tendency", mode="before", check_fields=False
@@ -176,7 +176,7 @@ class _AgentFields(_AgentForm):
 
 
 class NewAgent(_AgentFields):
-    """A custom agent to create."""
+    """This is a custom agent to create."""
 
     agent_type: Literal["Custom"] = "Custom"
 
@@ -197,7 +197,7 @@ class NewAgent(_AgentFields):
 
 
 class OrgAgent(_AgentFields):
-    """A built-in specialist or a custom agent."""
+    """This is a built-in specialist or a custom agent."""
 
     id: str
     organization_id: str
@@ -211,7 +211,7 @@ class OrgAgent(_AgentFields):
 
 
 class AgentChanges(_AgentForm):
-    """Changes to an agent. Omitted fields stay, and a locked one may repeat its own value."""
+    """These are changes to an agent. Omitted fields stay, and a locked one may repeat its value."""
 
     name: Name | None = None
     role_title: Line | None = None

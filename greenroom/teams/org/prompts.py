@@ -1,4 +1,4 @@
-"""The system prompts of the assistant and the agents, kept short for small models."""
+"""These are the system prompts of the assistant and the agents, kept short for small models."""
 
 from collections.abc import Sequence
 from types import MappingProxyType

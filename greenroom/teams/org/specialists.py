@@ -1,4 +1,4 @@
-"""The built-in agents, which every organization has."""
+"""Specialists are the built-in agents, which every organization has."""
 
 from typing import Annotated, Any
 
@@ -19,7 +19,7 @@ from greenroom.teams.org.models import (
 
 
 class Specialist(Model):
-    """The locked part of a built-in agent. It lives in code, so a change reaches every tenant."""
+    """This is the locked part of a built-in agent. It is code, so a change reaches every tenant."""
 
     key: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
     name: Name

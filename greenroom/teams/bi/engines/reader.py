@@ -63,7 +63,7 @@ class Column:
 
 @dataclass(frozen=True, slots=True)
 class Key:
-    """A primary key, or a foreign one if it has a target."""
+    """This is a primary key, or a foreign one if it has a target."""
 
     columns: Sequence[str]
     target: tuple[str, str] | None = None

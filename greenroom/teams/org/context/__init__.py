@@ -1,4 +1,4 @@
-"""What agents read of an organization: context within a budget, findings and query tools."""
+"""This package gives agents an organization's context within a budget, findings and tools."""
 
 from greenroom.teams.org.context.briefing import Briefing
 from greenroom.teams.org.context.builtin import SPECIALIST_SCOPES

@@ -1,4 +1,4 @@
-"""What each built-in specialist may read, and what each built-in check needs."""
+"""This says what each built-in specialist may read, and what each built-in check needs."""
 
 from types import MappingProxyType
 

@@ -1,4 +1,4 @@
-"""A small cache for briefings and findings."""
+"""This is a small cache for briefings and findings."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Cache(Generic[T]):
-    """A least-recently-used cache. Concurrent callers of one key share one computation."""
+    """This cache drops what was used longest ago. Callers of one key share one computation."""
 
     def __init__(self, size: int) -> None:
         self._size = size

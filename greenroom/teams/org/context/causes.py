@@ -1,4 +1,4 @@
-"""The explanation of a finding, as a chain of causes through the graph."""
+"""This module explains a finding, as a chain of causes through the graph."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _LOAD = ("status", "allocated_hours", "capacity_hours")
 
 
 class Explanation(Model):
-    """A finding, and the chain of records that accounts for it."""
+    """This is a finding, and the chain of records that accounts for it."""
 
     key: str
     kind: str
@@ -36,7 +36,7 @@ class Explanation(Model):
 
 
 class Causes:
-    """Explains findings from a graph, its findings, and what recent imports changed."""
+    """This explains findings from a graph, its findings, and what recent imports changed."""
 
     def __init__(self, graph: Graph, findings: Sequence[Finding], recent: Changes) -> None:
         self._graph = graph

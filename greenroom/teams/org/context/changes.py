@@ -1,4 +1,4 @@
-"""The differences between versions of an organization's data: its records, and its findings."""
+"""This module compares versions of an organization's data: its records, and its findings."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -16,7 +16,7 @@ _ORDER = ("worsened", "began", "cleared", "improved", "changed")
 
 
 class FieldChange(Model):
-    """One field's value before and after. A reference is given as ids."""
+    """This is one field's value before and after. A reference is given as ids."""
 
     field: str
     old: Any
@@ -24,7 +24,7 @@ class FieldChange(Model):
 
 
 class RecordChange(Model):
-    """A record that was added, changed or removed."""
+    """This is a record that was added, changed or removed."""
 
     scope: str
     id: str
@@ -40,7 +40,7 @@ class RecordChange(Model):
 
 
 class TrendPoint(Model):
-    """A finding in one version of the data. Where there was none, all but `at` is null."""
+    """This is a finding in one version of the data. Where there was none, only `at` is set."""
 
     at: datetime | None
     """Null for data that was stored with no date."""
@@ -51,7 +51,7 @@ class TrendPoint(Model):
 
 
 class Trend(Model):
-    """How one finding moved. `changed` is for a mere figure, which is neither good nor bad."""
+    """A trend says how a finding moved. `changed` is for a figure that is neither good nor bad."""
 
     key: str
     kind: str
@@ -72,7 +72,7 @@ class Trend(Model):
 
 
 class Changes(Model):
-    """What differs between the data of `start` and that of `end`."""
+    """This is what differs between the data of `start` and that of `end`."""
 
     start: datetime | None = None
     """Null if there was no earlier data, or it was stored with no date."""
@@ -87,7 +87,7 @@ class Changes(Model):
 
 
 class ImportChanges(Changes):
-    """What one import changed. `end` is its date."""
+    """This is what one import changed. `end` is its date."""
 
     number: int
     by: str | None = None

@@ -1,4 +1,4 @@
-"""The check on spending against budgets."""
+"""This check compares spending with budgets."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _DAYS_OF_CONCERN = 90
 
 @dataclass(slots=True)
 class Account:
-    """One department's budget and spending in one period."""
+    """This is one department's budget and spending in one period."""
 
     department: str
     period: str

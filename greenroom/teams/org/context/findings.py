@@ -1,4 +1,4 @@
-"""Findings, the checks that compute them, and what a check may read."""
+"""Findings are computed by checks, each from a snapshot of what it may read."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ SEVERITIES = ("critical", "warning", "info")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Thresholds:
-    """The limits that the built-in checks apply. Shares run from 0 to 1."""
+    """These are the limits that the built-in checks apply. Shares run from 0 to 1."""
 
     max_load: float = 1.0
     critical_load: float = 1.25
@@ -38,7 +38,7 @@ class Thresholds:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A problem or figure that a check found, as in `Finding("Ann", "Ann is overloaded.")`."""
+    """A finding is a problem or figure from a check: `Finding("Ann", "Ann is overloaded.")`."""
 
     subject: str
     """The name of what it is about."""
@@ -60,7 +60,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The records of the scopes that one reader may see, and no others."""
+    """This holds the records of the scopes that one reader may see, and no others."""
 
     scopes: Mapping[str, DataScope]
     records: Records
@@ -86,7 +86,7 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """A function that finds one kind of finding, for readers that have all of its `scopes`."""
+    """A check finds one kind of finding, for readers that have all of its `scopes`."""
 
     kind: str
     scopes: tuple[str, ...]

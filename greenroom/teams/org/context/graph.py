@@ -1,4 +1,4 @@
-"""The graph of an organization's records, whose edges are their references."""
+"""This is the graph of an organization's records, whose edges are their references."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from greenroom.teams.org.models import Model
 
 
 class Link(Model):
-    """One statement of a chain. It follows from the nearest earlier link of a smaller `depth`."""
+    """A link is one statement of a chain. It follows from the last one of a smaller `depth`."""
 
     depth: int
     text: str
@@ -27,7 +27,7 @@ class Link(Model):
 
 
 class Edge(NamedTuple):
-    """A record, and the field by which it refers to another."""
+    """An edge is a record, and the field by which it refers to another."""
 
     scope: str
     field: str
@@ -35,7 +35,7 @@ class Edge(NamedTuple):
 
 
 class Graph:
-    """A snapshot's records, indexed in both directions. It has no scope that the reader lacks."""
+    """A graph indexes a snapshot's records both ways. It has no scope that the reader lacks."""
 
     def __init__(self, org: Snapshot) -> None:
         self.org = org

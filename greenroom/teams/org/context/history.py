@@ -1,4 +1,4 @@
-"""One reader's view of an organization's earlier versions.
+"""`History` is one reader's view of an organization's earlier versions.
 
 Only records are stored. Their findings are computed again, on their own date, from the scopes and
 pay that the reader may see. So history can show a reader nothing that the present could not.
@@ -21,7 +21,7 @@ MAX_POINTS = 14
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """Compares the versions that changed a reader's scopes."""
+    """This compares the versions that changed a reader's scopes."""
 
     versions: Sequence[DataVersion]
     before: Callable[[int, date], Awaitable[Snapshot]]

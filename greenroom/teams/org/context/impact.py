@@ -1,4 +1,4 @@
-"""What the loss of a person, a role or a partner would affect."""
+"""This module finds what the loss of a person, a role or a partner would affect."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,7 +29,7 @@ _EFFECTS = MappingProxyType(
 
 
 class Impact(Model):
-    """What follows if one record is lost."""
+    """An impact is what follows if one record is lost."""
 
     scope: str
     id: str

@@ -1,4 +1,4 @@
-"""The loader through which agents read all organization data."""
+"""Agents read all organization data through the loader."""
 
 import copy
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
@@ -36,7 +36,7 @@ _DAYS_OF_CAUSES = 30
 
 
 class ContextLoader:
-    """Gives a reader the briefing, findings, history and tools of its scopes, and of no other.
+    """This gives a reader the briefing, findings, history and tools of its own scopes only.
 
     `ContextLoader(data).briefing("acme", ["resources"])` gives text for a prompt.
     """

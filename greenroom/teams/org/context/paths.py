@@ -1,4 +1,4 @@
-"""Longest paths, for reporting lines and for the steps of a process."""
+"""This module finds longest paths, for reporting lines and for the steps of a process."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Checks on people: their load, what only they can do, who they report to, and what they cost."""
+"""These checks are on people: their load, what only they can do, their managers and cost."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Checks on processes: where work queues, what is out of date, and what could be automated."""
+"""These checks find where work queues, what is out of date, and what could be automated."""
 
 from collections import defaultdict
 from collections.abc import Iterator

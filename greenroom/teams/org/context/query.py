@@ -1,4 +1,4 @@
-"""Filtering, sorting and totalling one scope's records."""
+"""A query filters, sorts and totals one scope's records."""
 
 import operator
 from collections import defaultdict

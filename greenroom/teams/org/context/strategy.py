@@ -1,4 +1,4 @@
-"""Checks on strategy: goals, the business model, and where revenue comes from."""
+"""These checks are on strategy: goals, the business model, and where revenue comes from."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Records and findings as lines for a model, and what those lines cost."""
+"""This module writes records and findings as lines for a model, and counts what they cost."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -51,7 +51,7 @@ def plain(value: Any) -> str:
 
 
 class Table:
-    """One scope's records, with names in place of ids wherever the reader may see them."""
+    """A table has one scope's records, with names for ids wherever the reader may see them."""
 
     def __init__(self, snapshot: Snapshot, scope: str) -> None:
         self.scope = scope

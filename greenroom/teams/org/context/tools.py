@@ -1,4 +1,4 @@
-"""The tools through which an agent reads what did not fit in its context."""
+"""These tools let an agent read what did not fit in its context."""
 
 import asyncio
 import inspect
@@ -48,7 +48,7 @@ _CELL_WIDTH = 1000
 
 
 class Loader(Protocol):
-    """The part of a `ContextLoader` that the tools use."""
+    """This is the part of a `ContextLoader` that the tools use."""
 
     scopes: Mapping[str, DataScope]
     count_tokens: CountTokens
@@ -72,7 +72,7 @@ class Loader(Protocol):
 
 
 class OrgTools:
-    """The query tools. Each method's docstring is its description for the model."""
+    """These are the query tools. Each method's docstring is its description for the model."""
 
     def __init__(
         self, loader: Loader, scopes_of: ScopesOf, sees_pay: SeesPay, max_tokens: int

@@ -1,4 +1,4 @@
-"""An organization's records: their models, where they are kept, and how they are imported."""
+"""This package models, keeps and imports an organization's records."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""Conversion between cells, as people fill them in, and the values of records' fields."""
+"""This module converts between cells, as people fill them in, and the values of fields."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _DAY_ZERO = date(1899, 12, 30)
 
 @dataclass(frozen=True, slots=True)
 class CellFormat:
-    """How one field is read from a cell and written to one."""
+    """This says how one field is read from a cell and written to one."""
 
     field: str
     kind: Kind

@@ -1,4 +1,4 @@
-"""Workbooks, CSV and JSON files, each as tables of cells."""
+"""This module reads workbooks, CSV and JSON files, each as tables of cells."""
 
 import json
 import os
@@ -30,7 +30,7 @@ File = str | os.PathLike[str] | tuple[str, bytes]
 
 @dataclass(frozen=True, slots=True)
 class FileTable:
-    """One sheet, CSV file or JSON list."""
+    """This is one sheet, CSV file or JSON list."""
 
     place: Place
     """Its line is the header's."""

@@ -1,4 +1,4 @@
-"""Which scope a sheet holds, and which field a column holds."""
+"""Headings say which scope a sheet holds, and which field a column holds."""
 
 import re
 from collections.abc import Collection, Iterable

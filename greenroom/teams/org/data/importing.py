@@ -1,4 +1,4 @@
-"""The import of files, which stores every row or none."""
+"""An import of files stores every row or none."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ _SAMPLE_REPLACED = "These files replace the whole sample company, which nobody h
 
 @dataclass(frozen=True, slots=True)
 class ScopeChange:
-    """How many records an import added, changed and removed in one scope."""
+    """This says how many records an import added, changed and removed in one scope."""
 
     scope: str
     records: int
@@ -34,7 +34,7 @@ class ScopeChange:
 
 @dataclass(frozen=True, slots=True)
 class ImportReport:
-    """What `import_files` changed, and what it left out."""
+    """This says what `import_files` changed, and what it left out."""
 
     changes: tuple[ScopeChange, ...]
     notes: tuple[str, ...]

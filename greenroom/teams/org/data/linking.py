@@ -1,4 +1,4 @@
-"""Turning the names that people type into ids, and checking that records fit together."""
+"""Linking turns the names that people type into ids, and checks that records fit together."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from greenroom.teams.org.data.scopes import DataScope
 
 @dataclass(slots=True)
 class Row:
-    """A record, and where in the files it came from."""
+    """A row is a record, and where in the files it came from."""
 
     place: Place
     record: Record
@@ -23,7 +23,7 @@ class Row:
 
 
 class Linker:
-    """Resolves the references of one import's rows."""
+    """This resolves the references of one import's rows."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The records of the built-in scopes. Money is in the organization's one currency."""
+"""These are the records of the built-in scopes. Money is in the organization's one currency."""
 
 from contextlib import suppress
 from datetime import date

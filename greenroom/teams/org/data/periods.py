@@ -1,4 +1,4 @@
-"""Accounting periods: a year, a quarter or a month, written as 2031, 2031-Q1 or 2031-03."""
+"""A period is a year, a quarter or a month, written as 2031, 2031-Q1 or 2031-03."""
 
 import re
 from contextlib import suppress

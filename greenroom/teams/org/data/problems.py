@@ -1,4 +1,4 @@
-"""What is wrong with an import, and where."""
+"""Problems say what is wrong with an import, and where."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ MAX_PROBLEMS = 100
 
 
 class Place(NamedTuple):
-    """A position in an imported file."""
+    """This is a position in an imported file."""
 
     file: str
     sheet: str | None = None
@@ -26,7 +26,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ImportProblem:
-    """One fault in an imported file, and where it is."""
+    """This is one fault in an imported file, and where it is."""
 
     file: str
     sheet: str | None
@@ -55,7 +55,7 @@ class ImportRefused(InvalidInput):
 
 
 class Problems:
-    """Collects faults so that they can be mended in one go, and gives up on a hopeless file."""
+    """This collects faults, to be mended in one go, and gives up on a hopeless file."""
 
     def __init__(self) -> None:
         self._found: list[ImportProblem] = []

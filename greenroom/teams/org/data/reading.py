@@ -1,4 +1,4 @@
-"""The reading of files' tables into records, which notes every invalid cell."""
+"""This module reads files' tables into records, and notes every invalid cell."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ _UNKNOWN_DIRECTION = (
 
 
 class ImportReader:
-    """Collects the records, notes and problems of one import's files. Its methods block."""
+    """This collects the records, notes and problems of one import's files. Its methods block."""
 
     def __init__(self, scopes: Mapping[str, DataScope], problems: Problems) -> None:
         self.rows: dict[str, list[Row]] = {}

@@ -1,4 +1,4 @@
-"""What the records of every scope have in common."""
+"""This is what the records of every scope have in common."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -17,7 +17,7 @@ Amount = Annotated[float, Field(ge=0, le=1e15)]
 
 @dataclass(frozen=True, slots=True)
 class Ref:
-    """Marks a field as holding the id, or a tuple of the ids, of records of another scope."""
+    """This marks a field as holding the id, or a tuple of ids, of records of another scope."""
 
     scope: str
     acyclic: bool = False
@@ -26,7 +26,7 @@ class Ref:
 
 @dataclass(frozen=True, slots=True)
 class Pay:
-    """Marks a field as pay, which only some readers see: `Annotated[float | None, Pay()]`."""
+    """This marks a field as pay, which only some readers see: `Annotated[float | None, Pay()]`."""
 
 
 class Record(BaseModel):

@@ -1,4 +1,4 @@
-"""Larkspur Instruments: an invented maker of greenhouse sensors, with planted problems.
+"""Larkspur Instruments is an invented maker of greenhouse sensors, with planted problems.
 
 The company and its people are fiction. The comments mark the problems.
 """

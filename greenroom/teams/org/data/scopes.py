@@ -11,7 +11,7 @@ from greenroom.teams.org.data.record import Record, references
 
 @dataclass(frozen=True, slots=True)
 class DataScope:
-    """A name, and the model of its records, whose docstring tells agents what they are."""
+    """A scope is a name, and a model of records whose docstring tells agents what they are."""
 
     name: str
     model: type[Record]

@@ -1,4 +1,4 @@
-"""Where organization data comes from. An organization is a tenant."""
+"""Organization data comes from a source. An organization is a tenant."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -15,7 +15,7 @@ Records = Mapping[str, Sequence[Record]]
 
 
 class OrgData(Protocol):
-    """A source of records. A host implements it to answer from its own database."""
+    """This is a source of records. A host implements it to answer from its own database."""
 
     async def load(self, organization: str, scopes: Sequence[DataScope]) -> Records:
         """The organization's records in these scopes. A scope that has none may be left out."""
@@ -23,7 +23,7 @@ class OrgData(Protocol):
 
 @runtime_checkable
 class VersionedOrgData(OrgData, Protocol):
-    """A source with a version, which lets briefings and findings be cached."""
+    """This source has a version, which lets briefings and findings be cached."""
 
     async def version(self, organization: str) -> Hashable | None:
         """A cheap value that is new after every change to the records. `None` keeps nothing."""
@@ -31,7 +31,7 @@ class VersionedOrgData(OrgData, Protocol):
 
 @runtime_checkable
 class WritableOrgData(OrgData, Protocol):
-    """A source that accepts imports."""
+    """This source accepts imports."""
 
     async def update(
         self, organization: str, scopes: Sequence[DataScope], change: Callable[[Records], Records]
@@ -45,7 +45,7 @@ class WritableOrgData(OrgData, Protocol):
 
 @dataclass(frozen=True, slots=True)
 class DataVersion:
-    """One import that changed an organization's records."""
+    """A version is one import that changed an organization's records."""
 
     number: int
     at: datetime
@@ -58,12 +58,12 @@ class DataVersion:
 
 
 class FreshStart(dict[str, Sequence[Record]]):
-    """Records that an update returns to discard the history along with what was stored."""
+    """An update returns these records to discard the history along with what was stored."""
 
 
 @runtime_checkable
 class HistoricalOrgData(VersionedOrgData, WritableOrgData, Protocol):
-    """A source that keeps earlier versions, from which changes and trends are computed."""
+    """This source keeps earlier versions, from which changes and trends are computed."""
 
     async def update(
         self,
@@ -90,7 +90,7 @@ class HistoricalOrgData(VersionedOrgData, WritableOrgData, Protocol):
 
 
 class MemoryOrgData:
-    """Keeps records until the process ends, as in `MemoryOrgData({"acme": sample_company()})`."""
+    """This keeps records until the process ends: `MemoryOrgData({"acme": sample_company()})`."""
 
     def __init__(self, organizations: Mapping[str, Records] | None = None) -> None:
         self._organizations = dict(organizations or {})

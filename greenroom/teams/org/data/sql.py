@@ -1,4 +1,4 @@
-"""Organization data in the store, with its earlier versions."""
+"""This module keeps organization data in the store, with its earlier versions."""
 
 import json
 import secrets
@@ -37,7 +37,7 @@ class _Update:
 
 
 class SqlOrgData:
-    """Keeps records and their history in a `Database`, as in `SqlOrgData(Database("my.db"))`.
+    """This keeps records and their history in a database: `SqlOrgData(Database("my.db"))`.
 
     The database's `erase_tenant` deletes an organization's.
     """

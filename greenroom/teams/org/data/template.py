@@ -1,4 +1,4 @@
-"""A workbook to fill in, which may start from records."""
+"""A template is a workbook to fill in, which may start from records."""
 
 import io
 from collections.abc import Iterable, Sequence

@@ -1,1 +1,1 @@
-"""What the orchestrator does unasked: alerts, advice, digests, and learning from decisions."""
+"""Monitoring is what the orchestrator does unasked: alerts, advice, digests and learning."""

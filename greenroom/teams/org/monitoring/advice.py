@@ -1,4 +1,4 @@
-"""A specialist's advice on an alert. The alert has already been sent, whatever happens here."""
+"""A specialist advises on an alert. The alert has already been sent, whatever happens here."""
 
 from functools import partial
 
@@ -17,7 +17,7 @@ _MAX_REQUESTS, _MAX_SECONDS = 6, 600
 
 
 class Advisor:
-    """Starts a run for each alert that awaits advice, and records its answer.
+    """This starts a run for each alert that awaits advice, and records its answer.
 
     Any process may repeat a step: the run's idempotency key is the alert's.
     """

@@ -1,4 +1,4 @@
-"""Alerts: how findings raise, worsen and close them, and what people do with them."""
+"""Findings raise, worsen and close alerts, and people act on them."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ _LONGEST_SNOOZE = timedelta(days=366)
 
 
 class Alerts:
-    """Each organization's alerts, as `orchestrator.alerts`."""
+    """These are each organization's alerts, as `orchestrator.alerts`."""
 
     def __init__(self, store: MonitorStore, context: ContextLoader, clock: Clock) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""The weekly digest, which code writes with no model."""
+"""The weekly digest is written by code, with no model."""
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Recommendations, people's decisions on them, their outcomes, and the memory of all three."""
+"""Learning remembers recommendations, people's decisions on them, and their outcomes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -45,7 +45,7 @@ _DECISION_NOTE = "decision-"
 
 
 class Learning:
-    """Each organization's recommendations and memories, as `orchestrator.learning`.
+    """This is `orchestrator.learning`: each organization's recommendations and memories.
 
     What a specialist wrote while it could see pay is shown only `as_admin`, unless the
     organization lets members see pay.

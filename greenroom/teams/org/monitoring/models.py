@@ -1,4 +1,4 @@
-"""An organization's settings, alerts, recommendations and memories."""
+"""These are an organization's settings, alerts, recommendations and memories."""
 
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
@@ -20,7 +20,7 @@ Remark = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, m
 
 
 class OrgSettings(Model):
-    """What an organization's admins decide."""
+    """This is what an organization's admins decide."""
 
     pay_visible_to: Literal["admins", "members"] = "admins"
     alert_severity: Literal["critical", "warning"] = "critical"
@@ -44,7 +44,7 @@ class OrgSettings(Model):
 
 
 class Advice(Model):
-    """What a specialist said about an alert. It is a model's text: show it as text."""
+    """This is what a specialist said about an alert. It is a model's text: show it as text."""
 
     status: Literal["pending", "given", "failed", "skipped"] = "pending"
     text: str = ""
@@ -54,7 +54,7 @@ class Advice(Model):
 
 
 class Alert(Model):
-    """A significant finding, from when it began until it cleared. It never holds pay."""
+    """An alert is a significant finding, from its start until it cleared. It never holds pay."""
 
     id: str
     number: int
@@ -82,7 +82,7 @@ class Alert(Model):
 
 
 class Recommendation(Model):
-    """What a specialist proposed about a finding, what a person decided, and what came of it."""
+    """This is a specialist's proposal about a finding, a person's decision, and the outcome."""
 
     id: str
     number: int
@@ -132,14 +132,14 @@ class Recommendation(Model):
 
 
 class Decision(Model):
-    """A person's verdict on a recommendation."""
+    """This is a person's verdict on a recommendation."""
 
     status: Literal["accepted", "rejected"]
     reason: Remark
 
 
 class Preference(Model):
-    """Something that the organization wants its specialists to bear in mind."""
+    """This is something that the organization wants its specialists to bear in mind."""
 
     text: Remark
     specialist_key: Line | None = None
@@ -147,7 +147,7 @@ class Preference(Model):
 
 
 class OrgMemory(Model):
-    """A decision, outcome or preference that specialists are told in their briefings."""
+    """This is a decision, outcome or preference that specialists are told in their briefings."""
 
     id: str
     specialist_key: str | None
@@ -156,7 +156,7 @@ class OrgMemory(Model):
 
 
 class Digest(Model):
-    """A week's news, written by code. It never holds pay."""
+    """A digest is a week's news, written by code. It never holds pay."""
 
     organization_id: str
     at: datetime

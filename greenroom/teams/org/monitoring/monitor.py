@@ -1,4 +1,4 @@
-"""The background task that checks each organization after an import, and daily."""
+"""The monitor checks each organization in the background, after an import and daily."""
 
 import asyncio
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _DAY = 86_400
 
 
 class Monitor:
-    """Leases the organizations that are due, and does all that each is owed.
+    """This leases the organizations that are due, and does all that each is owed.
 
     Every step is safe to repeat. The lease only keeps two processes from sending a signal twice.
     """

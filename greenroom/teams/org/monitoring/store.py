@@ -1,4 +1,4 @@
-"""The storage of each organization's settings, alerts and recommendations."""
+"""This module stores each organization's settings, alerts and recommendations."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
@@ -24,7 +24,7 @@ MAX_UNSENT = 1000
 
 
 class MonitorState(BaseModel):
-    """What the monitor has yet to do for an organization, and what it has spent."""
+    """This is what the monitor has yet to do for an organization, and what it has spent."""
 
     unsent: list[tuple[str, str]] = []
     """Signals to publish, each as its type and its alert's id."""
@@ -34,7 +34,7 @@ class MonitorState(BaseModel):
 
 
 class Documents(Generic[D]):
-    """One organization's alerts, or its recommendations, within a transaction."""
+    """These are one organization's alerts, or its recommendations, within a transaction."""
 
     def __init__(self, rows: "OrgRows", table: Table, model: type[D]) -> None:
         self._rows: OrgRows = rows
@@ -94,7 +94,7 @@ class Documents(Generic[D]):
 
 
 class OrgRows:
-    """One organization's rows, within a transaction."""
+    """These are one organization's rows, within a transaction."""
 
     def __init__(self, database: Database, connection: Connection, organization: str) -> None:
         self.database, self.connection, self.organization = database, connection, organization
@@ -134,7 +134,7 @@ class OrgRows:
 
 
 class MonitorStore:
-    """Runs transactions on one organization's rows, and leases the organizations that are due."""
+    """This runs transactions on one organization's rows, and leases the organizations due."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -187,7 +187,7 @@ class MonitorStore:
 
 
 class Settings:
-    """Each organization's settings, as `orchestrator.settings`."""
+    """These are each organization's settings, as `orchestrator.settings`."""
 
     def __init__(self, store: MonitorStore) -> None:
         self._store = store
