@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from greenroom import NotFound, Run, RunInfo
+from greenroom.teams.org import Conversation
 from greenroom.web.caller import Caller
 from greenroom.web.context import Context
 from greenroom.web.keys import digest
@@ -51,22 +52,30 @@ async def session_for(ctx: Context, name: str | None) -> str | None:
     return own if is_used else name
 
 
+async def visible_conversation(ctx: Context, id: str) -> Conversation:
+    """Another user's private conversation is as missing, to admins too."""
+    conversation = await ctx.orchestrator.chat.get(ctx.organization, id)
+    if conversation.owner not in (None, ctx.caller.user):
+        raise NotFound(f"there is no conversation {id!r:.60}")
+    return conversation
+
+
 async def conversation_for(ctx: Context, id: str) -> str:
     """A conversation's id is also its session, so a caller never gets to choose one."""
     try:
-        return (await ctx.orchestrator.chat.get(ctx.organization, id)).id
+        return (await visible_conversation(ctx, id)).id
     except NotFound:
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"greenroom:conversation:{id}"))
 
 
 async def may_see(ctx: Context, info: RunInfo) -> bool:
-    """Members see their own runs, and those of conversations, which an organization shares."""
+    """Members see their own runs, and those of the conversations that they see."""
     if ctx.caller.is_admin or owner_of(info) == ctx.caller.user:
         return True
     if owner_of(info) is not None or info.session is None:
         return False
     try:
-        await ctx.orchestrator.chat.get(ctx.organization, info.session)
+        await visible_conversation(ctx, info.session)
     except NotFound:
         return False
     return True

@@ -1,3 +1,4 @@
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -238,3 +239,21 @@ def test_the_assistant_completes_and_marks_a_mention_of_any_active_agent(page, s
     page.keyboard.type("\n\n")
     expect(page.locator(".mention")).to_have_text(["@finance-expert", "@People Expert"])
     expect(reply_of(page, "People Expert")).to_contain_text("nothing to add")
+
+
+def test_a_private_thread_keeps_its_questions_marks_what_is_forgotten_and_is_shared(page, site):
+    chat = site.orchestrator.chat
+    id = site.do(chat.create(ORG, owner="local")).id
+    site.script("assistant", call("ask_user_question", question="Which year?"), "Up 4%.")
+    turn = site.do(chat.send(ORG, id, "Sales?"))
+    site.do(chat.answer(ORG, id, turn.messages[1].pauses[0].id, "2025", by="Ada"))
+    site.do(chat.wait(ORG, id, turn.id))
+    page.clock.set_fixed_time(datetime.now(UTC) + timedelta(days=2))
+    page.goto(f"/chat?id={id}")
+    expect(page.locator(".exchange")).to_contain_text("Which year?Ada answered: 2025")
+    expect(page.get_by_text("no longer remember")).to_be_visible()
+    expect(page.locator("#room-head")).to_contain_text("Private")
+    button(page, "Share").click()
+    button(page, "Share it").click()
+    expect(page.locator("#room-head")).not_to_contain_text("Private")
+    assert site.do(chat.get(ORG, id)).owner is None

@@ -223,7 +223,7 @@ async def test_a_refused_message_is_forgotten_but_one_that_met_an_outage_is_not(
         await org.orchestrate("acme", text, conversation_id="mine")
     assert [text for _, text in heard(org.model.requests[-1])] == [
         "missed",
-        "Noted.",
+        "(No reply: this request failed.)",
         "Try again",
     ]
 

@@ -111,3 +111,26 @@ async def test_an_idempotency_key_repeats_a_senders_own_turn_and_swallows_nobody
         ok(await api.post(f"{path}?wait=true", json={"message": "Hi", "idempotencyKey": "1"}))
     senders = [each["senderName"] for each in ok(await ada.get(path))["items"]]
     assert senders == ["ada", "Assistant", "bo", "Assistant"]
+
+
+async def test_a_private_conversation_is_only_its_owners_until_shared(serve):
+    rig = await serve()
+    ada, bob, root = [await rig.as_user(*who) for who in (["ada"], ["bob"], ["root", "admin"])]
+    talk, spare = [ok(await ada.post("conversations", json={"private": True}), 201) for _ in "ab"]
+    path = f"conversations/{talk['id']}"
+    turn = ok(await ada.post(f"{path}/messages?wait=true", json={"message": "Confidential"}))
+    run = f"runs/{turn['messages'][1]['runId']}"
+    ok(await ada.get(run))
+    refused(await bob.get(run), 404)
+    for other in (bob, root):
+        assert ok(await other.get("conversations"))["items"] == []
+        for route in ("", "/messages", "/events", "/artifacts"):
+            refused(await other.get(path + route), 404)
+        refused(await other.post(f"{path}/share"), 404)
+        refused(await other.delete(path), 404)
+    asked = {"message": "Repeat it", "conversationId": talk["id"]}
+    assert ok(await bob.post("ai/orchestrate", json=asked))["conversationId"] != talk["id"]
+    ok(await ada.delete(f"conversations/{spare['id']}"), 204)
+    assert ok(await ada.post(f"{path}/share"))["owner"] is None
+    assert ok(await bob.get(f"{path}/messages"))["items"][0]["message"] == "Confidential"
+    refused(await ada.delete(path), 403)

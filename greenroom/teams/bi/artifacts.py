@@ -134,6 +134,10 @@ class ArtifactStore:
         """Those that the scope's run made, oldest first."""
         return [artifact for artifact in self.of_session(scope) if artifact.run_id == scope.run_id]
 
+    def keep(self, scope: Scope) -> None:
+        """Exempt a session that has files from `retention`. Then only `erase` deletes them."""
+        expiry.mark_kept(self._session(scope))
+
     def erase(self, tenant: str, session: str | None = None) -> None:
         """Delete everything of a tenant's, or of one of its sessions."""
         whole = self.folder / _digest(tenant)

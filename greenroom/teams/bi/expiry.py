@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _SWEEP_EVERY = 3600.0
+_KEPT = ".kept"
 _OURS = "[0-9a-f]" * 24
 """The host may keep files of its own in the store's folder."""
 
@@ -20,6 +21,11 @@ def remove(folder: Path, root: Path) -> None:
 def mark_used(path: Path, now: float) -> None:
     with suppress(OSError):  # A store may be read where it cannot be written.
         os.utime(path, (now, now))
+
+
+def mark_kept(session: Path) -> None:
+    with suppress(OSError):  # It has no files yet, or the store is read-only.
+        (session / _KEPT).mkdir(exist_ok=True)
 
 
 def claim_sweep(root: Path, now: float) -> bool:
@@ -36,7 +42,7 @@ def claim_sweep(root: Path, now: float) -> bool:
 def sweep(root: Path, unused_since: float) -> None:
     for session in list(root.glob(f"{_OURS}/{_OURS}")):
         with suppress(OSError):  # One that cannot be deleted must not fail the save, or the rest.
-            if session.stat().st_mtime <= unused_since:
+            if session.stat().st_mtime <= unused_since and not (session / _KEPT).exists():
                 remove(session, root)
     for interrupted in root.glob(f".erased-{_OURS}"):
         shutil.rmtree(interrupted, ignore_errors=True)

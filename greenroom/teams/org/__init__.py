@@ -6,6 +6,8 @@ from greenroom import needs_extra
 from greenroom.teams.org.chat.models import (
     AgentFailure,
     Answer,
+    AnsweredPause,
+    AnswerSource,
     ArtifactInfo,
     ChatMessage,
     Conversation,
@@ -38,6 +40,8 @@ __all__ = [
     "AgentFailure",
     "Alert",
     "Answer",
+    "AnswerSource",
+    "AnsweredPause",
     "ArtifactInfo",
     "ChatMessage",
     "Conversation",

@@ -129,6 +129,14 @@ class DefinitionBuilder:
         options.update(definitions=list(definitions.values()), metadata={METADATA_KEY: notes})
         return root, options
 
+    def reads_files(self, agent: OrgAgent) -> bool:
+        """Whether it can open an attachment, by itself or through the BI team."""
+        key = agent.specialist_key
+        tools = self._tools if key is None else self._specialists[key].tools
+        return "artifact_reader" in tools or (
+            agent.can_call_built_in_agents and bool(self._delegates)
+        )
+
     def _define(
         self,
         agent: OrgAgent,

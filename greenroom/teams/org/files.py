@@ -34,7 +34,9 @@ class Files:
         scope = await self._scope(organization, conversation_id)
         if (store := self._store(scope)) is None:
             raise InvalidInput("attachments need artifact storage, and there is none")
-        return describe(await to_thread(store.save, scope, name, content))
+        saved = await to_thread(store.save, scope, name, content)
+        await to_thread(store.keep, scope)
+        return describe(saved)
 
     async def get(self, organization: str, conversation_id: str, name: str) -> "Artifact":
         scope = await self._scope(organization, conversation_id)
@@ -69,8 +71,11 @@ class Files:
         return tuple(map(describe, found))
 
     async def of_run(self, scope: Scope) -> tuple[ArtifactInfo, ...]:
-        store = self._store(scope)
-        return tuple(map(describe, await to_thread(store.of_run, scope))) if store else ()
+        """Return what a reply's run made, and keep it for as long as the conversation."""
+        if (store := self._store(scope)) is None:
+            return ()
+        await to_thread(store.keep, scope)
+        return tuple(map(describe, await to_thread(store.of_run, scope)))
 
     async def erase(self, organization: str, conversation_id: str | None = None) -> None:
         if (store := self._store(Scope(organization, conversation_id))) is not None:

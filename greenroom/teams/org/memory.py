@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from itertools import dropwhile, groupby
 
 from greenroom import File, Image, Message
-from greenroom.teams.org.chat.models import ChatMessage
+from greenroom.teams.org.chat.models import AnsweredPause, ChatMessage
 
 REMEMBERED_MESSAGES = 50
 
 _BLAMED_ON_THE_PROMPT = ("bad_request", "context_overflow", "refused")
+_STOPPED = "(No reply: a person stopped this request.)"
+_FAILED = "(No reply: this request failed.)"
 
 
 def recall(
@@ -23,18 +25,18 @@ def recall(
     # A message that a provider refused would spoil every later request.
     refused = {m.turn_id for m in earlier if m.error and m.error.kind in _BLAMED_ON_THE_PROMPT}
     left_out = refused - {m.turn_id for m in earlier if m.sender_type != "user" and m.message}
-    recent = (
-        each
-        for each in earlier
-        if each.message
-        and each.turn_id not in (reply.turn_id, *left_out)
-        and (turn[0].created_at - each.created_at).total_seconds() <= seconds
-    )
-    past = list(dropwhile(lambda each: each.sender_type != "user", recent))
 
     def is_own(message: ChatMessage) -> bool:
         return message.sender_type != "user" and message.agent_id == reply.agent_id
 
+    recent = (
+        each
+        for each in earlier
+        if (each.message or is_own(each))
+        and each.turn_id not in (reply.turn_id, *left_out)
+        and (turn[0].created_at - each.created_at).total_seconds() <= seconds
+    )
+    past = list(dropwhile(lambda each: each.sender_type != "user", recent))
     is_group = len({(m.agent_id, m.sender_name) for m in (*past, *turn) if not is_own(m)}) > 1
 
     def merged(said: Sequence[ChatMessage]) -> list[Message]:
@@ -51,7 +53,8 @@ def recall(
 
     history = merged(past)
     if history and history[-1].role == "user":
-        history.append(Message.assistant("Noted."))  # Only what precedes a prompt can be compacted.
+        # Only what precedes a prompt can be compacted.
+        history.append(Message.assistant("(I did not reply to this.)"))
     history += merged(turn)
     if history[-1].role == "assistant":
         return history, "Continue."
@@ -59,6 +62,17 @@ def recall(
 
 
 def _line(message: ChatMessage, *, named: bool) -> str:
-    text = f"{message.sender_name or 'User'}: {message.message}" if named else message.message
+    said = message.message or (_STOPPED if message.status == "cancelled" else _FAILED)
+    text = "\n".join([*map(_exchange, message.answered), said])
+    text = f"{message.sender_name or 'User'}: {text}" if named else text
     files = ", ".join(artifact.name for artifact in message.artifacts)
     return f"{text}\n(Files: {files})" if files else text
+
+
+def _exchange(pause: AnsweredPause) -> str:
+    """An approval's arguments are left out, since they may hold what was looked up."""
+    asked = pause.arguments["question"] if pause.kind == "question" else f"May I call {pause.tool}?"
+    outcome = f"{pause.by or 'User'} {pause.decision}: {pause.text}".removesuffix(": ")
+    return (
+        f"(Asked: {asked} {'Nobody answered in time.' if pause.decision == 'expired' else outcome})"
+    )

@@ -8,7 +8,14 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from greenroom import Pause, Run, RunError, RunResult, ToolCall, facts
-from greenroom.teams.org.chat.models import AgentFailure, OpenPause, Report, ToolUse
+from greenroom.teams.org.chat.models import (
+    AgentFailure,
+    AnsweredPause,
+    AnswerSource,
+    OpenPause,
+    Report,
+    ToolUse,
+)
 from greenroom.teams.org.faults import shown_error
 from greenroom.teams.org.routing import BY_EXPERTISE, METADATA_KEY, TASK
 
@@ -17,7 +24,9 @@ async def read_report(run: Run[Any], result: RunResult[Any]) -> Report:
     info = await run.info()
     journal = _Journal(info.agent, info.metadata[METADATA_KEY]["agents"], await run.entries())
     failures = () if result.status == "cancelled" else journal.failures()
-    status, message = journal.outcome(result, failures)
+    (status, message), error = journal.outcome(result, failures), result.error
+    if status == "completed" and not message.strip():
+        status, error = "failed", RunError("empty_reply", "the model's reply was empty", True)
     return Report(
         message=message,
         status=status,
@@ -27,8 +36,10 @@ async def read_report(run: Run[Any], result: RunResult[Any]) -> Report:
         tool_calls=tuple(journal.tool_uses()),
         context_used=tuple(dict.fromkeys(journal.scopes_shown())),
         failures=failures,
-        error=journal.failure(info.agent, result.error) if result.error else None,
+        error=journal.failure(info.agent, error) if error else None,
         pauses=tuple(map(journal.pause, result.pauses)),
+        answered=tuple(journal.answered()),
+        sources=tuple(journal.sources()),
     )
 
 
@@ -44,6 +55,9 @@ class _Journal:
         self._calls: list[tuple[str, ToolCall]] = []
         self._arguments: dict[tuple[str, str], Any] = {}
         self._results: dict[tuple[str, str], facts.ToolFinished] = {}
+        self._sources: dict[str, Sequence[Any]] = {}
+        self._pauses: dict[str, Pause] = {}
+        self._pause_answers: list[facts.PauseAnswered] = []
         for entry in entries:
             path = entry.agent_path or ""
             match fact := entry.fact:
@@ -52,12 +66,16 @@ class _Journal:
                 case facts.ConversationFinished():
                     self._finished[path] = fact
                 case facts.ModelReplied(message):
-                    self._last_words[path] = message.text
+                    self._last_words[path], self._sources[path] = message.text, fact.sources
                     self._calls += [(path, call) for call in message.tool_calls]
                 case facts.ToolStarted():  # A person may have changed them.
                     self._arguments[path, fact.call_id] = to_jsonable_python(fact.arguments)
                 case facts.ToolFinished():
                     self._results[path, fact.call_id] = fact
+                case facts.PauseOpened():
+                    self._pauses[fact.pause.id] = fact.pause
+                case facts.PauseAnswered():
+                    self._pause_answers.append(fact)
         self.children = [path for path, started in self._started.items() if started.parent]
 
     def name(self, path: str) -> str:
@@ -141,6 +159,24 @@ class _Journal:
             arguments=to_jsonable_python(pause.arguments),
             expires_at=expiry,
         )
+
+    def answered(self) -> Iterator[AnsweredPause]:
+        for answer in self._pause_answers:
+            pause = self._pauses[answer.pause_id]
+            yield AnsweredPause(
+                kind=pause.kind,
+                agent=self.name(pause.agent_path),
+                tool=pause.tool,
+                arguments=to_jsonable_python(answer.arguments or pause.arguments),
+                decision=answer.decision,
+                text=answer.text,
+                by=answer.by,
+            )
+
+    def sources(self) -> Iterator[AnswerSource]:
+        """Those of each agent's last reply, since the one that was addressed may have none."""
+        for source in dict.fromkeys(each for some in self._sources.values() for each in some):
+            yield AnswerSource(query=source.query, handle=source.handle)
 
     def _answers(self) -> Iterator[str]:
         for path in self.children:

@@ -1,8 +1,8 @@
-"""These routes serve conversations, which every member of an organization shares."""
+"""These routes serve conversations, which an organization shares unless they are private."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Depends, Path, Query, Response
 from pydantic import Field
 
 from greenroom.teams.org import (
@@ -14,12 +14,23 @@ from greenroom.teams.org import (
 )
 from greenroom.web.answers import PauseAnswer
 from greenroom.web.chat_events import ChatEvent, chat_events
-from greenroom.web.context import AdminContext, Context, StreamContext
+from greenroom.web.context import Context, StreamContext
+from greenroom.web.ownership import visible_conversation
 from greenroom.web.schema import PAGE_SIZE, Body, Cursor, Limit, Name, Page, Text, offset_of
 from greenroom.web.streams import LastEventId, event_stream, streaming
 
-ConversationId = Annotated[str, Path(alias="conversationId")]
+
+async def _visible_id(ctx: Context, id: Annotated[str, Path(alias="conversationId")]) -> str:
+    return (await visible_conversation(ctx, id)).id
+
+
+ConversationId = Annotated[str, Depends(_visible_id)]
 Wait = Annotated[bool, Query(description="Answer once the work ends, or waits for a person.")]
+
+
+class NewChat(NewConversation):
+    private: bool = False
+    """Whether only the caller sees it, until they share it."""
 
 
 class Post(Body):
@@ -38,6 +49,7 @@ def add_routes(router: APIRouter) -> None:
     router.get(one)(get_conversation)
     router.put(one)(update_conversation)
     router.delete(one, status_code=204)(delete_conversation)
+    router.post(f"{one}/share")(share_conversation)
     router.get(f"{one}/messages")(list_messages)
     router.post(f"{one}/messages", status_code=202, responses=waited)(post_message)
     router.post(f"{one}/answer", status_code=202, responses=waited)(answer_in_conversation)
@@ -48,13 +60,16 @@ def add_routes(router: APIRouter) -> None:
 async def list_conversations(
     ctx: Context, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[Conversation]:
-    """Most recently changed first."""
+    """Most recently changed first. Without others' private ones, a page may be short or empty."""
     page = await ctx.orchestrator.chat.list(ctx.organization, cursor=cursor, limit=limit)
-    return Page[Conversation].model_validate(page)
+    shown = [each for each in page.items if each.owner in (None, ctx.caller.user)]
+    return Page[Conversation](items=shown, next_cursor=page.next_cursor)
 
 
-async def create_conversation(ctx: Context, body: NewConversation | None = None) -> Conversation:
-    return await ctx.orchestrator.chat.create(ctx.organization, body)
+async def create_conversation(ctx: Context, body: NewChat | None = None) -> Conversation:
+    settings = dict(body or NewChat())
+    owner = ctx.caller.user if settings.pop("private") else None
+    return await ctx.orchestrator.chat.create(ctx.organization, settings, owner=owner)
 
 
 async def get_conversation(ctx: Context, id: ConversationId) -> Conversation:
@@ -68,8 +83,15 @@ async def update_conversation(
     return await ctx.orchestrator.chat.update(ctx.organization, id, body)
 
 
-async def delete_conversation(ctx: AdminContext, id: ConversationId) -> None:
-    """Admins only. Its messages and files go too."""
+async def share_conversation(ctx: Context, id: ConversationId) -> Conversation:
+    """Open the caller's private conversation to the whole organization, for good."""
+    return await ctx.orchestrator.chat.share(ctx.organization, id)
+
+
+async def delete_conversation(ctx: Context, id: ConversationId) -> None:
+    """For admins, and the owner of a private one. Its messages and files go too."""
+    if (await visible_conversation(ctx, id)).owner is None:
+        ctx.require_admin("delete a shared conversation")
     await ctx.orchestrator.chat.delete(ctx.organization, id)
 
 
@@ -114,7 +136,6 @@ async def follow_conversation(
     forever: Annotated[bool, Query(description="Stay open between turns.")] = False,
 ) -> Response:
     """Each message since a revision, and the drafts of replies, until no turn is at work."""
-    await ctx.orchestrator.chat.get(ctx.organization, id)
     return event_stream(ctx, chat_events(ctx, id, offset_of(after), forever=forever))
 
 

@@ -32,7 +32,6 @@ def add_routes(router: APIRouter) -> None:
 async def attach(ctx: Context, id: ConversationId, request: Request) -> Page[ArtifactInfo]:
     """Store files. List the names that come back, which may differ, in a message."""
     orchestrator = ctx.orchestrator
-    await orchestrator.chat.get(ctx.organization, id)
     async with uploaded(request) as files:
         stored = [
             await orchestrator.files.attach(ctx.organization, id, file.filename or "", file.file)

@@ -57,6 +57,26 @@ class OpenPause(Model):
     expires_at: datetime | None = None
 
 
+class AnsweredPause(Model):
+    """This is a question or an approval that was closed, with what was said and by whom."""
+
+    kind: Literal["question", "approval"]
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    decision: Literal["answered", "approved", "denied", "expired"]
+    text: str = ""
+    """The answer, or the reason for a denial."""
+    by: str | None = None
+
+
+class AnswerSource(Model):
+    """A source is a query that an answer rests on. `handle` names its result's artifact."""
+
+    query: str
+    handle: str | None = None
+
+
 class ArtifactInfo(Model):
     """An artifact is a file of a conversation: an attachment, or something that a run made."""
 
@@ -85,6 +105,8 @@ class Report(Model):
     error: AgentFailure | None = None
     """Why the agent that was addressed gave none."""
     pauses: tuple[OpenPause, ...] = ()
+    answered: tuple[AnsweredPause, ...] = ()
+    sources: tuple[AnswerSource, ...] = ()
     artifacts: tuple[ArtifactInfo, ...] = ()
     """What a person attached, or the tables, charts and exports that the run made."""
 
@@ -115,6 +137,8 @@ class ChatMessage(Report):
     agent_type: AgentType | None = None
     mentions: tuple[str, ...] = ()
     """Agent ids."""
+    notices: tuple[str, ...] = ()
+    """What did not go as the message asked, such as a mention of an agent that is absent."""
     created_at: datetime
 
     @property
@@ -185,5 +209,11 @@ class Conversation(Model):
     status: TurnStatus
     message_count: int
     revision: int
+    owner: str | None = None
+    """The one user who sees it over the API, or null if the organization shares it."""
+    memory_seconds: float | None = None
+    """How far back an agent remembers it, or null for no limit."""
+    memory_messages: int | None = None
+    """The most messages that an agent remembers."""
     created_at: datetime
     updated_at: datetime

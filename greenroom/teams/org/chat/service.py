@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from greenroom import Approve, Deny, InvalidInput, NotFound, Runtime
+from greenroom import Approve, Deny, InvalidInput, NotFound, Runtime, check_name
 from greenroom.base.checks import check
 from greenroom.teams.org.agents import Agents, find
 from greenroom.teams.org.chat.models import (
@@ -17,7 +17,7 @@ from greenroom.teams.org.chat.models import (
     NewMessage,
     Turn,
 )
-from greenroom.teams.org.chat.state import ChatKey
+from greenroom.teams.org.chat.state import ChatKey, ChatState
 from greenroom.teams.org.chat.store import ChatStore
 from greenroom.teams.org.chat.turns import TurnDriver
 from greenroom.teams.org.files import Files
@@ -48,17 +48,24 @@ class Chat:
         self._files = files
 
     async def create(
-        self, organization: str, conversation: NewConversation | Mapping[str, Any] | None = None
+        self,
+        organization: str,
+        conversation: NewConversation | Mapping[str, Any] | None = None,
+        *,
+        owner: str | None = None,
     ) -> Conversation:
+        """Begin a conversation. With an `owner`, the REST API shows it only to that user."""
+        if owner is not None:
+            check_name("an owner", owner)
         settings = NewConversation.parse(conversation or {})
         await self._check_participants(organization, settings.participant_ids)
         key = ChatKey(organization, str(uuid.uuid4()))
-        await self._store.create(key, settings)
+        await self._store.create(key, settings, owner)
         return await self.get(*key)
 
     async def get(self, organization: str, conversation_id: str) -> Conversation:
         state = await self._store.state(ChatKey(organization, conversation_id))
-        return state.view(await self._agents.list(organization))
+        return state.view(await self._agents.list(organization), self._turns.memory)
 
     async def list(
         self, organization: str, *, cursor: str | None = None, limit: int = 50
@@ -67,7 +74,7 @@ class Chat:
         check(PageSize, limit=limit)
         everyone = await self._agents.list(organization)
         states, more = await self._store.states(organization, cursor, limit)
-        items = tuple(state.view(everyone) for state in states)
+        items = tuple(state.view(everyone, self._turns.memory) for state in states)
         return Page[Conversation](items=items, next_cursor=more)
 
     async def update(
@@ -81,6 +88,11 @@ class Chat:
         await self._check_participants(organization, given.participant_ids or ())
         await self._store.change(key, lambda state: state.edit(given))
         return await self.get(*key)
+
+    async def share(self, organization: str, conversation_id: str) -> Conversation:
+        """Open a private conversation to the whole organization, for good."""
+        await self._store.change(ChatKey(organization, conversation_id), ChatState.share)
+        return await self.get(organization, conversation_id)
 
     async def delete(self, organization: str, conversation_id: str) -> None:
         """Stop its turn, and delete its messages and artifacts."""

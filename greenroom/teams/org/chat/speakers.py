@@ -20,12 +20,12 @@ def folded(text: str) -> str:
 
 
 def mentioned(
-    text: str, everyone: Sequence[OrgAgent], present: Sequence[OrgAgent]
+    text: str, everyone: Sequence[OrgAgent], present: Sequence[OrgAgent], *, by_name: bool = False
 ) -> list[OrgAgent]:
     """In order of mention. The longest name wins, even when its owner is not present."""
     exact = {folded(agent.name): [agent] if agent in present else [] for agent in everyone}
     named = {loose: exact[name] for name in exact for loose in _spellings(name)} | exact
-    named.update(dict.fromkeys(EVERYONE, by_eagerness(text, present)))
+    named.update(dict.fromkeys(EVERYONE, [] if by_name else by_eagerness(text, present)))
     names = "|".join(map(re.escape, sorted(named, key=len, reverse=True)))
     found = re.findall(rf"(?<!{_LETTER})@({names})(?!{_LETTER})", folded(text))
     return list({agent.id: agent for name in found for agent in named[name]}.values())

@@ -1,8 +1,9 @@
 """This module holds a conversation's state, and how a turn changes it. It does no I/O."""
 
+import math
 import textwrap
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from greenroom.teams.org.chat.models import (
     TurnStatus,
 )
 from greenroom.teams.org.chat.speakers import mentioned, volunteers
+from greenroom.teams.org.memory import REMEMBERED_MESSAGES
 from greenroom.teams.org.models import OrgAgent
 from greenroom.teams.org.prompts import ASSISTANT_NAME
 
@@ -43,6 +45,7 @@ class ChatState(BaseModel):
     updated_at: datetime
     message_count: int = 0
     revision: int = 0
+    owner: str | None = None
 
     reply: ChatMessage | None = None
     """The reply that is open. A turn lasts for as long as there is one."""
@@ -63,7 +66,7 @@ class ChatState(BaseModel):
         """The participants that can speak."""
         return [agent for agent in self._participants(everyone) if agent.is_active]
 
-    def view(self, everyone: Sequence[OrgAgent]) -> Conversation:
+    def view(self, everyone: Sequence[OrgAgent], memory: float) -> Conversation:
         return Conversation(
             id=self.id,
             organization_id=self.organization,
@@ -76,6 +79,9 @@ class ChatState(BaseModel):
             status=self.status,
             message_count=self.message_count,
             revision=self.revision,
+            owner=self.owner,
+            memory_seconds=None if memory == math.inf else memory,
+            memory_messages=REMEMBERED_MESSAGES,
             created_at=self.created_at,
             updated_at=self.updated_at,
         )
@@ -91,6 +97,7 @@ class ChatState(BaseModel):
         new: NewMessage,
         attachments: tuple[ArtifactInfo, ...],
         everyone: Sequence[OrgAgent] | None,
+        reads_files: Callable[[OrgAgent], bool],
     ) -> None:
         """Add a person's message, and open the first reply: the assistant's, with no `everyone`."""
         if self.reply is not None:
@@ -98,6 +105,12 @@ class ChatState(BaseModel):
             raise Conflict(f"the conversation's last turn {doing}; let it finish, or stop it")
         called, speakers = ([], []) if everyone is None else self._speakers(new.message, everyone)
         self.title = self.title or textwrap.wrap(" ".join(new.message[:999].split()) or "…", 60)[0]
+        notices = [*self._absences(new.message, everyone or ())]
+        notices += (
+            f"{agent.name} cannot read files. The assistant can."
+            for agent in speakers[: self.max_agent_turns]
+            if attachments and not reads_files(agent)
+        )
         self._add(
             id=turn_id,
             turn_id=turn_id,
@@ -106,6 +119,7 @@ class ChatState(BaseModel):
             message=new.message,
             mentions=tuple(agent.id for agent in called),
             artifacts=attachments,
+            notices=notices,
         )
         self.replies, self.queue = 0, [agent.id for agent in speakers[1:]]
         self._open_reply(turn_id, speakers[0] if speakers else None)
@@ -116,9 +130,9 @@ class ChatState(BaseModel):
             return
         others = [agent for agent in self.present(everyone) if agent.id != seen.agent_id]
         called = [agent.id for agent in mentioned(report.message, everyone, others)]
-        changes = {**dict(report), "mentions": tuple(called)}
-        self.reply = self._revise(seen.model_copy(update=changes))
-        if self.reply.is_open:
+        reply = seen.model_copy(update={**dict(report), "mentions": tuple(called)})
+        if reply.is_open:
+            self.reply = self._revise(reply)
             return
         self.reply = None
         if seen.agent_id is not None:
@@ -126,6 +140,13 @@ class ChatState(BaseModel):
         able = {agent.id: agent for agent in self._audience(everyone)}
         self.queue = [agent_id for agent_id in self.queue if agent_id in able]
         is_stopped = self.is_stopping or report.status == "cancelled"
+        if self.queue and self.replies >= self.max_agent_turns and not is_stopped:
+            names = ", ".join(able[agent_id].name for agent_id in self.queue)
+            limit = f"the limit of replies to one message is {self.max_agent_turns}"
+            reply = reply.model_copy(
+                update={"notices": (f"{names} did not get to speak: {limit}.",)}
+            )
+        self._revise(reply)
         if self.queue and self.replies < self.max_agent_turns and not is_stopped:
             self._open_reply(seen.turn_id, able[self.queue.pop(0)])
         else:
@@ -133,6 +154,16 @@ class ChatState(BaseModel):
 
     def stop(self) -> None:
         self.is_stopping = self.reply is not None
+
+    def share(self) -> None:
+        self.owner = None
+
+    def _absences(self, text: str, everyone: Sequence[OrgAgent]) -> Iterator[str]:
+        audience = self._audience(everyone)
+        absent = [agent for agent in everyone if agent not in audience]
+        for agent in mentioned(text, everyone, absent, by_name=True):
+            why = "is not in this conversation" if agent.is_active else "is disabled"
+            yield f"{agent.name} {why}, and will not answer."
 
     def _participants(self, everyone: Sequence[OrgAgent]) -> list[OrgAgent]:
         by_id = {agent.id: agent for agent in everyone}

@@ -39,13 +39,20 @@ class ChatStore:
         self._in_use: WeakValueDictionary[tuple[ChatKey, str, int], ChatMessage]
         self._in_use = WeakValueDictionary()
 
-    async def create(self, key: ChatKey, settings: NewConversation) -> None:
+    async def create(
+        self, key: ChatKey, settings: NewConversation, owner: str | None = None
+    ) -> None:
         """Add a conversation, unless it exists."""
         await self._prepare(key)
         time = now(self._clock)
         organization, id = key
         state = ChatState(
-            organization=organization, id=id, created_at=time, updated_at=time, **dict(settings)
+            organization=organization,
+            id=id,
+            created_at=time,
+            updated_at=time,
+            owner=owner,
+            **dict(settings),
         )
         adding = self._database.insert(conversations).on_conflict_do_nothing()
         row = {"tenant": organization, "id": id, **_columns(state)}

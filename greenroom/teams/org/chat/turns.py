@@ -51,7 +51,7 @@ class TurnDriver:
         self._store = store
         self._definitions = definitions
         self._files = files
-        self._memory = memory
+        self.memory = memory
         self._tasks: set[asyncio.Task[None]] = set()
         self._followed: set[str] = set()
         self.is_open = False
@@ -78,7 +78,9 @@ class TurnDriver:
         name = new.idempotency_key and repr((*key, new.sender_name, new.idempotency_key))
         turn_id = str(uuid.uuid5(uuid.NAMESPACE_OID, name) if name else uuid.uuid4())
         await self._store.begin_turn(
-            key, turn_id, lambda r: r.begin(turn_id, new, attached, everyone)
+            key,
+            turn_id,
+            lambda r: r.begin(turn_id, new, attached, everyone, self._definitions.reads_files),
         )
         # The message is safe, so neither a caller that leaves nor an error may end its turn.
         await asyncio.wait([self.spawn(self.advance(key), key.organization)])
@@ -116,7 +118,7 @@ class TurnDriver:
             if run is None:
                 await self._record(key, reply, Report(status="cancelled"))
                 continue
-            report = await self._report(key, run, stop=state.is_stopping)
+            report = await self._report(key, run, reply, stop=state.is_stopping)
             if all(getattr(reply, name) == value for name, value in report) and reply.is_open:
                 if follow and report.status == "writing" and run.id not in self._followed:
                     self._followed.add(run.id)
@@ -158,11 +160,13 @@ class TurnDriver:
             return state.reply is not None and state.reply.id == reply.id
         return False
 
-    async def _report(self, key: ChatKey, run: Run[Any], *, stop: bool) -> Report:
+    async def _report(
+        self, key: ChatKey, run: Run[Any], reply: ChatMessage, *, stop: bool
+    ) -> Report:
         if stop:
             await run.cancel()
         if (result := (await run.info()).result) is None:
-            return Report(status="writing", run_id=run.id)
+            return Report(status="writing", run_id=run.id, answered=reply.answered)
         made = await self._files.of_run(Scope(*key, run.id))
         return (await read_report(run, result)).model_copy(update={"artifacts": made})
 
@@ -181,7 +185,7 @@ class TurnDriver:
         earlier = await self._store.latest(key, REMEMBERED_MESSAGES, str(reply.position))
         names = [f.name for each in earlier if each.sender_type == "user" for f in each.artifacts]
         files = await self._files.viewable(*key, names) if names else {}
-        history, prompt = recall(earlier, reply, self._memory, files)
+        history, prompt = recall(earlier, reply, self.memory, files)
         others = [other for other in state.present(everyone) if other is not agent]
         question = next(each for each in earlier if each.id == reply.turn_id).message
         lead, options = await self._definitions.build(

@@ -7,20 +7,33 @@ import { errorState, loadingState, table } from "../lib/parts.js";
 
 const SHOWN_ROWS = 100;
 
-export function artifacts({ conversationId, artifacts: files }) {
+export function artifacts({ conversationId, artifacts: files, sources }) {
   const address = (file) => url(path`conversations/${conversationId}/artifacts/${file.name}`);
   const charts = files.filter((file) => file.kind === "chart" && file.mediaType === "image/png");
   const results = files.filter((file) => file.kind === "result");
+  // Without sources, the last result is the likeliest to be what the answer is about.
+  const sourceOf = (file) => sources.find(({ handle }) => file.name === handle);
+  const main = results.some(sourceOf) ? results.filter(sourceOf) : results.slice(-1);
+  const others = results.filter((file) => !main.includes(file));
+  const shown = (file) => [result(file, address(file)), sourceOf(file) && query(sourceOf(file))];
   const downloads = files.filter((file) => file.kind !== "result");
   return [
     charts.map((file) => chart(file, address(file))),
-    results.map((file) => result(file, address(file))),
+    main.map(shown),
+    others.length > 0 &&
+      el(
+        "details",
+        el("summary.hint", counted(others.length, "other result")),
+        others.map(shown),
+      ),
     el(
       "div.chips",
       downloads.map((file) => download(file, address(file))),
     ),
   ];
 }
+
+const query = (source) => el("details", el("summary.hint", "Query"), el("pre.code", source.query));
 
 function chart(file, src) {
   return el(
@@ -76,6 +89,7 @@ function resultTable(file, { columns, rows, cut }) {
       value === null ? el("span.muted", "null") : (value.digits ?? String(value)),
     );
   const notes = [
+    file.name,
     counted(rows.length, "row"),
     rows.length > shown.length && `the first ${number(shown.length)} are shown`,
     cut && `incomplete: cut at ${cut}`,

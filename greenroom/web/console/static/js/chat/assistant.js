@@ -17,7 +17,7 @@ const thread = new Thread($("#assistant-thread"), {
       "The assistant consults the specialists, and combines what they say.",
     ),
   async create() {
-    const { id } = await api.post("conversations", {});
+    const { id } = await api.post("conversations", { private: true });
     sessionStorage.setItem(KEY, id);
     return id;
   },

@@ -2,7 +2,7 @@
 
 import { api, path, session } from "../lib/api.js";
 import { arrange, el, fill, icon, refill } from "../lib/dom.js";
-import { when } from "../lib/format.js";
+import { pretty, when } from "../lib/format.js";
 import { setMarkdown } from "../lib/markdown.js";
 import { avatar, badge, kindBadge, notice } from "../lib/parts.js";
 import { pauseForm } from "../lib/pause.js";
@@ -17,10 +17,25 @@ export class PersonMessage {
       when(message.createdAt),
     );
     const bubble = el("p.bubble.verbatim", withMentions(message.message, mentioned));
-    this.element = el("article.message.mine", el("div.stack", bubble, artifacts(message), by));
+    const parts = [bubble, artifacts(message), notices(message), by];
+    this.element = el("article.message.mine", el("div.stack", parts));
   }
 
   update() {}
+}
+
+const notices = (message) => message.notices.map((text) => notice("warn", text));
+
+/** A question or an approval that was closed, and who closed it. */
+function exchange({ kind, agent, tool, arguments: given, decision, text, by }) {
+  const outcome =
+    decision === "expired" ? "Nobody answered in time" : `${by ?? "Somebody"} ${decision}`;
+  return el(
+    "div.exchange.stack",
+    el("p.label", kind === "question" ? `${agent} asked` : `${agent} wanted to run ${tool}`),
+    kind === "question" ? el("p.verbatim", given.question) : el("pre.code", pretty(given)),
+    el("p.verbatim", el("span.label", outcome), text ? `: ${text}` : "."),
+  );
 }
 
 // The same spellings that the server takes as a mention.
@@ -47,11 +62,12 @@ export class Reply {
   #message;
   #draft = "";
   #consulting = new Set();
-  #shown = { text: "", files: "[]" };
+  #shown = { text: "", files: "[[],[]]" };
   #forms = new Map();
   #answered = new Set();
   #head = el("header.row");
   #consulted = el("div.chips");
+  #exchanges = el("div.stack");
   #text = el("div.markdown");
   #files = el("div.stack");
   #pauses = el("div.stack");
@@ -63,7 +79,8 @@ export class Reply {
       ...message,
       name: message.senderName,
     };
-    const parts = [this.#head, this.#consulted, this.#text, this.#files, this.#pauses, this.#notes];
+    const above = [this.#head, this.#consulted, this.#exchanges];
+    const parts = [...above, this.#text, this.#files, this.#pauses, this.#notes];
     this.element = el(
       "article.message",
       { "aria-label": message.senderName },
@@ -92,8 +109,10 @@ export class Reply {
       status === "failed" && notice("danger", `No answer: ${error?.message ?? "the run failed"}`),
       status === "partial" &&
         failures.map((each) => notice("warn", `${each.agent}: ${each.message}`)),
+      notices(message),
     );
-    const files = JSON.stringify(message.artifacts);
+    fill(this.#exchanges, message.answered.map(exchange));
+    const files = JSON.stringify([message.artifacts, message.sources]);
     if (files !== this.#shown.files) fill(this.#files, artifacts(message));
     this.#shown.files = files;
     this.#showPauses();

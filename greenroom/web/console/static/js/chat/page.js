@@ -93,7 +93,7 @@ function roomLink(room) {
     el("span.label.clip", titleOf(room)),
     el(
       "span.row.hint",
-      el("span.grow.clip", namesOf(room)),
+      el("span.grow.clip", room.owner && "Private · ", namesOf(room)),
       room.status === "idle" ? when(room.updatedAt) : statusBadge(room.status),
     ),
   );
@@ -110,15 +110,17 @@ function showHead() {
     "data-key": "people",
     onclick: () => edit(room),
   };
+  const sharer = { type: "button", "data-key": "share", onclick: () => share(room) };
   const remover = iconButton("trash", "Delete conversation", () => remove(room));
   remover.dataset.key = "delete";
   refill(
     $("#room-head"),
     back,
     room && [
-      el("div.grow", el("h2.clip", titleOf(room)), el("p.hint.clip", namesOf(room))),
+      el("div.grow", el("h2.clip", titleOf(room)), el("p.hint.clip", room.owner && "Private · ", namesOf(room))),
+      room.owner && el("button.button.quiet.small", sharer, "Share"),
       el("button.button.quiet.small", people, icon("people"), el("span.wide-only", "Participants")),
-      session.isAdmin && remover,
+      (session.isAdmin || room.owner) && remover,
     ],
   );
 }
@@ -149,6 +151,15 @@ function edit(room) {
   pickParticipants(room, async (fields) => {
     await api.put(path`conversations/${room.id}`, fields);
     await thread.open(room.id);
+    return thread.composer.input;
+  });
+}
+
+function share(room) {
+  const text = "Everybody in the organization will see its messages and files. This cannot be undone.";
+  confirmThen({ title: `Share ${titleOf(room)}?`, text, action: "Share it" }, async () => {
+    thread.conversation = await api.post(path`conversations/${room.id}/share`);
+    threadChanged();
     return thread.composer.input;
   });
 }

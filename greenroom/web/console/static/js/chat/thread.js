@@ -20,6 +20,7 @@ export class Thread {
   #earlier = null;
   #closing = new AbortController();
   #hasFailed = false;
+  #memoryMark = el("p.hint.memory-mark", "The agents no longer remember what is above.");
 
   /**
    * `empty(conversation)` is shown until the first message. `create()` makes the conversation, for a
@@ -152,6 +153,8 @@ export class Thread {
       (a, b) => a.message.position - b.message.position,
     );
     const elements = entries.map(({ view }) => view.element);
+    const forgotten = this.#forgotten(entries);
+    if (forgotten) elements.splice(forgotten, 0, this.#memoryMark);
     const onclick = reporting(() => this.#showEarlier());
     if (this.#earlier)
       elements.unshift(
@@ -161,6 +164,15 @@ export class Thread {
     this.composer.busy = entries.some(({ message }) =>
       ["writing", "waiting"].includes(message.status),
     );
+  }
+
+  /** How many of these messages an agent would not be shown with one that is sent now. */
+  #forgotten(entries) {
+    const { memorySeconds, memoryMessages } = this.conversation ?? {};
+    const since = Date.now() - 1000 * (memorySeconds ?? Infinity);
+    const first = entries.at(-1)?.message.position + 2 - memoryMessages;
+    const isOld = ({ message }) => message.position < first || Date.parse(message.createdAt) < since;
+    return entries.filter(isOld).length;
   }
 
   async #showEarlier() {
