@@ -4,7 +4,7 @@ Its state is `fold` over its facts, and `pending` gives the directives that are 
 starting, restarting and resuming are the same thing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, assert_never
 
@@ -277,12 +277,20 @@ def pending(state: ConversationState) -> list[Directive]:
     return [AskModel(state.messages, turn, state.prompt_index, state.call_ids, measured)]
 
 
-def closing_facts(state: ConversationState, reason: RunError) -> list[facts.ConversationFact]:
-    """What ends a conversation that is cut short: a result for each open call, then its end."""
+def closing_facts(
+    state: ConversationState, reason: RunError, inherited: Container[str] = ()
+) -> list[facts.ConversationFact]:
+    """What ends a conversation that is cut short: a result for each open call, then its end.
+
+    The `inherited` calls were started by an earlier owner, so a cancel here did not stop them.
+    """
     closing: list[facts.ConversationFact] = []
     for each in state.open_calls:
         why = "cancelled before it finished." if each.phase == "started" else "cancelled."
-        closing.append(facts.failed_call(each.call.id, each.call.name, why, "cancelled"))
+        if each.call.id in inherited:
+            closing.append(facts.unknown_call(each.call.id, each.call.name))
+        else:
+            closing.append(facts.failed_call(each.call.id, each.call.name, why, "cancelled"))
     status: Any = "cancelled" if reason.kind == "cancelled" else "failed"
     return [*closing, facts.ConversationFinished(status, error=reason)]
 

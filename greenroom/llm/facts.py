@@ -230,3 +230,8 @@ CLAIM_SPAN = 1_000_000_000
 
 def failed_call(call_id: str, tool: str, why: str, outcome: ToolOutcome = "error") -> ToolFinished:
     return ToolFinished(call_id, tool, outcome, f"Error: {why}")
+
+
+def unknown_call(call_id: str, tool: str) -> ToolFinished:
+    why = "its outcome is unknown. It was interrupted after it started, and may have taken effect."
+    return failed_call(call_id, tool, f"{why} Check before you repeat it.", "unknown")

@@ -27,11 +27,6 @@ from greenroom.tools.tool import Tool, ToolError, takes_context
 calling_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("greenroom_calling", default=())
 """The runs whose tools the current code is inside, and which it therefore must not wait for."""
 
-_UNKNOWN = (
-    "its outcome is unknown. It was interrupted after it started, and may have taken effect. "
-    "Check before you repeat it."
-)
-
 
 class ChildWaiting(BaseException):
     """A sub-agent waits for a person. That is no failure, so middleware must not catch it."""
@@ -113,7 +108,7 @@ async def call_tool(
 ) -> facts.ConversationFact:
     call, services = directive.call, context.services
     if tool is None or (directive.again and not tool.idempotent):
-        return facts.failed_call(call.id, call.name, _UNKNOWN, "unknown")
+        return facts.unknown_call(call.id, call.name)
     deadline = services.supervisor.system.clock.timeout(tool.timeout)
     try:
         async with deadline:

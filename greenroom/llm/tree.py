@@ -33,6 +33,7 @@ from greenroom.llm.services import ConversationContext, Recorder, Services, spen
 from greenroom.llm.tool_access import ToolResolver
 from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
+from greenroom.registry.tool_names import TASK
 from greenroom.supervision.spec import ChildSpec
 from greenroom.supervision.supervisor import DynamicSupervisor
 
@@ -264,6 +265,7 @@ class ConversationServer(AgentServer):
         self.definition = started.definition
         self.sub_agents: dict[str | None, ConversationServer] = {}
         """By the id of the call that started each."""
+        self._inherited_calls: set[str] = set()
         above, depth = (parent.meter, parent.meter.depth + 1) if parent else (tree.meter, 0)
         self.meter: Meter = Meter(f"agent {path!r}", self.definition.budget, above, depth)
 
@@ -371,7 +373,9 @@ class ConversationServer(AgentServer):
     def replay(self, fact: facts.ConversationFact) -> None:
         """Take a step that the journal has already, before the actor starts."""
         self.state = fold(self.state, fact)
-        if isinstance(fact, facts.ModelReplied):
+        if isinstance(fact, facts.ToolStarted) and fact.tool != TASK:
+            self._inherited_calls.add(fact.call_id)
+        elif isinstance(fact, facts.ModelReplied):
             self.meter.count(requests=1)
             self.meter.charge(fact.usage.of_model(fact.model))
 
@@ -437,7 +441,7 @@ class ConversationServer(AgentServer):
         if self.state.finished is None and self.tree.phase != "suspended":
             why = f"its actor ended ({exit.reason}); see the log"  # The detail may hold a secret.
             reason = exit.error if isinstance(exit, _Aborted) else RunError("crashed", why, True)
-            for fact in closing_facts(self.state, reason):
+            for fact in closing_facts(self.state, reason, self._inherited_calls):
                 self._record(fact)
                 self.state = fold(self.state, fact)
         super().finish(Exit(exit.id, exit.reason, exit.detail))

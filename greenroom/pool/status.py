@@ -1,7 +1,7 @@
 """These types describe a pool, in answers and in signals."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,6 +42,8 @@ class PoolStatus:
     waiting: int
     """How many requests are queued."""
     workers: Mapping[str, WorkerStatus]
+    queued_runs: Sequence[str] = ()
+    """The ids of the bound runs that wait for their first worker."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,7 @@ def summary_of(pool: PoolState) -> PoolSummary:
 def status_of(pool: PoolState, now: float, tenant: str | None) -> PoolStatus:
     """As `tenant` may see it: of another's worker, only the state."""
     workers = {name: _worker(pool, name, now, tenant) for name in pool.names}
+    claims = [r.claim for r in pool.waiting.values() if tenant in (None, r.claim.tenant)]
     return PoolStatus(
         name=pool.name,
         total=len(workers),
@@ -103,8 +106,9 @@ def status_of(pool: PoolState, now: float, tenant: str | None) -> PoolStatus:
         allocated=[name for name in pool.held if workers[name].state == "allocated"],
         busy=[name for name in pool.held if workers[name].state == "busy"],
         resting=[*pool.resting],
-        waiting=sum(tenant in (None, each.claim.tenant) for each in pool.waiting.values()),
+        waiting=len(claims),
         workers=FrozenDict(workers),
+        queued_runs=[each.workflow for each in claims if each.is_run and each.parent is None],
     )
 
 

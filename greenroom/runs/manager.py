@@ -111,7 +111,8 @@ class Runs:
         feed = Feed(self.system, self.store, self.changes, lease, buffered=buffered)
         first = feed.entry(None, plan.request)
         try:
-            info = await self.store.create(plan.info, first, queue=queue)
+            info = replace(plan.info, prompt=plan.request.prompt.text[:200])
+            info = await self.store.create(info, first, queue=queue)
         except asyncio.CancelledError:
             self._give_back(Release(lease))  # It may have been recorded all the same.
             raise

@@ -43,6 +43,8 @@ class RunInfo:
     """
     result: RunResult[Any] | None = None
     """Set while it waits and once it has ended. A typed output is kept as its JSON value."""
+    prompt: str = ""
+    """The first 200 characters of its prompt. A run that version 0.1 stored has none."""
 
 
 @dataclass(frozen=True, slots=True)

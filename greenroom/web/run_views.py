@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from greenroom import RunInfo, Usage, facts
+from greenroom import Pause, RunInfo, Usage, facts
 from greenroom.teams.org.faults import shown_error, shown_result
 from greenroom.web.ownership import given_name, owner_of
 from greenroom.web.schema import View, moment
@@ -56,7 +56,8 @@ class ResultView(View):
 class RunView(ResultView):
     id: str
     agent: str
-    status: RunStatus
+    status: RunStatus = Field(description="`queued` behind its session, or for a pool's worker.")
+    prompt: str = Field(description="Its first 200 characters.")
     session: str | None
     started_by: str | None = Field(description="Null for the runs of conversations and the host.")
     created_at: datetime
@@ -99,7 +100,7 @@ class RunNode(View):
 
 
 class RunDetail(RunView):
-    prompt: str
+    prompt: str = Field(description="All of it.")
     tree: Sequence[RunNode] = Field(description="Parents come before their children.")
     last_event_id: str = Field(description="Follow `events` from here to see what comes next.")
 
@@ -110,6 +111,7 @@ def run_view(info: RunInfo) -> RunView:
         id=info.id,
         agent=info.agent,
         status=info.status,
+        prompt=info.prompt,
         session=given_name(info),
         started_by=owner_of(info),
         created_at=moment(info.created_at),
@@ -117,15 +119,18 @@ def run_view(info: RunInfo) -> RunView:
     )
 
 
-def run_detail(info: RunInfo, entries: Sequence[facts.Entry]) -> RunDetail:
+def run_detail(info: RunInfo, entries: Sequence[facts.Entry], pauses: Sequence[Pause]) -> RunDetail:
+    """`pauses` are those still open. The journal may not yet have the answers to the others."""
     builders: dict[str, _NodeBuilder] = {}
-    prompt, usage = "", Usage()
+    prompt, usage, open_ids = "", Usage(), {pause.id for pause in pauses}
     for entry in entries:
         fact, path = entry.fact, entry.agent_path or ""
         if isinstance(fact, facts.RunStarted):
             prompt = fact.prompt.text
         elif isinstance(fact, facts.ConversationStarted):
             builders[path] = _NodeBuilder(path, fact, moment(entry.timestamp))
+        elif isinstance(fact, facts.PauseOpened) and fact.pause.id not in open_ids:
+            continue
         elif path in builders:
             builders[path].add(fact, moment(entry.timestamp))
         if isinstance(fact, facts.ModelReplied):
@@ -136,7 +141,8 @@ def run_detail(info: RunInfo, entries: Sequence[facts.Entry]) -> RunDetail:
     for node in tree:
         node.status = info.status if node.finished_at is None else node.status
     last = str(entries[-1].sequence) if entries else "0"
-    return RunDetail(**dict(view), prompt=prompt, tree=tree, last_event_id=last)
+    view.prompt, view.pauses = prompt, [PauseView.model_validate(each) for each in pauses]
+    return RunDetail(**dict(view), tree=tree, last_event_id=last)
 
 
 class _NodeBuilder:

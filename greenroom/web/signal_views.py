@@ -1,5 +1,6 @@
 """This module shows signals to callers. Only the fields listed here leave the server."""
 
+import json
 from collections.abc import Mapping
 from datetime import datetime
 from types import MappingProxyType
@@ -82,7 +83,12 @@ def _parts(fact: object) -> dict[str, Any]:
             error = RunErrorView.model_validate(fact.error) if fact.error else None
             return {"error": error, "usage": UsageView.model_validate(fact.usage)}
         case facts.ModelReplied():
-            return {"text": fact.message.text, "usage": UsageView.model_validate(fact.usage)}
+            calls = [
+                {"callId": call.id, "tool": call.name, "arguments": json.loads(call.arguments)}
+                for call in fact.message.tool_calls
+            ]
+            usage = UsageView.model_validate(fact.usage)
+            return {"text": fact.message.text, "toolCalls": calls, "usage": usage}
         case facts.ToolFinished():
             return {"text": shown_result(fact.tool, fact.outcome, fact.text)}
         case facts.PauseOpened():

@@ -1,5 +1,6 @@
 """The pages of runs, of the runtime and of data."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -199,3 +200,54 @@ def test_a_runs_page_shows_each_agents_latest_to_do_list_as_text(page, site):
     expect(items).to_have_text(["DoingRead", "To doMend <b>it</b>"])
     gate.open()
     expect(items).to_have_text(["DoneRead"])
+
+
+def test_a_decision_shows_after_a_reload_and_a_refused_call_shows_its_arguments(page, site):
+    boss = Definition(name="boss", tools=["refund", "task"])
+    look = call("task", subagent_type="excel-analyst", prompt="Look")
+    site.script("boss", [call("refund", order=7), call("refund", order="eight"), look])
+    site.script("excel-analyst", stall("Hm"))
+    page.goto(f"/run?id={site.do(site.runtime.start(boss, 'Go')).id}")
+    button(page, "Approve").click()
+    expect(button(page, "Approve")).to_be_hidden()
+    page.reload()
+    timeline = page.locator("#timeline")
+    expect(timeline).to_contain_text("asked for approval")
+    expect(page.locator("#main")).to_contain_text(re.compile("Decided|was approved"))
+    expect(button(page, "Approve")).to_be_hidden()
+    refused = timeline.get_by_role("listitem").filter(has_text="calledrefundError")
+    expect(refused).to_contain_text('"order": "eight"')
+
+
+def test_the_list_keeps_its_search_and_filter_on_back(page, site):
+    for prompt in ("Sales by month", "Any files?"):
+        site.do(site.runtime.run("excel-analyst", prompt))
+    page.goto("/runs")
+    page.get_by_label("Search").fill("sales")
+    page.get_by_label("Search").press("Enter")
+    page.get_by_label("Status").select_option("Completed")
+    rows = page.locator("tbody tr")
+    expect(rows).to_have_count(1)
+    rows.get_by_role("link").click()
+    expect(page.locator("#timeline")).to_contain_text("Sales by month")
+    page.go_back()
+    page.reload()
+    expect(rows).to_contain_text(["Sales by month"])
+    expect(rows).to_have_count(1)
+    expect(page.get_by_label("Status")).to_have_value("completed")
+
+
+def test_signals_survive_a_filter_and_link_to_their_run_and_deltas_take_one_row(page, site):
+    page.goto("/runtime")
+    expect(page.get_by_text("Signals that match **")).to_be_visible()
+    site.script("excel-analyst", stall("word " * 300))
+    run = site.do(site.runtime.start("excel-analyst", "Go", pool="default"))
+    signals = page.get_by_role("list", name="Signals").get_by_role("listitem")
+    expect(signals.filter(has_text="model.delta \u00d7")).to_have_count(1)
+    worker = page.get_by_role("region", name="Busy").get_by_role("link")
+    expect(worker).to_have_attribute("href", f"run?id={run.id}")
+    page.get_by_label("Pattern").fill("run.*")
+    button(page, "Filter").click()
+    expect(signals).to_have_count(1)
+    signals.locator("summary").click()
+    expect(signals.get_by_role("link")).to_have_attribute("href", f"run?id={run.id}")

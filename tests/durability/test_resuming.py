@@ -37,6 +37,18 @@ async def test_an_interrupted_tool_runs_again_only_if_it_is_idempotent(process, 
     assert ("paid 1" if idempotent else "outcome is unknown") in last_message(second, "clerk")
 
 
+async def test_a_tool_that_a_dead_owner_started_has_an_unknown_outcome_after_a_cancel(process):
+    gate, scripts = Gate(), {**DOWN, "clerk": [call("pay")]}
+    first = await process(scripts, frozen=True, definitions=TEAM, tools=[payer([], gate)])
+    run = await first.start("lead", "Go.")
+    await gate.reached.wait()
+
+    run = await (await process(resume=False)).get_run(run.id)
+    assert (await run.cancel()).status == "cancelled"
+    ends = [each.fact for each in await run.entries() if each.fact.signal_type == "tool.finished"]
+    assert {end.tool: end.outcome for end in ends} == {"pay": "unknown", "task": "cancelled"}
+
+
 async def test_what_was_spent_before_a_crash_counts_against_the_budget(process):
     gate, tools = Gate(), [payer([])]
     first = await process([call("pay"), call("pay"), gate.then("")], frozen=True, tools=tools)

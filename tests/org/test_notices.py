@@ -52,7 +52,9 @@ async def test_a_file_lasts_as_long_as_its_chat_which_says_who_cannot_read_it(
     chat = await new_conversation(org, await add_agent(org, "Ann"))
     file = await org.files.attach(*chat, "a.csv", b"a")
     turn = await org.chat.send(*chat, {"message": "See this", "attachments": [file.name]})
-    assert turn.messages[0].notices == ("Ann cannot read files. The assistant can.",)
+    assert turn.messages[0].notices == (
+        "Ann reads only images and PDFs. The assistant can read other files.",
+    )
     store.save(Scope("acme", "no chat"), "b.csv", b"b")
     later = clock.now() + 40 * DAY
     clock.now = lambda: later  # Advancing would fire weeks of the store's timers.

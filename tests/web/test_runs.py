@@ -1,7 +1,7 @@
 import json
 
 from greenroom import Agent, State
-from greenroom.testing import call, stall, wait_until_idle
+from greenroom.testing import SignalRecorder, call, stall, wait_until_idle
 from greenroom.web.tails import KEPT_SIGNALS, LINGER_SECONDS
 from tests.web.rig import HOST_SECRET, all_events, listening, ok, refused, until
 
@@ -186,3 +186,47 @@ async def test_the_tail_filters_resumes_and_admits_a_gap(serve, clock):
     refused(await api.get("signals?pattern=a..b"), 400)
     await clock.advance(LINGER_SECONDS + 1)
     assert rig.runtime.statistics().subscriptions == subscriptions
+
+
+async def test_a_call_that_was_refused_has_its_arguments_in_the_runs_signals(serve):
+    api = (await serve([call("nonesuch", order=7), "Done."])).client()
+    run = ok(await api.post("runs?wait=true", json={"agent": "lead", "prompt": "Go."}))
+    events = await all_events(api, f"runs/{run['id']}/events")
+    [asked] = next(each for each in events if each["type"] == "model.replied")["data"]["toolCalls"]
+    refusal = next(each for each in events if each["type"] == "tool.finished")["data"]
+    assert asked == {"callId": refusal["callId"], "tool": "nonesuch", "arguments": {"order": 7}}
+
+
+async def test_a_call_that_was_approved_while_a_sibling_works_is_no_longer_offered(serve):
+    calls = [call("refund", amount=5), call("task", subagent_type="clerk", prompt="Look.")]
+    api = (await serve({"lead": [calls], "clerk": [stall()]})).client()
+    path = f"runs/{ok(await api.post('runs', json={'agent': 'lead', 'prompt': 'Go.'}), 202)['id']}"
+    async with listening(api, f"{path}/events") as events:
+        pause = (await until(events, "pause.opened"))[-1]["data"]["pause"]
+    assert ok(await api.get(path))["pauses"] == [pause]
+    ok(await api.post(f"{path}/answer", json={"pauseId": pause["id"], "approve": True}), 202)
+    run = ok(await api.get(path))
+    assert (run["status"], run["pauses"], ok(await api.get("pauses"))["items"]) == (
+        "running",
+        [],
+        [],
+    )
+    assert run["tree"][0]["messages"][1]["toolCalls"][0]["outcome"] != "waiting"
+
+
+async def test_runs_are_found_by_their_prompt_and_queued_while_they_have_no_worker(serve):
+    rig = await serve()
+    api = rig.client()
+
+    async def prompts(**query):
+        return [run["prompt"] for run in ok(await api.get("runs", params=query))["items"]]
+
+    ok(await api.post("runs?wait=true", json={"agent": "clerk", "prompt": "Zoë's " + "x" * 300}))
+    await rig.runtime.pools["desk"].allocate("s", "w", 4)
+    heard = SignalRecorder(rig.runtime.bus, "pool.changed")
+    run = ok(await api.post("runs", json={"agent": "clerk", "prompt": "Order 7"}), 202)
+    await heard.wait_for("pool.changed")
+    assert (await prompts(status="queued"), await prompts(status="running")) == (["Order 7"], [])
+    assert ok(await api.get(f"runs/{run['id']}"))["status"] == "queued"
+    assert await prompts(q="ZOË") == ["Zoë's " + "x" * 194]
+    assert (await prompts(q="7 order"), await prompts(q="order 8x")) == (["Order 7"], [])

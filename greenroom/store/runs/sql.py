@@ -159,6 +159,7 @@ class Details:
 
     metadata: Mapping[str, Any]
     requires: tuple[str, ...]
+    prompt: str = ""
 
 
 class SqlRunRows:
@@ -219,7 +220,7 @@ class SqlRunRows:
         return self._runs.get(run_id)
 
     def add_run(self, run: RunRow, info: RunInfo, first: Entry) -> None:
-        details = encode(Details, Details(info.metadata, info.requires))
+        details = encode(Details, Details(info.metadata, info.requires, info.prompt))
         self.add_entry(run, first)
         self._runs[run.id] = run
         fixed = _values(info, ("agent", "created_at", "idempotency_key"))
@@ -491,6 +492,7 @@ def _info(row: Row[Any]) -> RunInfo:
         updated_at=row.updated_at,
         metadata=details.metadata,
         requires=details.requires,
+        prompt=details.prompt,
         # `RunWaiting` has the same one field.
         result=None if row.fact is None else decode(RunFinished, row.fact).result,
     )

@@ -1,12 +1,13 @@
 """These routes serve runs, and the pauses that wait for a person."""
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
-from greenroom import NotFound, Run, Scope
+from greenroom import NotFound, Run, RunInfo, Scope
 from greenroom.web.answers import PauseAnswer
 from greenroom.web.context import Context, StreamContext
 from greenroom.web.ownership import (
@@ -84,29 +85,36 @@ async def list_runs(
     ctx: Context,
     status: RunStatus | None = None,
     session: Annotated[str | None, Query(description="Yours, or a conversation's id.")] = None,
+    q: Annotated[str, Query(max_length=200, description="Text in its `prompt`, agent or id.")] = "",
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
 ) -> Page[RunView]:
-    """Newest first. A member's page may be short, or empty, and still have a next."""
+    """Newest first. A filtered page may be short, or empty, and still have a next."""
     if cursor:
         await ctx.runtime.get_run(cursor, tenant=ctx.organization)
     session = await session_for(ctx, session)
+    queued, words = await _queued_for_a_worker(ctx), q.casefold().split()
+    # In the store, a run that waits for a worker is running.
+    stored = None if status == "queued" and queued else status
+    batch = max(limit, 200) if words or stored != status else limit
     shown: list[RunView] = []
     for _ in range(_MOST_PAGES_SEARCHED):
         found = await ctx.runtime.list_runs(
             tenant=ctx.organization,
-            status=status,
+            status=stored,
             session=session,
             before=cursor or None,
-            limit=limit + 1,
+            limit=batch + 1,
         )
         for info in found:
             if len(shown) == limit:
                 return Page(items=shown, next_cursor=cursor)
             cursor = info.id
-            if await may_see(ctx, info):
+            info, text = _with_status(info, queued), f"{info.prompt} {info.agent} {info.id}"
+            is_match = all(word in text.casefold() for word in words)
+            if is_match and status in (None, info.status) and await may_see(ctx, info):
                 shown.append(run_view(info))
-        if len(found) <= limit:
+        if len(found) <= batch:
             return Page(items=shown)
     return Page(items=shown, next_cursor=cursor)
 
@@ -130,7 +138,11 @@ async def start_run(ctx: Context, body: NewRun, response: Response, wait: Wait =
 async def get_run(ctx: Context, id: RunId) -> RunDetail:
     """The run, and each of its agents with their messages, tool calls and tokens."""
     run, info = await visible_run(ctx, id)
-    return run_detail(info, await run.entries())
+    entries, pauses = await run.entries(), []
+    if info.status not in ENDED:
+        info = _with_status(info, await _queued_for_a_worker(ctx))
+        pauses = [p for p in await ctx.runtime.list_pauses(tenant=run.tenant) if p.run_id == id]
+    return run_detail(info, entries, pauses)
 
 
 async def cancel_run(ctx: Context, id: RunId) -> RunView:
@@ -181,6 +193,16 @@ async def list_pauses(
 def check_startable(ctx: Context, agent: str) -> None:
     if agent not in (each.name for each in _startable(ctx)):
         raise NotFound(f"there is no agent {agent!r:.60} to start; see GET /definitions")
+
+
+async def _queued_for_a_worker(ctx: Context) -> set[str]:
+    statuses = [await pool.status(tenant=ctx.organization) for pool in ctx.runtime.pools.values()]
+    return {run_id for status in statuses for run_id in status.queued_runs}
+
+
+def _with_status(info: RunInfo, queued: set[str]) -> RunInfo:
+    is_queued = info.status == "running" and info.id in queued
+    return replace(info, status="queued") if is_queued else info
 
 
 def _startable(ctx: Context) -> list[DefinitionView]:

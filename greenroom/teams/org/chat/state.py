@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from greenroom import Conflict
+from greenroom.models import VIEWABLE_TYPES
 from greenroom.teams.org.chat.models import (
     ArtifactInfo,
     ChatMessage,
@@ -106,10 +107,11 @@ class ChatState(BaseModel):
         called, speakers = ([], []) if everyone is None else self._speakers(new.message, everyone)
         self.title = self.title or textwrap.wrap(" ".join(new.message[:999].split()) or "…", 60)[0]
         notices = [*self._absences(new.message, everyone or ())]
+        needs_a_tool = any(file.media_type not in VIEWABLE_TYPES for file in attachments)
         notices += (
-            f"{agent.name} cannot read files. The assistant can."
+            f"{agent.name} reads only images and PDFs. The assistant can read other files."
             for agent in speakers[: self.max_agent_turns]
-            if attachments and not reads_files(agent)
+            if needs_a_tool and not reads_files(agent)
         )
         self._add(
             id=turn_id,

@@ -53,7 +53,7 @@ async function load() {
       " · ",
       el("code", run.id),
     );
-    trace = new Trace(run.status);
+    trace = new Trace(run);
     listen();
   } catch (error) {
     fail(error);
@@ -104,7 +104,11 @@ function draw() {
   fill($("#figures"), tiles);
 
   const forms = [...trace.pauses.values()].map((pause) =>
-    viewOf(pause, () => pauseForm(pause, pause.agentPath, answer)),
+    viewOf(pause, () =>
+      pause.isDecided
+        ? notice("info", `Decided. ${pause.agentPath} goes on once the other work has stopped.`)
+        : pauseForm(pause, pause.agentPath, answer),
+    ),
   );
   const failure =
     status === "failed"
@@ -130,6 +134,8 @@ function draw() {
 
 async function answer(fields) {
   await api.post(`${address}/answer`, fields);
+  trace?.decide(fields.pauseId);
+  redraw();
   if (document.activeElement === document.body) $("#main").focus({ preventScroll: true });
   listen();
 }
@@ -162,7 +168,7 @@ function showLane(lane, elapsed) {
   button.ariaPressed = lane.path === chosenPath;
   button.style.setProperty("--from", (lane.startedAt - trace.startedAt) / (elapsed || 1));
   button.style.setProperty("--length", length / (elapsed || 1));
-  showStatus(status, lane.status);
+  showStatus(status, trace.status === "queued" ? "queued" : lane.status);
   track.dataset.tone = toneOf(lane.status);
   cost.textContent = `${duration(length)} · ${counted(lane.tokens, "token")}`;
   return item;

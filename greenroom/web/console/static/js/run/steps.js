@@ -66,9 +66,15 @@ const LOOKS = {
     "was asked to mend its answer",
     words(feedback),
   ],
+  retry: ({ reason, wait }) => [
+    "restart",
+    "warn",
+    `will ask the model again in ${duration(wait * 1000)}`,
+    words(reason === "rate_limited" ? "The provider asked it to slow down." : "The request failed."),
+  ],
   crashed: () => ["alert", "danger", "crashed"],
   restarted: () => ["restart", "warn", "was restarted by its supervisor"],
-  resumed: () => ["restart", "warn", "The run was interrupted, and continued from its journal"],
+  resumed: () => ["restart", "warn", "The run was interrupted after this, and continued from its journal"],
 };
 
 export class StepView {

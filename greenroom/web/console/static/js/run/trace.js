@@ -2,6 +2,8 @@
 
 /** Each process that takes a run up numbers its signals from a multiple of this. */
 const CLAIM_SPAN = 1e9;
+/** These are not recorded, so nothing that must look the same after a reload may rest on them. */
+const LIVE_ONLY = /^(model\.(?!replied)|agent\.|run\.gap)/;
 
 export class Trace {
   lanes = new Map();
@@ -15,10 +17,15 @@ export class Trace {
   endedAt = null;
   error = null;
   #calls = new Map();
+  #asked = new Map();
   #replies = new Map();
+  #lastRecordedAt = null;
+  #loaded;
 
-  constructor(status) {
-    this.status = status === "queued" ? status : "running";
+  /** `run` is what the API said of it just before the first signal was asked for. */
+  constructor(run) {
+    this.status = run.status === "queued" ? "queued" : "running";
+    this.#loaded = run;
   }
 
   add({ type, time, agentPath: path, sequence, data }) {
@@ -28,12 +35,17 @@ export class Trace {
       return this.steps.at(-1);
     };
     this.startedAt ??= at;
-    const hasMoved = Math.floor(sequence / CLAIM_SPAN) > Math.floor(this.sequence / CLAIM_SPAN);
-    if (hasMoved && this.lanes.size && this.status === "running") {
+    const claims = Math.floor(sequence / CLAIM_SPAN) - Math.floor(this.sequence / CLAIM_SPAN);
+    // A run that waited was taken up once without having been interrupted.
+    const interruptions = this.lanes.size ? claims - (this.status === "waiting" ? 1 : 0) : 0;
+    for (let count = 0; count < interruptions; count++) {
       this.#dropDrafts();
-      step("resumed", { path: null });
+      step("resumed", { path: null, at: this.#lastRecordedAt });
     }
-    if (this.status === "waiting" || path) this.status = "running";
+    if (!LIVE_ONLY.test(type)) this.#lastRecordedAt = at;
+    // A conversation is recorded before it has its worker.
+    if (this.status === "waiting" || (path && type !== "conversation.started"))
+      this.status = "running";
     this.sequence = sequence ?? this.sequence;
 
     const [area, event] = type.split(".");
@@ -45,7 +57,7 @@ export class Trace {
       pause: this.#pause,
       agent: this.#agent,
     }[area];
-    handle?.call(this, event, data, { at, path, step, lane: this.lanes.get(path) });
+    handle?.call(this, event, data, { at, path, sequence, step, lane: this.lanes.get(path) });
   }
 
   get restarts() {
@@ -100,22 +112,31 @@ export class Trace {
     }
   }
 
-  #model(event, data, { path, step, lane }) {
-    if (event === "requested" || event === "reset") return this.#dropDrafts(path);
-    const reply = this.#replies.get(path) ?? step("reply", { text: "" });
-    this.#replies.set(path, reply);
-    if (event === "delta") return change(reply, { text: reply.text + data.text });
-    change(reply, data);
-    this.#replies.delete(path);
-    lane.tokens += data.usage.totalTokens;
-    for (const name of Object.keys(this.usage)) this.usage[name] += data.usage[name];
+  #model(event, data, { at, path, step, lane }) {
+    const draft = this.#replies.get(path);
+    if (event === "delta") {
+      const reply = draft ?? step("reply", { text: "" });
+      this.#replies.set(path, reply);
+      change(reply, { text: reply.text + data.text });
+    } else if (event === "replied") {
+      // It takes the place and the time at which it was recorded, as it would after a reload.
+      this.#dropDrafts(path);
+      this.steps.push(draft ?? { kind: "reply", path, version: 0 });
+      change(this.steps.at(-1), { ...data, at });
+      for (const call of data.toolCalls) this.#asked.set(`${path} ${call.callId}`, call);
+      lane.tokens += data.usage.totalTokens;
+      for (const name of Object.keys(this.usage)) this.usage[name] += data.usage[name];
+    } else if (["requested", "reset", "retry"].includes(event)) {
+      this.#dropDrafts(path);
+      if (event === "retry") step("retry", { ...data, kind: "retry", reason: data.kind });
+    }
   }
 
   #tool(event, data, { at, path, step, lane }) {
     const key = `${path} ${data.callId}`;
     lane.status = event === "waiting" ? "waiting" : "running";
     if (event === "waiting") return;
-    if (!this.#calls.has(key)) this.#calls.set(key, step("tool"));
+    if (!this.#calls.has(key)) this.#calls.set(key, step("tool", this.#asked.get(key)));
     this.toolCalls = this.#calls.size;
     change(this.#calls.get(key), { ...data, endedAt: event === "finished" ? at : null });
     const { tool, outcome, arguments: given } = this.#calls.get(key);
@@ -123,11 +144,21 @@ export class Trace {
       lane.todos = given.todos;
   }
 
-  #pause(event, data, { step, lane }) {
-    if (event === "opened") this.pauses.set(data.pause.id, data.pause);
-    else this.pauses.delete(data.pauseId);
+  #pause(event, data, { sequence, step, lane }) {
+    if (event === "opened") {
+      const { lastEventId, pauses } = this.#loaded;
+      const isOpen = sequence > lastEventId || pauses.some(({ id }) => id === data.pause.id);
+      this.pauses.set(data.pause.id, data.pause);
+      if (!isOpen) this.decide(data.pause.id);
+    } else this.pauses.delete(data.pauseId);
     if (lane && !lane.endedAt) lane.status = event === "opened" ? "waiting" : "running";
     step(event, data);
+  }
+
+  /** An answer reaches the journal only when the agent takes it up, which may be much later. */
+  decide(pauseId) {
+    const pause = this.pauses.get(pauseId);
+    if (pause) this.pauses.set(pauseId, { ...pause, isDecided: true });
   }
 
   #agent(event, _data, { step }) {

@@ -8,19 +8,43 @@ import { emptyState, reporting, statusBadge, table } from "../lib/parts.js";
 const PAGE_SIZE = 50;
 const ENDED = ["completed", "failed", "cancelled"];
 
-const filter = $("#status");
-let wanted = PAGE_SIZE;
+const [filter, search] = [$("#status"), $("#search")];
 
-const read = async () => ({
-  status: filter.value,
-  ...(await api.list("runs", { wanted, status: filter.value })),
-});
+// The filters are in the address, and the place in the list is in the history entry.
+const given = new URLSearchParams(location.search);
+filter.value = given.get("status") ?? "";
+search.value = given.get("q") ?? "";
+let { wanted = PAGE_SIZE, scrolled = null } = history.state ?? {};
+
+const filters = () => ({ status: filter.value, q: search.value.trim() });
+let latest = null;
+
+/** A search may read every run, so it is not repeated with each refresh. */
+async function read() {
+  const asked = { wanted, ...filters() };
+  const key = JSON.stringify(asked);
+  if (!asked.q || latest?.key !== key) latest = { key, ...asked, ...(await api.list("runs", asked)) };
+  return latest;
+}
 const reload = keepLoaded($("#runs"), read, show, { every: 2000 });
+const scrollers = [$("#runs"), $("#main"), document.scrollingElement];
 
-filter.addEventListener("change", () => {
+function remember() {
+  const query = new URLSearchParams(Object.entries(filters()).filter(([, value]) => value));
+  const place = { wanted, scrolled: scrollers.map((each) => each.scrollTop) };
+  history.replaceState(place, "", `runs${query.size ? `?${query}` : ""}`);
+}
+
+function filterChanged() {
   wanted = PAGE_SIZE;
+  remember();
   reload();
-});
+}
+
+filter.addEventListener("change", filterChanged);
+search.addEventListener("change", filterChanged);
+search.addEventListener("input", () => search.value || filterChanged());
+for (const event of ["scrollend", "click"]) addEventListener(event, remember, { capture: true });
 
 $("#start").addEventListener("click", reporting(startRun));
 
@@ -42,11 +66,15 @@ async function startRun() {
   });
 }
 
-function show({ status, items, nextCursor }) {
+function show({ status, q, items, nextCursor }) {
   if (!items.length)
     return refill(
       $("#runs"),
-      status ? emptyState("search", `No ${status} runs`, "Try another status.") : noRuns(),
+      q
+        ? emptyState("search", "No runs match", "Try other words, or another status.")
+        : status
+          ? emptyState("search", `No ${status} runs`, "Try another status.")
+          : noRuns(),
     );
   const headings = [
     "Agent",
@@ -57,12 +85,15 @@ function show({ status, items, nextCursor }) {
   ];
   const onclick = () => {
     wanted += PAGE_SIZE;
+    remember();
     reload();
   };
   const more =
     nextCursor &&
     el("button.button.small.more", { type: "button", "data-key": "more", onclick }, "Show more");
   refill($("#runs"), el("div.run-list", table("Runs", headings, items.map(row))), more);
+  scrolled?.forEach((top, index) => (scrollers[index].scrollTop = top));
+  scrolled = null;
 }
 
 function noRuns() {
@@ -74,7 +105,7 @@ function noRuns() {
   );
 }
 
-function row({ id, agent, status, output, error, usage, createdAt, updatedAt }) {
+function row({ id, agent, prompt, status, output, error, usage, createdAt, updatedAt }) {
   const gist =
     typeof output === "string"
       ? output.trim().split("\n", 1)[0].slice(0, 200).replace(/[*`#]/g, "")
@@ -84,6 +115,7 @@ function row({ id, agent, status, output, error, usage, createdAt, updatedAt }) 
     el(
       "td",
       el("a", { href: path`run?id=${id}`, "data-key": id }, agent),
+      prompt && el("p.clip", { title: prompt }, prompt),
       gist && el("p.hint.clip", gist),
     ),
     el("td", statusBadge(status)),

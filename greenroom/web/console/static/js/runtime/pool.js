@@ -1,6 +1,6 @@
 // The pool's four columns. Countdowns tick between reads of it.
 
-import { api } from "../lib/api.js";
+import { api, path } from "../lib/api.js";
 import { $, el, fill } from "../lib/dom.js";
 import { counted, label, number } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
@@ -80,7 +80,7 @@ function column(state) {
   };
 }
 
-function worker({ name, state, role, task, restLeft }) {
+function worker({ name, state, role, task, workflow, restLeft }) {
   if (state === "available") return el("li.worker", name);
   if (state === "resting") {
     const countdown = el("span.number.hint", {
@@ -92,5 +92,8 @@ function worker({ name, state, role, task, restLeft }) {
   const about = role
     ? [role, task !== role && task].filter(Boolean).join(" · ")
     : "Another organization";
-  return el("li.worker.wide", el("p.clip", name), el("p.hint.clip", { title: about }, about));
+  const title = workflow?.startsWith("run_")
+    ? el("a", { href: path`run?id=${workflow}` }, name)
+    : name;
+  return el("li.worker.wide", el("p.clip", title), el("p.hint.clip", { title: about }, about));
 }
