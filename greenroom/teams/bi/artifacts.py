@@ -16,12 +16,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePosixPath
-from typing import IO, Literal
+from typing import IO, Annotated, Literal
+
+from pydantic import Field
 
 from greenroom import Clock, InvalidInput, LimitReached, NotFound, Scope
+from greenroom.base.checks import check
 from greenroom.teams.bi import expiry
 
 ArtifactKind = Literal["attachment", "result", "chart", "export"]
+AboveZero = Annotated[float, Field(gt=0)]
 
 MAX_NAME_BYTES = 200
 
@@ -68,8 +72,7 @@ class ArtifactStore:
         retention: float | None = 30 * 24 * 3600,
         clock: Clock | None = None,
     ) -> None:
-        if retention is not None and not retention > 0:
-            raise InvalidInput(f"retention is seconds above 0, or None, not {retention}")
+        check(AboveZero | None, retention=retention)
         self.folder = Path(folder).expanduser().absolute()
         self.max_file_bytes = max_file_bytes
         self.max_session_bytes = max_session_bytes

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from greenroom import InvalidInput, LimitReached, NotFound, needs_extra
+from greenroom.base.checks import check
+from greenroom.teams.bi.artifacts import AboveZero
 from greenroom.teams.bi.engines.reader import QueryExecutor, Reader
 from greenroom.teams.bi.rows import MAX_BYTES, MAX_ROWS, Rows
 from greenroom.tools import interrupting
@@ -39,8 +41,7 @@ class Database:
     ) -> None:
         if isinstance(tables, str):
             raise InvalidInput(f"tables is a list of names, as in tables=[{tables!r}]")
-        if min(max_rows, max_bytes) < 1:
-            raise InvalidInput(f"max_rows and max_bytes start at 1, not {min(max_rows, max_bytes)}")
+        check(AboveZero, max_rows=max_rows, max_bytes=max_bytes)
         self.tables = None if tables is None else tuple(tables)
         self.max_rows = max_rows
         self.max_bytes = max_bytes

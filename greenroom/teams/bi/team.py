@@ -8,10 +8,10 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from greenroom import Clock, Conflict, InvalidInput, Registry, Runtime, Scope, Tool
+from greenroom import Clock, Conflict, Registry, Runtime, Scope, Tool
 from greenroom.base.checks import PositiveCount, check
 from greenroom.teams.bi.analysis import Analysis
-from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.artifacts import AboveZero, ArtifactStore
 from greenroom.teams.bi.briefing import Briefing, Catalogs
 from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.database import Database
@@ -68,8 +68,7 @@ class BiTeam:
         check(
             PositiveCount, max_calls_per_tenant=max_calls_per_tenant, context_tokens=context_tokens
         )
-        if not query_timeout > 0:
-            raise InvalidInput(f"query_timeout is a number of seconds above 0, not {query_timeout}")
+        check(AboveZero, query_timeout=query_timeout)
         self.database = _lookup(database, Database, Database)
         self.artifacts = _lookup(artifacts, ArtifactStore, ArtifactStore)
         indexed = lru_cache(_INDEXES_KEPT)(KnowledgeFolder)
