@@ -76,7 +76,7 @@ def _opens(tail: list[Line], index: int, rows: list[Line], shape: Shape) -> bool
     if _is_note(text) and not any(map(_is_note, cells)):
         return True
     if not line.follows(tail[index - 1]) and all(b.follows(a) for a, b in pairwise(rows[-10:])):
-        noted = any(_is_note(each.filled[0]) for each in tail[index:])
+        noted = text.endswith(":") or any(_is_note(each.filled[0]) for each in tail[index:])
         return noted or (bool(shape.figures) and " " in " ".join(line.filled) and not alone)
     words = _length(line, rows)
     if len(line.filled) > 1:
