@@ -1,11 +1,13 @@
 """What importing Greenroom does, and which of its names its own upper folders use."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
 
+import grimp
 import pytest
 
 import greenroom
@@ -22,13 +24,22 @@ def modules_loaded_by(code):
     return set(done.stdout.split())
 
 
+@pytest.mark.slow
 def test_importing_the_runtime_loads_no_slow_or_optional_library():
     slow = {"aiohttp", "duckdb", "fastapi", "mcp", "openai", "ray", "sqlalchemy", "structlog"}
     assert not slow & modules_loaded_by("from greenroom import Runtime")
 
 
+@pytest.mark.slow
 def test_help_does_not_load_the_library():
     assert "pydantic" not in modules_loaded_by("from greenroom.cli import main; main(['--help'])")
+
+
+def test_no_import_goes_in_a_circle_even_under_type_checking():
+    graph = grimp.build_graph("greenroom", exclude_type_checking_imports=False, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(imports) > 100
+    graphlib.TopologicalSorter(imports).prepare()  # Its error lists the circle.
 
 
 def test_the_root_offers_its_exports_and_nothing_else():

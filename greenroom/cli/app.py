@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from greenroom.cli import agents, chat, demo, keys, memories, org, run, runs, schedules, serve
+from greenroom.cli import (
+    agents,
+    chat,
+    demo,
+    keys,
+    memories,
+    org,
+    run,
+    runs,
+    schedules,
+    serve,
+    sessions,
+)
 
 app = typer.Typer(
     help="Run LLM agents that delegate to one another, and look after their runs.",
@@ -41,6 +53,7 @@ app.command()(run.answer)
 app.command()(runs.cancel)
 app.command()(serve.serve)
 app.add_typer(runs.app, name="runs")
+app.add_typer(sessions.app, name="sessions")
 app.add_typer(memories.app, name="memories")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(agents.app, name="agents")

@@ -24,6 +24,7 @@ def settings_of(options: ModelOptions) -> ModelSettings | None:
         reasoning_effort=options.effort,
         temperature=options.temperature,
         max_output_tokens=options.max_output_tokens,
+        context_window=options.context_window,
     )
     return None if settings == ModelSettings() else settings
 

@@ -48,6 +48,9 @@ class ModelOptions:
     max_output_tokens: Annotated[
         int | None, Option(metavar="N", min=1, help="The longest reply, with its reasoning.")
     ] = None
+    context_window: Annotated[
+        int | None, Option(metavar="N", min=500, help="Summarise to stay within this many tokens.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,6 +71,7 @@ class ClusterRuntime(Runtime):
         super().__init__(**own)
         self._deployment.options = options | inherited(options)  # Now that they are checked.
         self.bus = cast(Any, ClusterBus(self.bus, [fleet.hub, *fleet.shards], fleet.call_on_loop))
+        self.sessions.add_eraser(self._delete_on_shards)
         self._shared_pools = SharedPools(fleet.hub, self, is_shard=False)
 
     async def open(self) -> None:
@@ -174,6 +175,10 @@ class ClusterRuntime(Runtime):
     def _handle(self, info: RunInfo) -> Run[Any]:
         key = info.tenant, info.session or info.idempotency_key or info.id
         return ClusterRun(self, self._fleet, key, info.id)
+
+    async def _delete_on_shards(self, tenant: str, session: str) -> None:
+        """What `setup` installed may keep files of its own."""
+        await self._fleet.on_loop(self._fleet.on_each("delete_session", tenant, session))
 
     async def _on_every_shard(self, method: str, *args: Any) -> dict[int, Any]:
         self._fleet.check_open()

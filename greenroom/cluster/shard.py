@@ -69,6 +69,9 @@ class Shard:
         result = getattr(self._runtime, method)(*args, **options)
         return await result if inspect.isawaitable(result) else result
 
+    async def delete_session(self, _: Caller, tenant: str, session: str) -> None:
+        await self._runtime.sessions.delete(session, tenant=tenant)
+
     async def learn(self, caller: Caller, output_type: Any) -> None:
         self._runtime.add_output_type(output_type)
         await caller.hold()  # So that it is told again after a restart.

@@ -1,6 +1,6 @@
 """These are the tools by which a model reaches its definition's state and signals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from greenroom.base.frozen import freeze
 from greenroom.defined.agent import DefinedAgent, Update, updated
 from greenroom.defined.host import OWNER, DefinedHost
 from greenroom.llm.tree import ConversationServer
+from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.registry.tool_names import matching
 from greenroom.runs.manager import Runs
@@ -90,14 +91,14 @@ class DefinedTools:
     async def _read(self, _: dict[str, Any], context: ToolContext[Any]) -> str:
         conversation = self._conversation(context)
         owner = self._owner(conversation)
-        return to_json(owner.state if owner else self._own_state(conversation)).decode()
+        return to_json(owner.state if owner else await self._own_state(conversation)).decode()
 
     async def _update(self, changes: dict[str, Any], context: ToolContext[Any]) -> str:
         conversation = self._conversation(context)
         try:
             if owner := self._owner(conversation):
                 return to_json((await owner.ask(Update(changes))).state).decode()
-            before = self._own_state(conversation)
+            before = await self._own_state(conversation)
             state = self._states[conversation] = updated(before, changes)
         except Refused as refusal:
             raise ToolError(f"Nothing was changed: {refusal}") from None
@@ -133,18 +134,29 @@ class DefinedTools:
             return None
         return AgentRef(server) if server.name == conversation.definition.name else None
 
-    def _own_state(self, conversation: ConversationServer) -> State:
+    async def _own_state(self, conversation: ConversationServer) -> State:
         if conversation not in self._states:
             kind = self._host.contract(conversation.definition.schema).state_type
-            self._states[conversation] = _last_recorded(conversation, kind)
+            recorded = _last_recorded(await self._whole_history(conversation), conversation, kind)
+            self._states.setdefault(conversation, recorded)  # Another call may have been quicker.
         return self._states[conversation]
 
+    async def _whole_history(self, conversation: ConversationServer) -> Sequence[Message]:
+        """Not what the model is shown, from which compaction may have cut the state."""
+        own, tree, scope = conversation.state.whole_history, conversation.tree, conversation.scope
+        if conversation.parent is not None or not tree.session_history:
+            return own
+        earlier = await self._runs.store.whole_history(scope.tenant, str(scope.session))
+        return [*earlier, *own[len(tree.session_history) :]]
 
-def _last_recorded(conversation: ConversationServer, kind: type[State]) -> State:
+
+def _last_recorded(
+    history: Sequence[Message], conversation: ConversationServer, kind: type[State]
+) -> State:
     """From before a pause or a crash, or from an earlier run of the session."""
     names: dict[str | None, str] = {}
     results = []
-    for message in conversation.state.messages:
+    for message in history:
         names.update((call.id, call.name) for call in message.tool_calls)
         results.append((names.get(message.call_id), message.text))
     results += [(each.call.name, each.result) for each in conversation.state.calls]

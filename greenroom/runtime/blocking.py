@@ -26,6 +26,7 @@ from greenroom.pool.pools import PoolOptions
 from greenroom.registry.definition import Definition
 from greenroom.runs.handle import Run
 from greenroom.runs.options import RunOptions
+from greenroom.runs.sessions import BlockingSessions
 from greenroom.runtime.options import RuntimeOptions
 from greenroom.runtime.runtime import Runtime
 from greenroom.signals.signal import Signal
@@ -52,6 +53,7 @@ class BlockingRuntime:
         self.registry = self.runtime.registry
         self.add_tools = self.runtime.add_tools
         self.statistics = self.runtime.statistics
+        self.sessions = BlockingSessions(self.runtime.sessions, self.wait)
         self.durable = BlockingDurableAgents(self.runtime.durable, self.wait)
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None

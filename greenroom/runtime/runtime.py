@@ -45,6 +45,7 @@ from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
 from greenroom.runs.planner import Planner
 from greenroom.runs.recovery import Recovery
+from greenroom.runs.sessions import Sessions
 from greenroom.runs.shutdown import SHUTDOWN_GRACE, LeaseHolder, shut_down
 from greenroom.runs.starter import result_or_cancel, start_run
 from greenroom.runtime.options import (
@@ -128,6 +129,7 @@ class Runtime:
         recovery: Recovery = Recovery(self._runs)
         self._durable = DurableService(options.get("durable", ()), self._runs, self._root)
         self.durable = DurableAgents(self._durable)
+        self.sessions = Sessions(self._runs, self.get_run)
         self._pools = Pools(system, self.supervisor, self._services.pools)
 
         self._toolbox.add_source(DefinedTools(self._runs, defined))

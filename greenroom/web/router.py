@@ -26,6 +26,7 @@ from greenroom.web.routes import (
     runtime,
     schedules,
     session,
+    sessions,
 )
 from greenroom.web.tails import Tails
 
@@ -80,7 +81,7 @@ def api_routers(
         (agent_routes, assistant, conversations),
         (data, insights, alerts, learning),
     )
-    for module in (*chat, runs, files, memories, *organization, schedules, runtime):
+    for module in (*chat, runs, sessions, files, memories, *organization, schedules, runtime):
         tag = module.__name__.rpartition(".")[2]
         part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
         module.add_routes(part)

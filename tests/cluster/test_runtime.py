@@ -354,3 +354,18 @@ async def test_parents_that_lose_their_workers_with_a_link_still_finish(build, s
         script.gate.set()
         assert {(await run.result()).status for run in runs} == {"completed"}
         assert (await pool.summary()).available == 2
+
+
+async def test_deleting_a_session_reaches_what_setup_installed_on_the_shards(build, tmp_path):
+    def setup(runtime):
+        async def erase(tenant, session):
+            (tmp_path / session).unlink(missing_ok=True)
+
+        runtime.sessions.add_eraser(erase)
+
+    (tmp_path / "s").touch()
+    async with build(setup=setup) as rt:
+        await rt.run("clerk", "Hello.", session="s")
+        assert (await rt.sessions.messages("s"))[0].text == "Hello."
+        await rt.sessions.delete("s")
+        assert (await rt.list_runs(), (tmp_path / "s").exists()) == ([], False)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from greenroom import (
     Approve,
     Budget,
+    Definition,
     InvalidInput,
     Message,
     ModelSettings,
@@ -20,7 +21,7 @@ from greenroom import (
 from greenroom.llm.compaction import compacted, plan_summary
 from greenroom.llm.history import check_history
 from greenroom.testing import call, fail
-from tests.runs.cast import results
+from tests.runs.cast import echo, results
 
 SMALL = ModelSettings(context_window=1000)
 CHAT = "Tell me more about the weather. " * 6
@@ -157,3 +158,13 @@ def test_summarising_keeps_the_prompt_and_whole_groups_and_comes_to_an_end(
         check_history(messages)
         assert messages[index].text == "p" * prompt
     assert plan is None
+
+
+async def test_a_definitions_state_outlasts_the_messages_that_set_it(stage):
+    keeper = Definition(name="keeper", schema={"account": {"type": "integer", "default": 0}})
+    script = [call("update_state", account=4471), "Noted.", fail("context_overflow"), "Fine."]
+    rt, model = await stage([*script, call("read_state"), echo], keeper)
+    for prompt in (CHAT, "Hello.", "Which account?"):
+        result = await rt.run("keeper", prompt, session="s")
+    assert "4471" not in repr(model.requests[-2].messages)
+    assert result.output == '{"account":4471}'

@@ -9,6 +9,7 @@ from greenroom.cluster import ClusterRuntime
 from greenroom.cluster.run import ClusterRun
 from greenroom.durable.agents import DurableAgents
 from greenroom.durable.blocking import BlockingDurableAgents
+from greenroom.runs.sessions import BlockingSessions, Sessions
 from greenroom.runtime.blocking import BlockingAgentRef, BlockingRun
 
 FORMS = [
@@ -17,6 +18,7 @@ FORMS = [
     (Run, BlockingRun),
     (Run, ClusterRun),
     (AgentRef, BlockingAgentRef),
+    (Sessions, BlockingSessions),
     (DurableAgents, BlockingDurableAgents),
 ]
 

@@ -54,7 +54,7 @@ async def fill(rig, api):
     ids["scheduleId"] = ok(await api.post("schedules", json=nightly))["id"]
     for kind in ("alert", "recommendation"):
         ids[f"{kind}Id"] = ok(await api.get(f"{kind}s"))["items"][0]["id"]
-    return ids | {"pauseId": run["pauses"][0]["id"], "noteId": "note-1"}
+    return ids | {"pauseId": run["pauses"][0]["id"], "noteId": "note-1", "sessionName": talk}
 
 
 async def operations(rig):

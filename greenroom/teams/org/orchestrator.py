@@ -107,6 +107,7 @@ class Orchestrator:
         learning_tools = self.learning.tools(builder.specialist_of, builder.sees_pay)
         runtime.add_tools([*data_tools, *learning_tools], inherited=False)
         runtime.add_eraser(self.files.erase)
+        runtime.sessions.add_eraser(self.files.erase)
 
     async def open(self) -> None:
         """Create the tables, take up unfinished turns, and start alerts and schedules."""
