@@ -113,7 +113,7 @@ class Source:
 class RunResult(Generic[T]):
     """A result is the end of a run, or of its work for now.
 
-    Only a completed one has an output:
+    A completed one has an output, and a waiting one may have the agent's latest reply:
 
         result = await rt.run("clerk", "Where is order 7?")
         print(result.unwrap(), result.usage.total_tokens)
@@ -127,6 +127,10 @@ class RunResult(Generic[T]):
     pauses: tuple[Pause, ...] = ()
     sources: tuple[Source, ...] = ()
     """What the output rests on, where a team or the host's middleware says so."""
+    agent: str | None = None
+    """The name of the agent that gave the answer, which a hand-off changes."""
+    warnings: tuple[RunError, ...] = ()
+    """What was left undone: a delegation that met a `budget`, or a message that went `unread`."""
 
     def unwrap(self) -> T:
         """Return the output, or raise `RunFailed`."""

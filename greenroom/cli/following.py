@@ -76,13 +76,15 @@ class Follower:
 
 def report(host: Host, run: Run[Any], result: RunResult[Any], *, as_json: bool) -> None:
     """The answer goes to standard output, and everything about it to standard error."""
-    if result.status == "completed" and not as_json:
+    if (result.status == "completed" or result.output) and not as_json:
         output = result.output
         write(output if isinstance(output, str) else json.dumps(result.to_json()["output"]))
     for source in result.sources:
         note(f"from {source.handle or 'the query'}: {source.query}")
     for path in host.files_of(run):
         note(f"saved {path}")
+    for warning in result.warnings:
+        note(one_line(f"warning: {warning.message}"))
     if result.status == "waiting":
         _explain_the_wait(host, run, result)
     elif result.status == "cancelled":

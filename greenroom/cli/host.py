@@ -96,13 +96,6 @@ class Host:
     def start(self, agent: str, prompt: str, scope: Scope, request: RequestOptions) -> Run[Any]:
         if self._attached:
             prompt += f"\n\nAttached files: {', '.join(self._attached)}"
-        budget = Budget(
-            tokens=request.max_tokens,
-            requests=request.max_requests,
-            seconds=request.max_seconds,
-            depth=request.max_depth,
-            agents=request.max_agents,
-        )
         starting = self.runtime.start(
             agent,
             [prompt, *self._shown] if self._shown else prompt,
@@ -110,7 +103,7 @@ class Host:
             tenant=scope.tenant,
             session=scope.session,
             metadata={} if request.subject is None else {"subject": request.subject},
-            budget=budget,
+            budget=budget_of(request),
             workspace=self._workspace,
         )
         return self.blocking.wait(starting)
@@ -154,6 +147,16 @@ class Host:
     def _remove_if_unused(self, folder: Path) -> None:
         if not self._has_files_to_keep:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def budget_of(request: RequestOptions) -> Budget:
+    return Budget(
+        tokens=request.max_tokens,
+        requests=request.max_requests,
+        seconds=request.max_seconds,
+        depth=request.max_depth,
+        agents=request.max_agents,
+    )
 
 
 @contextmanager

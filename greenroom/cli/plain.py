@@ -37,6 +37,8 @@ def _summary(fact: Any) -> str | None:
     match fact:
         case facts.ConversationStarted():
             return "started"
+        case facts.MessageReceived():
+            return f"gets a message: {fact.message.text}"
         case facts.ToolStarted() if todos := todo_list(fact.tool, fact.arguments):
             done = sum(status == "completed" for status, _ in todos)
             left = "; ".join(text for status, text in todos if status in ("pending", "in_progress"))

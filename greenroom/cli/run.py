@@ -1,4 +1,4 @@
-"""The `greenroom run` command starts a run, and `resume` and `answer` continue a stored one."""
+"""The `greenroom run` command starts a run, and the others here continue a stored one."""
 
 from typing import Annotated
 
@@ -48,6 +48,21 @@ def resume(
             resume_all(host, request.tenant, as_json=as_json)
         else:
             resume_one(host, run_id, request.tenant, as_json=as_json)
+
+
+@with_groups
+def retry(
+    run_id: Annotated[str, Argument(metavar="RUN_ID")],
+    options: HostOptions,
+    request: RequestOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Continue a failed run from its last good step. The --max options raise its budget."""
+    from greenroom.cli.host import budget_of
+    from greenroom.cli.stored_runs import retry_one, stored_host
+
+    with stored_host(options) as host:
+        retry_one(host, run_id, request.tenant, budget_of(request), as_json=as_json)
 
 
 @with_groups

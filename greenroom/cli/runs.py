@@ -1,4 +1,4 @@
-"""The `greenroom runs` and `cancel` commands act on stored runs, and need no model."""
+"""The `greenroom runs`, `send` and `cancel` commands act on stored runs, and need no model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,6 +66,20 @@ def show(
         write_json({**to_jsonable_python(info), "entries": typed})
     else:
         write("\n".join(transcript(info, entries, full=full)))
+
+
+def send(
+    run_id: RunId,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    to: Annotated[str | None, typer.Option(metavar="PATH", help="A sub-agent's path.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who sends it.")] = None,
+    store: Store = None,
+    tenant: Tenant = "default",
+) -> None:
+    """Give a message to a run that works or waits, whichever process has it."""
+    with opened_store(store) as rt:
+        rt.get_run(run_id, tenant=tenant).send(text, agent_path=to, by=by)
+    note(f"sent. If no process has the run, continue it by: greenroom resume {run_id}")
 
 
 def cancel(

@@ -9,6 +9,7 @@ import typer
 
 from greenroom import (
     Approve,
+    Budget,
     Conflict,
     Deny,
     InvalidInput,
@@ -46,6 +47,15 @@ def stored_host(options: HostOptions, *, needs_model: bool = True) -> Iterator[H
 def resume_one(host: Host, run_id: str, tenant: str | None, *, as_json: bool) -> NoReturn:
     run = _find(host, run_id, tenant)
     conclude(host, run, _continue(host, run), as_json=as_json)
+
+
+def retry_one(
+    host: Host, run_id: str, tenant: str | None, budget: Budget, *, as_json: bool
+) -> NoReturn:
+    host.prepare_to_resume(failed := _find(host, run_id, tenant))
+    again = host.blocking.wait(failed.retry(budget=budget))
+    note(f"retrying as {again.id}")
+    conclude(host, again, _continue(host, again), as_json=as_json)
 
 
 def resume_all(host: Host, tenant: str | None, *, as_json: bool) -> NoReturn:

@@ -25,11 +25,10 @@ def transcript(info: RunInfo, entries: Sequence[facts.Entry], *, full: bool) -> 
     by_path: defaultdict[str | None, list[facts.Entry]] = defaultdict(list)
     for entry in entries:
         by_path[entry.agent_path].append(entry)
-    children = {
-        (entry.fact.parent, entry.fact.call_id): entry.agent_path
-        for entry in entries
-        if isinstance(entry.fact, facts.ConversationStarted)
-    }
+    children: defaultdict[tuple[str | None, str | None], list[str | None]] = defaultdict(list)
+    for entry in entries:  # After a hand-off, a call or the run itself has more than one.
+        if isinstance(entry.fact, facts.ConversationStarted):
+            children[entry.fact.parent, entry.fact.call_id].append(entry.agent_path)
 
     def lines(path: str | None, indent: str) -> Iterator[str]:
         for entry in by_path[path]:
@@ -43,18 +42,22 @@ def transcript(info: RunInfo, entries: Sequence[facts.Entry], *, full: bool) -> 
                 gap = "\n" + " " * (len(margin) + 4)
                 yield f"{margin}  {one_line(label)}{': ' if text else ''}{gap.join(body)}"
             call_id = entry.fact.call_id if isinstance(entry.fact, facts.ToolStarted) else ""
-            if child := children.pop((path, call_id), None):
+            for child in children.pop((path, call_id), ()):
                 yield from lines(child, indent + "    ")
 
     session = f", session {info.session}" if info.session else ""
     spent = f", {spending(info.result.usage)}" if info.result else ""
     yield f"{info.id}: {info.status}{spent}, started {_time(info)}{session}"
-    if root := children.get((None, None)):
+    for root in children[None, None]:
         yield from lines(root, "")
 
 
-def _labelled_texts(fact: facts.Fact) -> Iterator[tuple[str, str]]:
+def _labelled_texts(fact: facts.Fact) -> Iterator[tuple[str, str]]:  # noqa: C901
     match fact:
+        case facts.ConversationStarted(continues=str(earlier)):
+            yield f"continues from {earlier}", ""
+        case facts.MessageReceived():
+            yield f"message{f' from {fact.by}' * bool(fact.by)}", fact.message.text
         case facts.ConversationStarted():
             yield "prompt", fact.prompt.text
         case facts.HistorySummarised(message=message):

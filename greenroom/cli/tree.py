@@ -42,13 +42,15 @@ class RunTree:
     def __init__(self, past: Iterable[facts.Entry] = ()) -> None:
         self.conversations: dict[str, Conversation] = {}
         self.cursor = 0
+        self._root_path = ""
         for entry in past:
             self.add(entry.fact.signal_type, entry.fact, entry.agent_path, entry.timestamp)
             self.cursor = entry.sequence
 
     @property
     def root(self) -> Conversation | None:
-        return next(iter(self.conversations.values()), None)
+        """The conversation that answers, which a hand-off changes."""
+        return self.conversations.get(self._root_path)
 
     def add(self, type: str, data: Any, path: str | None, at: float) -> None:
         if isinstance(data, facts.ConversationStarted):
@@ -76,7 +78,10 @@ class RunTree:
         detail = "" if fact.parent is None else fact.description or fact.prompt.text
         begun = Conversation(name=fact.definition.name, detail=detail, started=at)
         self.conversations[path] = begun
-        if fact.parent in self.conversations:
+        if fact.parent is None:
+            begun.started = self.root.started if self.root else at
+            self._root_path = path
+        elif fact.parent in self.conversations:
             self.conversations[fact.parent].steps[str(fact.call_id)] = begun
 
 

@@ -32,7 +32,9 @@ class Ordering:
         tenant = options.get("tenant", DEFAULT_TENANT)
         self._key = tenant, options.get("session") or options["idempotency_key"]
         self._fleet, self._order = fleet, Order(agent, prompt, options)
-        self._caller_has_key = given.get("idempotency_key") is not None
+        self._outlives_caller = (
+            given.get("idempotency_key") is not None or given.get("when_busy") == "steer"
+        )
         self._was_sent = False
 
     async def run(self) -> RunResult[Any]:
@@ -67,7 +69,7 @@ class Ordering:
             raise
 
     async def _abandon(self) -> None:
-        """Only a caller that gave a key can come back for the run."""
-        if self._was_sent and not self._caller_has_key:
+        """Nobody else can come for a run that has no key of the caller's, and was not steered."""
+        if self._was_sent and not self._outlives_caller:
             with suppress(GreenroomError):
                 await self._fleet.call(self._key, "abandon", self._order)

@@ -1,9 +1,10 @@
 """`ClusterRun` is the handle of a run that a shard is doing."""
 
+import secrets
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar, cast
 
-from greenroom import Run, RunInfo, RunResult, Runtime, Signal, facts
+from greenroom import Budget, Run, RunInfo, RunResult, Runtime, Signal, facts
 from greenroom.cluster.fleet import Fleet, Key
 
 T = TypeVar("T")
@@ -14,6 +15,7 @@ class ClusterRun(Run[T]):
 
     def __init__(self, runtime: Runtime, fleet: Fleet, key: Key, run_id: str) -> None:
         super().__init__(run_id, key[0])
+        self._runtime = runtime
         self._store, self._fleet, self._key = runtime.store, fleet, key
 
     def __repr__(self) -> str:
@@ -32,6 +34,22 @@ class ClusterRun(Run[T]):
         self, pause_id: str, answer: Any, *, by: str | None = None, message_id: str | None = None
     ) -> None:
         await self._on_run("answer", pause_id, answer, by=by, message_id=message_id)
+
+    async def send(
+        self,
+        message: Any,
+        *,
+        agent_path: str | None = None,
+        by: str | None = None,
+        message_id: str | None = None,
+    ) -> str:
+        # With an id it is safe to send again, to another shard if this one is lost.
+        id = f"message_{secrets.token_hex(12)}" if message_id is None else message_id
+        await self._on_run("send", message, agent_path=agent_path, by=by, message_id=id)
+        return id
+
+    async def retry(self, *, budget: Budget | None = None) -> Run[T]:
+        return ClusterRun(self._runtime, self._fleet, self._key, await self._call("retry", budget))
 
     async def info(self) -> RunInfo:
         return await self._fleet.on_loop(self._store.get(self.tenant, self.id))

@@ -65,6 +65,9 @@ class Shard:
     ) -> Any:
         return await getattr(await self._find(tenant, run_id), method)(*args, **options)
 
+    async def retry(self, _: Caller, tenant: str, run_id: str, budget: Any) -> str:
+        return (await (await self._find(tenant, run_id)).retry(budget=budget)).id
+
     async def on_runtime(self, _: Caller, method: str, args: Any, options: Any) -> Any:
         result = getattr(self._runtime, method)(*args, **options)
         return await result if inspect.isawaitable(result) else result

@@ -1,5 +1,6 @@
 """Budgets nest: whatever an agent spends counts for each of its ancestors too."""
 
+import math
 from collections.abc import Iterator
 
 from greenroom.base.budget import Budget
@@ -29,6 +30,9 @@ class Meter:
         self.agents = 0
         self.seconds = 0.0
         """How long its owner has worked. Each conversation keeps its own time."""
+
+    def seconds_left(self) -> float:
+        return math.inf if self.budget.seconds is None else self.budget.seconds - self.seconds
 
     def check_request(self) -> None:
         for meter in self._chain():

@@ -4,23 +4,30 @@ Its state is `fold` over its facts, and `pending` gives the directives that are 
 starting, restarting and resuming are the same thing.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, assert_never
 
 from pydantic import SkipValidation
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from greenroom.actors.agent import Agent
 from greenroom.actors.state import State
 from greenroom.base.errors import StoreError
 from greenroom.base.frozen import FrozenList
 from greenroom.base.results import Pause, RunError
+from greenroom.base.text import cut
 from greenroom.directives.builtin import Stop
 from greenroom.directives.directive import Directive
 from greenroom.llm import facts
 from greenroom.llm.compaction import compacted
 from greenroom.models.messages import Message, ToolCall
+from greenroom.registry.tool_names import TASK
+
+_STILL_OPEN = (
+    "No result yet: this call waits for a person. Do not repeat it. "
+    "Its result will come in a later message."
+)
 
 MAX_CALLS_PER_REPLY = 256
 
@@ -29,7 +36,7 @@ MAX_CALLS_PER_REPLY = 256
 
 @dataclass(frozen=True, slots=True)
 class OpenCall:
-    """A tool call of the latest reply. It is `waiting` while its sub-agent waits for a person."""
+    """A tool call on its way to a result. A `waiting` one's sub-agent waits for a person."""
 
     call: ToolCall
     phase: Literal["new", "paused", "started", "waiting", "finished"] = "new"
@@ -38,12 +45,30 @@ class OpenCall:
     result: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Unread:
+    """A message in the inbox."""
+
+    id: str
+    message: Message
+    is_result: bool = False
+    """Whether it is the result of a detached call, and not something that was sent."""
+
+
 class ConversationState(State):
     """Everything that a conversation knows. Only its actor changes it."""
 
     messages: SkipValidation[Sequence[Any]] = FrozenList()
     """All but the system prompt. A reply's results join it together, in the order of the calls."""
     calls: SkipValidation[Sequence[Any]] = FrozenList()
+    """Those of the latest reply, until all have something for the model to read."""
+    detached: SkipValidation[Sequence[Any]] = ()
+    """Open calls that the model has moved on from. Each one's result goes to the inbox."""
+    has_detached_task: bool = False
+    inbox: SkipValidation[Sequence[Any]] = ()
+    message_ids: SkipValidation[frozenset[str]] = frozenset()
+    handoff: SkipValidation[Any] = None
+    warnings: SkipValidation[Sequence[Any]] = ()
     call_ids: SkipValidation[frozenset[str]] = frozenset()
     """Of every call so far, those that compaction dropped included."""
     prompt_index: int = 0
@@ -83,19 +108,49 @@ class ConversationState(State):
 
     @property
     def open_calls(self) -> list[OpenCall]:
-        return [each for each in self.calls if each.phase != "finished"]
+        return [each for each in (*self.calls, *self.detached) if each.phase != "finished"]
 
     @property
     def is_waiting(self) -> bool:
         """Whether nothing more can happen until a person answers."""
-        phases = {each.phase for each in self.open_calls}
-        return bool(phases) and phases <= {"paused", "waiting"}
+        return self.finished is None and not _subjects(self)
+
+    def is_detached(self, call_id: str) -> bool:
+        return bool(self.detached) and any(each.call.id == call_id for each in self.detached)
 
     def call(self, call_id: str) -> OpenCall:
         return next(each for each in self.open_calls if each.call.id == call_id)
 
 
-def fold(state: ConversationState, fact: facts.ConversationFact) -> ConversationState:
+def first_state(
+    started: facts.ConversationStarted,
+    history: Sequence[Message],
+    predecessor: ConversationState | None,
+) -> ConversationState:
+    """The state that a conversation starts in. `history` is the run's, which sub-agents lack."""
+    if predecessor is not None:
+        fresh = {"turns": 0, "repairs": 0, "warnings": (), "finished": None, "handoff": None}
+        return predecessor.evolve(**fresh, has_detached_task=False, is_parked=True)
+    earlier = history if started.parent is None else started.history
+    return ConversationState.opening(earlier, started.prompt, is_parked=True)
+
+
+def last_states(
+    entries: Iterable[facts.Entry], history: Sequence[Message] = ()
+) -> dict[str, ConversationState]:
+    """Fold a run's journal into the state of each of its conversations, by path."""
+    states: dict[str, ConversationState] = {}
+    for entry in entries:
+        if (path := entry.agent_path) is None:
+            continue
+        if isinstance(fact := entry.fact, facts.ConversationStarted):
+            states[path] = first_state(fact, history, states.get(fact.continues or ""))
+        elif isinstance(fact, facts.ConversationFact):
+            states[path] = fold(states[path], fact)
+    return states
+
+
+def fold(state: ConversationState, fact: facts.ConversationFact) -> ConversationState:  # noqa: C901
     """The state after one more fact."""
     match fact:
         case facts.HistorySummarised(dropped=0):
@@ -116,8 +171,17 @@ def fold(state: ConversationState, fact: facts.ConversationFact) -> Conversation
             return _with_call(state, call_id, phase="started")
         case facts.ToolWaiting(call_id):
             return _with_call(state, call_id, phase="waiting")
-        case facts.ToolFinished(call_id):
-            return _with_call(state, call_id, phase="finished", result=fact.text)
+        case facts.ToolDetached(call_id):
+            return _detach(state, state.call(call_id), fact.text)
+        case facts.ToolFinished():
+            return _with_result(state, fact)
+        case facts.MessageReceived(id, message):
+            inbox = (*state.inbox, Unread(id, message))
+            return state.evolve(inbox=inbox, message_ids=state.message_ids | {id})
+        case facts.MessagesRead(ids):
+            return _read(state, ids)
+        case facts.HandedOff():
+            return state.evolve(handoff=fact)
         case facts.PauseOpened(call_id, pause):
             return _with_call(state, call_id, phase="paused", pause=pause)
         case facts.PauseAnswered():
@@ -151,7 +215,43 @@ def _answered(state: ConversationState, answer: facts.PauseAnswered) -> Conversa
     return _with_call(state, call.id, phase="new", call=call, answer=answer)
 
 
+def _read(state: ConversationState, ids: Collection[str]) -> ConversationState:
+    for each in state.calls:  # No provider takes a message between a call and its result.
+        if each.phase != "finished":
+            state = _detach(state, each, _STILL_OPEN)
+    read = (each.message for each in state.inbox if each.id in ids)
+    inbox = tuple(each for each in state.inbox if each.id not in ids)
+    return state.evolve(messages=FrozenList([*state.messages, *read]), inbox=inbox)
+
+
+def _detach(state: ConversationState, open_call: OpenCall, text: str) -> ConversationState:
+    has_task = state.has_detached_task or open_call.call.name == TASK
+    state = _with_call(state, open_call.call.id, phase="finished", result=text)
+    return state.evolve(detached=(*state.detached, open_call), has_detached_task=has_task)
+
+
+def _with_result(state: ConversationState, fact: facts.ToolFinished) -> ConversationState:
+    if fact.warning is not None:
+        state = state.evolve(warnings=(*state.warnings, fact.warning))
+    if state.handoff and state.handoff.call_id == fact.call_id and fact.outcome != "ok":
+        state = state.evolve(handoff=None)
+    if not state.is_detached(fact.call_id):
+        return _with_call(state, fact.call_id, phase="finished", result=fact.text)
+    call = state.call(fact.call_id).call
+    notice = (
+        f"[Your earlier call {call.name}({cut(call.arguments, 200)}) has ended. "
+        f"What follows is its result, not a message from the user.]\n{fact.text}"
+    )
+    return state.evolve(
+        detached=tuple(each for each in state.detached if each.call.id != call.id),
+        inbox=(*state.inbox, Unread(call.id, Message("user", notice), is_result=True)),
+    )
+
+
 def _with_call(state: ConversationState, call_id: str, **changes: Any) -> ConversationState:
+    if state.is_detached(call_id):
+        changed = (replace(c, **changes) if c.call.id == call_id else c for c in state.detached)
+        return state.evolve(detached=tuple(changed))
     calls = FrozenList(replace(c, **changes) if c.call.id == call_id else c for c in state.calls)
     if any(each.phase != "finished" for each in calls):
         return state.evolve(calls=calls)
@@ -171,6 +271,8 @@ class AskModel(Directive):
     prompt_index: int = 0
     used_call_ids: frozenset[str] = frozenset()
     measured_tokens: int | None = 0
+    has_detached_task: bool = False
+    """The model is then offered `task_control` too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,15 +315,27 @@ class Park(Directive):
     """Tell whoever waits for the answer that a person must act first."""
 
 
+@dataclass(frozen=True, slots=True)
+class Abort(Directive):
+    """Fail, once the calls that are still open have been stopped and given their results."""
+
+    reason: RunError
+
+
 # The agent.
 
 
 @dataclass(frozen=True, slots=True)
 class Proceed:
-    """The one action that is no fact: somebody waits for the answer, so set to work."""
+    """The one action that is no fact: set to work, and look again at sub-agents that waited."""
 
 
 Decision = tuple[ConversationState, Sequence[Directive]]
+Subject = str | None
+"""A call's id, or `None` for the conversation itself. Each has at most one directive in flight."""
+
+_AT_WORK = ("new", "started")
+_UNASKED = {facts.MessageReceived, facts.PauseAnswered, facts.ToolDetached, facts.HandedOff}
 
 
 class Conversation(Agent[ConversationState, facts.ConversationFact | Proceed]):
@@ -230,21 +344,21 @@ class Conversation(Agent[ConversationState, facts.ConversationFact | Proceed]):
     def cmd(self, state: ConversationState, action: facts.ConversationFact | Proceed) -> Decision:
         if isinstance(action, Proceed):
             return _proceed(state)
-        state = fold(state, action)
+        if _is_superseded(state, action):
+            return state, () if type(action) in _UNASKED else pending(state)
         if state.is_parked:
-            return state, ()
+            return fold(state, action), ()
+        if isinstance(action, facts.ConversationFinished) and action.error and state.detached:
+            return state, [Abort(action.error)]
+        # What was due before this fact is in flight, except for the directive that gave the fact.
+        busy = _subjects(state) - _settled_by(action)
+        state = fold(state, action)
         if isinstance(action, facts.ToolStarted):
             return state, [_call_tool(state.call(action.call_id), again=False)]
-        if isinstance(action, facts.ModelReplied) or not state.calls or state.is_waiting:
-            return _decide(state)
-        return state, ()  # Other calls of the same reply are still at work.
+        return _decide(state, busy)
 
     def on_restart(self, state: ConversationState, in_flight: Sequence[Directive]) -> Decision:
-        if state.is_parked:
-            return state, ()
-        busy = set(map(_subject, in_flight))
-        state, due = _decide(state)
-        return state, [each for each in due if _subject(each) not in busy]
+        return (state, ()) if state.is_parked else _decide(state, set(map(_subject, in_flight)))
 
     def on_directive_failed(
         self, state: ConversationState, directive: Directive, error: Exception
@@ -260,21 +374,22 @@ class Conversation(Agent[ConversationState, facts.ConversationFact | Proceed]):
         return state, [Record(facts.ConversationFinished("failed", error=failure))]
 
 
-def pending(state: ConversationState) -> list[Directive]:
-    """What has to happen next, supposing that nothing is in flight."""
+def pending(state: ConversationState, busy: Collection[Subject] = ()) -> list[Directive]:
+    """What has to happen next, but for the subjects that have a directive in flight."""
     if state.finished is not None:
         return [Stop()]
-    if state.calls:
-        due = [
-            _next_for(each, place)
-            for place, each in enumerate(state.calls)
-            if each.phase in ("new", "started")
-        ]
-        return due or [Park()]
-    if (last := state.messages[-1]).role == "assistant":
-        return [Conclude(last.text, state.finish_reason, state.repairs)]
-    turn, measured = state.turns + 1, state.measured_tokens
-    return [AskModel(state.messages, turn, state.prompt_index, state.call_ids, measured)]
+    due = [
+        _next_for(each, state, place)
+        for place, each in enumerate((*state.calls, *state.detached))
+        if each.phase in _AT_WORK and each.call.id not in busy
+    ]
+    if None not in busy and _has_turn(state):
+        due.append(_next_turn(state))
+    return due if due or _subjects(state) else [Park()]
+
+
+def read_inbox(state: ConversationState) -> facts.MessagesRead:
+    return facts.MessagesRead(tuple(each.id for each in state.inbox))
 
 
 def closing_facts(
@@ -295,24 +410,71 @@ def closing_facts(
     return [*closing, facts.ConversationFinished(status, error=reason)]
 
 
-def _decide(state: ConversationState) -> Decision:
-    due = pending(state)
-    return state.evolve(is_parked=True) if isinstance(due[0], Park) else state, due
+def _decide(state: ConversationState, busy: Collection[Subject]) -> Decision:
+    due = pending(state, busy)
+    return state.evolve(is_parked=True) if due and type(due[0]) is Park else state, due
 
 
 def _proceed(state: ConversationState) -> Decision:
-    # A sub-agent that was waiting may have had its answer since.
-    calls = (replace(c, phase="started") if c.phase == "waiting" else c for c in state.calls)
-    return _decide(state.evolve(calls=FrozenList(calls), is_parked=False))
+    def retried(calls: Sequence[OpenCall]) -> FrozenList[OpenCall]:
+        return FrozenList(replace(c, phase="started") if c.phase == "waiting" else c for c in calls)
+
+    busy = () if state.is_parked else _subjects(state)
+    calls, detached = retried(state.calls), retried(state.detached)
+    return _decide(state.evolve(calls=calls, detached=detached, is_parked=False), busy)
 
 
-def _next_for(open_call: OpenCall, place: int) -> Directive:
-    if place >= MAX_CALLS_PER_REPLY:
+def _is_superseded(state: ConversationState, fact: facts.ConversationFact) -> bool:
+    """Such a fact changes nothing, and is not recorded."""
+    if type(fact) is facts.ConversationFinished:  # A message came in just before the answer.
+        return bool(state.inbox) and fact.status == "completed" and fact.handed_to is None
+    if type(fact) is facts.HandedOff:
+        return state.handoff is not None
+    return type(fact) is facts.MessageReceived and fact.id in state.message_ids
+
+
+def _has_turn(state: ConversationState) -> bool:
+    """Whether the conversation itself has something to do, apart from its calls."""
+    if state.calls:
+        return bool(state.inbox) and not any(each.phase in _AT_WORK for each in state.calls)
+    return not state.detached or bool(state.inbox) or state.messages[-1].role != "assistant"
+
+
+def _next_turn(state: ConversationState) -> Directive:
+    if state.handoff is not None and not (state.calls or state.detached):
+        return Record(facts.ConversationFinished("completed", handed_to=state.handoff.agent))
+    if state.inbox:
+        return Record(read_inbox(state))
+    if (last := state.messages[-1]).role == "assistant":
+        return Conclude(last.text, state.finish_reason, state.repairs)
+    return AskModel(
+        state.messages,
+        state.turns + 1,
+        state.prompt_index,
+        state.call_ids,
+        state.measured_tokens,
+        state.has_detached_task,
+    )
+
+
+def _next_for(open_call: OpenCall, state: ConversationState, place: int) -> Directive:
+    call = open_call.call
+    if MAX_CALLS_PER_REPLY <= place < len(state.calls):
         why = f"it was not run, as one reply may make {MAX_CALLS_PER_REPLY} calls. Call it again."
-        return Record(facts.failed_call(open_call.call.id, open_call.call.name, why))
-    if open_call.phase == "new":
-        return AdmitTool(open_call.call, open_call.answer)
-    return _call_tool(open_call, again=True)
+        return Record(facts.failed_call(call.id, call.name, why))
+    if open_call.phase == "started":
+        return _call_tool(open_call, again=True)
+    if open_call.pause is None and any(_repeats(call, each) for each in state.detached):
+        why = "the same call is still open. Wait for its result, which will come in a message."
+        return Record(facts.failed_call(call.id, call.name, why))
+    return AdmitTool(call, open_call.answer)
+
+
+def _repeats(call: ToolCall, earlier: OpenCall) -> bool:
+    """Or a person could be asked twice, and approve twice, what was wanted once."""
+    if earlier.pause is None or earlier.call.name != call.name:
+        return False
+    return bool(from_json(call.arguments) == earlier.pause.arguments)
 
 
 def _call_tool(open_call: OpenCall, *, again: bool) -> CallTool:
@@ -320,8 +482,21 @@ def _call_tool(open_call: OpenCall, *, again: bool) -> CallTool:
     return CallTool(open_call.call, again, answer is not None and answer.arguments is not None)
 
 
-def _subject(directive: Directive) -> str | None:
-    """The call that a directive is about, or `None` for the conversation itself."""
+def _subjects(state: ConversationState) -> set[Subject]:
+    """The subjects of the directives that are due in a state."""
+    calls = (*state.calls, *state.detached)
+    subjects: set[Subject] = {each.call.id for each in calls if each.phase in _AT_WORK}
+    if _has_turn(state):
+        subjects.add(None)
+    return subjects
+
+
+def _settled_by(fact: facts.ConversationFact) -> set[Subject]:
+    """The subject of the directive that gave a fact. Some facts come from outside, unasked."""
+    return set() if type(fact) in _UNASKED else {getattr(fact, "call_id", None)}
+
+
+def _subject(directive: Directive) -> Subject:
     if isinstance(directive, AdmitTool | CallTool):
         return directive.call.id
     return getattr(directive.fact, "call_id", None) if isinstance(directive, Record) else None

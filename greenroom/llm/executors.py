@@ -10,8 +10,17 @@ from functools import partial
 from greenroom.actors.effects import Result
 from greenroom.directives.directive import Directive
 from greenroom.directives.router import Router
-from greenroom.llm.conversation import AdmitTool, AskModel, CallTool, Conclude, Park, Record
-from greenroom.llm.delegation import task_tool
+from greenroom.llm.conversation import (
+    Abort,
+    AdmitTool,
+    AskModel,
+    CallTool,
+    Conclude,
+    Park,
+    Record,
+    read_inbox,
+)
+from greenroom.llm.delegation import built_in_tool
 from greenroom.llm.facts import ConversationFact, ToolFinished
 from greenroom.llm.model_calls import ask_model, conclude
 from greenroom.llm.tool_calls import admit_tool, call_tool, check_and_admit_tool, has_checks
@@ -26,6 +35,7 @@ def add_conversation_executors(router: Router) -> None:
     router.add(CallTool, _call_tool)
     router.add(Conclude, lambda it, server: _deliver(server, it, conclude(it, server.context)))
     router.add(Record, lambda it, server: _deliver(server, it, it.fact))
+    router.add(Abort, _abort)
     router.add(Park, lambda _, server: server.report_rest())
 
 
@@ -33,6 +43,10 @@ async def _ask_model(ask: AskModel, server: ConversationServer) -> ConversationF
     await _until_saved(server)
     if server.tree.phase == "draining":
         await _until_stopped()
+    if (collecting := server.tree.collect_input()) is not None:
+        await asyncio.shield(collecting)
+    if server.state.inbox:  # A message that was sent before the request starts is part of it.
+        return read_inbox(server.state)
     return await ask_model(ask, server.context)
 
 
@@ -60,16 +74,24 @@ async def _call_tool(directive: CallTool, server: ConversationServer) -> Convers
     fact = await call_tool(directive, _tool(server, call.name), context)
     if tree.phase == "draining" and context.toolset.may_repeat(call.name):
         await _until_stopped()  # The shutdown may have made it fail, so the next owner repeats it.
-    if isinstance(fact, ToolFinished) and (child := server.sub_agents.get(call.id)):
+    child = server.sub_agents.get(call.id)
+    if isinstance(fact, ToolFinished) and child is not None and child.state.finished is None:
         child.abort(CANCELLED)  # Middleware may end a `task` call without reaching its child.
+        await child.ended
     return fact
+
+
+def _abort(abort: Abort, server: ConversationServer) -> None:
+    if server.tree.phase != "draining":  # Its tools have their grace, and the next owner goes on.
+        server.abort(abort.reason)
 
 
 def _tool(server: ConversationServer, name: str) -> Tool | None:
     toolset = server.context.toolset
-    if name == TASK and (toolset.delegates or server.sub_agents):
-        return toolset.policy.guard(task_tool(server))
-    return toolset.tools.get(name)
+    if (tool := toolset.tools.get(name)) is not None:
+        return tool
+    built_in = built_in_tool(server, name)
+    return built_in and toolset.policy.guard(built_in, is_implied=name != TASK)
 
 
 async def _until_saved(server: ConversationServer) -> None:

@@ -7,7 +7,7 @@ but never renamed or removed.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from greenroom.base.budget import Budget
 from greenroom.base.frozen import EMPTY
@@ -42,6 +42,9 @@ class RunStarted:
     remember: bool = True
     trace: Mapping[str, str] = EMPTY
     """The W3C trace headers of whoever started it."""
+    retry_of: str | None = None
+    """The failed run that it continues, whose good steps are its next `inherited` facts."""
+    inherited: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,17 @@ class ConversationStarted:
     """What middleware added to the definition's prompt for this conversation."""
     delegates: tuple[str, ...] | None = None
     """The only agents that it may delegate to, if middleware withheld any."""
+    continues: str | None = None
+    """The ended conversation whose place, messages and prompt it takes, as after a hand-off."""
+    resumes: str | None = None
+    """The sub-agent of this run that it follows up, if `history` is not from an earlier run."""
+    history: tuple[Message, ...] = ()
+    """The messages of the sub-agent that it follows up."""
+
+    @property
+    def requires(self) -> str | None:
+        """An older version would pass over these fields, and show the model the wrong history."""
+        return "fact:conversation.started#continues" if self.continues or self.history else None
 
     @property
     def system(self) -> tuple[Message, ...]:
@@ -127,6 +141,52 @@ class ToolFinished:
     outcome: ToolOutcome
     text: str
     """What the model reads."""
+    warning: RunError | None = None
+    """Set when a budget kept a sub-agent from doing its task. The run's result repeats it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolDetached:
+    """A call goes on in the background. The model reads `text` now, and its result as a message."""
+
+    signal_type: ClassVar[str] = "tool.detached"
+    requires: ClassVar[str] = f"fact:{signal_type}"
+    call_id: str
+    tool: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class MessageReceived:
+    """A message has reached an agent's inbox, from `Run.send` or from its parent."""
+
+    signal_type: ClassVar[str] = "conversation.message_received"
+    requires: ClassVar[str] = f"fact:{signal_type}"
+    id: str
+    message: Message
+    by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MessagesRead:
+    """These messages leave the inbox for the history, so that the next request has them.
+
+    A background call's result has the call's id. Calls that wait for a person are detached.
+    """
+
+    signal_type: ClassVar[str] = "conversation.messages_read"
+    requires: ClassVar[str] = f"fact:{signal_type}"
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class HandedOff:
+    """An agent gives its conversation to another, once the calls of this reply have ended."""
+
+    signal_type: ClassVar[str] = "conversation.handed_off"
+    requires: ClassVar[str] = f"fact:{signal_type}"
+    call_id: str
+    agent: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,13 +255,19 @@ class ConversationFinished:
     error: RunError | None = None
     usage: Usage = field(default_factory=Usage)
     """Its own, and that of everything it delegated to."""
+    handed_to: str | None = None
+    """The agent that answers in its place."""
 
 
 ConversationFact = (
     ModelReplied
     | ToolStarted
     | ToolWaiting
+    | ToolDetached
     | ToolFinished
+    | MessageReceived
+    | MessagesRead
+    | HandedOff
     | PauseOpened
     | PauseAnswered
     | OutputRejected
@@ -226,6 +292,13 @@ class Entry:
 
 CLAIM_SPAN = 1_000_000_000
 """Each owner of a run numbers from its epoch times this, above all that an earlier one gave out."""
+
+
+def is_known(name: str) -> bool:
+    """Whether this version has a kind of fact, or its field, as a `fact:` requirement names it."""
+    type, _, field = name.partition("#")
+    kinds = (kind for kind in get_args(Fact) if kind.signal_type == type)
+    return any(not field or field in kind.__dataclass_fields__ for kind in kinds)
 
 
 def failed_call(call_id: str, tool: str, why: str, outcome: ToolOutcome = "error") -> ToolFinished:

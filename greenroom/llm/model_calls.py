@@ -117,7 +117,7 @@ def _request(ask: AskModel, context: ConversationContext) -> ModelRequest:
         agent=context.definition.name,
         agent_path=context.path,
         messages=(*context.system, *ask.messages),
-        tools=context.toolset.specs,
+        tools=context.toolset.offered(with_task_control=ask.has_detached_task),
         model=resolve_model(context.definition, services.model_aliases) or asked.model,
         endpoints=asked.endpoints,
         settings=settings,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from greenroom.base.frozen import EMPTY
 from greenroom.llm.answers import ASK_USER, question_tool
 from greenroom.llm.toolbox import ToolSnapshot
 from greenroom.registry.definition import Definition
@@ -17,6 +18,20 @@ from greenroom.tools.permissions.scoped import ScopedTool
 from greenroom.tools.tool import Tool, ToolSpec
 
 MAX_PINNED = 16
+HANDOFF = "handoff"
+TASK_CONTROL = ToolSpec(
+    name="task_control",
+    description="Wait for, send a message to, or stop a sub-agent that works in the background.",
+    parameters={
+        "type": "object",
+        "properties": {
+            "agent": {"type": "string", "description": "Its path"},
+            "action": {"type": "string", "enum": ["wait", "message", "stop"]},
+            "message": {"type": "string"},
+        },
+        "required": ["agent", "action"],
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +40,7 @@ class AgentToolset:
 
     definition: Definition
     tools: Mapping[str, Tool]
-    """All but `task`, which each conversation makes for itself."""
+    """All but those of delegation.py, which each conversation makes for itself."""
     specs: tuple[ToolSpec, ...]
     delegates: Mapping[str, Definition]
     policy: Policy
@@ -34,10 +49,16 @@ class AgentToolset:
     notices: tuple[Notice, ...] = ()
     instructions: Callable[[str, bool], str] | None = None
     """Reads what folders add to the prompt, given the task and whether to list the skills."""
+    handoffs: Mapping[str, Definition] = EMPTY
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(spec.name for spec in self.specs)
+
+    def offered(self, *, with_task_control: bool) -> tuple[ToolSpec, ...]:
+        """`task_control` costs no tokens until there is a sub-agent to use it on."""
+        is_wanted = with_task_control and TASK_CONTROL.name not in self.tools
+        return (*self.specs, TASK_CONTROL) if is_wanted else self.specs
 
     def may_repeat(self, tool: str) -> bool:
         """Whether a call that was cut short can simply be made again."""
@@ -53,7 +74,9 @@ class AgentToolset:
             for name, other in self.delegates.items()
             if TASK in names and (agents is None or name in agents)
         }
-        return replace(self, tools=tools, specs=_specs(tools, delegates), delegates=delegates)
+        handoffs = self.handoffs if HANDOFF in names else EMPTY
+        specs = _specs(tools, delegates, handoffs)
+        return replace(self, tools=tools, specs=specs, delegates=delegates, handoffs=handoffs)
 
 
 class ToolResolver:
@@ -102,14 +125,32 @@ class ToolResolver:
     def reach(self, name: str) -> tuple[AgentToolset, ...]:
         """An agent's toolset, then those of the nearest agents that its work may pass to."""
         if name not in self._reach:
-            toolsets, seen = [self.toolset(self.definitions[name], is_child=False)], {name}
+            first = self.definitions[name]
+            at_the_root = {name: first, **self.handoff_targets(first)}
+            toolsets = [self.toolset(each, is_child=False) for each in at_the_root.values()]
+            seen = set(at_the_root)
             for toolset in toolsets:
-                for delegate in toolset.delegates.values():
+                for delegate in (*toolset.delegates.values(), *toolset.handoffs.values()):
                     if delegate.name not in seen and len(toolsets) <= MAX_PINNED:
                         seen.add(delegate.name)
                         toolsets.append(self.toolset(delegate, is_child=True))
             self._reach[name] = tuple(toolsets)
         return self._reach[name]
+
+    def handoff_targets(self, definition: Definition) -> dict[str, Definition]:
+        """The agents that a run of this one can come to by hand-offs."""
+        found, reached = dict[str, Definition](), [definition]
+        for each in reached:
+            targets = self.toolset(each, is_child=False).handoffs
+            reached += (target for name, target in targets.items() if name not in found)
+            found.update(targets)
+        return found
+
+    def _handoffs(self, definition: Definition, policy: Policy) -> dict[str, Definition]:
+        if self.ceiling is not None and not any(matching(e, [HANDOFF]) for e in self.ceiling):
+            return {}
+        allowed = filter(policy.may_delegate_to, definition.handoffs)
+        return {name: self.definitions[name] for name in allowed if name in self.definitions}
 
     def _resolve(self, definition: Definition, is_child: bool) -> AgentToolset:
         exact = [entry for entry in definition.tools or () if not {"*", "?"} & set(entry)]
@@ -134,16 +175,19 @@ class ToolResolver:
             if self.ceiling is None or any(matching(entry, [tool.name]) for entry in self.ceiling):
                 guarded[tool.name] = policy.guard(tool, is_implied=True)
         tools = {name: tool for name, tool in guarded.items() if tool is not None}
+        if handoffs := self._handoffs(definition, policy):
+            tools.pop(HANDOFF, None)
         instructions = partial(environment.instructions, definition, policy)
         return AgentToolset(
             definition,
             tools,
-            _specs(tools, delegates),
+            _specs(tools, delegates, handoffs),
             delegates,
             policy,
             granted.missing,
             environment.notices(definition, policy),
             instructions if environment.has_instructions(definition) else None,
+            handoffs,
         )
 
     def _tool(self, name: str) -> Tool:
@@ -169,11 +213,39 @@ def _task_spec(delegates: Mapping[str, Definition]) -> ToolSpec:
                 "subagent_type": {"type": "string", "enum": list(delegates)},
                 "prompt": {"type": "string", "description": "The task, with all that it needs"},
                 "description": {"type": "string", "description": "The task in a few words"},
+                "run_in_background": {
+                    "type": "boolean",
+                    "description": "Go on at once, and get its answer later",
+                },
+                "resume": {
+                    "type": "string",
+                    "description": "An earlier sub-agent's name or path, to ask it a follow-up",
+                },
             },
             "required": ["subagent_type", "prompt"],
         },
     )
 
 
-def _specs(tools: Mapping[str, Tool], delegates: Mapping[str, Definition]) -> tuple[ToolSpec, ...]:
-    return (*tools.values(), _task_spec(delegates)) if delegates else (*tools.values(),)
+def _handoff_spec(targets: Mapping[str, Definition]) -> ToolSpec:
+    return ToolSpec(
+        name=HANDOFF,
+        description=(
+            "Give the conversation to another agent, who sees all of it and answers the user. "
+            f"Agents:\n{describe(targets)}"
+        ),
+        parameters={
+            "type": "object",
+            "properties": {"agent": {"type": "string", "enum": list(targets)}},
+            "required": ["agent"],
+        },
+    )
+
+
+def _specs(
+    tools: Mapping[str, Tool],
+    delegates: Mapping[str, Definition],
+    handoffs: Mapping[str, Definition],
+) -> tuple[ToolSpec, ...]:
+    task = [_task_spec(delegates)] if delegates else []
+    return (*tools.values(), *task, *([_handoff_spec(handoffs)] if handoffs else []))

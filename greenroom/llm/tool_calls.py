@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from greenroom.base.frozen import freeze
 from greenroom.base.ids import new_id
 from greenroom.base.log import log_error
-from greenroom.base.results import Pause
+from greenroom.base.results import Pause, RunError
 from greenroom.base.scope import Scope
 from greenroom.base.text import cut, well_formed
 from greenroom.llm import facts
@@ -20,7 +20,6 @@ from greenroom.llm.guardrails import overriding
 from greenroom.llm.middleware import ToolRequest, wrap
 from greenroom.llm.services import ConversationContext
 from greenroom.models.messages import ToolCall
-from greenroom.registry.tool_names import TASK
 from greenroom.tools.context import ToolContext
 from greenroom.tools.tool import Tool, ToolError, takes_context
 
@@ -30,6 +29,10 @@ calling_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("greenroom_calling", 
 
 class ChildWaiting(BaseException):
     """A sub-agent waits for a person. That is no failure, so middleware must not catch it."""
+
+
+class ToolOverBudget(ToolError):
+    """A budget kept a sub-agent from its task, which the run's caller must hear of too."""
 
 
 def has_checks(admit: AdmitTool, tool: Tool, context: ConversationContext) -> bool:
@@ -135,7 +138,7 @@ async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> s
 
     async def call_it(final: ToolRequest) -> str:
         await context.recorder.confirm()  # As late as can be, since middleware may have waited.
-        if tool.name != TASK:
+        if call.name in context.toolset.tools:  # A built-in's result needs its other facts.
             context.recorder.keep_result(context.path, call.id)
         return await tool.call(dict(final.arguments), final.context)
 
@@ -172,4 +175,6 @@ def _failure(
         labels = {"tenant": scope.tenant, "run": scope.run_id, "agent": context.path}
         log_error("tool failed", error, tool=call.name, **labels)
         why = f"{call.name} raised {type(error).__name__}."
-    return facts.failed_call(call.id, call.name, why)
+    failed = facts.failed_call(call.id, call.name, why)
+    is_over_budget = isinstance(error, ToolOverBudget)
+    return replace(failed, warning=RunError("budget", why)) if is_over_budget else failed

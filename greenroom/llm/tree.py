@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
 from greenroom.actors.events import AgentStarted
-from greenroom.actors.exits import Exit
+from greenroom.actors.exits import AgentDied, Exit
+from greenroom.actors.future import ActorFuture
 from greenroom.actors.server import AgentServer
 from greenroom.base.errors import Refused, StoreError
 from greenroom.base.frozen import FrozenDict
@@ -25,6 +26,7 @@ from greenroom.llm.conversation import (
     ConversationState,
     Proceed,
     closing_facts,
+    first_state,
     fold,
 )
 from greenroom.llm.middleware import prepare
@@ -62,11 +64,17 @@ class ConversationTree:
     meter: Meter
     output_type: OutputType | None
     pool: Seating | None
+    earlier_runs: Callable[[], AsyncIterator[Sequence[facts.Entry]]]
+    """Gives the journals of the session's earlier runs, newest first."""
+    collect_input: Callable[[], asyncio.Future[None] | None] = lambda: None
+    """Has the answers and messages in the store delivered, or returns `None` if there are none."""
     session_history: Sequence[Message] = ()
     phase: RunPhase = "working"
     root: "ConversationServer | None" = None
     conversations: dict[str, "ConversationServer"] = field(default_factory=dict)
     _stop_reason: RunError = CANCELLED
+    _too_late: list[str] = field(default_factory=list)
+    """The ids of messages that came when nobody was left to read them."""
     _task: asyncio.Task[None] | None = None
     _namesakes: Counter[str] = field(default_factory=Counter)
 
@@ -91,8 +99,25 @@ class ConversationTree:
             await self.root.ended
 
     async def _work(self) -> None:
-        root = self.root or await self.add(self.request.definitions[0], self.request.prompt)
-        await root.work()
+        await self.converse(self.root or await self.add(self._first_agent(), self.request.prompt))
+
+    def _first_agent(self) -> Definition:
+        """A hand-off in an earlier turn of the session still holds."""
+        asked = self.request.definitions[0]
+        holder = self.session_history[-1].agent if self.session_history else None
+        return self.resolver.handoff_targets(asked).get(holder, asked) if holder else asked
+
+    async def converse(self, server: "ConversationServer") -> "ConversationServer":
+        """Work on a conversation, through its hand-offs. Returns the one that ended or waits."""
+        while (finished := await server.work()) is not None and finished.handed_to is not None:
+            server = await self._continue(server, self.resolver.definitions[finished.handed_to])
+        return server
+
+    async def _continue(
+        self, ended: "ConversationServer", definition: Definition
+    ) -> "ConversationServer":
+        prompt, call_id = ended.started.prompt, ended.started.call_id
+        return await self.add(definition, prompt, ended.parent, call_id, continues=ended.path)
 
     async def add(
         self,
@@ -100,9 +125,9 @@ class ConversationTree:
         prompt: Message,
         parent: "ConversationServer | None" = None,
         call_id: str | None = None,
-        description: str = "",
+        **more: Any,
     ) -> "ConversationServer":
-        """Record a new conversation, or raise `OverBudget`."""
+        """Record a new conversation, or raise `OverBudget`. `more` are fields of its first fact."""
         meter, depth = (parent.meter, parent.meter.depth + 1) if parent else (self.meter, 0)
         meter.check_agent(depth)
         if (limiter := self.services.limiter) is not None:
@@ -113,7 +138,7 @@ class ConversationTree:
         toolset = self.resolver.toolset(definition, is_child=parent is not None)
         above = parent.path if parent else None
         started = facts.ConversationStarted(
-            definition, prompt, toolset.names, above, call_id, description, toolset.missing
+            definition, prompt, toolset.names, above, call_id, missing_tools=toolset.missing, **more
         )
         if self.services.middleware or toolset.instructions:
             started = await prepare(self.services.middleware, self.scope, started, toolset)
@@ -132,38 +157,98 @@ class ConversationTree:
         last_seen: dict[Meter, facts.Entry] = {}
         for entry in entries:
             if entry.agent_path is None:
+                if isinstance(entry.fact, facts.MessageReceived):
+                    self._too_late.append(entry.fact.id)
                 continue
             if isinstance(entry.fact, facts.ConversationStarted):
                 self._make_server(entry.agent_path, entry.fact)
             server = self.conversations[entry.agent_path]
             if isinstance(entry.fact, facts.ConversationFact):
                 server.replay(entry.fact)
-            _count_time(server, entry, last_seen)
+            _count_time(server.meter, entry, last_seen)
 
-    def answer(self, answers: Iterable[facts.PauseAnswered]) -> None:
+    async def deliver(
+        self,
+        answers: Iterable[facts.PauseAnswered],
+        messages: Iterable[tuple[str | None, facts.MessageReceived]],
+    ) -> None:
+        """Pass on what people have said. Whatever is not recorded now stays in the store."""
         paths = {pause.id: pause.agent_path for pause in self.pauses()}
         for answer in answers:
-            if answer.pause_id in paths:
-                self.conversations[paths[answer.pause_id]].send(answer)
+            if answer.pause_id in paths and self.phase != "suspended":
+                await self.conversations[paths[answer.pause_id]].take(answer)
+        for path, fact in messages:
+            if self.phase == "suspended" or not await self._deliver_message(path, fact):
+                return  # So that messages stay in order.
 
-    def pauses(self) -> tuple[Pause, ...]:
-        calls = (each for server in self.conversations.values() for each in server.state.calls)
-        return tuple(each.pause for each in calls if each.phase == "paused")
-
-    def result(self) -> RunResult[Any]:
-        run_id, usage = str(self.scope.run_id), self.meter.usage
-        if self.root is None:
-            status: Any = "cancelled" if self._stop_reason.kind == "cancelled" else "failed"
-            return RunResult(run_id, status, error=self._stop_reason)
-        if (finished := self.root.state.finished) is None:
-            return RunResult(run_id, "waiting", usage=usage, pauses=self.pauses())
-        sources = tuple(self.root.state.sources) if finished.error is None else ()
-        output, error = finished.output, finished.error
-        return RunResult(run_id, finished.status, output, error, usage, sources=sources)
+    async def _deliver_message(self, path: str | None, fact: facts.MessageReceived) -> bool:
+        addressee = server = self.conversations.get(path or "", self.root)
+        while server is not None and server.state.finished is not None:
+            if (next_in_line := server.successor or server.parent) is None:
+                break
+            server = next_in_line
+        if server is not None and addressee is not None and server.depth < addressee.depth:
+            fact = replace(fact, message=_forwarded(fact.message, addressee.path))
+        if server is not None and server.state.finished is None:
+            return await server.take(fact)
+        if self.is_active and (server is None or server.state.finished.handed_to is not None):
+            return False  # The conversation that is about to start will ask for it.
+        if self.is_active and server is not None and server.state.finished.status == "completed":
+            try:  # It raced with the answer, so the same agent goes on.
+                return await (await self._continue(server, server.definition)).take(fact)
+            except StoreError:
+                raise
+            except Exception as error:  # From a budget or middleware. The answer stands.
+                log_error(
+                    "message not read", error, tenant=self.scope.tenant, run=self.scope.run_id
+                )
+        self.recorder.record(None, fact)
+        self._too_late.append(fact.id)
+        return True
 
     @property
-    def seconds_worked(self) -> float:
-        return 0.0 if self.root is None else self.root.meter.seconds
+    def has_work(self) -> bool:
+        """Whether `work` should be called again, as when input came while the run came to rest."""
+        if (root := self.root) is None or root.state.finished is not None:
+            return False
+        reached = [root]
+        for server in reached:
+            if not (self.is_active and server.state.is_waiting):
+                return True
+            calls = (each.call.id for each in server.state.open_calls)
+            reached += filter(None, map(server.sub_agents.get, calls))
+        return False
+
+    def pauses(self) -> tuple[Pause, ...]:
+        calls = (each for server in self.conversations.values() for each in server.state.open_calls)
+        return tuple(each.pause for each in calls if each.pause and each.phase == "paused")
+
+    def result(self) -> RunResult[Any]:
+        root = self.root
+        result = partial(
+            RunResult,
+            str(self.scope.run_id),
+            usage=self.meter.usage,
+            agent=None if root is None else root.name,
+            warnings=self._warnings(),
+        )
+        if root is not None and root.state.finished is None:
+            last = root.state.messages[-1]
+            has_replied = last.role == "assistant" and not last.tool_calls and not self.output_type
+            return result("waiting", last.text if has_replied else None, pauses=self.pauses())
+        if root is None or (finished := root.state.finished).handed_to is not None:
+            reason = self._stop_reason
+            return result("cancelled" if reason.kind == "cancelled" else "failed", error=reason)
+        sources = tuple(root.state.sources) if finished.error is None else ()
+        return result(finished.status, finished.output, finished.error, sources=sources)
+
+    def _warnings(self) -> tuple[RunError, ...]:
+        warnings, unread = list[RunError](), list(self._too_late)
+        for server in self.conversations.values():
+            warnings += server.state.warnings
+            if server.state.inbox and server.successor is None:
+                unread += (each.id for each in server.state.inbox if not each.is_result)
+        return (*warnings, *(RunError("unread", f"message {id} was never read") for id in unread))
 
     # Its phases.
 
@@ -195,7 +280,7 @@ class ConversationTree:
         for server in self.conversations.values():
             server.ended.when_done(server.forget) if server.phase == "dead" else server.forget()
         self.conversations.clear()
-        self.root, self.session_history = None, ()
+        self.root, self.session_history, self.collect_input = None, (), lambda: None
 
     dissolve = close
 
@@ -209,9 +294,12 @@ class ConversationTree:
     def _make_server(self, path: str, started: facts.ConversationStarted) -> "ConversationServer":
         parent = None if started.parent is None else self.conversations[started.parent]
         history = () if parent else (*self.session_history, *self.request.history)
-        state = ConversationState.opening(history, started.prompt, is_parked=True)
+        predecessor = self.conversations.get(started.continues or "")
+        state = first_state(started, history, predecessor.state if predecessor else None)
         server = self.conversations[path] = ConversationServer(self, path, parent, started, state)
         server.meter.count(agents=1)
+        if predecessor is not None:
+            predecessor.successor = server
         if parent is None:
             self.root = server
         else:
@@ -247,7 +335,10 @@ class ConversationServer(AgentServer):
     state: ConversationState
     child_supervisor: DynamicSupervisor | None = None
     """Supervises its sub-agents, from the first one on."""
+    successor: "ConversationServer | None" = None
+    """The conversation that has taken its place."""
     _seat: Any = None
+    _next_step: asyncio.Event | None = None
     _at_rest: asyncio.Future[None] | None = None
 
     def __init__(
@@ -266,8 +357,8 @@ class ConversationServer(AgentServer):
         self.sub_agents: dict[str | None, ConversationServer] = {}
         """By the id of the call that started each."""
         self._inherited_calls: set[str] = set()
-        above, depth = (parent.meter, parent.meter.depth + 1) if parent else (tree.meter, 0)
-        self.meter: Meter = Meter(f"agent {path!r}", self.definition.budget, above, depth)
+        above, self.depth = (parent.meter, parent.depth + 1) if parent else (tree.meter, 0)
+        self.meter: Meter = Meter(f"agent {path!r}", self.definition.budget, above, self.depth)
 
     @property
     def name(self) -> str:
@@ -324,10 +415,10 @@ class ConversationServer(AgentServer):
         clock, deadline = self.system.clock, None
         # An ancestor keeps its own time, so only the root looks at the run's.
         meters = (self.meter,) if self.parent else (self.meter, self.tree.meter)
-        if limits := [(m.budget.seconds, m.owner) for m in meters if m.budget.seconds is not None]:
-            seconds, owner = min(limits)
-            expire = partial(self._run_out_of_time, owner, seconds)
-            if (left := seconds - self.meter.seconds) <= 0:
+        if timed := [meter for meter in meters if meter.budget.seconds is not None]:
+            tightest = min(timed, key=Meter.seconds_left)
+            expire = partial(self._run_out_of_time, tightest)
+            if (left := tightest.seconds_left()) <= 0:
                 expire()
             else:
                 deadline = clock.call_later(left, expire)
@@ -347,7 +438,8 @@ class ConversationServer(AgentServer):
                 deadline.cancel()
             if self.phase == "dead":
                 await self.ended  # Its seat is not free until its tools have stopped.
-            self.meter.seconds += clock.now() - began
+            for meter in meters:
+                meter.seconds += clock.now() - began
 
     def _start(self) -> None:
         supervisor = self.tree.services.supervisor
@@ -359,6 +451,27 @@ class ConversationServer(AgentServer):
     def send(self, action: facts.ConversationFact | Proceed) -> None:
         self.mailbox.hand_over(action, None, "reserved")
 
+    async def take(self, fact: facts.ConversationFact) -> bool:
+        """Give it a fact from outside, and wake it. Returns whether it was there to record that."""
+        taken: ActorFuture[Any] = ActorFuture()
+        try:
+            self.mailbox.hand_over(fact, taken, "reserved")
+            await taken
+        except AgentDied:
+            return False
+        # One that has parked is set to work again by its parent's call.
+        above: ConversationServer | None = self
+        while above is not None and above.state.is_parked:
+            above = above.parent
+        if above is not None and above is not self:
+            above.send(Proceed())
+        return True
+
+    async def until(self, condition: Callable[[ConversationState], object]) -> None:
+        while not condition(self.state):
+            self._next_step = self._next_step or asyncio.Event()
+            await self._next_step.wait()
+
     def report_rest(self) -> None:
         """End the wait in `work`: the conversation has parked, or ended."""
         if self._at_rest is not None and not self._at_rest.done():
@@ -367,8 +480,11 @@ class ConversationServer(AgentServer):
     # Its journal and signals.
 
     def append(self, step: Step) -> None:
-        if step.action is not None and type(step.action) is not Proceed:
+        if step.state is not self.state and isinstance(step.action, facts.ConversationFact):
             self._record(step.action)
+        if self._next_step is not None:
+            self._next_step.set()
+            self._next_step = None
 
     def replay(self, fact: facts.ConversationFact) -> None:
         """Take a step that the journal has already, before the actor starts."""
@@ -387,10 +503,10 @@ class ConversationServer(AgentServer):
                 self.system.home.loop.call_soon(tree.drain)
             return
         tree.recorder.record(self.path, replace(fact, usage=self.meter.usage))
-        if fact.status == "completed":
-            self.emit_declared("complete", output=fact.output)
-        else:
+        if fact.status != "completed":
             self.emit_declared("error", error=fact.error)
+        elif fact.handed_to is None:
+            self.emit_declared("complete", output=fact.output)
 
     def emit_declared(self, event: str, **details: Any) -> None:
         """Send the signals that the definition declares for `start`, `complete` or `error`."""
@@ -422,8 +538,8 @@ class ConversationServer(AgentServer):
             else:  # It was restored, or waits for a pool's worker, and has not started.
                 self.terminate(exit)
 
-    def _run_out_of_time(self, owner: str, seconds: float) -> None:
-        self.abort(budget_error(OverBudget(owner, "seconds", seconds)))
+    def _run_out_of_time(self, meter: Meter) -> None:
+        self.abort(budget_error(OverBudget(meter.owner, "seconds", meter.budget.seconds or 0)))
 
     def wind_down(self, exit: Exit) -> Any:
         # All at once, or a deep one could start a tool meanwhile. Recursion could fill the stack.
@@ -441,7 +557,14 @@ class ConversationServer(AgentServer):
         if self.state.finished is None and self.tree.phase != "suspended":
             why = f"its actor ended ({exit.reason}); see the log"  # The detail may hold a secret.
             reason = exit.error if isinstance(exit, _Aborted) else RunError("crashed", why, True)
-            for fact in closing_facts(self.state, reason, self._inherited_calls):
+            # While the run goes on, a pause must not stay open with nobody to take its answer.
+            paused = self.state.open_calls if self.parent and self.tree.is_active else ()
+            withdrawn = [
+                facts.PauseAnswered(each.pause.id, "expired")
+                for each in paused
+                if each.pause and each.phase == "paused"
+            ]
+            for fact in (*withdrawn, *closing_facts(self.state, reason, self._inherited_calls)):
                 self._record(fact)
                 self.state = fold(self.state, fact)
         super().finish(Exit(exit.id, exit.reason, exit.detail))
@@ -454,13 +577,18 @@ class ConversationServer(AgentServer):
             vars(self).pop(name, None)
 
 
+def _forwarded(message: Message, addressee: str) -> Message:
+    parts = (message.content,) if isinstance(message.content, str) else message.content
+    return Message.user([f"[This was sent to {addressee}, which had already ended.]", *parts])
+
+
 def _count_time(
-    server: ConversationServer | None, entry: facts.Entry, last_seen: dict[Meter, facts.Entry]
+    meter: Meter | None, entry: facts.Entry, last_seen: dict[Meter, facts.Entry]
 ) -> None:
     """The time between two owners was spent waiting, for a person or a restart, and is free."""
-    while server is not None:
-        before = last_seen.get(server.meter)
+    while meter is not None:
+        before = last_seen.get(meter)
         if before and before.sequence // facts.CLAIM_SPAN == entry.sequence // facts.CLAIM_SPAN:
-            server.meter.seconds += entry.timestamp - before.timestamp
-        last_seen[server.meter] = entry
-        server = server.parent
+            meter.seconds += entry.timestamp - before.timestamp
+        last_seen[meter] = entry
+        meter = meter.parent

@@ -1,7 +1,7 @@
 """Messages are what is said in a conversation, in types that belong to no provider."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from greenroom.base.attachments import Attachment, File, Image
@@ -62,6 +62,8 @@ class Message:
     """The order of a reply. It is empty when the reply is only its text and then its calls."""
     provider: str | None = None
     """Tags the one protocol and URL that `parts`, `extra` and the calls' `extra` go back to."""
+    agent: str | None = field(default=None, compare=False)
+    """On the last message of a session's turn: the agent that a hand-off left in charge."""
 
     @classmethod
     def user(cls, prompt: Prompt) -> "Message":

@@ -43,6 +43,8 @@ class Definition:
     """Commands to run before and after its tools. They may be given in Claude Code's form."""
     skills: _Tools = ()
     """The skills whose instructions it has from the start."""
+    handoffs: tuple[str, ...] = ()
+    """The agents to which it may give the conversation, with the tool `handoff`."""
     max_turns: Annotated[int, Field(ge=1)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     """Short for the temperature in `settings`, and used when that has none."""
@@ -75,6 +77,7 @@ class Definition:
             permissions: Mapping[str, Any] | Sequence[Permission] = (),
             hooks: Mapping[str, Any] | Sequence[Hook] = (),
             skills: str | Sequence[str] = (),
+            handoffs: Sequence[str] = (),
             max_turns: int | None = None,
             temperature: float | None = None,
             settings: ModelSettings | None = None,

@@ -25,7 +25,7 @@ _NEVER_AN_AGENT = re.compile(
     r"((?i:readme([._-][a-z]{2}([_-][a-z]{2,4})?)?)|README[A-Z._-]*|SKILL)\.(?i:md)"
 )
 _SUFFIX = re.compile(r"(\.agent|\.chatmode)?\.(md|markdown)$", re.IGNORECASE)
-_BLOCK_KEYS = ("schema", "channels", "signals", "agent_module", "budget", "settings")
+_BLOCK_KEYS = ("schema", "channels", "signals", "agent_module", "budget", "settings", "handoffs")
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _YES = ("true", "yes", "on", "allow", "1")
 _READ_ONLY = (("permission_mode", "plan"), *(("read_only", word) for word in _YES))

@@ -1,24 +1,31 @@
 """The driver takes a run that this process holds as far as it can go."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from greenroom.base.clock import Timer
-from greenroom.base.errors import StoreError
+from greenroom.base.errors import NotFound, StoreError
 from greenroom.base.log import log_error
 from greenroom.base.results import RunError, RunResult
+from greenroom.base.scope import Scope
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunFinished, RunWaiting
 from greenroom.llm.services import Services
 from greenroom.llm.tree import CANCELLED, ConversationTree
 from greenroom.models.messages import Message
+from greenroom.runs.inbox import InboxReader
 from greenroom.runs.journal import Feed
 from greenroom.runs.planner import Plan
+from greenroom.runs.retry import good_steps
 from greenroom.runs.session_queues import SessionQueues
-from greenroom.store.records import Lease, SessionChange
+from greenroom.store.records import FINAL, Lease, SessionChange
 from greenroom.store.runs.ledger import RunLedger
 
 _STOPPED = Message.assistant("[This request was cancelled before I had finished with it.]")
+RESUMABLE_RUNS = 20
+"""How many of a session's earlier runs are searched for a sub-agent to resume."""
 
 
 class Driver:
@@ -48,7 +55,11 @@ class Driver:
             meter=Meter("the run", plan.request.budget, None),
             output_type=plan.output_type,
             pool=services.pools.get(plan.request.pool or ""),
+            earlier_runs=partial(_earlier_runs, store, plan.scope),
         )
+        self.has_settled = False
+        self._inbox: InboxReader | None = None
+        """Set while input can be delivered: from the restore until the result is being stored."""
         self._may_step_aside = may_step_aside
         self._grace = grace
         self._end_of_grace: Timer | None = None
@@ -67,7 +78,7 @@ class Driver:
             self.feed.fail(error)
             return None
         finally:
-            self.feed.on_error = None
+            self.feed.on_error = self._inbox = None
             if self._end_of_grace is not None:
                 self._end_of_grace.cancel()
             self._queues.left(self._session)
@@ -76,6 +87,11 @@ class Driver:
         """End the run, and everything in it."""
         self.tree.stop(reason)
         self._queues.wake(self._session, self.lease.run_id)
+
+    def read_inbox(self) -> None:
+        """Deliver the answers and messages in the store now, and not only at the next request."""
+        if self._inbox is not None:
+            self._inbox.read()
 
     def suspend(self) -> None:
         """Stop working, and leave the run as its journal has it."""
@@ -110,26 +126,43 @@ class Driver:
         await self._wait_for_the_session()
         if self._is_suspended:
             return None
-        tree.restore(past)
+        tree.restore(await self._with_inherited(past) if tree.request.retry_of else past)
         if (lost := self.lease.lost_usage) is not None:
             tree.meter.count(requests=lost.requests)
             tree.meter.charge(lost)
         tree.meter.parent = group  # Only now, for the group has counted the past already.
-        has_input = bool(past)
+        inbox = InboxReader(self._store, self.lease, tree)
+        tree.collect_input = inbox.read_if_any
+        may_have_input = bool(past)
         while not self._is_suspended:
-            if has_input:
-                pending = await self._store.pending_input(self.lease)
-                tree.answer(pending.answers)
-                if pending.cancelled:
-                    self.stop()
-            worked = tree.seconds_worked
+            self._inbox = inbox
+            if may_have_input:
+                await inbox.read()
+            may_have_input, worked = True, tree.meter.seconds
             await tree.work()
             if not self._is_suspended:
-                await self._charge_tenant(tree.seconds_worked - worked)
-            if not self._is_suspended and await self._settle(result := tree.result()):
-                return result
-            has_input = True
+                await self._charge_tenant(tree.meter.seconds - worked)
+            await inbox.wait_until_idle()
+            if not self._is_suspended and not tree.has_work:
+                self._inbox = None
+                if await self._settle(result := tree.result()):
+                    return result
         return None
+
+    async def _with_inherited(self, past: Sequence[Entry]) -> Sequence[Entry]:
+        """Copy the good steps of the run that this one retries, or those still missing."""
+        request, now = self.tree.request, self.tree.services.supervisor.system.clock.now()
+        if (copied := max(len(past) - 1, 0)) >= request.inherited:
+            return past
+        try:
+            failed = await self._store.entries(self.lease.tenant, str(request.retry_of))
+        except NotFound as error:
+            self.stop(RunError("unavailable", f"the run to retry was deleted: {error}"))
+            return past
+        steps = good_steps(failed)[copied:]
+        for path, fact in steps:
+            self.feed.copy(path, fact)
+        return [*past, *(Entry(self.feed.start, now, path, fact) for path, fact in steps)]
 
     async def _wait_for_the_session(self) -> None:
         if self._session is None:
@@ -172,6 +205,7 @@ class Driver:
         session = None if is_waiting else self._session_change(result)
         if not await self._store.settle(self.lease, last, session):
             return False
+        self.has_settled = True
         await self.feed.wait_for_writes()  # Done by now, but their signals have yet to go out.
         self.feed.publish(last)
         return True
@@ -180,10 +214,24 @@ class Driver:
         root = self.tree.root
         if self._session is None or root is None or not self.tree.request.remember:
             return None
-        if result.status == "failed" and root.state.turns == 0:
+        state, request = root.state, self.tree.request
+        if result.status == "failed" and state.turns == 0 and root.started.continues is None:
             return None  # A prompt that the provider refused would spoil every later request.
-        state = root.state
         is_left_open = result.status == "cancelled" and state.messages[-1].role != "assistant"
         ending = [_STOPPED] if is_left_open else []  # Or the next run would take up the request.
+        ending += (each.message for each in state.inbox)  # So that the next run reads them.
         added = [*state.whole_history[len(self.tree.session_history) :], *ending]
-        return SessionChange(added, [*state.messages, *ending] if state.is_compacted else None)
+        context = [*state.messages, *ending] if state.is_compacted else None
+        if root.name != request.agent:
+            for messages in filter(None, (added, context)):
+                messages[-1] = replace(messages[-1], agent=root.name)
+        return SessionChange(added, context)
+
+
+async def _earlier_runs(store: RunLedger, scope: Scope) -> AsyncIterator[Sequence[Entry]]:
+    if scope.session is not None:
+        listing = store.list_runs(
+            scope.tenant, statuses=FINAL, session=scope.session, limit=RESUMABLE_RUNS
+        )
+        for info in await listing:
+            yield await store.entries(scope.tenant, info.id)

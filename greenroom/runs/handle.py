@@ -9,15 +9,25 @@ from typing import Annotated, Any, Generic, TypeGuard, TypeVar
 from pydantic import Field
 from pydantic_core import to_json
 
+from greenroom.base.budget import Budget
 from greenroom.base.checks import check
-from greenroom.base.errors import InvalidInput, Refused, WouldDeadlock
+from greenroom.base.errors import Conflict, InvalidInput, NotFound, Refused, WouldDeadlock
+from greenroom.base.ids import new_id
 from greenroom.base.results import Pause, RunResult
 from greenroom.base.scope import Scope, check_name
 from greenroom.llm.answers import Answer, answer_fact
-from greenroom.llm.facts import Entry, RunStarted
-from greenroom.llm.guardrails import filter_text
+from greenroom.llm.facts import (
+    ConversationFinished,
+    ConversationStarted,
+    Entry,
+    MessageReceived,
+    RunStarted,
+)
+from greenroom.llm.guardrails import filter_message, filter_text
 from greenroom.llm.tool_calls import calling_scopes
+from greenroom.models.messages import Message, Prompt
 from greenroom.runs.manager import RunAttempt, Runs
+from greenroom.runs.retry import plan_retry
 from greenroom.runs.stream import SignalReader
 from greenroom.signals.signal import Signal
 from greenroom.store.records import FINAL, Lease, RunInfo
@@ -64,6 +74,29 @@ class Run(ABC, Generic[T]):
         """
 
     @abstractmethod
+    async def send(
+        self,
+        message: Prompt,
+        *,
+        agent_path: str | None = None,
+        by: str | None = None,
+        message_id: str | None = None,
+    ) -> str:
+        """Store a message, which the agent reads before its next request. Returns its id.
+
+        `agent_path` reaches a sub-agent. Sending a `message_id` again does nothing. It raises
+        `Conflict` if the run, or that sub-agent, has ended.
+        """
+
+    @abstractmethod
+    async def retry(self, *, budget: Budget | None = None) -> "Run[T]":
+        """Start a run that continues this failed one from its last good step.
+
+        No finished tool or sub-agent is repeated. What was spent still counts, so give a larger
+        `budget` if that was the cause. Calling it again gives the same run.
+        """
+
+    @abstractmethod
     async def resume(self) -> RunResult[T]:
         """Like `result`, but continue the run here if its owner is gone, once its lease ends."""
 
@@ -87,6 +120,8 @@ class LocalRun(Run[T]):
         self._runs, self._home = runs, runs.system.home
         self._info = info if info.result is None else replace(info, result=None)  # It may be long.
         self._attempt = attempt
+        self.outlives_caller = info.idempotency_key is not None
+        """Whether others may come for it, so that a caller who leaves must not cancel it."""
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} of {self._info.agent!r}>"
@@ -102,6 +137,24 @@ class LocalRun(Run[T]):
         self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
     ) -> None:
         await self._home.run(self._answer(pause_id, answer, by, message_id))
+
+    async def send(
+        self,
+        message: Prompt,
+        *,
+        agent_path: str | None = None,
+        by: str | None = None,
+        message_id: str | None = None,
+    ) -> str:
+        _check_names(by=by, message_id=message_id)
+        check(str | None, agent_path=agent_path)
+        fact = MessageReceived(message_id or new_id("message"), Message.user(message), by)
+        await self._home.run(self._send(fact, agent_path))
+        return fact.id
+
+    async def retry(self, *, budget: Budget | None = None) -> Run[T]:
+        check(Budget | None, budget=budget)
+        return await self._home.run(self._retry(budget))
 
     async def resume(self) -> RunResult[T]:
         return await self._home.run(self._resume())
@@ -170,19 +223,52 @@ class LocalRun(Run[T]):
         runs = self._runs
         runs.check_open()
         check_name("a pause's id", pause_id)
-        for what, name in (("by", by), ("message_id", message_id)):
-            if name is not None:
-                check_name(what, name)
+        _check_names(by=by, message_id=message_id)
         pause = await runs.store.get_pause(self.tenant, self.id, pause_id)
         fact = replace(answer_fact(pause, answer, by), message_id=message_id)
         if fact.text:
-            info = self._info
-            scope = Scope(info.tenant, info.session, info.id, info.metadata)
-            fact = replace(fact, text=await filter_text(runs.middleware, fact.text, scope))
+            fact = replace(fact, text=await filter_text(runs.middleware, fact.text, self._scope))
         if fact.arguments is not None:
             await self._check_arguments(pause, to_json(fact.arguments).decode())
         await runs.store.answer(self.tenant, self.id, fact)
+        await self._wake()
+
+    async def _send(self, fact: MessageReceived, agent_path: str | None) -> None:
+        message = await filter_message(self._runs.middleware, fact.message, self._scope)
+        await self.deliver(replace(fact, message=message), agent_path)
+
+    @property
+    def _scope(self) -> Scope:
+        return Scope(self.tenant, self._info.session, self.id, self._info.metadata)
+
+    async def deliver(self, fact: MessageReceived, agent_path: str | None) -> None:
+        """Store a message that middleware has filtered. Call it on the runtime's loop."""
+        self._runs.check_open()
+        if not fact.message.text.strip() and all(type(p) is str for p in fact.message.content):
+            raise InvalidInput("the message is empty")
+        if agent_path == self._info.agent:
+            agent_path = None
+        if agent_path is not None:
+            _check_addressee(await self._entries(0), agent_path, fact.id)
+        await self._runs.store.send(self.tenant, self.id, agent_path, fact)
+        await self._wake()
+
+    async def _retry(self, budget: Budget | None) -> Run[T]:
+        runs = self._runs
+        runs.check_open()
+        now = runs.system.clock.now()
+        plan = await plan_retry(runs.planner, runs.store, await self.info(), budget, now)
+        return LocalRun(runs, *await runs.begin(plan, buffered=True, queue=False))
+
+    async def _wake(self) -> None:
+        """Have the input that was just stored taken up, by this process if it can."""
+        runs = self._runs
         runs.changes.notify(self.id)
+        if (driver := runs.drivers.get(self.id)) is not None:
+            if driver.has_settled:
+                await asyncio.wait([runs.attempts[self.id].ended])
+            else:
+                driver.read_inbox()
         if (attempt := runs.attempts.get(self.id)) is not None:
             # It may be about to wait, having last looked for answers just before this one.
             attempt.ended.add_done_callback(lambda _: runs.wake_recovery())
@@ -206,6 +292,28 @@ class LocalRun(Run[T]):
         ):
             return replace(result, output=typed.convert(result.output))
         return result
+
+
+def _check_names(**names: str | None) -> None:
+    for what, name in names.items():
+        if name is not None:
+            check_name(what, name)
+
+
+def _check_addressee(entries: Sequence[Entry], agent_path: str, message_id: str) -> None:
+    at_work: dict[str | None, bool] = {}
+    for entry in entries:
+        if isinstance(fact := entry.fact, ConversationStarted):
+            at_work[entry.agent_path] = True
+        elif isinstance(fact, ConversationFinished):
+            at_work[entry.agent_path] = fact.handed_to is not None  # Its successor takes its mail.
+        elif isinstance(fact, MessageReceived) and fact.id == message_id:
+            return
+    if agent_path not in at_work:
+        paths = ", ".join(str(path) for path, is_open in at_work.items() if is_open) or "none"
+        raise NotFound(f"this run has no agent at {agent_path!r:.80}. At work: {paths:.500}")
+    if not at_work[agent_path]:
+        raise Conflict(f"agent {agent_path!r} has ended, so it takes no message")
 
 
 def _has_ended(result: RunResult[Any] | None) -> TypeGuard[RunResult[Any]]:

@@ -75,6 +75,7 @@ class Feed:
         self._bus, self._clock = system.bus, system.clock
         self._store, self._changes, self._lease = store, changes, lease
         self._numbered = self.start
+        self._last_copied = 0
         self.hops = current_hops.get()
         self._saving: asyncio.Future[None] | None = None
         self._held: deque[tuple[asyncio.Future[None], Item]] = deque()
@@ -106,6 +107,11 @@ class Feed:
             self._saving = saving
             saving.add_done_callback(self._release)
         self.publish(entry)
+
+    def copy(self, agent_path: str | None, fact: Fact) -> None:
+        """Record a fact of an earlier run. Subscribers of the bus have had it once already."""
+        self._last_copied = self._numbered + 1
+        self.record(agent_path, fact)
 
     def saved(self) -> asyncio.Future[None] | None:
         if self.error is not None:
@@ -173,6 +179,6 @@ class Feed:
         self.last, _, _, type, _, _ = item
         if self.buffer is not None:
             self.buffer.append(item)
-        if self._bus.wants(type):
+        if self._bus.wants(type) and self.last > self._last_copied:
             self._bus.send(run_signal(self._lease, item, self.hops))
         self._changes.notify(self._lease.run_id)

@@ -26,8 +26,11 @@ class RunOptions(TypedDict, total=False):
     """Runs of one session share a history, and take turns."""
     remember: bool | None
     """With `False` it takes its turn in the session, but neither reads nor adds to the history."""
-    when_busy: Literal["queue", "reject"]
-    """What happens when the session has a run at work. The default is to queue."""
+    when_busy: Literal["queue", "reject", "steer"]
+    """What happens when the session has a run at work. The default is to queue.
+
+    With "steer" the prompt is sent to that run as a message, and the caller gets that run.
+    """
     history: Sequence[SkipValidation[Message]] | None
     metadata: SkipValidation[Mapping[str, Any]]
     """JSON that is recorded with the run, and given to tools and factories in its `Scope`."""

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
-from typing import Any, get_args
+from typing import Any
 
 from greenroom.base.budget import Budget
 from greenroom.base.errors import InvalidInput, NotFound
@@ -14,7 +14,7 @@ from greenroom.base.frozen import EMPTY, frozen_json
 from greenroom.base.ids import new_id
 from greenroom.base.scope import DEFAULT_TENANT, Scope
 from greenroom.llm.answers import ASK_USER
-from greenroom.llm.facts import Fact, RunStarted
+from greenroom.llm.facts import HandedOff, RunStarted, is_known
 from greenroom.llm.output import OutputType
 from greenroom.llm.services import Services
 from greenroom.llm.tool_access import ToolResolver
@@ -91,6 +91,9 @@ class Planner:
         for problem in resolver.environment.rules.settings.errors:
             raise InvalidInput(f"the workspace's restrictions cannot be read: {problem}")
         reach = resolver.reach(agent)
+        for name in reach[0].definition.handoffs:
+            if name not in resolver.definitions:
+                raise unknown_agent(name, resolver.definitions)
         kept = {each.name: each for each in [*(toolset.definition for toolset in reach), *own]}
         typed = self.output_type(output_type)
         budget, trace = options.get("budget"), self._services.trace_source
@@ -174,10 +177,10 @@ class Planner:
     def _has(self, kind: str, name: str) -> bool:
         if kind == "rules":
             return True
+        if kind == "fact":
+            return is_known(name)
         if kind == "output":
             return self.find_output_type(name) is not None
-        if kind == "fact":
-            return any(name == each.signal_type for each in get_args(Fact))
         if kind == "added_model":
             return name in self._services.named_models
         if kind == "alias":
@@ -258,5 +261,7 @@ def _requirements(request: RunStarted, resolver: ToolResolver) -> tuple[str, ...
     needs = [f"tool:{name}" for name in sorted(tools) if name in hosted and name not in brought]
     if environment.has_restrictions or any(each.hooks for each in request.definitions):
         needs.append("rules:scoped")  # A version that would not enforce them leaves the run alone.
+    if any(definition.handoffs for definition in request.definitions):
+        needs.append(HandedOff.requires)
     named = {"pool": request.pool, "output": request.output_type}
     return (*needs, *(f"{kind}:{name}" for kind, name in named.items() if name))

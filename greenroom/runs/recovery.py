@@ -39,6 +39,9 @@ class Recovery:
         for run_id in found.cancelled:
             if driver := runs.drivers.get(run_id):
                 driver.stop()
+        for run_id in found.with_input:
+            if driver := runs.drivers.get(run_id):
+                driver.read_inbox()
         chosen = self._choose(found.unowned)
         # Together, or each would queue anew behind the reads of all who wait for these runs.
         await asyncio.gather(*map(self._claim, chosen))

@@ -12,6 +12,7 @@ from greenroom.actors.agent import Agent, Outcome
 from greenroom.actors.exits import Exit
 from greenroom.actors.ref import AgentRef
 from greenroom.actors.state import State
+from greenroom.base.budget import Budget
 from greenroom.base.errors import Refused, WouldDeadlock
 from greenroom.base.loop import BLOCKING_ADVICE
 from greenroom.base.results import Pause, RunResult
@@ -238,7 +239,7 @@ class BlockingRun(Generic[T]):
     """This is a `Run` whose waits block."""
 
     def __init__(self, runtime: BlockingRuntime, run: Run[T]) -> None:
-        self._wait, self._run = runtime.wait, run
+        self._runtime, self._wait, self._run = runtime, runtime.wait, run
         self.id, self.tenant = run.id, run.tenant
 
     def result(self) -> RunResult[T]:
@@ -256,6 +257,20 @@ class BlockingRun(Generic[T]):
         self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
     ) -> None:
         self._wait(self._run.answer(pause_id, answer, by=by, message_id=message_id))
+
+    def send(
+        self,
+        message: Prompt,
+        *,
+        agent_path: str | None = None,
+        by: str | None = None,
+        message_id: str | None = None,
+    ) -> str:
+        sending = self._run.send(message, agent_path=agent_path, by=by, message_id=message_id)
+        return self._wait(sending)
+
+    def retry(self, *, budget: Budget | None = None) -> "BlockingRun[T]":
+        return BlockingRun(self._runtime, self._wait(self._run.retry(budget=budget)))
 
     def resume(self) -> RunResult[T]:
         return self._wait(self._run.resume())

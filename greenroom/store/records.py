@@ -10,7 +10,7 @@ from greenroom.base.checks import check_fields
 from greenroom.base.errors import StoreError
 from greenroom.base.frozen import EMPTY
 from greenroom.base.results import RunResult, Status, Usage
-from greenroom.llm.facts import PauseAnswered
+from greenroom.llm.facts import MessageReceived, PauseAnswered
 from greenroom.models.messages import Message
 
 RunStatus = Literal["queued", "running"] | Status
@@ -18,7 +18,11 @@ ACTIVE: tuple[RunStatus, ...] = ("queued", "running")
 FINAL: tuple[RunStatus, ...] = ("completed", "failed", "cancelled")
 
 MAX_QUEUED_PER_SESSION = 100
+MAX_UNREAD_MESSAGES = 100
 DAY = 86_400.0
+
+Addressed = tuple[str | None, MessageReceived]
+"""A message, after the path of the agent that it is for. `None` is the run's own agent."""
 
 _Duration = Annotated[float, Field(gt=0)]
 
@@ -89,6 +93,7 @@ class PendingInput:
 
     answers: Sequence[PauseAnswered] = ()
     cancelled: bool = False
+    messages: Sequence[Addressed] = ()
 
 
 class UnownedRun(NamedTuple):
@@ -111,6 +116,8 @@ class PollResult:
     lost: Sequence[Lease] = ()
     next_poll: float | None = None
     """Seconds until the next one is due. `None` when only this process can give cause for one."""
+    with_input: Sequence[str] = ()
+    """Runs that it holds, and that have answers or messages in the store."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,8 +8,9 @@ from typing import Any
 
 from greenroom.base.results import RunError
 from greenroom.llm import facts
-from greenroom.llm.conversation import ConversationState, fold
+from greenroom.llm.conversation import ConversationState, first_state, fold
 from greenroom.llm.middleware import Middleware, ToolRequest
+from greenroom.llm.tool_access import HANDOFF
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.registry.tool_names import TASK
@@ -70,7 +71,7 @@ class Player(Middleware):
     async def around_tool(
         self, request: ToolRequest, proceed: Callable[[ToolRequest], Awaitable[str]]
     ) -> str:
-        if request.tool == TASK:
+        if request.tool in (TASK, HANDOFF):
             return await proceed(request)
         recorded = self._results.get((request.context.agent_path, request.context.call_id))
         if recorded is None:
@@ -91,8 +92,8 @@ def exchanges_in(request: facts.RunStarted, told: Sequence[tuple[str, Any]]) -> 
     sent: dict[str, list[Message]] = defaultdict(list)
     for path, fact in told:
         if isinstance(fact, facts.ConversationStarted):
-            history = () if fact.parent else request.history
-            starts[path], states[path] = fact, ConversationState.opening(history, fact.prompt)
+            predecessor = states.get(fact.continues or "")
+            starts[path], states[path] = fact, first_state(fact, request.history, predecessor)
         if not isinstance(fact, facts.ConversationFact):
             continue
         if (reply := _reply_in(fact, states[path])) is not None:

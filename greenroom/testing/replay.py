@@ -47,6 +47,11 @@ class Recording:
             raise InvalidInput(f"run {run.id} compacted its session, which is not recorded with it")
         if any(_was_compacted_early(entry.fact) for entry in entries):
             raise InvalidInput(f"run {run.id} summarised or cleared history, so cannot be replayed")
+        for entry in entries:
+            if isinstance(entry.fact, facts.MessageReceived | facts.ToolDetached):
+                raise InvalidInput(
+                    f"run {run.id} had messages or background work, whose timing is not recorded"
+                )
         told = [(str(entry.agent_path), entry.fact) for entry in entries]
         calls = {f.pause.id: f.call_id for _, f in told if isinstance(f, facts.PauseOpened)}
         return cls(

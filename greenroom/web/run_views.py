@@ -51,11 +51,13 @@ class ResultView(View):
     error: RunErrorView | None = None
     usage: UsageView | None = None
     pauses: Sequence[PauseView] = ()
+    warnings: Sequence[RunErrorView] = ()
 
 
 class RunView(ResultView):
     id: str
     agent: str
+    answered_by: str | None = Field(None, description="The agent in charge after any hand-offs.")
     status: RunStatus = Field(description="`queued` behind its session, or for a pool's worker.")
     prompt: str = Field(description="Its first 200 characters.")
     session: str | None
@@ -110,6 +112,7 @@ def run_view(info: RunInfo) -> RunView:
         **dict(ResultView.model_validate(info.result) if info.result else ResultView()),
         id=info.id,
         agent=info.agent,
+        answered_by=info.result.agent if info.result else None,
         status=info.status,
         prompt=info.prompt,
         session=given_name(info),
@@ -175,6 +178,9 @@ class _NodeBuilder:
             case facts.ToolFinished() if call := self._calls.get(fact.call_id):
                 call.outcome, call.finished_at = fact.outcome, time
                 call.result = shown_result(fact.tool, fact.outcome, fact.text)
+            case facts.MessageReceived():
+                sent = RunMessage(role="user", text=fact.message.text, time=time, tool_calls=[])
+                node.messages.append(sent)
             case facts.ConversationFinished():
                 node.status, node.finished_at = fact.status, time
                 node.error = RunErrorView.model_validate(fact.error) if fact.error else None

@@ -19,7 +19,11 @@ _FIELDS: Mapping[str, tuple[str, ...]] = MappingProxyType(
     {
         "run.started": ("agent",),
         "run.gap": ("after", "until"),
-        "conversation.started": ("parent", "call_id", "description"),
+        "conversation.started": ("parent", "call_id", "description", "continues"),
+        "conversation.message_received": ("id", "by"),
+        "conversation.messages_read": ("ids",),
+        "conversation.handed_off": ("call_id", "agent"),
+        "tool.detached": ("call_id", "tool"),
         "conversation.finished": ("status", "output"),
         "conversation.compacted": ("dropped",),
         "conversation.output_rejected": ("feedback",),
@@ -89,6 +93,8 @@ def _parts(fact: object) -> dict[str, Any]:
             ]
             usage = UsageView.model_validate(fact.usage)
             return {"text": fact.message.text, "toolCalls": calls, "usage": usage}
+        case facts.MessageReceived():
+            return {"text": fact.message.text}
         case facts.ToolFinished():
             return {"text": shown_result(fact.tool, fact.outcome, fact.text)}
         case facts.PauseOpened():

@@ -5,7 +5,7 @@ import pytest
 
 from greenroom import BlockingRuntime, Definition, tool
 from greenroom.cli.paths import artifact_folder_of
-from greenroom.testing import ScriptedModel, call, stall
+from greenroom.testing import ScriptedModel, call, fail, stall
 
 ASK = call("ask_user_question", question="Which year?")
 
@@ -174,3 +174,14 @@ def test_every_spelling_of_a_store_has_the_same_artifacts(project):
     folder = artifact_folder_of("postgresql://me:secret@db/runs")
     assert folder == artifact_folder_of("postgresql://you@db/runs?password=secret")
     assert folder.name == "db-runs-artifacts"
+
+
+def test_a_stored_run_takes_a_message_and_is_retried_after_it_fails(greenroom, endpoint, store):
+    endpoint([fail(400), repeat])
+    run_id = interrupt(store)
+    assert greenroom("send", run_id, "I meant 8").status == 0
+    assert greenroom("resume", run_id).status == 1
+    assert "takes no message" in greenroom("send", run_id, "Hello?").err
+    retried = greenroom("retry", run_id)
+    assert (retried.status, retried.out) == (0, "I meant 8\n")
+    assert "message: I meant 8" in greenroom("runs", "show", run_id).out

@@ -369,3 +369,16 @@ async def test_deleting_a_session_reaches_what_setup_installed_on_the_shards(bui
         assert (await rt.sessions.messages("s"))[0].text == "Hello."
         await rt.sessions.delete("s")
         assert (await rt.list_runs(), (tmp_path / "s").exists()) == ([], False)
+
+
+async def test_a_run_on_a_shard_is_steered_and_retried(build, script):
+    async with build() as rt:
+        script.gate.clear()
+        run = await rt.start("talker", "one", session="s", budget=Budget(requests=1))
+        await script.holding(1)
+        await run.send("two")
+        assert (await rt.start("talker", "three", session="s", when_busy="steer")).id == run.id
+        script.gate.set()
+        assert (await run.result()).error.kind == "budget"
+        again = await run.retry(budget=Budget(requests=2))
+        assert (await again.result()).output == "three is number 3"

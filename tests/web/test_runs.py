@@ -1,7 +1,7 @@
 import json
 
 from greenroom import Agent, State
-from greenroom.testing import SignalRecorder, call, stall, wait_until_idle
+from greenroom.testing import SignalRecorder, call, fail, stall, wait_until_idle
 from greenroom.web.tails import KEPT_SIGNALS, LINGER_SECONDS
 from tests.web.rig import HOST_SECRET, all_events, listening, ok, refused, until
 
@@ -230,3 +230,18 @@ async def test_runs_are_found_by_their_prompt_and_queued_while_they_have_no_work
     assert ok(await api.get(f"runs/{run['id']}"))["status"] == "queued"
     assert await prompts(q="ZOË") == ["Zoë's " + "x" * 194]
     assert (await prompts(q="7 order"), await prompts(q="order 8x")) == (["Order 7"], [])
+
+
+async def test_a_waiting_run_takes_messages_and_a_failed_one_is_retried(serve):
+    script = [call("ask_user_question", question="Which?"), "One.", fail(503), "Two."]
+    api = (await serve(script)).client()
+    id = (await run(api, session="s"))["id"]
+    steered = await run(api, session="s", whenBusy="steer")
+    assert (steered["id"], steered["output"], steered["answeredBy"]) == (id, "One.", "lead")
+    failed = ok(await api.post(f"runs/{id}/messages?wait=true", json={"text": "And?"}))
+    assert failed["status"] == "failed"
+    refused(await api.post(f"runs/{id}/messages", json={"text": "Hello?"}), 409)
+    again = ok(await api.post(f"runs/{id}/retry?wait=true"))
+    assert (again["status"], again["output"]) == ("waiting", "Two.")
+    (lead,) = ok(await api.get(f"runs/{again['id']}"))["tree"]
+    assert [each["text"] for each in lead["messages"]][-2:] == ["And?", "Two."]

@@ -17,9 +17,11 @@ from greenroom.llm.facts import (
     ConversationFinished,
     Entry,
     Fact,
+    MessageReceived,
     PauseAnswered,
     PauseOpened,
     RunFinished,
+    RunStarted,
     RunWaiting,
     ToolFinished,
 )
@@ -28,6 +30,7 @@ from greenroom.store.agents.rows import AgentRows
 from greenroom.store.backend import Backend, CommitUnknown, LeaseState
 from greenroom.store.records import (
     MAX_QUEUED_PER_SESSION,
+    MAX_UNREAD_MESSAGES,
     Lease,
     LeaseLost,
     PendingInput,
@@ -54,6 +57,8 @@ class _HeldRun(LeaseState):
     has_session: bool = False
     may_have_pauses: bool = False
     deaths: int = 0
+    has_input: bool = False
+    """What the latest write under this lease found."""
     is_changing: bool = True
     """While the lease is being taken or ended, the database may rightly disagree."""
 
@@ -104,6 +109,8 @@ class RunLedger(ABC):
                 # From here on, its unfinished runs keep it alive.
                 elif not rows.touch_session((tenant, session), now, now - self._policy.session_ttl):
                     rows.reset_session((tenant, session), now)
+                if isinstance(first.fact, RunStarted) and first.fact.retry_of is not None:
+                    rows.drop_turn((tenant, session), first.fact.retry_of)
             rows.add_run(RunRow(info.id, tenant, session, info.status, now, me), info, first)
             return info
 
@@ -188,7 +195,14 @@ class RunLedger(ABC):
             self._state(lease).may_have_pauses = True
         if lease.deaths and _is_progress(entry.fact):
             self._state(lease).deaths = 0
-        return self._append(lease, partial(_append, entry))
+        held = self._held.get(lease.run_id)
+
+        def append(rows: RunRows, run: RunRow) -> None:
+            _append(entry, rows, run)
+            if held is not None:
+                held.has_input = run.has_input
+
+        return self._append(lease, append)
 
     def _append(
         self, lease: Lease, work: Callable[[RunRows, RunRow], None]
@@ -198,7 +212,8 @@ class RunLedger(ABC):
     async def settle(self, lease: Lease, last: Entry, session: SessionChange | None) -> bool:
         """Append `RunFinished` or `RunWaiting`, update the run and session, and end the lease.
 
-        A run that has pending input cannot wait: nothing changes, and this returns `False`.
+        A run cannot wait while it has pending input, nor end before its journal has every message.
+        Then nothing changes, and this returns `False`.
         """
         held, fact, now = self._state(lease), last.fact, self._clock.now()
         assert isinstance(fact, RunWaiting | RunFinished)
@@ -206,6 +221,8 @@ class RunLedger(ABC):
         def settle(rows: RunRows, run: RunRow) -> bool:
             is_final = isinstance(fact, RunFinished)
             if not is_final and (run.is_cancelled or rows.answers(run)):
+                return False
+            if run.has_input and rows.messages(run):
                 return False
             rows.add_entry(run, last)
             run.status, run.result_entry = fact.result.status, last.sequence
@@ -275,9 +292,15 @@ class RunLedger(ABC):
         self._backend.stop_retrying()
 
     async def pending_input(self, lease: Lease) -> PendingInput:
-        return await self._fenced(
-            lease, lambda rows, run: PendingInput(rows.answers(run), run.is_cancelled)
-        )
+        def pending(rows: RunRows, run: RunRow) -> PendingInput:
+            messages = rows.messages(run) if run.has_input else []
+            return PendingInput(rows.answers(run), run.is_cancelled, tuple(messages))
+
+        return await self._fenced(lease, pending)
+
+    def has_input(self, lease: Lease) -> bool:
+        """Tell, without a query, whether the run's latest write found answers or messages."""
+        return (held := self._held.get(lease.run_id)) is not None and held.has_input
 
     async def poll(
         self, can_resume: Callable[[Sequence[str]], bool] | None = lambda requires: True
@@ -322,7 +345,8 @@ class RunLedger(ABC):
             held = self._held.pop(lease.run_id)
             held.failure = held.failure or _lost(lease)
         cancelled = [lease.run_id for lease, is_cancelled in mine.items() if is_cancelled]
-        return PollResult(unowned, cancelled, lost, self._next_poll())
+        with_input = await backend.read(lambda rows: rows.held_with_input(me)) if mine else ()
+        return PollResult(unowned, cancelled, lost, self._next_poll(), with_input)
 
     # For anybody.
 
@@ -386,10 +410,36 @@ class RunLedger(ABC):
                     f"pause {pause.id} has already been answered, has expired or was cancelled"
                 )
             rows.close_pause(run, pause.id, answer)
-            _wake(rows, run, now)
+            _note_input(rows, run, now)
 
         _check_run(tenant, run_id)
         await self._backend.write(keep, run_id)
+
+    async def send(
+        self, tenant: str, run_id: str, agent_path: str | None, fact: MessageReceived
+    ) -> None:
+        """Keep a message, unless the run has had its id. A waiting run becomes running."""
+        now = self._clock.now()
+
+        def keep(rows: RunRows) -> None:
+            run = _find(rows, tenant, run_id)
+            if rows.has_message(run, fact.id):
+                return
+            if run.ended_at is not None or run.is_cancelled:
+                status = "being cancelled" if run.ended_at is None else f"over ({run.status})"
+                raise Conflict(f"run {run_id} is {status}, so it takes no message")
+            if run.has_input and len(rows.messages(run)) >= MAX_UNREAD_MESSAGES:
+                raise LimitReached(f"run {run_id} has {MAX_UNREAD_MESSAGES} messages waiting")
+            rows.add_message(run, agent_path, fact)
+            rows.require(run, fact.requires)
+            _note_input(rows, run, now)
+
+        _check_run(tenant, run_id)
+        await self._backend.write(keep, run_id)
+
+    async def run_with_message(self, tenant: str, session: str, message_id: str) -> str | None:
+        """Return the id of the session's run that was sent this message, if there is one."""
+        return await self._read(tenant, lambda r: r.run_with_message((tenant, session), message_id))
 
     async def request_cancel(self, tenant: str, run_id: str) -> None:
         """Ask a run to cancel, unless it has ended. A waiting one becomes running and unowned."""
@@ -538,11 +588,16 @@ def _append(entry: Entry, rows: RunRows, run: RunRow) -> None:
         rows.add_pause(run, fact.pause, is_open=not run.is_cancelled)
     elif type(fact) is PauseAnswered:  # The journal has the answer now, so it is not pending.
         rows.close_pause(run, fact.pause_id, None)
+    elif type(fact) is MessageReceived:
+        rows.clear_message(run, fact.id)
+    if run.has_input and isinstance(fact, PauseAnswered | MessageReceived):
+        run.has_input = bool(rows.answers(run) or rows.messages(run))
+        rows.save(run)
     if run.deaths and _is_progress(fact):
         run.deaths = 0
         rows.save(run)
     # A kind of fact that older versions cannot read keeps them away from the run.
-    if requirement := getattr(type(fact), "requires", None):
+    if requirement := getattr(fact, "requires", None):
         rows.require(run, requirement)
 
 
@@ -570,7 +625,13 @@ def _cancel(tenant: str, run_id: str, now: float, rows: RunRows) -> None:
 def _expire(run_id: str, pause_id: str, now: float, rows: RunRows) -> None:
     if (run := rows.run(run_id)) is not None and _find_pause(rows, run, pause_id)[1]:
         rows.close_pause(run, pause_id, PauseAnswered(pause_id, "expired"))
-        _wake(rows, run, now)
+        _note_input(rows, run, now)
+
+
+def _note_input(rows: RunRows, run: RunRow, now: float) -> None:
+    run.has_input = True
+    rows.save(run)
+    _wake(rows, run, now)
 
 
 def _wake(rows: RunRows, run: RunRow, now: float) -> None:

@@ -9,9 +9,10 @@ from itertools import chain, dropwhile, islice
 
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
-from greenroom.llm.facts import Entry, PauseAnswered
+from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered
 from greenroom.models.messages import Message
 from greenroom.store.records import (
+    Addressed,
     Lease,
     RunInfo,
     RunStatus,
@@ -32,6 +33,8 @@ class _Run:
     entries: list[Entry]
     pauses: dict[str, Pause] = field(default_factory=dict)
     answers: dict[str, PauseAnswered] = field(default_factory=dict)
+    messages: dict[str, Addressed | None] = field(default_factory=dict)
+    turn: SessionChange | None = None
 
     @property
     def info(self) -> RunInfo:
@@ -54,6 +57,7 @@ class MemoryRunRows:
         self._runs: dict[str, _Run] = {}
         self._unowned: dict[str, _Run] = {}
         self._by_key: dict[tuple[str, str | None], _Run] = {}
+        self._by_message: dict[tuple[str, str | None, str], str] = {}
         self._finished: deque[str] = deque()
         self._finished_with_key: deque[str] = deque()
         self._queues: dict[SessionKey, list[RunRow]] = {}
@@ -167,6 +171,28 @@ class MemoryRunRows:
         due = self.pauses.next_to_expire()
         return [(due[1].run_id, due[1].id)] if due is not None and due[0] <= now else []
 
+    # Messages.
+
+    def add_message(self, run: RunRow, agent_path: str | None, fact: MessageReceived) -> None:
+        self._runs[run.id].messages[fact.id] = (agent_path, fact)
+        self._by_message[run.tenant, run.session, fact.id] = run.id
+
+    def has_message(self, run: RunRow, id: str) -> bool:
+        return id in self._runs[run.id].messages
+
+    def clear_message(self, run: RunRow, id: str) -> None:
+        if self.has_message(run, id):
+            self._runs[run.id].messages[id] = None
+
+    def messages(self, run: RunRow) -> Sequence[Addressed]:
+        return list(filter(None, self._runs[run.id].messages.values()))
+
+    def run_with_message(self, session: SessionKey, id: str) -> str | None:
+        return self._by_message.get((*session, id))
+
+    def held_with_input(self, owner: str) -> Sequence[str]:
+        return ()
+
     # Sessions.
 
     def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
@@ -192,6 +218,12 @@ class MemoryRunRows:
 
     def add_turn(self, session: SessionKey, run: RunRow, change: SessionChange) -> None:
         self._sessions[session][1].append(change)
+        self._runs[run.id].turn = change
+
+    def drop_turn(self, session: SessionKey, run_id: str) -> None:
+        if (kept := self._runs.get(run_id)) is not None:
+            turns = self._turns(session, None)
+            turns[:] = (each for each in turns if each is not kept.turn)
 
     def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
         parts = []
@@ -284,6 +316,8 @@ class MemoryRunRows:
         if (run := self.run(run_id)) is not None:
             self.close_pauses(run)
             self._unowned.pop(run_id, None)
+            for id in self._runs[run_id].messages:
+                self._by_message.pop((run.tenant, run.session, id), None)
             self._by_key.pop((run.tenant, self._runs.pop(run_id).first_info.idempotency_key), None)
 
 

@@ -6,9 +6,10 @@ from typing import Protocol
 
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
-from greenroom.llm.facts import Entry, PauseAnswered
+from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered
 from greenroom.models.messages import Message
 from greenroom.store.records import (
+    Addressed,
     Lease,
     RunInfo,
     RunStatus,
@@ -33,6 +34,8 @@ class RunRow:
     owner: str | None
     epoch: int = 0
     is_cancelled: bool = False
+    has_input: bool = False
+    """Whether it may have answers or messages that its journal lacks."""
     result_entry: int | None = None
     """The sequence of the entry that has its result. A run without one is active."""
     ended_at: float | None = None
@@ -95,6 +98,17 @@ class RunRows(Protocol):
     def expired_pauses(self, now: float) -> Sequence[tuple[str, str]]:
         """Return the run's id and its own for each open pause whose time is up."""
 
+    def add_message(self, run: RunRow, agent_path: str | None, fact: MessageReceived) -> None: ...
+    def has_message(self, run: RunRow, id: str) -> bool: ...
+    def clear_message(self, run: RunRow, id: str) -> None:
+        """Forget all of a message but its id."""
+
+    def messages(self, run: RunRow) -> Sequence[Addressed]:
+        """Return those that have not been cleared, oldest first."""
+
+    def run_with_message(self, session: SessionKey, id: str) -> str | None: ...
+    def held_with_input(self, owner: str) -> Sequence[str]: ...
+
     def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
         """Return the id and status of a session's unfinished runs, oldest first."""
 
@@ -109,6 +123,9 @@ class RunRows(Protocol):
     def reset_session(self, session: SessionKey, now: float) -> None: ...
     def add_turn(self, session: SessionKey, run: RunRow, change: SessionChange) -> None:
         """Change the history of a session that this transaction has touched."""
+
+    def drop_turn(self, session: SessionKey, run_id: str) -> None:
+        """Take back what a run added to its session, if that is still there."""
 
     def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
         """Return what the model is shown, decoded as it is read. An expired session has none."""

@@ -22,12 +22,13 @@ from sqlalchemy import (
 
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause
-from greenroom.llm.facts import Entry, PauseAnswered, RunFinished
+from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered, RunFinished
 from greenroom.models.messages import Message
 from greenroom.store.database.heartbeat import Heartbeat, is_unowned, owners
 from greenroom.store.records import (
     ACTIVE,
     DAY,
+    Addressed,
     Lease,
     RunInfo,
     RunStatus,
@@ -38,7 +39,7 @@ from greenroom.store.records import (
 from greenroom.store.runs.codec import decode, decode_fact, encode
 from greenroom.store.runs.histories import CachedHistory, HistoryCache
 from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
-from greenroom.store.runs.tables import entries, pauses, runs, sessions, spending, turns
+from greenroom.store.runs.tables import entries, inbox, pauses, runs, sessions, spending, turns
 
 T = TypeVar("T")
 
@@ -92,6 +93,7 @@ _IS_UNOWNED = _IS_ACTIVE & is_unowned(runs.c.owner) & ~_IS_BEHIND_WAITING
 _REQUIRES = func.coalesce(runs.c.requires, "[]")
 _REQUIREMENTS = select(runs.c.requires).where(_IS_UNOWNED).distinct()
 _UNOWNED = select(*runs.c[_COLUMNS]).where(_IS_UNOWNED, _REQUIRES.in_(bindparam("requirements")))
+_HELD_WITH_INPUT = select(runs.c.id).where(_IS_MINE, runs.c.has_input == true())
 _IS_OPEN = pauses.c.is_open == true()
 _EXPIRED = (
     select(runs.c.id, pauses.c.id)
@@ -360,6 +362,35 @@ class SqlRunRows:
     def expired_pauses(self, now: float) -> Sequence[tuple[str, str]]:
         return [(run, pause) for run, pause in self._execute(_EXPIRED, {"now": now})]
 
+    # Messages.
+
+    def add_message(self, run: RunRow, agent_path: str | None, fact: MessageReceived) -> None:
+        self._flush_runs()
+        row = {"run": run.number, "id": fact.id, "agent_path": agent_path}
+        self._execute(insert(inbox), {**row, "message": encode(MessageReceived, fact)})
+
+    def has_message(self, run: RunRow, id: str) -> bool:
+        query = select(inbox.c.number).where(inbox.c.run == run.number, inbox.c.id == id)
+        return self._execute(query).first() is not None
+
+    def clear_message(self, run: RunRow, id: str) -> None:
+        clearing = update(inbox).where(inbox.c.run == run.number, inbox.c.id == id)
+        self._execute(clearing.values(message=None))
+
+    def messages(self, run: RunRow) -> Sequence[Addressed]:
+        query = select(inbox).where(inbox.c.run == run.number, inbox.c.message.is_not(None))
+        found = self._execute(query.order_by(inbox.c.number))
+        return [(row.agent_path, decode(MessageReceived, row.message)) for row in found]
+
+    def run_with_message(self, session: SessionKey, id: str) -> str | None:
+        query = select(runs.c.id).join_from(inbox, runs).where(inbox.c.id == id)
+        query = query.where(runs.c.tenant == session[0], runs.c.session == session[1])
+        run_id: str | None = self._connection.scalar(query)
+        return run_id
+
+    def held_with_input(self, owner: str) -> Sequence[str]:
+        return list(self._connection.scalars(_HELD_WITH_INPUT, {"me": owner}))
+
     # Sessions.
 
     def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
@@ -395,6 +426,12 @@ class SqlRunRows:
         if change.context is not None:
             turn["context"] = encode(tuple[Message, ...], tuple(change.context))
         self._execute(_ADD_TURN, {"session": number, **turn})
+
+    def drop_turn(self, session: SessionKey, run_id: str) -> None:
+        of_session = select(sessions.c.number).where(_IS_SESSION).scalar_subquery()
+        of_run = select(runs.c.number).where(runs.c.id == run_id).scalar_subquery()
+        dropping = delete(turns).where(turns.c.session == of_session, turns.c.run == of_run)
+        self._execute(dropping, _named(session))
 
     def whole_history(self, session: SessionKey, stale: float) -> Iterable[Message]:
         query = _OWN_TURNS.add_columns(turns.c.messages).where(~_HAS_EXPIRED)

@@ -49,6 +49,7 @@ runs = Table(
     Column("lost_usage", Text),
     # Also in `details`. Here a poll can group runs by it, and need decode none of them.
     Column("requires", Text),
+    Column("has_input", Boolean, nullable=False),
 )
 
 entries = Table(
@@ -73,6 +74,17 @@ pauses = Table(
     Column("is_open", Boolean, nullable=False),
     # Only until the journal has it.
     Column("answer", Text),
+)
+
+inbox = Table(
+    "greenroom_inbox",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("run", BigInteger, ForeignKey(runs.c.number, ondelete="CASCADE"), nullable=False),
+    Column("id", Text, nullable=False),
+    Column("agent_path", Text),
+    # Only until the journal has it. The row stays, so that a repeated id is recognised.
+    Column("message", Text),
 )
 
 sessions = Table(

@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
-from greenroom import NotFound, Run, RunInfo, Scope
+from greenroom import Conflict, NotFound, Run, RunInfo, Scope
 from greenroom.web.answers import PauseAnswer
 from greenroom.web.context import Context, StreamContext
 from greenroom.web.ownership import (
     MAX_OWN_NAME,
     may_see,
+    owner_of,
     private_name,
     run_metadata,
     session_for,
@@ -54,6 +55,15 @@ class NewRun(Body):
     prompt: Text
     session: OwnName | None = Field(None, description="Shares history with the caller's own runs.")
     idempotency_key: OwnName | None = None
+    when_busy: Literal["queue", "reject", "steer"] = Field(
+        "queue", description="With `steer`, a run that has the session reads the prompt."
+    )
+
+
+class NewMessage(Body):
+    text: Text
+    agent_path: Text | None = Field(None, description="A sub-agent's. By default, the run's agent.")
+    idempotency_key: OwnName | None = None
 
 
 class DefinitionView(View):
@@ -69,6 +79,8 @@ def add_routes(router: APIRouter) -> None:
     router.get("/runs/{runId}")(get_run)
     router.post("/runs/{runId}/cancel")(cancel_run)
     router.post("/runs/{runId}/answer", status_code=202, responses=waited)(answer_run)
+    router.post("/runs/{runId}/messages", status_code=202, responses=waited)(send_to_run)
+    router.post("/runs/{runId}/retry", status_code=202, responses=waited)(retry_run)
     signals = streaming(SignalView, nothing_left="The run has ended, and has no later signal.")
     router.get("/runs/{runId}/events", **signals)(follow_run)
     router.get("/pauses")(list_pauses)
@@ -131,6 +143,7 @@ async def start_run(ctx: Context, body: NewRun, response: Response, wait: Wait =
         idempotency_key=private_name(ctx.caller, body.idempotency_key),
         metadata=run_metadata(ctx.caller),
         pool=ctx.services.pool,
+        when_busy=body.when_busy,
     )
     return await _shown(run, response, wait=wait)
 
@@ -159,6 +172,21 @@ async def answer_run(
     run, _ = await visible_run(ctx, id)
     await run.answer(body.pause_id, body.given_by(ctx), by=ctx.caller.user)
     return await _shown(run, response, wait=wait)
+
+
+async def send_to_run(
+    ctx: Context, id: RunId, body: NewMessage, response: Response, wait: Wait = False
+) -> RunView:
+    """Give a message to a run that works or waits. A 409 if it has ended."""
+    run = await _run_to_continue(ctx, id)
+    key = private_name(ctx.caller, body.idempotency_key)
+    await run.send(body.text, agent_path=body.agent_path, by=ctx.caller.user, message_id=key)
+    return await _shown(run, response, wait=wait)
+
+
+async def retry_run(ctx: Context, id: RunId, response: Response, wait: Wait = False) -> RunView:
+    """Start a run that continues a failed one. Asking again gives the same run."""
+    return await _shown(await (await _run_to_continue(ctx, id)).retry(), response, wait=wait)
 
 
 async def follow_run(ctx: StreamContext, id: RunId, after: LastEventId) -> Response:
@@ -203,6 +231,15 @@ async def _queued_for_a_worker(ctx: Context) -> set[str]:
 def _with_status(info: RunInfo, queued: set[str]) -> RunInfo:
     is_queued = info.status == "running" and info.id in queued
     return replace(info, status="queued") if is_queued else info
+
+
+async def _run_to_continue(ctx: Context, id: str) -> Run[Any]:
+    """A run of a conversation or of the host has grants and records that are not the caller's."""
+    run, info = await visible_run(ctx, id)
+    if owner_of(info) is None:
+        raise Conflict(f"run {id} was not started by POST /runs, so it cannot be continued here")
+    ctx.count_run()
+    return run
 
 
 def _startable(ctx: Context) -> list[DefinitionView]:
