@@ -93,7 +93,7 @@ class ToolResolver:
         environment: Environment,
     ) -> None:
         self.definitions = definitions
-        self.snapshot = self.shelf = snapshot
+        self.snapshot = snapshot
         self.ceiling = ceiling
         self.environment = environment
         tools = self._tools = dict(snapshot.tools)

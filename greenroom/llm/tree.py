@@ -282,8 +282,6 @@ class ConversationTree:
         self.conversations.clear()
         self.root, self.session_history, self.collect_input = None, (), lambda: None
 
-    dissolve = close
-
     def _interrupt(self) -> None:
         # Between two calls of `work` the run's last entry may be on its way to the store.
         if self._task is not None:

@@ -16,7 +16,7 @@ from greenroom.llm.services import Services
 from greenroom.llm.tree import CANCELLED, ConversationTree
 from greenroom.models.messages import Message
 from greenroom.runs.inbox import InboxReader
-from greenroom.runs.journal import Feed
+from greenroom.runs.journal import RunJournal
 from greenroom.runs.planner import Plan
 from greenroom.runs.retry import good_steps
 from greenroom.runs.session_queues import SessionQueues
@@ -28,7 +28,7 @@ RESUMABLE_RUNS = 20
 """How many of a session's earlier runs are searched for a sub-agent to resume."""
 
 
-class Driver:
+class RunDriver:
     """Connects a run's conversations to the store: its session, its answers and its result."""
 
     def __init__(
@@ -38,17 +38,17 @@ class Driver:
         queues: SessionQueues,
         plan: Plan,
         lease: Lease,
-        feed: Feed,
+        journal: RunJournal,
         *,
         may_step_aside: bool,
         grace: float,
     ) -> None:
         self.lease = lease
-        self.feed = feed
+        self.journal = journal
         self.has_stepped_aside = False
         self.tree = ConversationTree(
             services=services,
-            recorder=feed,
+            recorder=journal,
             scope=plan.scope,
             request=plan.request,
             resolver=plan.resolver,
@@ -69,16 +69,16 @@ class Driver:
 
     async def drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
         """Return the result that was recorded, or `None` if the run was left unfinished."""
-        self.feed.on_error = self._on_store_failure
+        self.journal.on_error = self._on_store_failure
         try:
             if (result := await self._drive(past, group)) is None:
-                await self.feed.wait_for_writes()
+                await self.journal.wait_for_writes()
             return result
         except StoreError as error:
-            self.feed.fail(error)
+            self.journal.fail(error)
             return None
         finally:
-            self.feed.on_error = self._inbox = None
+            self.journal.on_error = self._inbox = None
             if self._end_of_grace is not None:
                 self._end_of_grace.cancel()
             self._queues.left(self._session)
@@ -161,8 +161,8 @@ class Driver:
             return past
         steps = good_steps(failed)[copied:]
         for path, fact in steps:
-            self.feed.copy(path, fact)
-        return [*past, *(Entry(self.feed.start, now, path, fact) for path, fact in steps)]
+            self.journal.copy(path, fact)
+        return [*past, *(Entry(self.journal.start, now, path, fact) for path, fact in steps)]
 
     async def _wait_for_the_session(self) -> None:
         if self._session is None:
@@ -199,15 +199,15 @@ class Driver:
             log_error("time not charged", error, tenant=self.lease.tenant, run=self.lease.run_id)
 
     async def _settle(self, result: RunResult[Any]) -> bool:
-        self.feed.saved()  # It raises if a fact is missing, as a result must not be recorded then.
+        self.journal.saved()  # It raises if a fact is missing: no result may be recorded then.
         is_waiting = result.status == "waiting"
-        last = self.feed.entry(None, RunWaiting(result) if is_waiting else RunFinished(result))
+        last = self.journal.entry(None, RunWaiting(result) if is_waiting else RunFinished(result))
         session = None if is_waiting else self._session_change(result)
         if not await self._store.settle(self.lease, last, session):
             return False
         self.has_settled = True
-        await self.feed.wait_for_writes()  # Done by now, but their signals have yet to go out.
-        self.feed.publish(last)
+        await self.journal.wait_for_writes()  # Done by now, but their signals have yet to go out.
+        self.journal.publish(last)
         return True
 
     def _session_change(self, result: RunResult[Any]) -> SessionChange | None:

@@ -279,7 +279,7 @@ class LocalRun(Run[T]):
         """A process that lacks the tool cannot, and leaves it to the one that calls it."""
         request = (await self.entries())[0].fact
         assert isinstance(request, RunStarted)
-        tools = self._runs.planner.recall(self._info, request).catalogue.shelf.tools
+        tools = self._runs.planner.recall(self._info, request).resolver.snapshot.tools
         try:
             if pause.tool in tools:
                 tools[pause.tool].parse(arguments)

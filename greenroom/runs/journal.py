@@ -52,7 +52,7 @@ def run_signal(lease: Lease, item: Item, hops: int = 0) -> Signal:
     return signal
 
 
-class Feed:
+class RunJournal:
     """The `Recorder` of a run, for as long as one lease lasts."""
 
     def __init__(

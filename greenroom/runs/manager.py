@@ -18,9 +18,9 @@ from greenroom.llm.facts import Entry, RunStarted
 from greenroom.llm.middleware import Middleware
 from greenroom.llm.services import Services
 from greenroom.runs.admission import Admission
-from greenroom.runs.driver import Driver
+from greenroom.runs.driver import RunDriver
 from greenroom.runs.entries import EntryReader
-from greenroom.runs.journal import Feed
+from greenroom.runs.journal import RunJournal
 from greenroom.runs.planner import Plan, Planner
 from greenroom.runs.release import Release
 from greenroom.runs.session_queues import SessionQueues
@@ -41,7 +41,7 @@ _CRASH_LOOP = RunError(
 class RunAttempt:
     """This is the work on a run under one lease. It keeps none of the run's state alive."""
 
-    journal: Feed
+    journal: RunJournal
     ended: "asyncio.Future[RunResult[Any] | None]"
     """`None` when the run has passed to another process."""
 
@@ -63,7 +63,7 @@ class Runs:
         self.store = store
         self.planner = planner
         self.changes = ChangeNotifier(self.system.clock)
-        self.drivers: dict[str, Driver] = {}
+        self.drivers: dict[str, RunDriver] = {}
         self.attempts: dict[str, RunAttempt] = {}
         self.group_meters: dict[str, Meter] = {}
         self.is_closed = False
@@ -108,8 +108,8 @@ class Runs:
         """Record a run and set to work. There is no attempt if its idempotency key was known."""
         self.check_open()
         lease = Lease(plan.info.id, plan.info.tenant)
-        feed = Feed(self.system, self.store, self.changes, lease, buffered=buffered)
-        first = feed.entry(None, plan.request)
+        journal = RunJournal(self.system, self.store, self.changes, lease, buffered=buffered)
+        first = journal.entry(None, plan.request)
         try:
             info = replace(plan.info, prompt=plan.request.prompt.text[:200])
             info = await self.store.create(info, first, queue=queue)
@@ -118,8 +118,8 @@ class Runs:
             raise
         if info.id != plan.info.id:
             return info, None
-        feed.publish(first)
-        return info, self._launch(plan, lease, feed, ())
+        journal.publish(first)
+        return info, self._launch(plan, lease, journal, ())
 
     async def claim(self, info: RunInfo) -> RunAttempt | None:
         """Continue a run, unless somebody else is."""
@@ -170,22 +170,24 @@ class Runs:
             raise
         if (previous := self.attempts.get(info.id)) is not None:
             await asyncio.wait([previous.ended])
-        feed = Feed(self.system, self.store, self.changes, lease, buffered=True)
-        return self._launch(plan, lease, feed, past)
+        journal = RunJournal(self.system, self.store, self.changes, lease, buffered=True)
+        return self._launch(plan, lease, journal, past)
 
-    def _launch(self, plan: Plan, lease: Lease, feed: Feed, past: Sequence[Entry]) -> RunAttempt:
+    def _launch(
+        self, plan: Plan, lease: Lease, journal: RunJournal, past: Sequence[Entry]
+    ) -> RunAttempt:
         services, aside = self._services, self.is_shared and self.resumes
-        driver = Driver(
+        driver = RunDriver(
             services,
             self.store,
             self._queues,
             plan,
             lease,
-            feed,
+            journal,
             may_step_aside=aside,
             grace=self.grace,
         )
-        attempt = RunAttempt(feed, self.system.home.loop.create_future())
+        attempt = RunAttempt(journal, self.system.home.loop.create_future())
         self.drivers[lease.run_id], self.attempts[lease.run_id] = driver, attempt
         if lease.deaths >= MAX_DEATHS:
             driver.stop(_CRASH_LOOP)
@@ -197,7 +199,7 @@ class Runs:
         self.changes.notify(lease.run_id)
         return attempt
 
-    async def _drive(self, driver: Driver, attempt: RunAttempt, past: Sequence[Entry]) -> None:
+    async def _drive(self, driver: RunDriver, attempt: RunAttempt, past: Sequence[Entry]) -> None:
         run_id, result = driver.lease.run_id, None
         current_tenant.set(driver.lease.tenant)
         try:
@@ -210,11 +212,11 @@ class Runs:
         finally:
             del self.drivers[run_id], self.attempts[run_id]
             attempt.journal.tool_results = []
-            driver.tree.dissolve()
+            driver.tree.close()
             attempt.ended.set_result(result)
             self.changes.notify(run_id)
 
-    def _left_unfinished(self, driver: Driver) -> RunResult[Any] | None:
+    def _left_unfinished(self, driver: RunDriver) -> RunResult[Any] | None:
         lease, error = driver.lease, self.attempts[driver.lease.run_id].journal.error
         if isinstance(error, LeaseLost):
             return None
@@ -233,7 +235,7 @@ class Runs:
         run_id = lease.run_id
         self.system.bus.announce(type, data, source=run_id, tenant=lease.tenant, run_id=run_id)
 
-    def _after_failure(self, driver: Driver) -> Release:
+    def _after_failure(self, driver: RunDriver) -> Release:
         """Each failure in a row doubles the wait, since each attempt may pay for a request."""
         run_id, meter, now = driver.lease.run_id, driver.tree.meter, self.system.clock.now()
         _, wait = self._backoffs.pop(run_id, (now, 0.0))
@@ -247,7 +249,7 @@ class Runs:
         self._releases[release.lease] = release
         self.wake_recovery()
 
-    def _stop_for_shutdown(self, driver: Driver) -> None:
+    def _stop_for_shutdown(self, driver: RunDriver) -> None:
         if self.is_shared:
             driver.hand_back()
         else:

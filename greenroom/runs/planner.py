@@ -45,10 +45,6 @@ class Plan:
     output_type: OutputType | None
 
     @property
-    def catalogue(self) -> ToolResolver:
-        return self.resolver
-
-    @property
     def scope(self) -> Scope:
         return _scope(self.info)
 

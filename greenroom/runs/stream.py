@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from greenroom.llm.events import Gap
 from greenroom.llm.facts import RunFinished
 from greenroom.runs.entries import EntryReader
-from greenroom.runs.journal import Feed, Item, item_of, run_signal
+from greenroom.runs.journal import Item, RunJournal, item_of, run_signal
 from greenroom.runs.manager import RunAttempt, Runs
 from greenroom.signals.signal import Signal
 from greenroom.store.records import ACTIVE, Lease
@@ -53,7 +53,7 @@ class SignalReader:
             self._is_done = type == RunFinished.signal_type
         return batch
 
-    def _buffered_journal(self) -> Feed | None:
+    def _buffered_journal(self) -> RunJournal | None:
         attempt = self._attempt
         if attempt is None or not attempt.journal.buffer or self._cursor >= attempt.journal.last:
             self._attempt = self._runs.attempts.get(self._run.run_id)
@@ -63,7 +63,7 @@ class SignalReader:
             else None
         )
 
-    async def _from_buffer(self, journal: Feed) -> list[Item]:
+    async def _from_buffer(self, journal: RunJournal) -> list[Item]:
         if self._cursor < journal.start and (before := await self._recorded(journal.start)):
             return before
         assert journal.buffer is not None
