@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pykka
 
 from greenroom.base.errors import WouldDeadlock
-from greenroom.base.loop import BLOCKING_ADVICE, HomeLoop
+from greenroom.base.loop import BLOCKING_ADVICE, RuntimeLoop
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ T = TypeVar("T")
 class ActorFuture(pykka.Future[T]):
     """A future that is safe from any thread or loop. The first result set is the one kept."""
 
-    def __init__(self, home: HomeLoop | None = None) -> None:
+    def __init__(self, home: RuntimeLoop | None = None) -> None:
         # Pykka's constructor serves only get hooks, so it waits until one is set.
         self.home = home
         self.done = False

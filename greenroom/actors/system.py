@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import NotFound
-from greenroom.base.loop import HomeLoop
+from greenroom.base.loop import RuntimeLoop
 from greenroom.directives.builtin import Tell
 from greenroom.directives.router import Router
 from greenroom.signals.bus import Bus
@@ -20,7 +20,7 @@ class ActorSystem:
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
-        self.home = HomeLoop()
+        self.home = RuntimeLoop()
         self.bus = Bus(self.home, clock)
         self.router = Router(self.bus)
         self.agents: dict[tuple[str, str], Any] = {}

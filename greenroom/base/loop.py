@@ -12,7 +12,7 @@ from greenroom.base.errors import Refused, WouldDeadlock
 T = TypeVar("T")
 
 
-class HomeLoop:
+class RuntimeLoop:
     """This is the loop that a runtime lives on. It is bound late, since it may not exist yet."""
 
     __slots__ = ("_early", "_loop", "_thread")

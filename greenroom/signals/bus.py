@@ -12,7 +12,7 @@ from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, NotFound
 from greenroom.base.ids import new_id
 from greenroom.base.log import logger
-from greenroom.base.loop import HomeLoop
+from greenroom.base.loop import RuntimeLoop
 from greenroom.base.scope import DEFAULT_TENANT, check_name
 from greenroom.signals.patterns import normal_pattern
 from greenroom.signals.signal import Signal, current_hops, custom_type, sealed
@@ -27,7 +27,7 @@ class Bus:
         rt.bus.publish("order.paid", {"id": 7})
     """
 
-    def __init__(self, home: HomeLoop, clock: Clock) -> None:
+    def __init__(self, home: RuntimeLoop, clock: Clock) -> None:
         self.topics = Topics()
         self._home = home
         self._clock = clock

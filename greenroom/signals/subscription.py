@@ -10,7 +10,7 @@ from typing import Literal, Self
 from greenroom.base.checks import PositiveCount, check
 from greenroom.base.errors import InvalidInput
 from greenroom.base.log import log_error
-from greenroom.base.loop import HomeLoop
+from greenroom.base.loop import RuntimeLoop
 from greenroom.signals.signal import Signal
 
 Overflow = Literal["drop_oldest", "drop_newest", "close"]
@@ -26,7 +26,7 @@ class Subscription:
     """
 
     def __init__(
-        self, home: HomeLoop, handler: Handler | None, max_queue: int, overflow: Overflow
+        self, home: RuntimeLoop, handler: Handler | None, max_queue: int, overflow: Overflow
     ) -> None:
         if handler is not None and not callable(handler):
             raise InvalidInput(f"a subscriber is a function that takes a Signal, not {handler!r}")
