@@ -9,13 +9,15 @@ from greenroom.base.scope import Scope
 
 
 class Runner(Protocol):
+    """A runner starts runs. `Runtime` is one."""
+
     """A runner starts runs and waits for them. `Runtime` is one."""
 
     async def run(self, agent: str, prompt: Any, **options: Any) -> RunResult[Any]:
         """As `Runtime.run`: cancelling the call cancels the run."""
 
 
-class Seating(Protocol):
+class WorkerPool(Protocol):
     """This limits how many conversations work at once. A pool is one."""
 
     @property

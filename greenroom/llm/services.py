@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from greenroom.base.errors import StoreError
 from greenroom.base.limiter import Limiter
 from greenroom.base.log import logger
-from greenroom.base.runner import Seating
+from greenroom.base.runner import WorkerPool
 from greenroom.base.scope import Scope
 from greenroom.base.settings import ModelSettings
 from greenroom.llm.budgets import Meter
@@ -35,7 +35,7 @@ class Services:
     model_aliases: Mapping[str, str]
     settings: ModelSettings | None
     max_result_length: int
-    pools: dict[str, Seating] = field(default_factory=dict)
+    pools: dict[str, WorkerPool] = field(default_factory=dict)
     report_missing: Callable[[str, tuple[str, ...]], None] = field(
         default_factory=lambda: lru_cache(4096)(_log_missing)  # Once for each file.
     )

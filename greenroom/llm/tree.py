@@ -17,7 +17,7 @@ from greenroom.base.journal import Step
 from greenroom.base.limiter import OverBudget
 from greenroom.base.log import log_error
 from greenroom.base.results import Pause, RunError, RunResult
-from greenroom.base.runner import Seating
+from greenroom.base.runner import WorkerPool
 from greenroom.base.scope import Scope
 from greenroom.llm import facts
 from greenroom.llm.budgets import Meter, budget_error
@@ -63,7 +63,7 @@ class ConversationTree:
     resolver: ToolResolver
     meter: Meter
     output_type: OutputType | None
-    pool: Seating | None
+    pool: WorkerPool | None
     earlier_runs: Callable[[], AsyncIterator[Sequence[facts.Entry]]]
     """Gives the journals of the session's earlier runs, newest first."""
     collect_input: Callable[[], asyncio.Future[None] | None] = lambda: None

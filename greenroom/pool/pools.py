@@ -7,7 +7,7 @@ from greenroom.actors.system import ActorSystem
 from greenroom.base.checks import Count, PositiveCount, Seconds, check_options
 from greenroom.base.errors import Conflict
 from greenroom.base.ids import new_id
-from greenroom.base.runner import Runner, Seating
+from greenroom.base.runner import Runner, WorkerPool
 from greenroom.pool.actions import PoolAction
 from greenroom.pool.events import PoolEvent, publish
 from greenroom.pool.manager import PoolManager
@@ -30,31 +30,31 @@ class Pools:
     """This keeps a runtime's pool handles and their managers, by name."""
 
     def __init__(
-        self, system: ActorSystem, supervisor: SupervisorRef, seatings: dict[str, Seating]
+        self, system: ActorSystem, supervisor: SupervisorRef, pools: dict[str, WorkerPool]
     ) -> None:
         self._system = system
         self._supervisor = supervisor
-        self._seatings = seatings
+        self._pools = pools
         self._managers: dict[str, AgentServer] = {}
         # A manager's state names every tenant's work, so no tenant may hear it or send it mail.
         self._tenant = new_id("pools")
         system.router.add(PoolEvent, publish)
 
     def by_name(self) -> dict[str, Pool]:
-        return {pool.name: pool for pool in [*self._seatings.values()] if isinstance(pool, Pool)}
+        return {pool.name: pool for pool in [*self._pools.values()] if isinstance(pool, Pool)}
 
     def states(self) -> list[PoolState]:
         return [cast(PoolState, manager.state) for manager in list(self._managers.values())]
 
     def forget_foreign(self, name: str) -> None:
         if name not in self._managers:
-            self._seatings.pop(name, None)
+            self._pools.pop(name, None)
 
     async def start(self, runner: Runner, size: int, **options: Unpack[PoolOptions]) -> Pool:
         check_options(PoolOptions, options, "a pool")
         state = new_pool(size=size, **options)
         name = state.name
-        if name in self._seatings:
+        if name in self._pools:
             raise Conflict(f"a pool named {name!r} is running; use rt.pools, or give another name=")
         id = f"pool:{name}"
         manager = await self._supervisor.spawn(PoolManager, id=id, tenant=self._tenant, state=state)
@@ -63,9 +63,9 @@ class Pools:
             return (await manager.ask(action)).result
 
         def forget() -> None:
-            del self._seatings[name], self._managers[name]
+            del self._pools[name], self._managers[name]
 
-        pool = self._seatings[name] = Pool(name, ask, runner)
+        pool = self._pools[name] = Pool(name, ask, runner)
         server = self._managers[name] = self._system.find(self._tenant, id)
         server.ended.when_done(forget)
         return pool

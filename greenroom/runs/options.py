@@ -8,7 +8,7 @@ from pydantic import InstanceOf, SkipValidation
 from greenroom.base import checks
 from greenroom.base.budget import Budget
 from greenroom.base.errors import InvalidInput
-from greenroom.base.runner import Seating
+from greenroom.base.runner import WorkerPool
 from greenroom.base.scope import check_name
 from greenroom.base.settings import ModelSettings
 from greenroom.llm.history import check_history
@@ -48,7 +48,7 @@ class RunOptions(TypedDict, total=False):
     tools: Sequence[str | InstanceOf[Tool]] | None
     """A ceiling: no agent in the run gets a tool that is not listed, `task` included."""
     workspace: InstanceOf[Workspace] | None
-    pool: SkipValidation[Seating | str | None]
+    pool: SkipValidation[WorkerPool | str | None]
     """Each conversation of the run needs one of this pool's workers."""
 
 
