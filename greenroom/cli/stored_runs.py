@@ -1,4 +1,7 @@
-"""These functions resume and answer stored runs. Ctrl-C hands a run back, and never cancels it."""
+"""These functions resume and answer stored runs. Ctrl-C hands a run back, and never cancels it.
+
+`resume` waits until a dead owner's lease ends, and follows a run whose owner is alive.
+"""
 
 import shlex
 from collections.abc import Iterator, Sequence

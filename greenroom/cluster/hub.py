@@ -1,6 +1,13 @@
 """The hub is the one process that counts what the whole cluster shares: model permits and pools.
 
 Whatever a member holds here it holds by an open call, which ends if the member dies.
+
+A limit can be passed, until the work in flight ends, in two cases: a process is out of the hub's
+reach for longer than a `lease`, or a caller that holds workers or permits itself finds a restarted
+hub later than the shards do.
+
+After a restart it gives out nothing new until every shard has said what it holds, or for one
+`lease`.
 """
 
 import asyncio

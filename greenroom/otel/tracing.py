@@ -1,4 +1,9 @@
-"""`instrument` subscribes to a runtime's signals, and traces its runs."""
+"""`instrument` subscribes to a runtime's signals, and traces its runs.
+
+A run that was started outside any span is the root of its own trace. It stays in that trace if the
+same runtime continues it and it is among the latest 10,000 unfinished ones. Otherwise it starts a
+new trace, and `greenroom.run.id` connects the two.
+"""
 
 from collections import OrderedDict
 from typing import Any

@@ -1,4 +1,9 @@
-"""A supervisor is an actor that starts children on demand, and restarts those that fail."""
+"""A supervisor is an actor that starts children on demand, and restarts those that fail.
+
+A fresh start waits until what was cancelled has ended, so `on_start` can reuse its children's ids.
+
+A stopping supervisor tells all its children before it waits for any, and restarts none.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context

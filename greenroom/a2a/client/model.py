@@ -2,6 +2,9 @@
 
 Its first reply calls a tool that does nothing, with the remote task's ids as arguments. That puts
 them in the journal before the wait begins, so a resumed run follows the task that it started.
+
+If the process dies before that, the message is sent again with the same `messageId`. Only a server
+that ignores repeats, as Greenroom's does with `deduplicate`, then avoids a second task.
 """
 
 import asyncio

@@ -1,4 +1,9 @@
-"""This module reads a message as answers to a task's pauses, unless it is ambiguous."""
+"""This module reads a message as answers to a task's pauses, unless it is ambiguous.
+
+Ids are required when several pauses are open, once one of the task's pauses has expired or was
+answered by somebody else, and for an approval when the `messageId` has been used before, since that
+may be a retry.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,9 @@
-"""One heartbeat keeps all of a process's leases alive, on runs and durable agents alike."""
+"""One heartbeat keeps all of a process's leases alive, on runs and durable agents alike.
+
+While the event loop is blocked a thread renews the leases, for up to six of their lengths. Leases
+use the PostgreSQL server's clock, so machines' clocks may differ. That server ends the transaction
+of a process that is frozen in the middle of a write after 5 seconds.
+"""
 
 import asyncio
 import threading
