@@ -10,7 +10,8 @@ from greenroom import Endpoint
 
 def inherited(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a runtime that would mean something else on a node, made to mean the same."""
-    paths = {name: _absolute(options[name]) for name in ("agents", "mcp") if options.get(name)}
+    names = ("agents", "mcp", "skills")
+    paths = {name: _absolute(options[name]) for name in names if options.get(name)}
     return paths | _endpoint(options)
 
 
