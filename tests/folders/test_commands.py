@@ -34,6 +34,7 @@ def test_every_command_of_a_line_is_found(line, commands):
         'git log "`ls`"',
         "git $VERB",
         "git {push,log}",
+        "git {a},push}",
         "git diff <(ls)",
         "git $'push'",
         "g?t log",
@@ -50,6 +51,7 @@ def test_every_command_of_a_line_is_found(line, commands):
         "git log 'open",
         "ls " * 201,
         "x" * 20_001,
+        "ls|" * 301 + "ls",
     ],
     ids=lambda line: line[:20],
 )

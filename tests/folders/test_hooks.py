@@ -47,6 +47,7 @@ async def test_an_untrusted_hook_does_not_run_and_its_tools_are_withheld(folder,
 
     assert "Write is withheld: its PreToolUse hook is in a folder that is not trusted" in str(logs)
     assert not (folder.root / "ran").exists()
+    assert ("agents lose: Write|Edit" in str(folder.workspace.check().warnings)) == in_settings
 
 
 @pytest.mark.parametrize(

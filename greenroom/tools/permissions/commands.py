@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_LENGTH = 20_000
 MAX_WORDS = 200
+MAX_PIPES = 300
+"""The parser takes quadratic time over a long pipeline."""
 
 _GROUPS = frozenset({"program", "list", "pipeline", "subshell"})
 _PARTS_OF_A_WORD = frozenset(
@@ -32,7 +34,7 @@ _MISREAD = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff]|(?<![ \t])\\\n|\\[
 _BETWEEN_WORDS = re.compile(rb"[ \t](?:[ \t]|\\\n)*+")
 _BETWEEN_COMMANDS = re.compile(rb"(?:[ \t\n]|\\\n)*+")
 _QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\$`]|\\.|\$(?=[\s"]))*+\"""", re.DOTALL)
-_EXPANDED = re.compile(r"""[\s$`"';&|<>()]|\{[^}]*(,|\.\.)""")
+_EXPANDED = re.compile(r"""[\s$`"';&|<>()]|\{[^{}]*(,|\.\.|\{)|\}[^{}]*+\}""")
 _HARMLESS_REDIRECTION = re.compile(r"\d?[<>]&[\d-]|(\d|&)?(<|>|>>) *+/dev/null")
 _WRAPPERS = frozenset(
     {"builtin", "command", "coproc", "doas", "env", "exec", "find", "nice", "nohup", "setsid"}
@@ -84,6 +86,8 @@ def parse(line: str) -> list[Command]:
 
     if len(line) > MAX_LENGTH:
         raise Unjudgeable(f"it is over the limit of {MAX_LENGTH:,} characters")
+    if line.count("|") > MAX_PIPES:
+        raise Unjudgeable(f"it is over the limit of {MAX_PIPES} `|` signs")
     if _MISREAD.search(line):
         raise Unjudgeable("it has a control character, or a line that is continued inside a word")
     source = line.encode(errors="replace")

@@ -9,7 +9,7 @@ from typing import Any
 from greenroom.base.checks import check
 from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput
-from greenroom.registry.sources import LoadSummary
+from greenroom.registry.sources import LoadSummary, Notice
 from greenroom.registry.tool_lists import Effect, Permission, permission
 from greenroom.registry.tool_names import WORKSPACE_TOOLS
 from greenroom.tools.context import ToolContext
@@ -77,6 +77,10 @@ class Workspace:
         settings = read_settings(self.root)
         skills, errors = find_skills(skill_folders(self))
         warnings = (*settings.warnings, *(each for skill in skills for each in skill.warnings))
+        if settings.hooks and not self.trusted:
+            guarded = ", ".join(dict.fromkeys(hook.matcher or "*" for hook in settings.hooks))
+            message = f"the settings have hooks, so without trust agents lose: {guarded}"
+            warnings += (Notice(str(self.root / ".claude"), message),)
         return LoadSummary(errors=(*settings.errors, *errors), warnings=warnings)
 
 
