@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from greenroom import Agent, AgentDied, Definition, State
+from greenroom import Agent, AgentDied, Definition, State, facts
 from greenroom.testing import call, fail, stall
 from tests.console.server import ORG
 from tests.console.steps import REFUSED, button, csv
 
 pytestmark = pytest.mark.slow
+
+BOSS = Definition(name="boss", description="Delegates.", tools=["refund", "task"])
 
 
 def figure(page, name):
@@ -20,18 +22,19 @@ def figure(page, name):
 
 
 def test_a_run_is_watched_as_it_delegates_asks_and_finishes(page, site):
-    site.script("bi-lead", call("task", subagent_type="excel-analyst", prompt="Look"), "*None*.")
+    site.runtime.registry.register(BOSS)
+    site.script("boss", call("task", subagent_type="excel-analyst", prompt="Look"), "*None*.")
     analyst = site.gate("excel-analyst", call("ask_user_question", question="Which file?"))
     site.script("excel-analyst", call("artifact_reader"), "There is no file.")
     page.goto("/runs")
     expect(page.get_by_text("No runs yet")).to_be_visible()
     button(page, "New run").click()
-    page.get_by_role("dialog").get_by_label("Agent").select_option("bi-lead")
+    page.get_by_role("dialog").get_by_label("Agent").select_option("boss")
     page.get_by_label("Prompt").fill("Any files?")
     button(page, "Start").click()
 
     lanes, timeline = page.locator("#tree li"), page.locator("#timeline")
-    expect(lanes).to_contain_text(["bi-leadRunning", "excel-analystRunning"])
+    expect(lanes).to_contain_text(["bossRunning", "excel-analystRunning"])
     expect(lanes.last).to_have_attribute("aria-level", "2")
     analyst.open()
     expect(page.locator("#status")).to_have_text("Waiting")
@@ -124,9 +127,9 @@ def test_the_runtime_shows_its_pool_its_agents_and_the_signals_asked_for(page, s
     expect(countdown).not_to_have_text(first)
     assert 0 < int(countdown.inner_text().split()[0]) < int(first.split()[0]) <= 60
 
-    site.script("bi-lead", call("task", subagent_type="excel-analyst", prompt="Look"))
+    site.script("boss", call("task", subagent_type="excel-analyst", prompt="Look"))
     site.script("excel-analyst", stall("Hm"))
-    site.do(site.runtime.start("bi-lead", "Go"))
+    site.do(site.runtime.start(BOSS, "Go"))
     tree, signals = page.locator("#supervision"), page.get_by_role("list", name="Signals")
     expect(tree.locator("li li li")).to_contain_text("excel-analyst")
     site.do(crash_an_agent(site.runtime))
@@ -203,11 +206,10 @@ def test_a_runs_page_shows_each_agents_latest_to_do_list_as_text(page, site):
 
 
 def test_a_decision_shows_after_a_reload_and_a_refused_call_shows_its_arguments(page, site):
-    boss = Definition(name="boss", tools=["refund", "task"])
     look = call("task", subagent_type="excel-analyst", prompt="Look")
     site.script("boss", [call("refund", order=7), call("refund", order="eight"), look])
     site.script("excel-analyst", stall("Hm"))
-    page.goto(f"/run?id={site.do(site.runtime.start(boss, 'Go')).id}")
+    page.goto(f"/run?id={site.do(site.runtime.start(BOSS, 'Go')).id}")
     button(page, "Approve").click()
     expect(button(page, "Approve")).to_be_hidden()
     page.reload()
@@ -251,3 +253,35 @@ def test_signals_survive_a_filter_and_link_to_their_run_and_deltas_take_one_row(
     expect(signals).to_have_count(1)
     signals.locator("summary").click()
     expect(signals.get_by_role("link")).to_have_attribute("href", f"run?id={run.id}")
+
+
+STEPS_OF = """async (signals) => {
+  const script = document.querySelector("script[src*='/js/']").src;
+  const base = script.slice(0, script.indexOf("/js/"));
+  const { Trace } = await import(`${base}/js/run/trace.js`);
+  const { StepView } = await import(`${base}/js/run/steps.js`);
+  const trace = new Trace({ status: "running", lastEventId: "0", pauses: [] });
+  for (const signal of signals) trace.add(signal);
+  return trace.steps.map((step) => new StepView().show(step, trace.startedAt).textContent);
+}"""
+
+
+def test_a_timeline_is_the_same_live_and_after_a_reload_but_for_retries(page):
+    def signal(second, epoch, type, **data):
+        place = {"agentPath": "a", "sequence": epoch * facts.CLAIM_SPAN + second}
+        return {"type": type, "time": f"2026-01-01T00:00:{second:02}Z", "data": data, **place}
+
+    usage = {"requests": 1, "inputTokens": 1, "outputTokens": 1, "totalTokens": 2}
+    live = [
+        started := signal(1, 0, "conversation.started", prompt="Go"),
+        signal(2, 0, "model.delta", text="lost"),
+        signal(10, 1, "model.delta", text="lost again"),
+        signal(20, 2, "model.retry", kind="rate_limited", wait=3),
+        signal(23, 2, "model.delta", text="Do"),
+        replied := signal(25, 2, "model.replied", text="", model="m", usage=usage, toolCalls=[]),
+    ]
+    page.goto("/runs")
+    seen, reloaded = (page.evaluate(STEPS_OF, each) for each in (live, [started, replied]))
+    assert "will ask the model again in 3" in seen.pop(3)
+    assert seen == reloaded
+    assert sum("was interrupted" in step for step in seen) == 2

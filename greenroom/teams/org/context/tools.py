@@ -1,6 +1,5 @@
 """These tools let an agent read what did not fit in its context."""
 
-import asyncio
 import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
@@ -21,6 +20,7 @@ from greenroom import (
     ToolError,
     tool,
 )
+from greenroom.base.fairness import to_thread
 from greenroom.teams.org.context.briefing import interleave_kinds
 from greenroom.teams.org.context.causes import Explanation
 from greenroom.teams.org.context.changes import Changes
@@ -106,7 +106,7 @@ class OrgTools:
             lines = (table.line(each, _CELL_WIDTH) for each in records[offset : offset + limit])
             return self._page("records", table.header, lines, offset, len(records))
 
-        return await asyncio.to_thread(answer)
+        return await to_thread(answer)
 
     async def org_totals(
         self,
@@ -124,7 +124,7 @@ class OrgTools:
             header, lines = totals(table, select(table, "", where), group_by, sum_of)
             return self._page("groups", header, lines[offset:], offset, len(lines))
 
-        return await asyncio.to_thread(answer)
+        return await to_thread(answer)
 
     async def org_findings(
         self, context: ToolContext[Any], kind: str | None = None, offset: Offset = 0
@@ -217,7 +217,7 @@ class OrgTools:
             raise ToolError(f"You cannot read {scope!r:.60}. Your scopes: {', '.join(allowed)}.")
         referred = {ref.scope for ref in references(self._loader.scopes[scope].model).values()}
         needed = [name for name in allowed if name == scope or name in referred]
-        return await asyncio.to_thread(
+        return await to_thread(
             Table, await self._view(context).snapshot(context.tenant, needed), scope
         )
 
