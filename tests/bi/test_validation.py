@@ -1,4 +1,5 @@
 import re
+from decimal import Decimal
 
 import pytest
 
@@ -85,3 +86,12 @@ async def test_a_file_and_a_table_are_checked_against_each_other(request, store,
     to_pay = {"column": "id", "table": "Pay", "table_column": "clerk"}
     _, rows = await validate(url, "staff", references=[to_pay])
     assert rows == {"id not in plan.xlsx": [(2, "Bo", 95678)]}
+
+
+@pytest.mark.slow
+async def test_a_key_matches_however_its_number_was_stored(store, validate):
+    store.save(SCOPE, "ids.csv", b"id\n7\n70\n")
+    handle = Rows(("id",), [(Decimal("7.0"),), (Decimal("8.0"),)]).save(store, SCOPE)
+    known = {"column": "id", "table": "ids", "table_column": "id"}
+    _, rows = await validate(None, handle, references=[known])
+    assert rows == {"id not in ids.csv": [(8,)]}

@@ -76,7 +76,7 @@ def sheet_tools(
             if not name:
                 held = await in_thread(partial(store.of_session, context.scope))
                 files = [artifact for artifact in held if artifact.kind == "attachment"]
-                if sql.strip() and not corrects and len(files) != 1:
+                if sql.strip() and not corrects and (len(files) != 1 or '"result-' in sql):
                     return await query(None, sql, store, context)
                 if len(files) != 1:
                     return report.attachments(files)

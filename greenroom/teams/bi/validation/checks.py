@@ -11,6 +11,8 @@ from greenroom import InvalidInput
 from greenroom.teams.bi.catalog import literal
 from greenroom.teams.bi.database import Database
 
+_KEY_TEXT = "regexp_replace(CAST({} AS VARCHAR), '([.]0+| 00:00:00)$', '')"
+"""So that 7.0 is the key 7, and a day's midnight is that day."""
 _Bound = Annotated[float, Field(allow_inf_nan=False)] | str | None
 
 
@@ -112,7 +114,7 @@ def orphans(target: Target, columns: Sequence[str], parent: Target, keys: Sequen
     own = [f"{target.label}.{target.spell(name)}" for name in columns]
     other = [f"parent.{parent.spell(name)}" for name in keys]
     # One file's ids may be numbers where the other's, with one odd id among them, are text.
-    as_text = "CAST({} AS VARCHAR)" if target.in_session else "{}"
+    as_text = _KEY_TEXT if target.in_session else "{}"
     pairs = zip(map(as_text.format, own), map(as_text.format, other), strict=True)
     return Check(
         f"{', '.join(map(target.column, columns))} not in {parent.name}",
