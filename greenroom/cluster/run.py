@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class ClusterRun(Run[T]):
-    """Reads come from the store. The rest goes to a shard, and to another if that one is lost."""
+    """This handle reads from the store. The rest goes to a shard, or another if that is lost."""
 
     def __init__(self, runtime: Runtime, fleet: Fleet, key: Key, run_id: str) -> None:
         super().__init__(run_id, key[0])

@@ -28,7 +28,7 @@ READ_STATE, UPDATE_STATE, EMIT_SIGNAL = "read_state", "update_state", "emit_sign
 
 
 class DefinedTools:
-    """The source of the tools that a definition gets by declaring a schema or signals.
+    """This is the source of the tools that a definition gets by declaring a schema or signals.
 
     State belongs to the long-lived agent that started the run, or else to the conversation.
     Each result is the whole state, so a conversation's own is recorded along with its messages.

@@ -17,7 +17,7 @@ ASK_USER = "ask_user_question"
 
 @dataclass(frozen=True, slots=True)
 class Approve:
-    """An answer that lets a call run, as in `await run.answer(pause.id, Approve())`."""
+    """This answer lets a call run, as in `await run.answer(pause.id, Approve())`."""
 
     arguments: Mapping[str, Any] | None = None
     """Run the call with these in place of the model's."""
@@ -25,7 +25,7 @@ class Approve:
 
 @dataclass(frozen=True, slots=True)
 class Deny:
-    """An answer that refuses a call or a question. The model reads `Deny("Too much.").reason`."""
+    """This answer refuses a call or a question. The model reads `Deny("Too much.").reason`."""
 
     reason: str = ""
 

@@ -21,7 +21,7 @@ Out = TypeVar("Out")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolRequest:
-    """A tool call on its way through `around_tool`. Change it with `dataclasses.replace`."""
+    """This is a tool call on its way through `around_tool`. Change it by `dataclasses.replace`."""
 
     tool: str
     arguments: Mapping[str, Any]

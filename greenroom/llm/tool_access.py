@@ -36,7 +36,7 @@ TASK_CONTROL = ToolSpec(
 
 @dataclass(frozen=True)
 class AgentToolset:
-    """The tools and delegates that one agent works with."""
+    """These are the tools and delegates that one agent works with."""
 
     definition: Definition
     tools: Mapping[str, Tool]
@@ -80,7 +80,7 @@ class AgentToolset:
 
 
 class ToolResolver:
-    """Gives each definition its toolset, from the agents and tools within a run's reach.
+    """This gives each definition its toolset, from the agents and tools within a run's reach.
 
     It never changes, so runs that see the same agents and tools share one, and its caches.
     """

@@ -18,7 +18,7 @@ ToolSource = Callable[[Definition], Iterable[Tool]]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ToolSnapshot:
-    """A runtime's tools at one moment. A run keeps the snapshot that it began with."""
+    """A snapshot is a runtime's tools at one moment. A run keeps the one that it began with."""
 
     tools: Mapping[str, Tool] = EMPTY
     by_name_only: frozenset[str] = frozenset()
@@ -27,7 +27,7 @@ class ToolSnapshot:
 
 
 class Toolbox:
-    """A runtime's tools. Any thread may change them, and no run at work is affected."""
+    """This holds a runtime's tools. Any thread may change them, and no run at work is affected."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment

@@ -29,7 +29,7 @@ RESUMABLE_RUNS = 20
 
 
 class RunDriver:
-    """Connects a run's conversations to the store: its session, its answers and its result."""
+    """This connects a run's conversations to the store: its session, answers and result."""
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class RunGroup:
-    """Runs that share one budget and one cancel.
+    """A group is a set of runs that share one budget and one cancel.
 
         async with rt.group(budget=Budget(tokens=50_000)) as group:
             runs = [await group.start("reviewer", path) for path in paths]

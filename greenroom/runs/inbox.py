@@ -11,7 +11,7 @@ from greenroom.store.runs.ledger import RunLedger
 
 
 class InboxReader:
-    """Passes a held run's pending input to its conversations, one reading at a time."""
+    """This passes a held run's pending input to its conversations, one reading at a time."""
 
     def __init__(self, store: RunLedger, lease: Lease, tree: ConversationTree) -> None:
         self._store, self._lease, self._tree = store, lease, tree

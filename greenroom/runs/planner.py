@@ -37,7 +37,7 @@ _SHARED_RESOLVERS = 8
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """A run's record and request, with the tools and output type that their names stand for."""
+    """A plan is a run's record and request, with the tools and output type that they name."""
 
     info: RunInfo
     request: RunStarted
@@ -50,7 +50,7 @@ class Plan:
 
 
 class Planner:
-    """Makes the plan for a new run, and makes it again for a run that is continued."""
+    """The planner makes the plan for a new run, and again for a run that is continued."""
 
     def __init__(
         self, services: Services, registry: Registry, toolbox: Toolbox, budget: Budget

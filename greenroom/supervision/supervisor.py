@@ -23,7 +23,7 @@ from greenroom.supervision.spec import Child, ChildCounts, ChildInfo, ChildSpec
 
 @dataclass(slots=True)
 class _Capacity:
-    """How many children a supervisor and its branches may have, and how many they have."""
+    """This counts the children of a supervisor and its branches, against their limit."""
 
     owner: str
     limit: int | None

@@ -35,7 +35,7 @@ _RECORD = "record.json"
 
 @dataclass(frozen=True, slots=True)
 class Artifact:
-    """A stored file. It never changes, and its name is its handle within the session."""
+    """An artifact is a stored file. It never changes, and its name is its handle in the session."""
 
     name: str
     kind: ArtifactKind
@@ -57,7 +57,7 @@ class Artifact:
 
 
 class ArtifactStore:
-    """Keeps artifacts in a folder, which several processes may share. Its methods block.
+    """This keeps artifacts in a folder, which several processes may share. Its methods block.
 
     A session's files expire together, `retention` seconds after one was last saved or fetched.
     """

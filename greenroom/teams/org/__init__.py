@@ -1,4 +1,4 @@
-"""An organization's agents: built-in specialists, custom agents, an assistant and group chat."""
+"""This team gives an organization specialists, custom agents, an assistant and group chat."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""The translation of an organization's agents into the definitions of one run."""
+"""This module turns an organization's agents into the definitions of one run."""
 
 import asyncio
 import re
@@ -25,7 +25,7 @@ _ABOUT_A_WORD = re.compile(r"(?i)\b(mean|stand for|in general|what(['\u2019]s| i
 
 
 class DefinitionBuilder:
-    """Builds the definitions of a run: each agent's prompt, data, tools and delegates."""
+    """This builds the definitions of a run: each agent's prompt, data, tools and delegates."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A conversation's attachments, tables, charts and exports, which the BI team keeps."""
+"""The BI team keeps a conversation's attachments, tables, charts and exports."""
 
 import mimetypes
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ MAX_SHOWN_BYTES = 14 * 2**20
 
 
 class Files:
-    """The files of conversations, as `orchestrator.files`."""
+    """These are the files of conversations, as `orchestrator.files`."""
 
     def __init__(self, source: ArtifactSource, conversations: ChatStore) -> None:
         self._source = source

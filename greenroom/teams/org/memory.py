@@ -1,4 +1,4 @@
-"""What an agent remembers of a conversation: what was said, and nothing that was looked up."""
+"""An agent remembers what was said in a conversation, and nothing that was looked up."""
 
 from collections.abc import Mapping, Sequence
 from itertools import dropwhile, groupby

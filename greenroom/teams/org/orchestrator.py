@@ -1,4 +1,4 @@
-"""The entry point to an organization's agents, chat and data."""
+"""The orchestrator is the entry point to an organization's agents, chat and data."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -30,7 +30,7 @@ from greenroom.teams.org.tables import COMPONENT
 
 
 class Orchestrator:
-    """Each organization's specialists, custom agents, assistant and chat, over one runtime.
+    """This serves each organization's specialists, agents, assistant and chat on one runtime.
 
     Use it as `async with Orchestrator(rt) as orchestrator:`, inside an open runtime's block.
 

@@ -1,4 +1,4 @@
-"""The report of what a run did, read from its journal and never from a model's words."""
+"""A report says what a run did. It is read from the journal, never from a model's words."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,7 +44,7 @@ async def read_report(run: Run[Any], result: RunResult[Any]) -> Report:
 
 
 class _Journal:
-    """One run's facts, indexed by agent and by tool call."""
+    """These are one run's facts, indexed by agent and by tool call."""
 
     def __init__(self, root: str, roles: Mapping[str, Any], entries: Sequence[facts.Entry]) -> None:
         self._root = root

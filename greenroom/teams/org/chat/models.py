@@ -28,7 +28,7 @@ AgentTurns = Annotated[int, Field(ge=1, le=20)]
 
 
 class ToolUse(Model):
-    """A tool call that a model made, whether or not it was allowed to run."""
+    """This is a tool call that a model made, whether or not it was allowed to run."""
 
     agent: str
     agent_path: str
