@@ -190,6 +190,7 @@ def test_the_demo_is_the_bi_team_on_real_data_and_prints_its_grounds(greenroom, 
     assert f"from result-1: {sql}" in ended.err
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "greenroom", "--help"]
     ended = subprocess.run(command, capture_output=True, text=True, check=True)

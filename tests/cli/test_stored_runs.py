@@ -7,6 +7,8 @@ from greenroom import BlockingRuntime, Definition, tool
 from greenroom.cli.paths import artifact_folder_of
 from greenroom.testing import ScriptedModel, call, fail, stall
 
+pytestmark = pytest.mark.slow
+
 ASK = call("ask_user_question", question="Which year?")
 
 

@@ -9,6 +9,8 @@ from greenroom.cli import main, serving
 from greenroom.cli.options import HostOptions
 from greenroom.testing import ScriptedServer, stall
 
+pytestmark = pytest.mark.slow
+
 STORE = "postgresql://nobody@127.0.0.1:1/none"
 
 

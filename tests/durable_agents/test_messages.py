@@ -241,6 +241,7 @@ def test_what_cannot_be_durable_is_refused_when_the_runtime_is_made(durable):
         Runtime(durable=durable)
 
 
+@pytest.mark.slow
 def test_a_runtime_without_durable_agents_says_so_and_loads_no_database():
     script = (
         "import sys, greenroom\n"

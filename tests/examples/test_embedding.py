@@ -10,6 +10,8 @@ from fastapi.testclient import TestClient
 
 from greenroom.testing import ScriptedServer, call, fail
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -16,6 +16,7 @@ KEY = "sk-test-0123456789abcdef"
 OURS, THEIRS = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
 
 
+@pytest.mark.slow
 def test_importing_the_gateway_or_the_test_kit_loads_no_http_library():
     code = (
         "import sys, greenroom.models, greenroom.testing\n"

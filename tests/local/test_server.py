@@ -9,6 +9,8 @@ import pytest
 from greenroom.base.errors import InvalidInput, MissingExtra
 from greenroom.local import LocalModelError, local_model
 
+pytestmark = pytest.mark.slow
+
 LOOKUP = {"type": "function", "function": {"name": "look_up_order", "parameters": {}}}
 
 

@@ -3,11 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from greenroom.testing import ScriptedModel, ScriptedServer
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plan_critique_implement.py"
 
 
+@pytest.mark.slow
 def test_the_example_revises_its_plan_and_does_more_tasks_than_it_has_workers():
     tasks = ["table", "api", "page", "tests"]
     model = ScriptedModel(

@@ -149,6 +149,7 @@ def test_the_stock_openai_client_can_use_the_server_from_a_plain_test():
     assert caught.value.response.headers["retry-after"] == "3"
 
 
+@pytest.mark.slow
 def test_a_subprocess_finds_the_server_through_its_environment():
     code = (
         "import os, urllib.request as http\n"

@@ -6,6 +6,8 @@ from greenroom.web.keys import SIGN_IN_SECONDS
 from greenroom.web.streams import RECHECK_SECONDS
 from tests.web.rig import custom, listening, ok, refused
 
+pytestmark = pytest.mark.slow
+
 
 async def test_with_no_keys_only_this_machines_own_pages_are_answered(serve):
     rig = await serve()

@@ -1,7 +1,11 @@
 import asyncio
 
+import pytest
+
 from greenroom.testing import call, stall
 from tests.web.rig import all_events, custom, listening, ok, refused, until
+
+pytestmark = pytest.mark.slow
 
 
 async def room(api, *agents):

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.web.rig import ok, refused
+
+pytestmark = pytest.mark.slow
 
 
 async def test_the_sample_workbook_imports_and_its_problems_are_found(serve):

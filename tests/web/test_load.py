@@ -18,6 +18,8 @@ from greenroom.web.json_pieces import PIECE_SIZE, json_pieces
 from greenroom.web.run_views import ResultView
 from tests.web.rig import all_events, listening, ok, refused, until
 
+pytestmark = pytest.mark.slow
+
 LONG = 'é"\n😀' * PIECE_SIZE
 
 

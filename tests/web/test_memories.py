@@ -1,5 +1,9 @@
+import pytest
+
 from greenroom.memory import Memory
 from tests.web.rig import ok, refused
+
+pytestmark = pytest.mark.slow
 
 
 async def test_members_see_and_delete_their_own_notes_and_admins_anybodys(serve):

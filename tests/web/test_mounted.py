@@ -10,6 +10,8 @@ from greenroom import InvalidInput, StoreError
 from greenroom.web import Caller, Limits, create_router
 from tests.web.rig import custom, listening, ok, refused
 
+pytestmark = pytest.mark.slow
+
 
 def sign_in(x_user: Annotated[str, Header()]):
     if x_user == "nobody":

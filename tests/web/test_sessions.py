@@ -1,4 +1,8 @@
+import pytest
+
 from tests.web.rig import ok, refused
+
+pytestmark = pytest.mark.slow
 
 
 async def test_members_manage_their_own_sessions_and_admins_anybodys(serve):
