@@ -55,6 +55,8 @@ async def test_sql_that_has_run_is_not_run_again_for_being_quoted(ask):
     [
         ("SELECT count(*) FROM sale", "Tables like sale: sales,"),
         ("SELECT s.amout FROM sales s", "Columns like amout: sales.amount,"),
+        ("SELECT s.price FROM sales s, products p", "Write p.price in place of s.price."),
+        ("SELECT id FROM sales s, products p", "Write s.id or p.id in place of id."),
         ("SELECT s.country FROM sales s", "Columns like country: customers.country,"),
         (
             "SELECT count(*) FROM products p WHERE p.category IN ('tea')",

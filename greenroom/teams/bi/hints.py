@@ -17,7 +17,7 @@ from greenroom.teams.bi.engines.parsed import dialect_named
 from greenroom.teams.bi.rows import NO_SUCH_VALUE
 
 _MAX_HINTS = 3
-_ABOUT_NAMES = re.compile(r"(?i)no such|not exist|not found|unknown|not have|missing FROM")
+_ABOUT_NAMES = re.compile(r"(?i)no such|not exist|not found|unknown|not have|FROM-clause|ambiguous")
 
 
 def nearest_names(sql: str, error: str, catalog: Catalog) -> list[str]:
@@ -36,6 +36,9 @@ def nearest_names(sql: str, error: str, catalog: Catalog) -> list[str]:
         is_derived = (column.table or column.name).lower() in defined
         if not (column.is_star or is_derived or _owner(column, tables)):
             hints.append(_column_hint(column, tables, catalog))
+        elif not column.table and column.name.lower() in error.lower():
+            if len(spellings := _spellings(column, tables)) > 1:
+                hints.append(f"Write {' or '.join(spellings)} in place of {column.name}.")
     return list(dict.fromkeys(hints))[:_MAX_HINTS]
 
 
@@ -91,14 +94,21 @@ def _owner(column: exp.Column, tables: dict[str, TableSchema]) -> tuple[TableSch
     return None
 
 
+def _spellings(column: exp.Column, tables: dict[str, TableSchema]) -> list[str]:
+    """Return a column's name behind the alias of each table in the query that has it."""
+    bare = exp.column(column.name)
+    owners = ((alias, _owner(bare, {alias: schema})) for alias, schema in tables.items())
+    return [f"{alias}.{owner[1]}" for alias, owner in owners if owner]
+
+
 def _column_hint(column: exp.Column, tables: dict[str, TableSchema], catalog: Catalog) -> str:
+    if column.table and (spellings := _spellings(column, tables)):
+        return f"Write {' or '.join(spellings)} in place of {column.table}.{column.name}."
     names = [f"{s.label}.{name}" for s in catalog.tables.values() for name in s.columns]
     hint = f"Columns like {column.name}: {_nearest(column.name, names, 3)}."
     if schema := tables.get(column.table.lower()):
-        hint = f"{schema.label} has only: {', '.join(schema.columns):.600}. {hint}"
-    elif column.table:
-        hint = f"The query joins no table as {column.table}. {hint}"
-    return hint
+        return f"{schema.label} has only: {', '.join(schema.columns):.600}. {hint}"
+    return f"The query joins no table as {column.table}. {hint}" if column.table else hint
 
 
 def _nearest(name: str, names: Sequence[str], count: int) -> str:
