@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from greenroom import Message, Middleware, ModelReply, ModelRequest, ToolCall, Usage
 from greenroom.teams.bi.names import QUERY_TOOLS, SQL_ANALYST
 from greenroom.teams.bi.rows import NO_SUCH_VALUE, handle_in
+from greenroom.teams.written_calls import calling, written_call
 
 MAX_FAILED_QUERIES = 4
 NO_QUERY = "(No query ran, so no figure above was computed from the data.)"
@@ -53,11 +54,11 @@ class Analysis(Middleware):
         reply = await proceed(request)
         if reply.message.tool_calls or reply.finish_reason != "stop" or request.output_schema:
             return reply
-        sql = sql_in(reply.message.text)
-        if sql and _same(sql) not in {_same(attempt.sql) for attempt in attempts}:
-            call = ToolCall(f"{_FROM_REPLY}{len(request.messages)}", tool, json.dumps({"sql": sql}))
-            message = replace(reply.message, tool_calls=(call,))
-            return replace(reply, message=message, finish_reason="tool_calls")
+        written, number = written_call(request, reply), len(request.messages)
+        name, arguments = written or (tool, {"sql": sql_in(reply.message.text) or ""})
+        sql = str(arguments.get("sql", ""))
+        if name == tool and sql and _same(sql) not in {_same(each.sql) for each in attempts}:
+            return calling(reply, f"{_FROM_REPLY}{number}", tool, arguments)
         if is_delegated and (note := _note_for_the_lead(reply.message.text, attempts)):
             message = replace(reply.message, content=f"{reply.message.text}\n\n{note}")
             return replace(reply, message=message)

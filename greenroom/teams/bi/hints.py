@@ -37,8 +37,9 @@ def nearest_names(sql: str, error: str, catalog: Catalog) -> list[str]:
         if not (column.is_star or is_derived or _owner(column, tables)):
             hints.append(_column_hint(column, tables, catalog))
         elif not column.table and column.name.lower() in error.lower():
-            if len(spellings := _spellings(column, tables)) > 1:
-                hints.append(f"Write {' or '.join(spellings)} in place of {column.name}.")
+            spellings = _spellings(column, tables)
+            hint = f"Write {' or '.join(spellings)} in place of {column.name}."
+            hints += [hint] if len(spellings) > 1 else []
     return list(dict.fromkeys(hints))[:_MAX_HINTS]
 
 

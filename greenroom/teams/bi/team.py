@@ -18,6 +18,7 @@ from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.engines.reader import QueryExecutor
 from greenroom.teams.bi.grounding import Grounding
 from greenroom.teams.bi.knowledge import KnowledgeFolder
+from greenroom.teams.bi.leading import Leading
 from greenroom.teams.bi.names import (
     EXCEL_ANALYST,
     LEAD,
@@ -107,7 +108,7 @@ class BiTeam:
             timeout=timeout,
         )
         # Before the other tools, whose arrival lets the runtime continue interrupted runs.
-        for middleware in (Offers(specialists), briefing, Analysis(), grounding):
+        for middleware in (Offers(specialists), briefing, Analysis(), Leading(), grounding):
             runtime.add_middleware(middleware)
         if EXCEL_ANALYST in self._agents:
             runtime.add_eraser(self._erase)

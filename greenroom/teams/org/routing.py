@@ -8,6 +8,7 @@ from typing import Any
 
 from greenroom import Message, Middleware, ModelError, ModelReply, ModelRequest, ToolCall, Usage
 from greenroom.teams.org.models import DEFAULT_PROVIDER
+from greenroom.teams.written_calls import calling, delegates_in, written_call
 
 METADATA_KEY = "greenroom.org"
 """Under it, a run records `agents` by their names in the run, the `fallback` among them, and
@@ -54,6 +55,8 @@ async def _route(
         if error.kind == "context_overflow":  # The conversation shortens itself, and asks again.
             raise
         reply = ModelReply(Message.assistant(""), "expertise", Usage())
+    if not reply.message.tool_calls and (written := written_call(request, reply)):
+        reply = calling(reply, "call_in_reply", *written)
     if any(_is_usable(call, request) for call in reply.message.tool_calls):
         return reply
     text = reply.message.text.strip()
@@ -74,5 +77,4 @@ def _is_usable(call: ToolCall, request: ModelRequest) -> bool:
     if call.name != TASK:
         return True
     arguments: Mapping[str, Any] = json.loads(call.arguments)
-    offered = spec.parameters["properties"]["subagent_type"]["enum"]
-    return arguments.get("subagent_type") in offered and bool(arguments.get("prompt"))
+    return arguments.get("subagent_type") in delegates_in(request) and bool(arguments.get("prompt"))
