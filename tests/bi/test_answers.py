@@ -24,8 +24,8 @@ def repeat(request):
 def ask(tmp_path, store):
     team = BiTeam(database=sample.write_database(tmp_path / "sales.db"), artifacts=store)
 
-    async def ask(analyst, *lead, questions=("How many?",), **options):
-        with ScriptedModel({"bi-lead": [TASK, *lead], "sql-analyst": analyst}) as model:
+    async def ask(analyst, *lead, first=TASK, questions=("How many?",), **options):
+        with ScriptedModel({"bi-lead": [first, *lead], "sql-analyst": analyst}) as model:
             async with Runtime(model=model) as rt:
                 team.install(rt)
                 for question in questions:
@@ -145,3 +145,33 @@ def test_a_query_is_found_as_models_write_it(reply, sql):
 def test_a_figure_is_supported_by_simple_rounding_and_nothing_else(answer, unsupported):
     numbers = Numbers(['["2024-03-01", 13542.02, -7.4, 0.2561, 49.62]'])
     assert [each.text for each in figures_in(answer) if each not in numbers] == unsupported
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "I need to query the database for that.",
+        'sql-analyst, {"prompt": "Count"}',
+        'So: {"name": "task", "arguments": {"subagent_type": "sql-analyst", "prompt": "How many?"}}',
+        block("SELECT 1"),
+    ],
+)
+async def test_a_lead_that_only_says_it_will_delegate_does(ask, words):
+    result, model = await ask([block(COUNT)], "1,200.", first=words)
+    assert repeat(model.requests_from("sql-analyst")[0]) == "How many?"
+    assert (result.output, len(model.requests)) == ("1,200.", 3)
+
+
+async def test_small_talk_is_left_alone(ask):
+    result, model = await ask([], first="Hello. What would you like to know?")
+    assert (result.sources, len(model.requests)) == ((), 1)
+
+
+@pytest.mark.parametrize(
+    ("question", "more"),
+    [("Plot it", "\n\nSaved n-by-country.png and n-by-country.svg."), ("In the org chart?", "")],
+)
+async def test_a_chart_that_the_lead_forgot_is_drawn_with_no_request(ask, question, more):
+    sql = "SELECT country, count(*) AS n FROM customers GROUP BY 1"
+    result, model = await ask([block(sql)], "Here it is.", questions=[question])
+    assert (result.output, len(model.requests)) == (f"Here it is.{more}", 3)
