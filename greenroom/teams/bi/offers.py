@@ -1,7 +1,7 @@
 """A plain question pays for no words about reports, checks, exports or elaborate charts."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +17,17 @@ _ASKS_FOR_MORE = re.compile(
     r"|histogram|heat.?map|stack|distribution|visuali|redraw|refine|(?:best|better|right) chart)"
     r"|[^\x00-\x7f\W]"  # The words above are mostly English, so any letter outside ASCII counts.
 )
+_ASKS_FOR_A_FILE = re.compile(
+    r"(?i)chart|gra(ph|fi)|diagram|plot|draw|visual|picture|image|\b(pie|bars?|csv|file|save)\b"
+)
 _LESS_USED = ("stacked_bar", "histogram", "heatmap", "parquet", "json")
 
 
 class Offers(Middleware):
     """This middleware describes the specialists to the lead only once the user may want one.
 
-    The same goes for the rarer kinds of chart and export. A call to any of them always works.
+    The same goes for the rarer kinds of chart and export. A first question that asks for no
+    chart or file is shown neither tool. A call to any of them always works.
     """
 
     def __init__(self, specialists: Collection[str]) -> None:
@@ -32,9 +36,13 @@ class Offers(Middleware):
     async def around_model(
         self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
     ) -> ModelReply:
-        asked = (message.text for message in request.messages if message.role == "user")
+        asked = [message.text for message in request.messages if message.role == "user"]
         if request.agent == LEAD and not any(map(_ASKS_FOR_MORE.search, asked)):
-            request = replace(request, tools=tuple(map(self._shortened, request.tools)))
+            tools: Iterable[ToolSpec] = map(self._shortened, request.tools)
+            if len(asked) == 1 and not _ASKS_FOR_A_FILE.search(asked[0]):
+                # They need a result, and a small model that is shown them stops delegating.
+                tools = (spec for spec in tools if spec.name not in ("draw_chart", "export"))
+            request = replace(request, tools=tuple(tools))
         return await proceed(request)
 
     def _shortened(self, spec: ToolSpec) -> ToolSpec:
