@@ -13,6 +13,7 @@ from greenroom.teams.bi.rows import handle_in
 from greenroom.teams.written_calls import calling, delegates_in, written_call
 
 _CHART_BY_CODE = "chart_for_reply_"
+_WORDS_LOST = 5
 _MEANS_TO_ASK = re.compile(
     r"(?i)sql.analyst|excel.analyst|\btask\b\W{0,3}(tool|function|[:({])|subagent_type"
     r"|\b(I|we|let me|let's)\b[^.?]{0,40}\b(query|ask the (\w+ )?analyst)\b"
@@ -36,7 +37,9 @@ class Leading(Middleware):
             text = f"{messages[-2].text}\n\n{messages[-1].text}"
             return ModelReply(Message.assistant(text), "", Usage())
         reply = await proceed(request)
-        if reply.message.tool_calls or reply.finish_reason != "stop":
+        if reply.message.tool_calls:
+            return _in_the_users_words(reply, messages) if messages[-1].role == "user" else reply
+        if reply.finish_reason != "stop":
             return reply
         start = max(n for n, message in enumerate(messages) if message.role == "user")
         turn, number = messages[start:], len(messages)
@@ -60,16 +63,44 @@ def _intended_call(
     if made or not analysts or not (_MEANS_TO_ASK.search(text) or sql_in(text)):
         return None
     analyst = analysts[-1] if re.search(r"(?i)excel|spreadsheet|attach", text) else analysts[0]
-    asked = [message.text for message in request.messages if message.role == "user"]
+    return "task", {"subagent_type": analyst, "prompt": _question(request.messages)}
+
+
+def _in_the_users_words(reply: ModelReply, messages: Sequence[Message]) -> ModelReply:
+    """Mend a lone delegation that has lost the question.
+
+    A lead has seen no columns, so SQL of its own is a guess, and it tends to drop the last
+    sentence of a long question.
+    """
+    call, *others = reply.message.tool_calls
+    arguments = json.loads(call.arguments)
+    if others or call.name != "task" or str(arguments.get("subagent_type")) not in QUERY_TOOLS:
+        return reply
+    prompt, asked = str(arguments.get("prompt", "")), messages[-1].text
+    words, passed_on = (set(re.findall(r"\w+", text.lower())) for text in (asked, prompt))
+    if sql_in(prompt) and not sql_in(asked):
+        prompt = _question(messages)
+    elif len(words - passed_on) > _WORDS_LOST:
+        prompt = f"{prompt}\n\nThe user's own words: {asked}"
+    else:
+        return reply
+    call = replace(call, arguments=json.dumps({**arguments, "prompt": prompt}, ensure_ascii=False))
+    return replace(reply, message=replace(reply.message, tool_calls=(call,)))
+
+
+def _question(messages: Sequence[Message]) -> str:
+    asked = [message.text for message in messages if message.role == "user"]
     before = f"The question before was: {asked[-2]:.1000}\nNow: " if len(asked) > 1 else ""
-    return "task", {"subagent_type": analyst, "prompt": before + asked[-1]}
+    return before + asked[-1]
 
 
 def _forgotten_chart(request: ModelRequest, turn: Sequence[Message]) -> dict[str, Any] | None:
     """Plan the chart that was asked for, where one plain result leaves no doubt about it."""
     question, result = turn[0].text, turn[-1].text
     calls = [call for message in turn for call in message.tool_calls]
-    is_untried = all(json.loads(c.arguments).get("subagent_type") in QUERY_TOOLS for c in calls)
+    is_untried = all(
+        str(json.loads(call.arguments).get("subagent_type")) in QUERY_TOOLS for call in calls
+    )
     can_draw = any(spec.name == "draw_chart" for spec in request.tools)
     if not (calls and is_untried and can_draw and _WANTS_A_CHART.search(question)):
         return None
