@@ -152,7 +152,8 @@ def test_a_figure_is_supported_by_simple_rounding_and_nothing_else(answer, unsup
     [
         "I need to query the database for that.",
         'sql-analyst, {"prompt": "Count"}',
-        'So: {"name": "task", "arguments": {"subagent_type": "sql-analyst", "prompt": "How many?"}}',
+        '{"name": "task", "arguments": {"subagent_type": "sql-analyst", "prompt": "How many?"}}',
+        call("task", subagent_type="sql-analyst", prompt="SELECT guess FROM sales"),
         block("SELECT 1"),
     ],
 )
@@ -160,6 +161,18 @@ async def test_a_lead_that_only_says_it_will_delegate_does(ask, words):
     result, model = await ask([block(COUNT)], "1,200.", first=words)
     assert repeat(model.requests_from("sql-analyst")[0]) == "How many?"
     assert (result.output, len(model.requests)) == ("1,200.", 3)
+
+
+async def test_the_analyst_gets_the_part_of_a_question_that_the_lead_dropped(ask):
+    question = "How many? Count every sale since we opened, refunds too."
+    _, model = await ask([block(COUNT)], "1,200.", questions=[question])
+    assert repeat(model.requests_from("sql-analyst")[0]).endswith(f"own words: {question}")
+
+
+@pytest.mark.parametrize(("question", "is_shown"), [("How many?", False), ("Draw it", True)])
+async def test_a_plain_first_question_is_shown_no_chart_tool(ask, question, is_shown):
+    _, model = await ask([], first="No.", questions=[question])
+    assert ("draw_chart" in [spec.name for spec in model.requests[0].tools]) == is_shown
 
 
 async def test_small_talk_is_left_alone(ask):

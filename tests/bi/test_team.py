@@ -45,7 +45,7 @@ def offered(model):
 async def run(team, model, agent="bi-lead", tenant="acme", **options):
     async with Runtime(model=model, **options) as rt:
         team.install(rt)
-        return await rt.run(agent, "Top 10 customers", tenant=tenant, session="s1")
+        return await rt.run(agent, "Top 10 customers, as a file", tenant=tenant, session="s1")
 
 
 @pytest.fixture
@@ -246,6 +246,17 @@ async def test_erasing_a_tenant_deletes_its_artifacts_and_caches_and_no_others(s
         await rt.erase_tenant("acme")
     left = {path.name for path in store.folder.rglob("*") if path.is_file()}
     assert left == {"other.csv", "record.json", ".swept"}
+
+
+async def test_deleting_a_session_deletes_its_files_and_no_others(store):
+    other = Scope("acme", "s2")
+    for scope in (SCOPE, other):
+        store.save(scope, "sales.csv", b"a,b\nx,1\n")
+    async with Runtime(model=ScriptedModel(["Hello."])) as rt:
+        BiTeam(artifacts=store).install(rt)
+        await rt.run("bi-lead", "Hello", tenant="acme", session="s1")
+        await rt.sessions.delete("s1", tenant="acme")
+    assert (len(store.of_session(SCOPE)), len(store.of_session(other))) == (0, 1)
 
 
 async def test_a_query_that_ends_after_its_tenant_was_erased_saves_nothing(shop, store):

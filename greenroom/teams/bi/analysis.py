@@ -46,7 +46,7 @@ class Analysis(Middleware):
         self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
     ) -> ModelReply:
         tool = QUERY_TOOLS.get(request.agent)
-        if not any(spec.name == tool for spec in request.tools) or tool is None:
+        if tool is None or request.is_summary or all(spec.name != tool for spec in request.tools):
             return await proceed(request)
         attempts, is_delegated = _attempts(request.messages, tool), "/" in request.agent_path
         if request.output_schema is None and (text := _settled(request, attempts, is_delegated)):

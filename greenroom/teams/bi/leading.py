@@ -30,7 +30,7 @@ class Leading(Middleware):
     async def around_model(
         self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
     ) -> ModelReply:
-        if request.agent != LEAD or request.output_schema is not None:
+        if request.agent != LEAD or request.output_schema is not None or request.is_summary:
             return await proceed(request)
         messages = request.messages
         if (messages[-1].call_id or "").startswith(_CHART_BY_CODE):

@@ -112,6 +112,7 @@ class BiTeam:
             runtime.add_middleware(middleware)
         if EXCEL_ANALYST in self._agents:
             runtime.add_eraser(self._erase)
+            runtime.sessions.add_eraser(self._erase)
         runtime.add_tools(tools.values(), inherited=False)
         self._register(runtime.registry, specialists, absent)
 
@@ -153,9 +154,9 @@ class BiTeam:
                 tools.append(f"task({VALIDATION_AGENT})")
             registry.register(replace(definition, tools=tuple(tools)), when=when)
 
-    async def _erase(self, tenant: str) -> None:
-        if (store := self.artifacts(Scope(tenant))) is not None:
-            await in_thread(partial(store.erase, tenant))
+    async def _erase(self, tenant: str, session: str | None = None) -> None:
+        if (store := self.artifacts(Scope(tenant, session))) is not None:
+            await in_thread(partial(store.erase, tenant, session))
 
 
 def _lookup(source: Any, kind: type[T], make: Callable[[Any], T]) -> Lookup[T]:

@@ -40,7 +40,7 @@ class Routing(Middleware):
         provider = role.get("provider", DEFAULT_PROVIDER)
         request = replace(request, endpoints=() if provider == DEFAULT_PROVIDER else (provider,))
         is_routing = request.agent_path == ASSISTANT and request.messages[-1].role == "user"
-        if is_routing and notes["fallback"]:
+        if is_routing and notes["fallback"] and not request.is_summary:
             return await _route(request, proceed, notes["fallback"], notes.get("needs_data", True))
         return await proceed(request)
 
