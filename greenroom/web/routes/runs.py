@@ -1,5 +1,6 @@
 """These routes serve runs, and the pauses that wait for a person."""
 
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
-from greenroom import Conflict, NotFound, Run, RunInfo, Scope
+from greenroom import Conflict, GreenroomError, NotFound, Run, RunInfo, Scope
 from greenroom.web.answers import PauseAnswer
 from greenroom.web.context import Context, StreamContext
 from greenroom.web.ownership import (
@@ -48,6 +49,7 @@ RunId = Annotated[str, Path(alias="runId")]
 OwnName = Annotated[str, Field(min_length=1, max_length=MAX_OWN_NAME)]
 
 _MOST_PAGES_SEARCHED = 10
+_SECONDS_FOR_POOLS = 1.0
 
 
 class NewRun(Body):
@@ -224,8 +226,13 @@ def check_startable(ctx: Context, agent: str) -> None:
 
 
 async def _queued_for_a_worker(ctx: Context) -> set[str]:
-    statuses = [await pool.status(tenant=ctx.organization) for pool in ctx.runtime.pools.values()]
-    return {run_id for status in statuses for run_id in status.queued_runs}
+    queued: set[str] = set()
+    # A pool may stop, or be in a cluster's hub that is away. Runs are shown all the same.
+    with suppress(GreenroomError, TimeoutError):
+        async with ctx.runtime.clock.timeout(_SECONDS_FOR_POOLS):
+            for pool in ctx.runtime.pools.values():
+                queued.update((await pool.status(tenant=ctx.organization)).queued_runs)
+    return queued
 
 
 def _with_status(info: RunInfo, queued: set[str]) -> RunInfo:
