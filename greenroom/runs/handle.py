@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, Generic, TypeGuard, TypeVar
 
@@ -11,7 +12,14 @@ from pydantic_core import to_json
 
 from greenroom.base.budget import Budget
 from greenroom.base.checks import check
-from greenroom.base.errors import Conflict, InvalidInput, NotFound, Refused, WouldDeadlock
+from greenroom.base.errors import (
+    Conflict,
+    InvalidInput,
+    NotFound,
+    Refused,
+    StoreError,
+    WouldDeadlock,
+)
 from greenroom.base.ids import new_id
 from greenroom.base.results import Pause, RunResult
 from greenroom.base.scope import Scope, check_name
@@ -273,7 +281,8 @@ class LocalRun(Run[T]):
             # It may be about to wait, having last looked for answers just before this one.
             attempt.ended.add_done_callback(lambda _: runs.wake_recovery())
         elif runs.resumes and not runs.planner.lacks(self._info):
-            self._attempt = await runs.claim(self._info) or self._attempt
+            with suppress(StoreError):  # The input is saved, so recovery will continue the run.
+                self._attempt = await runs.claim(self._info) or self._attempt
 
     async def _check_arguments(self, pause: Pause, arguments: str) -> None:
         """A process that lacks the tool cannot, and leaves it to the one that calls it."""

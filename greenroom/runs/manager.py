@@ -76,6 +76,7 @@ class Runs:
         """Seconds that a tool may go on for, once its run has to be left to another process."""
         self.admission = Admission()
         self._services = services
+        self._claims: set[asyncio.Task[RunAttempt | None]] = set()
         self._releases: dict[Lease, Release] = {}
         self._backoffs: dict[str, tuple[float, float]] = {}
         """For a run that the store failed lately: when, and how long it waits the next time."""
@@ -126,7 +127,9 @@ class Runs:
         if (attempt := self.attempts.get(info.id)) is not None or self.is_closed:
             return attempt
         # Shielded, because a lease that was granted and then dropped would never be given back.
-        return await asyncio.shield(self.system.start_task(self._claim(info)))
+        self._claims.add(claiming := self.system.start_task(self._claim(info)))
+        claiming.add_done_callback(self._claim_ended)
+        return await asyncio.shield(claiming)
 
     def hand_back(self) -> None:
         """Hand runs back to a store that outlives this process, and cancel them otherwise."""
@@ -153,10 +156,15 @@ class Runs:
         )
 
     async def wait_until_released(self) -> None:
-        while self.attempts:
-            await asyncio.wait([attempt.ended for attempt in self.attempts.values()])
+        while self.attempts or self._claims:
+            await asyncio.wait([*self._claims, *(each.ended for each in self.attempts.values())])
         await self.release_due()
         self.changes.notify_all()
+
+    def _claim_ended(self, claiming: "asyncio.Task[RunAttempt | None]") -> None:
+        self._claims.discard(claiming)
+        if not claiming.cancelled():
+            claiming.exception()  # Its caller may have left.
 
     async def _claim(self, info: RunInfo) -> RunAttempt | None:
         if (lease := await self.store.claim(info.tenant, info.id)) is None:

@@ -1,8 +1,10 @@
 """Plays a range of seeds: python -m tests.simulation FIRST COUNT [--sql]"""
 
 import argparse
+import asyncio
 import gc
 import sys
+import traceback
 
 import structlog
 
@@ -18,7 +20,9 @@ gc.freeze()
 for seed in range(options.first, options.first + options.count):
     try:
         simulate(seed, sql=options.sql)
-    except AssertionError as error:
+    except (Exception, asyncio.CancelledError) as error:
+        if not isinstance(error, AssertionError):
+            error = AssertionError(f"seed {seed}: {error!r}\n{traceback.format_exc()}")
         print(str(error).partition("\n")[0] if failed else error, flush=True)
         failed.append(seed)
 print(f"{options.count - len(failed)} seeds passed, and {len(failed)} failed")

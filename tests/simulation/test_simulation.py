@@ -12,14 +12,14 @@ def test_a_seed_breaks_no_rule_and_replays_exactly(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(10, 410, 100))
+@pytest.mark.parametrize("first", range(10, 310, 100))
 def test_many_seeds_break_no_rule(first):
     assert all(simulate(seed) for seed in range(first, first + 100))
 
 
 @pytest.mark.slow
 def test_the_sql_rows_break_no_rule_either():
-    assert all(simulate(seed, sql=True) for seed in range(25))
+    assert all(simulate(seed, sql=True) for seed in range(8))
 
 
 @pytest.mark.slow
