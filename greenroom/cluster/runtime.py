@@ -1,4 +1,4 @@
-"""A runtime whose runs and durable agents are on the shards of a Ray cluster."""
+"""`ClusterRuntime` keeps its runs and durable agents on the shards of a Ray cluster."""
 
 import asyncio
 import re
@@ -23,19 +23,22 @@ from greenroom.cluster.fleet import Fleet
 from greenroom.cluster.inherited import inherited
 from greenroom.cluster.link import Call
 from greenroom.cluster.member import SharedPermits, SharedPools
-from greenroom.cluster.orders import DEFAULT_TENANT, Ordering, or_new_key
 from greenroom.cluster.run import ClusterRun
 from greenroom.cluster.shard import Setup
 from greenroom.cluster.signals import ClusterBus
+from greenroom.cluster.submission import DEFAULT_TENANT, Submission, or_new_key
 
 _REMEMBERED_TYPES = 1024
 
 
 class ClusterRuntime(Runtime):
-    """Takes a `Runtime`'s options, and gives them to each shard. It never starts Ray.
+    """This runtime gives its work, and a `Runtime`'s options, to each shard of a Ray cluster.
 
-    Each shard calls `setup` with its own runtime before opening it. With a `name`, the shards
-    outlive this process, and serve every process that gives the same one.
+        async with ClusterRuntime("10.0.0.1:6379", shards=8, store=postgres_url) as rt:
+            result = await rt.run("clerk", "Where is order 7?")
+
+    It never starts Ray. Each shard calls `setup` with its own runtime before opening it. With a
+    `name`, the shards outlive this process, and serve every process that gives the same one.
     """
 
     def __init__(
@@ -66,7 +69,7 @@ class ClusterRuntime(Runtime):
         if options.get("clock") is not None:
             raise InvalidInput("a cluster takes no clock: its processes share only the real one")
         self._fleet = fleet = Fleet(shards, Clock(), timeout)
-        self._taught: dict[Any, list[Call]] = {}
+        self._output_types: dict[Any, list[Call]] = {}
         own: Any = {**options, "max_model_requests": SharedPermits(fleet.hub), "resume": False}
         super().__init__(**own)
         self._deployment.options = options | inherited(options)  # Now that they are checked.
@@ -101,14 +104,16 @@ class ClusterRuntime(Runtime):
     ) -> RunResult[Any]:
         self.add_output_type(output_type)
         options["output_type"] = output_type
-        return await self._fleet.on_loop(Ordering(self._fleet, agent, prompt, options).run())
+        return await self._fleet.on_loop(Submission(self._fleet, agent, prompt, options).run())
 
     async def start(
         self, agent: Any, prompt: Any, *, output_type: Any = None, **options: Any
     ) -> Run[Any]:
         self.add_output_type(output_type)
         options["output_type"] = output_type
-        return await self._fleet.on_loop(Ordering(self._fleet, agent, prompt, options).start(self))
+        return await self._fleet.on_loop(
+            Submission(self._fleet, agent, prompt, options).start(self)
+        )
 
     async def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Run[Any]:
         return self._handle(await (await super().get_run(run_id, tenant=tenant)).info())
@@ -144,14 +149,16 @@ class ClusterRuntime(Runtime):
     def add_output_type(self, annotation: Any) -> None:
         """Tell every shard too, since any of them may have to continue a run."""
         super().add_output_type(annotation)
-        if annotation is not None and annotation not in self._taught:
-            self._fleet.call_on_loop(partial(self._teach, annotation))
+        if annotation is not None and annotation not in self._output_types:
+            self._fleet.call_on_loop(partial(self._share_output_type, annotation))
 
-    def _teach(self, annotation: Any) -> None:
-        if len(self._taught) >= _REMEMBERED_TYPES:
-            for call in self._taught.pop(next(iter(self._taught))):
+    def _share_output_type(self, annotation: Any) -> None:
+        if len(self._output_types) >= _REMEMBERED_TYPES:
+            for call in self._output_types.pop(next(iter(self._output_types))):
                 call.cancel()
-        self._taught[annotation] = [link.keep("learn", annotation) for link in self._fleet.shards]
+        self._output_types[annotation] = [
+            link.keep("learn", annotation) for link in self._fleet.shards
+        ]
 
     def _check_store(self, store: object) -> None:
         if not (isinstance(store, str) and re.match(r"\s*postgres(ql)?(\+\w+)?://", store)):

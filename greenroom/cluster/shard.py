@@ -1,4 +1,4 @@
-"""One runtime of the cluster, and the calls that it serves."""
+"""A shard is one runtime of the cluster, with the calls that it serves."""
 
 import asyncio
 import inspect
@@ -18,8 +18,8 @@ Setup = Callable[[Runtime], object]
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
-    """A request for a run. Its options have an idempotency key, so it may be sent twice."""
+class RunRequest:
+    """This asks for a run. Its options have an idempotency key, so it may be sent twice."""
 
     agent: Any
     prompt: Any
@@ -27,6 +27,8 @@ class Order:
 
 
 class Shard:
+    """This service passes each call to its own `Runtime`."""
+
     def __init__(self, options: Mapping[str, Any], setup: Setup | None, hub: Remote) -> None:
         self._setup, self._remote = setup, hub
         self._hub = Link(Clock(), "the hub")
@@ -44,21 +46,23 @@ class Shard:
         await self._runtime.close()
         await self._hub.close()
 
-    async def run(self, _: Caller, order: Order) -> RunResult[Any]:
-        await self._prepare(order)
-        result: RunResult[Any] = await self._runtime.run(order.agent, order.prompt, **order.options)
+    async def run(self, _: Caller, request: RunRequest) -> RunResult[Any]:
+        await self._prepare(request)
+        result: RunResult[Any] = await self._runtime.run(
+            request.agent, request.prompt, **request.options
+        )
         return result
 
-    async def start(self, caller: Caller, order: Order) -> None:
+    async def start(self, caller: Caller, request: RunRequest) -> None:
         """Emit the run's id, and keep its buffer of signals for as long as the caller wants."""
-        run = await self._start(order)
+        run = await self._start(request)
         run = self._started.setdefault(run.id, run)
         caller.emit(run.id)
         await caller.hold()
 
-    async def abandon(self, _: Caller, order: Order) -> None:
+    async def abandon(self, _: Caller, request: RunRequest) -> None:
         """Cancel a run whose id the caller never heard."""
-        await (await self._start(order)).cancel()
+        await (await self._start(request)).cancel()
 
     async def on_run(
         self, _: Caller, tenant: str, run_id: str, method: str, args: Any, options: Any
@@ -104,13 +108,13 @@ class Shard:
         finally:
             reading.cancel()
 
-    async def _start(self, order: Order) -> Run[Any]:
-        await self._prepare(order)
-        run: Run[Any] = await self._runtime.start(order.agent, order.prompt, **order.options)
+    async def _start(self, request: RunRequest) -> Run[Any]:
+        await self._prepare(request)
+        run: Run[Any] = await self._runtime.start(request.agent, request.prompt, **request.options)
         return run
 
-    async def _prepare(self, order: Order) -> None:
-        if isinstance(pool := order.options.get("pool"), str) and pool not in self._runtime.pools:
+    async def _prepare(self, request: RunRequest) -> None:
+        if isinstance(pool := request.options.get("pool"), str) and pool not in self._runtime.pools:
             await self._pools.catch_up()
 
     async def _find(self, tenant: str, run_id: str) -> Run[Any]:

@@ -1,4 +1,4 @@
-"""Asking a shard for a run, in a way that is safe to repeat if the shard is lost."""
+"""A submission asks a shard for a run, in a way that is safe to repeat if the shard is lost."""
 
 import asyncio
 import secrets
@@ -11,7 +11,7 @@ from greenroom import GreenroomError, Pool, Run, RunResult, Runtime, Scope, Tool
 from greenroom.cluster.fleet import Fleet
 from greenroom.cluster.link import Link
 from greenroom.cluster.run import ClusterRun
-from greenroom.cluster.shard import Order
+from greenroom.cluster.shard import RunRequest
 
 DEFAULT_TENANT = Scope().tenant
 
@@ -20,8 +20,8 @@ def or_new_key(idempotency_key: str | None) -> str:
     return f"cluster_{secrets.token_hex(12)}" if idempotency_key is None else idempotency_key
 
 
-class Ordering:
-    """One call of `run` or `start`. The shard checks its options; here they become names."""
+class Submission:
+    """This is one call of `run` or `start`. Its options become names, which the shard checks."""
 
     def __init__(self, fleet: Fleet, agent: Any, prompt: Any, given: Mapping[str, Any]) -> None:
         options = {**given, "idempotency_key": or_new_key(given.get("idempotency_key"))}
@@ -31,7 +31,7 @@ class Ordering:
             options["tools"] = [each.name if isinstance(each, Tool) else each for each in tools]
         tenant = options.get("tenant", DEFAULT_TENANT)
         self._key = tenant, options.get("session") or options["idempotency_key"]
-        self._fleet, self._order = fleet, Order(agent, prompt, options)
+        self._fleet, self._request = fleet, RunRequest(agent, prompt, options)
         self._outlives_caller = (
             given.get("idempotency_key") is not None or given.get("when_busy") == "steer"
         )
@@ -40,7 +40,7 @@ class Ordering:
     async def run(self) -> RunResult[Any]:
         async def attempt(link: Link) -> RunResult[Any]:
             self._was_sent = True
-            return cast(RunResult[Any], await link.call("run", self._order))
+            return cast(RunResult[Any], await link.call("run", self._request))
 
         try:
             return await self._fleet.retrying(self._key, attempt)
@@ -51,7 +51,7 @@ class Ordering:
     async def start(self, runtime: Runtime) -> Run[Any]:
         async def attempt(link: Link) -> Run[Any]:
             self._was_sent = True
-            call = link.begin("start", self._order)
+            call = link.begin("start", self._request)
             try:
                 run_id = await call.first_item()
             except asyncio.CancelledError:
@@ -72,4 +72,4 @@ class Ordering:
         """Nobody else can come for a run that has no key of the caller's, and was not steered."""
         if self._was_sent and not self._outlives_caller:
             with suppress(GreenroomError):
-                await self._fleet.call(self._key, "abandon", self._order)
+                await self._fleet.call(self._key, "abandon", self._request)
