@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from greenroom.actors.contract import Contract
 from greenroom.actors.state import State
-from greenroom.base.errors import InvalidInput, StoreError, summarise
+from greenroom.base.checks import PositiveCount, check
+from greenroom.base.errors import StoreError, summarise
 from greenroom.base.scope import check_name
 from greenroom.directives.builtin import Error, ToAction
 from greenroom.directives.directive import Directive
@@ -36,8 +37,7 @@ class ErrorPolicy:
 
     @classmethod
     def stop_after(cls, errors: int) -> "ErrorPolicy":
-        if errors < 1:
-            raise InvalidInput(f"stop_after needs at least 1 error, not {errors}")
+        check(PositiveCount, errors=errors)
         return cls(errors)
 
 

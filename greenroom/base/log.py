@@ -7,6 +7,8 @@ from typing import Any
 
 from greenroom.base.frozen import EMPTY
 
+__all__ = ["label_logs", "log_error", "logger"]
+
 _labels: ContextVar[Mapping[str, Any]] = ContextVar("greenroom_log_labels", default=EMPTY)
 
 

@@ -33,3 +33,8 @@ def check_name(what: str, name: object) -> None:
         raise InvalidInput(
             f"{what} must be text of 1 to {MAX_NAME_LENGTH} printable characters, not {name!r:.60}"
         )
+
+
+def check_names(**names: object) -> None:
+    for what, name in names.items():
+        check_name(what, name)

@@ -7,8 +7,9 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 
 from greenroom import Clock, Refused, TimedOut
+from greenroom.base.log import logger
 from greenroom.cluster.link import Link
-from greenroom.cluster.wire import LinkLost, log
+from greenroom.cluster.wire import LinkLost
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -85,7 +86,7 @@ class Fleet:
             problem = f"Ray has not started {down} of {len(links)} after {self._timeout:g} s"
             if down == len(links):
                 raise TimedOut(f"{problem}; {advice}")
-            log().warning(f"{problem}; {advice}")
+            logger().warning(f"{problem}; {advice}")
 
     async def on_loop(self, work: Coroutine[Any, Any, T]) -> T:
         """Links belong to the runtime's loop, and a host may call from another."""

@@ -9,7 +9,8 @@ from contextvars import Context
 from typing import Any
 
 from greenroom import Clock, InvalidInput, Refused, TimedOut
-from greenroom.cluster.wire import LinkLost, Message, Remote, Reply, Request, log
+from greenroom.base.log import logger
+from greenroom.cluster.wire import LinkLost, Message, Remote, Reply, Request
 
 _SECONDS_AFTER_A_LOSS = 0.2
 _SECONDS_AFTER_A_FAILED_START = 2.0
@@ -148,12 +149,12 @@ class Link:
                 else:
                     self.failure = self._remote.codec.loads(failure)
                     cause = f"{type(self.failure).__name__}: {self.failure}"
-                    log().error(f"{self._label} could not start", error=cause)
+                    logger().error(f"{self._label} could not start", error=cause)
                     self._on_change()
                     await self._clock.sleep(_SECONDS_AFTER_A_FAILED_START)
             except* Exception as group:
                 if self.is_up:
-                    log().warning(f"lost {self._label}", cause=repr(group.exceptions[0]))
+                    logger().warning(f"lost {self._label}", cause=repr(group.exceptions[0]))
                     self._lost_at = self._clock.now()
                     self._go_down(0, LinkLost(f"{self._label} was lost"))
                 elif self._clock.now() - self._lost_at >= self._timeout:
@@ -190,7 +191,7 @@ class Link:
                 return
         except Exception as error:
             if kind == "item":
-                log().warning(f"could not read an item from {self._label}", error=str(error))
+                logger().warning(f"could not read an item from {self._label}", error=str(error))
                 return
             kind, value = "error", error
         del self._calls[number]

@@ -35,9 +35,3 @@ class Remote(Protocol):
 
     def kill(self) -> None:
         """End the process for good."""
-
-
-def log() -> Any:
-    import structlog  # On use: it is slow to import.
-
-    return structlog.get_logger("greenroom")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from greenroom.base.errors import InvalidInput
+from greenroom.base.checks import PositiveCount, check
 from greenroom.base.extras import needs_extra
 from greenroom.local.errors import LocalModelError
 from greenroom.local.template import template_for
@@ -42,8 +42,8 @@ def local_model(
     Entering blocks until the model answers, which the first time includes its download.
     `context` is in tokens. `threads` defaults to the number of cores.
     """
-    if context < 1 or (threads is not None and threads < 1):
-        raise InvalidInput(f"context and threads must be 1 or more, not {context} and {threads}")
+    check(PositiveCount, context=context)
+    check(PositiveCount | None, threads=threads)
     with needs_extra("local"):
         # Only the worker loads it, but its absence should be known before a long download.
         if importlib.util.find_spec("xllamacpp") is None:

@@ -21,11 +21,10 @@ from greenroom import (
     Tool,
     ToolContext,
     ToolError,
-    check_name,
     tool,
 )
 from greenroom.base.checks import PositiveCount, check
-from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.base.scope import DEFAULT_TENANT, check_names
 from greenroom.base.text import well_formed
 from greenroom.memory.notes import InMemoryNotes, Note, Notes, NoteStore
 
@@ -74,7 +73,7 @@ class Memory:
 
     async def list(self, subject: str, *, tenant: str = DEFAULT_TENANT) -> Sequence[Note]:
         """Return all of a subject's notes, newest first."""
-        _check_names(tenant=tenant, subject=subject)
+        check_names(tenant=tenant, subject=subject)
         return (await self._store.load(tenant, subject))[::-1]
 
     async def recall(
@@ -107,7 +106,7 @@ class Memory:
 
     async def forget(self, subject: str, id: str, *, tenant: str = DEFAULT_TENANT) -> None:
         """Delete one note, or raise `NotFound`."""
-        _check_names(tenant=tenant, subject=subject, id=id)
+        check_names(tenant=tenant, subject=subject, id=id)
 
         def without(notes: Notes) -> Notes:
             if not any(each.id == id for each in notes):
@@ -118,14 +117,14 @@ class Memory:
 
     async def erase(self, subject: str, *, tenant: str = DEFAULT_TENANT) -> None:
         """Delete all of a subject's notes."""
-        _check_names(tenant=tenant, subject=subject)
+        check_names(tenant=tenant, subject=subject)
         await self._store.update(tenant, subject, lambda notes: ())
 
     async def subjects(
         self, *, tenant: str = DEFAULT_TENANT, after: str | None = None, limit: int = 100
     ) -> Sequence[str]:
         """Return the subjects that have notes, in order. Give a page's last one as `after`."""
-        _check_names(tenant=tenant, **({} if after is None else {"after": after}))
+        check_names(tenant=tenant, **({} if after is None else {"after": after}))
         check(PositiveCount, limit=limit)
         return await self._store.subjects(tenant, after or "", min(limit, 2**31))
 
@@ -141,7 +140,7 @@ class Memory:
             )
         # So a call that is repeated after a crash adds nothing.
         id = blake2b(text.encode(), digest_size=5).hexdigest() if id is None else id
-        _check_names(tenant=tenant, subject=subject, id=id)
+        check_names(tenant=tenant, subject=subject, id=id)
         note = Note(id, text, self._runtime.clock.now(), run_id)
 
         def with_note(notes: Notes) -> Notes:
@@ -218,8 +217,3 @@ def _note_store(runtime: Runtime) -> NoteStore:
     from greenroom.memory.sql import SqlNotes  # On use: SQLAlchemy is optional.
 
     return SqlNotes(database)
-
-
-def _check_names(**names: str) -> None:
-    for what, name in names.items():
-        check_name(what, name)

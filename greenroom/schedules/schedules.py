@@ -15,10 +15,9 @@ from greenroom import (
     NotFound,
     Run,
     Runtime,
-    check_name,
 )
 from greenroom.base.checks import check
-from greenroom.base.scope import DEFAULT_TENANT
+from greenroom.base.scope import DEFAULT_TENANT, check_names
 from greenroom.base.text import well_formed
 from greenroom.schedules.cron import Cron
 from greenroom.schedules.info import Missed, ScheduleInfo, WhenBusy
@@ -91,8 +90,8 @@ class Schedules:
         `check_agent=False` allows an agent that only other processes have.
         """
         optional = {"session": session, "pool": pool}
-        _check_names(tenant=tenant, id=id, agent=agent)
-        _check_names(**{name: value for name, value in optional.items() if value is not None})
+        check_names(tenant=tenant, id=id, agent=agent)
+        check_names(**{name: value for name, value in optional.items() if value is not None})
         check(_Id, id=id)
         check(_Prompt, prompt=prompt)
         check(Missed, missed=missed)
@@ -133,17 +132,17 @@ class Schedules:
         return stored or new
 
     async def get(self, id: str, *, tenant: str = DEFAULT_TENANT) -> ScheduleInfo:
-        _check_names(tenant=tenant, id=id)
+        check_names(tenant=tenant, id=id)
         return _found(next(iter(await self._rows.of_tenant(tenant, id=id)), None), id)
 
     async def list(self, *, tenant: str = DEFAULT_TENANT) -> Sequence[ScheduleInfo]:
         """Return a tenant's schedules, in order of id."""
-        _check_names(tenant=tenant)
+        check_names(tenant=tenant)
         return await self._rows.of_tenant(tenant)
 
     async def delete(self, id: str, *, tenant: str = DEFAULT_TENANT) -> None:
         """Delete a schedule, or raise `NotFound`. A run that it has started goes on."""
-        _check_names(tenant=tenant, id=id)
+        check_names(tenant=tenant, id=id)
 
         def remove(old: ScheduleInfo | None) -> None:
             _found(old, id)
@@ -202,8 +201,3 @@ def _found(schedule: ScheduleInfo | None, id: str) -> ScheduleInfo:
     if schedule is None:
         raise NotFound(f"there is no schedule {id!r:.60}")
     return schedule
-
-
-def _check_names(**names: str) -> None:
-    for what, name in names.items():
-        check_name(what, name)
