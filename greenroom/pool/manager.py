@@ -10,11 +10,9 @@ from greenroom.base.errors import Conflict, LimitReached, Refused, TimedOut
 from greenroom.directives.builtin import Reply, Schedule, Stop
 from greenroom.directives.directive import Directive
 from greenroom.pool import actions
-from greenroom.pool.events import PoolEvent
-from greenroom.pool.names import fresh_names
-from greenroom.pool.state import Assignment, PoolState, unknown_worker
+from greenroom.pool.state import Assignment, PoolState, fresh_names, unknown_worker
 from greenroom.pool.status import Resized, WorkerStatus, held_worker, status_of, summary_of
-from greenroom.pool.update import PoolUpdate, rest_timer, wait_timer
+from greenroom.pool.update import PoolEvent, PoolUpdate, rest_timer, wait_timer
 
 
 class PoolManager(Agent[PoolState, actions.PoolAction]):

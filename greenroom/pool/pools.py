@@ -9,10 +9,10 @@ from greenroom.base.errors import Conflict
 from greenroom.base.ids import new_id
 from greenroom.base.runner import Runner, WorkerPool
 from greenroom.pool.actions import PoolAction
-from greenroom.pool.events import PoolEvent, publish
 from greenroom.pool.manager import PoolManager
 from greenroom.pool.pool import Pool
 from greenroom.pool.state import PoolState, new_pool
+from greenroom.pool.update import PoolEvent, publish
 from greenroom.supervision.ref import SupervisorRef
 
 

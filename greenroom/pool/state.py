@@ -1,6 +1,7 @@
 """`PoolState` is what a pool's manager remembers."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,9 +13,12 @@ from greenroom.base.errors import NotFound
 from greenroom.base.frozen import EMPTY, FrozenList
 from greenroom.base.scope import check_name
 from greenroom.pool.actions import Allocate, Claim
-from greenroom.pool.names import fresh_names
 
 PoolSize = Annotated[int, Field(ge=1, le=10_000)]
+NAMES = (
+    *("Alex", "Betty", "Cleo", "Dany", "Echo", "Finn", "Gwen", "Hugo", "Iris", "Jake"),
+    *("Kate", "Liam", "Mona", "Noah", "Olga", "Pete", "Quinn", "Rose", "Sam", "Tina"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,3 +85,14 @@ def new_pool(
 
 def unknown_worker(pool: str, name: object) -> NotFound:
     return NotFound(f"pool {pool!r} has no worker {name!r:.60}; status() lists them")
+
+
+def fresh_names(count: int, taken: Container[str] = ()) -> list[str]:
+    """The first names that are not taken. After Tina come Alex-2, Betty-2 and so on."""
+    return list(itertools.islice((name for name in _all_names() if name not in taken), count))
+
+
+def _all_names() -> Iterator[str]:
+    yield from NAMES
+    for lap in itertools.count(2):
+        yield from (f"{name}-{lap}" for name in NAMES)

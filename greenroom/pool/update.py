@@ -1,8 +1,10 @@
 """`PoolUpdate` moves workers from available to allocated, busy, resting and available."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
+from greenroom.actors.server import AgentServer
 from greenroom.base.errors import GreenroomError
 from greenroom.base.fairness import may_take, reserve_of
 from greenroom.base.frozen import FrozenDict, FrozenList
@@ -10,9 +12,22 @@ from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.directives.builtin import CancelSchedule, Reply, Schedule
 from greenroom.directives.directive import Directive
 from greenroom.pool.actions import Allocate, Claim, RestEnded, WaitEnded
-from greenroom.pool.events import PoolEvent
 from greenroom.pool.state import Assignment, PoolState, Rest
 from greenroom.pool.status import WorkerMoved
+
+
+@dataclass(frozen=True, slots=True)
+class PoolEvent(Directive):
+    """This directive publishes a signal about the pool, to the one tenant that may hear it."""
+
+    type: str
+    data: Any
+    tenant: str | None = None
+    """With none, only the host hears it."""
+
+
+def publish(event: PoolEvent, manager: AgentServer) -> None:
+    manager.system.bus.announce(event.type, event.data, source=manager.id, tenant=event.tenant)
 
 
 class PoolUpdate:

@@ -10,11 +10,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from greenroom.base.errors import Refused
 from greenroom.directives.builtin import CancelSchedule, Reply, Schedule
 from greenroom.pool import actions
-from greenroom.pool.events import PoolEvent
 from greenroom.pool.manager import PoolManager
-from greenroom.pool.names import NAMES
-from greenroom.pool.state import new_pool
+from greenroom.pool.state import NAMES, new_pool
 from greenroom.pool.status import status_of, summary_of
+from greenroom.pool.update import PoolEvent
 
 names = st.sampled_from([*NAMES[:5], "Nobody"])
 tenants = st.sampled_from(["acme", "globex"])
