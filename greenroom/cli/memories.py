@@ -1,13 +1,12 @@
 """The `greenroom memories` commands show and delete what agents remember."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from greenroom.cli.options import AsJson, Store, Tenant
 from greenroom.cli.runs import opened_store
-from greenroom.cli.terminal import note, one_line, write, write_json
+from greenroom.cli.terminal import note, one_line, write_found
 
 app = typer.Typer(help="List and delete what agents remember.", no_args_is_help=True)
 
@@ -29,12 +28,7 @@ def list_memories(
         else:
             notes = rt.wait(memory.list(subject, tenant=tenant))
             lines = [f"{each.id}  {one_line(each.text)}" for each in notes]
-    if as_json:
-        write_json(lines if subject is None else [asdict(each) for each in notes])
-    elif lines:
-        write("\n".join(lines))
-    else:
-        note("There are no notes.")
+    write_found(lines if subject is None else notes, lines, "There are no notes.", as_json=as_json)
 
 
 @app.command()

@@ -1,13 +1,13 @@
 """These `greenroom org` commands show history, causes, alerts and recommendations, as an admin."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, date, datetime, timedelta
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
 from greenroom.cli.options import DEFAULT_STORE, AsJson, Organization, ServerStore
-from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_json
+from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_found
 
 if TYPE_CHECKING:
     from greenroom.teams.org import Alert, Orchestrator
@@ -41,7 +41,7 @@ def changes(
         for each in found
         for line in (f"Import {each.number}, {each.end:%Y-%m-%d}", *each.lines())
     )
-    _show(found, lines, "No import changed anything.", as_json=as_json)
+    write_found(found, lines, "No import changed anything.", as_json=as_json)
 
 
 @app.command()
@@ -56,7 +56,7 @@ def trends(
     found = _with_orchestrator(
         store, lambda org: org.context.trends(organization, since=since, until=until)
     )
-    _show(found, found.lines(), "Nothing changed.", as_json=as_json)
+    write_found(found, found.lines(), "Nothing changed.", as_json=as_json)
 
 
 @app.command()
@@ -71,7 +71,7 @@ def explain(
     found = _with_orchestrator(
         store, lambda org: org.context.explain(organization, subject, kind=kind)
     )
-    _show(found, (line for each in found for line in each.lines()), as_json=as_json)
+    write_found(found, (line for each in found for line in each.lines()), as_json=as_json)
 
 
 @app.command()
@@ -86,7 +86,7 @@ def impact(
     found = _with_orchestrator(
         store, lambda org: org.context.impact(organization, name, scope=scope)
     )
-    _show(found, found.lines(), "Nothing is recorded as depending on it.", as_json=as_json)
+    write_found(found, found.lines(), "Nothing is recorded as depending on it.", as_json=as_json)
 
 
 @app.command()
@@ -110,7 +110,7 @@ def alerts(
     found = _with_orchestrator(store, work)
     hint = "" if check else " Unless a server is running, add --check."
     lines = (line for each in found for line in _alert_lines(each))
-    _show(found, lines, f"There are no alerts.{hint}", as_json=as_json)
+    write_found(found, lines, f"There are no alerts.{hint}", as_json=as_json)
 
 
 @app.command()
@@ -148,7 +148,7 @@ def digest(
 ) -> None:
     """Show the week's trends, alerts and recommendations."""
     found = _with_orchestrator(store, lambda org: org.alerts.digest(organization))
-    _show(found, [found.text], as_json=as_json)
+    write_found(found, [found.text], as_json=as_json)
 
 
 @app.command()
@@ -167,7 +167,7 @@ def recommendations(
         ),
     ).items
     lines = (f"{each.id}  {one_line(each.summary())}" for each in found)
-    _show(found, lines, "There are no recommendations.", as_json=as_json)
+    write_found(found, lines, "There are no recommendations.", as_json=as_json)
 
 
 @app.command()
@@ -209,7 +209,7 @@ def memories(
         store, lambda org: org.learning.memories(organization, as_admin=True)
     )
     lines = (f"{each.id}  {each.specialist_key or 'all'}  {one_line(each.text)}" for each in found)
-    _show(found, lines, "There are no memories.", as_json=as_json)
+    write_found(found, lines, "There are no memories.", as_json=as_json)
 
 
 @app.command()
@@ -249,7 +249,7 @@ def settings(
             org.settings.update(organization, given) if given else org.settings.get(organization)
         ),
     )
-    _show(found, (), as_json=True)
+    write_found(found, (), as_json=True)
 
 
 def _decide(store: str, organization: str, id: str, status: str, reason: str) -> None:
@@ -271,17 +271,6 @@ def _with_orchestrator(store: str, work: Callable[["Orchestrator"], Awaitable[T]
             return await work(Orchestrator(rt.runtime))
 
         return rt.wait(run())
-
-
-def _show(value: Any, lines: Iterable[str], if_empty: str = "", *, as_json: bool) -> None:
-    if as_json:
-        from pydantic_core import to_jsonable_python
-
-        write_json(to_jsonable_python(value))
-    elif text := "\n".join(lines):
-        write(text)
-    else:
-        note(if_empty)
 
 
 def _alert_lines(alert: "Alert") -> list[str]:

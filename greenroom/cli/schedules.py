@@ -7,7 +7,7 @@ import typer
 
 from greenroom.cli.options import DEFAULT_STORE, AsJson, ServerStore, Tenant
 from greenroom.cli.runs import opened_store
-from greenroom.cli.terminal import note, one_line, write, write_json
+from greenroom.cli.terminal import note, one_line, write, write_found
 
 if TYPE_CHECKING:
     from greenroom.schedules import ScheduleInfo
@@ -56,18 +56,11 @@ def list_schedules(
     store: ServerStore = DEFAULT_STORE, tenant: Tenant = "default", as_json: AsJson = False
 ) -> None:
     """List schedules, with their next times and last runs."""
-    from pydantic_core import to_jsonable_python
-
     from greenroom.schedules import Schedules
 
     with opened_store(store) as rt:
         found = rt.wait(Schedules(rt.runtime).list(tenant=tenant))
-    if as_json:
-        write_json(to_jsonable_python(found))
-    elif found:
-        write("\n".join(map(_line, found)))
-    else:
-        note("There are no schedules.")
+    write_found(found, map(_line, found), "There are no schedules.", as_json=as_json)
 
 
 @app.command()

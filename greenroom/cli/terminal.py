@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -30,6 +30,18 @@ def write(text: str) -> None:
 
 def write_json(value: Any) -> None:
     print(json.dumps(value, indent=2), flush=True)
+
+
+def write_found(value: Any, lines: Iterable[str], if_empty: str = "", *, as_json: bool) -> None:
+    """Write `value` as JSON, or else its `lines`, or else note that there are none."""
+    from pydantic_core import to_jsonable_python
+
+    if as_json:
+        write_json(to_jsonable_python(value))
+    elif text := "\n".join(lines):
+        write(text)
+    else:
+        note(if_empty)
 
 
 def note(text: str) -> None:
