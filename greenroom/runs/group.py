@@ -1,6 +1,5 @@
 """A group is a fan-out of runs that is written in code."""
 
-from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from greenroom.base.budget import Budget
@@ -100,12 +99,7 @@ class RunGroup:
         await self._on_the_loop(self._open())
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, _: object) -> None:
         await self._on_the_loop(self._close(wait=error is None))
 
     async def _open(self) -> None:

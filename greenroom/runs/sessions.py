@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from greenroom.base.checks import PositiveCount, check
 from greenroom.base.errors import Conflict, NotFound
-from greenroom.base.scope import DEFAULT_TENANT, check_name
+from greenroom.base.scope import DEFAULT_TENANT, check_names
 from greenroom.models.messages import Message
 from greenroom.runs.handle import Run
 from greenroom.runs.manager import Runs
@@ -99,8 +99,7 @@ class Sessions:
 
     def _check_names(self, **names: str) -> None:
         self._runs.check_open()
-        for what, name in names.items():
-            check_name(what, name)
+        check_names(**names)
 
 
 class _Wait(Protocol):
