@@ -21,7 +21,7 @@ def font_families() -> list[str]:
 
 def font_file(family: str, *, bold: bool = False, italic: bool = False) -> Path:
     wanted = font_manager.FontProperties(
-        [family], "italic" if italic else "normal", weight="bold" if bold else "normal"
+        family=[family], style="italic" if italic else "normal", weight="bold" if bold else "normal"
     )
     return Path(font_manager.findfont(wanted))
 
