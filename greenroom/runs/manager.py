@@ -157,7 +157,9 @@ class Runs:
 
     async def wait_until_released(self) -> None:
         while self.attempts or self._claims:
-            await asyncio.wait([*self._claims, *(each.ended for each in self.attempts.values())])
+            ending: list[asyncio.Future[Any]] = [each.ended for each in self.attempts.values()]
+            ending += self._claims
+            await asyncio.wait(ending)
         await self.release_due()
         self.changes.notify_all()
 
