@@ -316,6 +316,7 @@ def test_a_wrong_setting_fails_when_the_team_is_made(tmp_path):
         BiTeam(max_calls_per_tenant=0)
 
 
+@pytest.mark.slow
 def test_sqlite_needs_only_sqlalchemy(tmp_path):
     program = """
 import sys
