@@ -1,8 +1,14 @@
 """A budget limits what a run may spend."""
 
 from dataclasses import dataclass, fields, replace
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field
 
 from greenroom.base.checks import Count, Seconds, check_fields
+
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)] | Annotated[Decimal, Field(ge=0)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +29,8 @@ class Budget:
     """Levels of delegation: 0 allows none, 1 allows children but no grandchildren."""
     agents: Count | None = None
     """Agents started, the first one included."""
+    cost: Dollars | None = None
+    """No request starts once this many dollars are spent, or after one whose cost is unknown."""
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -153,6 +153,7 @@ def budget_of(request: RequestOptions) -> Budget:
     return Budget(
         tokens=request.max_tokens,
         requests=request.max_requests,
+        cost=request.max_cost,
         seconds=request.max_seconds,
         depth=request.max_depth,
         agents=request.max_agents,

@@ -124,6 +124,7 @@ class RequestOptions:
     max_requests: Annotated[int | None, Option(metavar="N", min=0, help="Of model requests.")] = (
         None
     )
+    max_cost: Annotated[float | None, Option(metavar="N", min=0, help="Of dollars.")] = None
     max_seconds: Annotated[float | None, Option(metavar="N", min=0, help="Of working time.")] = None
     max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Of nesting.")] = None
     max_agents: Annotated[int | None, Option(metavar="N", min=0, help="Of agents started.")] = None

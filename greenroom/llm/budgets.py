@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 
 from greenroom.base.budget import Budget
-from greenroom.base.limiter import OverBudget
+from greenroom.base.limiter import OverBudget, UnknownCost
 from greenroom.base.results import RunError, Usage
 
 DEFAULT_BUDGET = Budget(requests=200, seconds=3600, depth=3, agents=50)
@@ -38,6 +39,8 @@ class Meter:
         for meter in self._chain():
             meter._check("requests", meter.requests, meter.budget.requests)
             meter._check("tokens", meter.usage.total_tokens, meter.budget.tokens)
+            if meter.budget.cost is not None:
+                meter._check_cost(meter.budget.cost)
 
     def check_agent(self, depth: int) -> None:
         for meter in self._chain():
@@ -55,6 +58,13 @@ class Meter:
             if meter.usage is not before:  # Often an ancestor has spent just what its child has.
                 before, after = meter.usage, meter.usage + usage
             meter.usage = after
+
+    def _check_cost(self, limit: Decimal | float) -> None:
+        if self.usage.is_unpriced:
+            models = [name for name, each in self.usage.by_model.items() if each.is_unpriced]
+            raise UnknownCost(self.owner, float(limit), models)
+        if (self.usage.cost or 0) >= Decimal(str(limit)):
+            raise OverBudget(self.owner, "cost", float(limit))
 
     def _check(self, resource: str, spent: float, limit: float | None) -> None:
         if limit is not None and spent >= limit:

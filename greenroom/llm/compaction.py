@@ -95,6 +95,8 @@ def plan_compaction(messages: Sequence[Message], prompt_index: int) -> HistoryCo
     longest = max((len(m.text) for m in messages[dropped:] if m.role == "tool"), default=0)
     if longest > 2 * _SHORTEST_RESULT:
         return HistoryCompacted(0, longest // 2)
+    if any(m.attachments for m in messages[dropped:] if m.role == "tool"):
+        return HistoryCompacted(0, 2 * _SHORTEST_RESULT)
     return HistoryCompacted(dropped) if ends[dropped] else None
 
 
@@ -148,26 +150,24 @@ def _shortened(message: Message, plan: HistoryCompacted, index: int) -> Message:
         start = message.text[:_KEPT_OF_A_CLEARED_RESULT]
         return replace(message, content=f"{start}\n[The rest of this old result was cleared.]")
     if plan.max_result_length is not None:
-        return replace(message, content=cut(message.text, plan.max_result_length))
+        note = "\n[Its attachments were removed to make room.]" if message.attachments else ""
+        return replace(message, content=cut(message.text, plan.max_result_length) + note)
     return message
 
 
 def _as_text(message: Message) -> str:
     calls = (f"[calls {call.name} {call.arguments}]" for call in message.tool_calls)
-    files = ["[attachment]"] * _attachments(message)
+    files = ["[attachment]"] * len(message.attachments)
     return " ".join([f"{message.role}:", message.text, *files, *calls])
 
 
 def _tokens(message: Message) -> int:
     arguments = sum(estimate_tokens(call.name + call.arguments) for call in message.tool_calls)
-    attached = _attachments(message) * _TOKENS_PER_ATTACHMENT
+    attached = len(message.attachments) * _TOKENS_PER_ATTACHMENT
     return 4 + estimate_tokens(message.text) + arguments + attached
 
 
-def _attachments(message: Message) -> int:
-    parts = () if isinstance(message.content, str) else message.content
-    return sum(not isinstance(part, str) for part in parts)
-
-
 def _size(message: Message) -> int:
-    return 1 + len(message.text) + sum(len(call.arguments) for call in message.tool_calls)
+    arguments = sum(len(call.arguments) for call in message.tool_calls)
+    attached = len(message.attachments) * _TOKENS_PER_ATTACHMENT * _CHARACTERS_PER_TOKEN
+    return 1 + len(message.text) + arguments + int(attached)

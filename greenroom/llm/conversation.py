@@ -21,7 +21,7 @@ from greenroom.directives.builtin import Stop
 from greenroom.directives.directive import Directive
 from greenroom.llm import facts
 from greenroom.llm.compaction import compacted
-from greenroom.models.messages import Message, ToolCall
+from greenroom.models.messages import Content, Message, ToolCall
 from greenroom.registry.tool_names import TASK
 
 _STILL_OPEN = (
@@ -42,7 +42,7 @@ class OpenCall:
     phase: Literal["new", "paused", "started", "waiting", "finished"] = "new"
     pause: Pause | None = None
     answer: facts.PauseAnswered | None = None
-    result: str = ""
+    result: Content = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,7 +236,7 @@ def _with_result(state: ConversationState, fact: facts.ToolFinished) -> Conversa
     if state.handoff and state.handoff.call_id == fact.call_id and fact.outcome != "ok":
         state = state.evolve(handoff=None)
     if not state.is_detached(fact.call_id):
-        return _with_call(state, fact.call_id, phase="finished", result=fact.text)
+        return _with_call(state, fact.call_id, phase="finished", result=_content(fact.text, fact))
     call = state.call(fact.call_id).call
     notice = (
         f"[Your earlier call {call.name}({cut(call.arguments, 200)}) has ended. "
@@ -244,8 +244,15 @@ def _with_result(state: ConversationState, fact: facts.ToolFinished) -> Conversa
     )
     return state.evolve(
         detached=tuple(each for each in state.detached if each.call.id != call.id),
-        inbox=(*state.inbox, Unread(call.id, Message("user", notice), is_result=True)),
+        inbox=(
+            *state.inbox,
+            Unread(call.id, Message("user", _content(notice, fact)), is_result=True),
+        ),
     )
+
+
+def _content(text: str, fact: facts.ToolFinished) -> Content:
+    return (text, *fact.attachments) if fact.attachments else text
 
 
 def _with_call(state: ConversationState, call_id: str, **changes: Any) -> ConversationState:
@@ -301,6 +308,8 @@ class Conclude(Directive):
     text: str
     finish_reason: str
     repairs: int
+    earlier_text: str = ""
+    """If `text` is blank, what the model wrote beside its calls since the prompt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -445,8 +454,11 @@ def _next_turn(state: ConversationState) -> Directive:
         return Record(facts.ConversationFinished("completed", handed_to=state.handoff.agent))
     if state.inbox:
         return Record(read_inbox(state))
-    if (last := state.messages[-1]).role == "assistant":
-        return Conclude(last.text, state.finish_reason, state.repairs)
+    # A provider that runs tools of its own may pause a long turn, and goes on when asked again.
+    if (last := state.messages[-1]).role == "assistant" and state.finish_reason != "paused":
+        this_turn = () if last.text.strip() else state.messages[state.prompt_index :]
+        earlier = "\n\n".join(m.text for m in this_turn if m.role == "assistant" and m.text)
+        return Conclude(last.text, state.finish_reason, state.repairs, earlier.strip())
     return AskModel(
         state.messages,
         state.turns + 1,

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, get_args
 
+from greenroom.base.attachments import Attachment
 from greenroom.base.budget import Budget
 from greenroom.base.frozen import EMPTY
 from greenroom.base.results import Pause, RunError, RunResult, Source, Usage
@@ -113,6 +114,19 @@ class ModelReplied:
 
 
 @dataclass(frozen=True, slots=True)
+class ReplyDiscarded:
+    """A request was answered and paid for, and its usage is in no `ModelReplied`.
+
+    Middleware blocked the reply, or asked again.
+    """
+
+    signal_type: ClassVar[str] = "model.discarded"
+    requires: ClassVar[str] = "fact:model.discarded"
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
 class ToolStarted:
     """A call was admitted, and its tool is about to run."""
 
@@ -143,6 +157,8 @@ class ToolFinished:
     """What the model reads."""
     warning: RunError | None = None
     """Set when a budget kept a sub-agent from doing its task. The run's result repeats it."""
+    attachments: tuple[Attachment, ...] = ()
+    """The images and files that `text` names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,7 +291,9 @@ ConversationFact = (
     | HistorySummarised
     | ConversationFinished
 )
-Fact = RunStarted | RunWaiting | RunFinished | ConversationStarted | ConversationFact
+Fact = (
+    RunStarted | RunWaiting | RunFinished | ConversationStarted | ReplyDiscarded | ConversationFact
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """These executors ask the model for a reply, and judge its last one as the answer."""
 
-from collections.abc import Awaitable
+import asyncio
 from dataclasses import dataclass, replace
 
 from greenroom.base.errors import InvalidInput
@@ -13,9 +13,10 @@ from greenroom.llm.budgets import budget_error
 from greenroom.llm.conversation import AskModel, Conclude
 from greenroom.llm.events import ModelRequested, ModelReset
 from greenroom.llm.guardrails import OutputFilter
+from greenroom.llm.metering import MeteredRequests, take_request
 from greenroom.llm.middleware import wrap
 from greenroom.llm.output import MAX_REPAIRS
-from greenroom.llm.services import ConversationContext, spend
+from greenroom.llm.services import ConversationContext
 from greenroom.models.gateway import Gateway
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
@@ -27,6 +28,7 @@ MAX_CALLS_KEPT = 1024
 _UNFINISHED = {
     "length": RunError("truncated", "the model ran out of output tokens before it had finished"),
     "content_filter": RunError("refused", "the provider withheld the answer"),
+    "queued": RunError("bad_request", "the provider queued the reply; do not set `background`"),
 }
 
 
@@ -63,7 +65,7 @@ async def _reply_or_compaction(
     request = _request(ask, context)
     if (compacted := await _compact_early(ask, request, context)) is not None:
         return compacted
-    await _take_request(context)
+    await take_request(context)
     stream = _Deltas(context) if context.recorder.wants_deltas else None
     try:
         reply = await _complete(request, ask.turn, stream, context)
@@ -83,28 +85,23 @@ def conclude(last: Conclude, context: ConversationContext) -> facts.Conversation
     text, output_type = last.text, context.output_type
     if last.finish_reason in _UNFINISHED:
         return _failed(_UNFINISHED[last.finish_reason])
+    if last.finish_reason == "malformed_call":
+        if last.repairs >= MAX_REPAIRS:
+            return _failed(RunError("invalid_output", "the model's tool calls were malformed"))
+        return facts.OutputRejected("Your tool call was malformed and did not run. Try again.")
+    if context.meter.depth and not text.strip():  # Its parent sees nothing but this answer.
+        if not last.earlier_text:
+            return _failed(RunError("empty_reply", "it ended without writing anything"))
+        text = f"[It gave no final answer. On the way it wrote:]\n{last.earlier_text}"
+    if output_type is None:
+        return facts.ConversationFinished("completed", text)
     try:
-        output = text if output_type is None else output_type.read(text)
+        output = output_type.read(text)
     except InvalidInput as error:
         if last.repairs >= MAX_REPAIRS:
             return _failed(RunError("invalid_output", f"the answer does not fit its type: {error}"))
-        return facts.OutputRejected(f"That answer is invalid: {error}. Send the corrected JSON.")
+        return facts.OutputRejected(output_type.feedback(error))
     return facts.ConversationFinished("completed", output)
-
-
-async def _take_request(context: ConversationContext) -> None:
-    context.meter.check_request()
-    context.meter.count(requests=1)
-    if (limiter := context.services.limiter) is not None:
-        await spend(context.recorder, limiter.take(context.scope.tenant, "requests"))
-        await context.recorder.confirm()  # That took a commit, so the process may have been paused.
-
-
-async def _charge(reply: ModelReply, context: ConversationContext) -> None:
-    context.meter.charge(reply.usage.of_model(reply.model))
-    if (limiter := context.services.limiter) is not None:
-        tenant, tokens = context.scope.tenant, reply.usage.total_tokens
-        await spend(context.recorder, limiter.charge(tenant, "tokens", tokens))
 
 
 def _request(ask: AskModel, context: ConversationContext) -> ModelRequest:
@@ -135,13 +132,16 @@ async def _complete(
     context.recorder.signal(context.path, requested.signal_type, requested)
     guard = OutputFilter.of(services.middleware, context.scope, stream)
     layers = [middleware.around_model for middleware in services.middleware]
-
-    def complete(final: ModelRequest) -> Awaitable[ModelReply]:
-        return services.model_for(final.model).complete(final, stream and (guard or stream))
-
-    reply = await wrap(complete, layers)(request)
-    await _charge(reply, context)
-    return reply if guard is None else guard.finish(reply)
+    requests = MeteredRequests(context, stream and (guard or stream), guard is not None)
+    try:
+        reply = await wrap(requests.send, layers)(request)
+        return await requests.keep(reply if guard is None else guard.finish(reply))
+    except Exception:
+        await requests.discard()
+        raise
+    except asyncio.CancelledError:
+        requests.record_discarded()
+        raise
 
 
 async def _compact_early(
@@ -185,7 +185,7 @@ async def _summarise(
     dropped, messages = plan
     settings = request.settings and replace(request.settings, stop=None, parallel_tool_calls=None)
     request = replace(request, messages=messages, tools=(), output_schema=None, settings=settings)
-    await _take_request(context)
+    await take_request(context)
     try:
         reply = await _complete(replace(request, is_summary=True), ask.turn, None, context)
     except ModelError as error:

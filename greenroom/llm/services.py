@@ -19,6 +19,7 @@ from greenroom.llm.output import OutputType
 from greenroom.llm.tool_access import AgentToolset
 from greenroom.models.messages import Message
 from greenroom.models.model import Model
+from greenroom.models.prices import Prices
 from greenroom.registry.definition import Definition
 from greenroom.supervision.supervisor import DynamicSupervisor
 
@@ -35,6 +36,7 @@ class Services:
     model_aliases: Mapping[str, str]
     settings: ModelSettings | None
     max_result_length: int
+    prices: Prices
     pools: dict[str, WorkerPool] = field(default_factory=dict)
     report_missing: Callable[[str, tuple[str, ...]], None] = field(
         default_factory=lambda: lru_cache(4096)(_log_missing)  # Once for each file.

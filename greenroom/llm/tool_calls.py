@@ -21,6 +21,7 @@ from greenroom.llm.middleware import ToolRequest, wrap
 from greenroom.llm.services import ConversationContext
 from greenroom.models.messages import ToolCall
 from greenroom.tools.context import ToolContext
+from greenroom.tools.results import ToolResult, with_attachments_of
 from greenroom.tools.tool import Tool, ToolError, takes_context
 
 calling_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("greenroom_calling", default=())
@@ -115,7 +116,7 @@ async def call_tool(
     deadline = services.supervisor.system.clock.timeout(tool.timeout)
     try:
         async with deadline:
-            text = await _invoke(tool, call, context)
+            result = await _invoke(tool, call, context)
     except ChildWaiting:
         return facts.ToolWaiting(call.id, call.name)
     except (asyncio.CancelledError, KeyboardInterrupt):
@@ -125,10 +126,11 @@ async def call_tool(
             why = f"{call.name} did not finish within {tool.timeout:g} s."
             return facts.failed_call(call.id, call.name, why, "timed_out")
         return _failure(call, error, context)
-    text = cut(well_formed(text), services.max_result_length)
+    text = cut(well_formed(result[:]), services.max_result_length)
+    attachments = result.attachments if isinstance(result, ToolResult) else ()
     if directive.is_edited:
         text = f"[A person changed the arguments to {call.arguments}]\n{text}"
-    return facts.ToolFinished(call.id, call.name, "ok", text)
+    return facts.ToolFinished(call.id, call.name, "ok", text, attachments=attachments)
 
 
 async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> str:
@@ -136,14 +138,19 @@ async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> s
     request = ToolRequest(tool=tool.name, arguments=tool.parse(call.arguments), context=own)
     layers = [middleware.around_tool for middleware in context.services.middleware]
 
+    made = ""
+
     async def call_it(final: ToolRequest) -> str:
+        nonlocal made
         await context.recorder.confirm()  # As late as can be, since middleware may have waited.
         if call.name in context.toolset.tools:  # A built-in's result needs its other facts.
             context.recorder.keep_result(context.path, call.id)
-        return await tool.call(dict(final.arguments), final.context)
+        made = await tool.call(dict(final.arguments), final.context)
+        return made
 
     try:
-        return await wrap(call_it, layers)(request)
+        edited = await wrap(call_it, layers)(request)
+        return with_attachments_of(made, edited)
     except BaseException:
         own.cancelled.set()
         raise

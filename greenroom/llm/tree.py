@@ -165,6 +165,9 @@ class ConversationTree:
             server = self.conversations[entry.agent_path]
             if isinstance(entry.fact, facts.ConversationFact):
                 server.replay(entry.fact)
+            if isinstance(entry.fact, facts.ModelReplied | facts.ReplyDiscarded):
+                server.meter.count(requests=min(entry.fact.usage.requests, 1))
+                server.meter.charge(entry.fact.usage.of_model(entry.fact.model))
             _count_time(server.meter, entry, last_seen)
 
     async def deliver(
@@ -489,9 +492,6 @@ class ConversationServer(AgentServer):
         self.state = fold(self.state, fact)
         if isinstance(fact, facts.ToolStarted) and fact.tool != TASK:
             self._inherited_calls.add(fact.call_id)
-        elif isinstance(fact, facts.ModelReplied):
-            self.meter.count(requests=1)
-            self.meter.charge(fact.usage.of_model(fact.model))
 
     def _record(self, fact: facts.ConversationFact) -> None:
         tree = self.tree

@@ -8,16 +8,14 @@ from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
-
+from greenroom.base.budget import Dollars
 from greenroom.base.checks import check
 from greenroom.base.clock import Clock
 from greenroom.base.results import Usage
 from greenroom.models.model import ModelReply
 
-_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)] | Annotated[Decimal, Field(ge=0)]
 _MILLION = 1_000_000
 
 
@@ -39,7 +37,7 @@ class Price:
         for field in fields(self):
             given = getattr(self, field.name)
             given = self.input if given is None and field.default is None else given
-            check(_Dollars, **{field.name: given})
+            check(Dollars, **{field.name: given})
             object.__setattr__(self, field.name, Decimal(str(given)))
 
     def cost(self, usage: Usage) -> Decimal:

@@ -11,6 +11,7 @@ from greenroom.base.changes import ChangeNotifier
 from greenroom.base.errors import StoreError
 from greenroom.llm.events import ModelDelta
 from greenroom.llm.facts import CLAIM_SPAN, Entry, Fact, ToolFinished
+from greenroom.models.events import ModelArguments, ModelReasoning
 from greenroom.signals.signal import Signal, current_hops
 from greenroom.store.records import Lease
 from greenroom.store.runs.ledger import RunLedger
@@ -24,6 +25,7 @@ The garbage collector skips tuples of plain values, so a buffer full of deltas c
 """
 
 _DELTA = ModelDelta.signal_type
+_STREAMED = (_DELTA, ModelReasoning.signal_type, ModelArguments.signal_type)
 
 
 def item_of(entry: Entry) -> Item:
@@ -82,7 +84,7 @@ class RunJournal:
 
     @property
     def wants_deltas(self) -> bool:
-        return self.buffer is not None or self._bus.wants(_DELTA)
+        return self.buffer is not None or any(map(self._bus.wants, _STREAMED))
 
     def entry(self, agent_path: str | None, fact: Fact) -> Entry:
         self._numbered += 1
@@ -99,7 +101,10 @@ class RunJournal:
         if self.error is not None:
             return
         try:
-            saving = self._store.append(self._lease, entry)
+            if entry.sequence == self._last_copied:
+                saving = self._store.append(self._lease, entry, is_copy=True)
+            else:
+                saving = self._store.append(self._lease, entry)
         except StoreError as error:
             self.fail(error)
             return

@@ -177,6 +177,8 @@ class Planner:
             return is_known(name)
         if kind == "output":
             return self.find_output_type(name) is not None
+        if kind == "format":
+            return name == "files"
         if kind == "added_model":
             return name in self._services.named_models
         if kind == "alias":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from greenroom.base.errors import NotFound
 from greenroom.base.results import Usage
-from greenroom.llm.facts import Entry, ModelReplied, ToolFinished, ToolStarted
+from greenroom.llm.facts import Entry, ModelReplied, ReplyDiscarded, ToolFinished, ToolStarted
 from greenroom.store.records import Lease, LeaseLost
 from greenroom.store.runs.ledger import RunLedger
 
@@ -44,7 +44,9 @@ def _call(entry: Entry) -> tuple[str | None, str]:
 
 
 def _unrecorded(spent: Usage, stored: Sequence[Entry]) -> Usage:
-    replies = [each.fact.usage for each in stored if isinstance(each.fact, ModelReplied)]
+    replies = [
+        each.fact.usage for each in stored if isinstance(each.fact, ModelReplied | ReplyDiscarded)
+    ]
     return Usage(
         max(spent.requests - len(replies), 0),
         max(spent.input_tokens - sum(each.input_tokens for each in replies), 0),

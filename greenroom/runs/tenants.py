@@ -8,6 +8,7 @@ from greenroom.base.checks import PositiveSeconds, check
 from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput
 from greenroom.base.limiter import OverBudget, Resource
+from greenroom.base.results import Usage
 from greenroom.store.runs.ledger import RunLedger
 
 TenantBudget = Budget | Callable[[str], Budget | None]
@@ -30,16 +31,24 @@ class TenantLimiter:
     def max_depth(self, tenant: str) -> int | None:
         return self._budget_of(tenant).depth
 
+    def max_cost(self, tenant: str) -> float | None:
+        return None if (cost := self._budget_of(tenant).cost) is None else float(cost)
+
     async def take(self, tenant: str, resource: Resource) -> None:
         limits = self._budget_of(tenant).limits()
-        relevant: Any = {r: limits[r] for r in (resource, "tokens", "seconds") if r in limits}
+        names = (resource, "tokens", "seconds", "cost")
+        relevant: Any = {name: float(limits[name]) for name in names if name in limits}
         if relevant and (used_up := await self._spend(tenant, resource, 1, relevant)):
             owner = f"tenant {tenant!r}, over the last {self._window:g} s,"
-            raise OverBudget(owner, used_up, limits[used_up], renews=True)
+            raise OverBudget(owner, used_up, relevant[used_up], renews=True)
 
     async def charge(self, tenant: str, resource: Resource, amount: float) -> None:
         if amount and resource in self._budget_of(tenant).limits():
             await self._spend(tenant, resource, amount, {})
+
+    async def charge_usage(self, tenant: str, usage: Usage) -> None:
+        await self.charge(tenant, "tokens", usage.total_tokens)
+        await self.charge(tenant, "cost", float(usage.cost or 0))
 
     def _budget_of(self, tenant: str) -> Budget:
         budget = self._budget(tenant) if callable(self._budget) else self._budget

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from datetime import date
 from typing import Any, Generic, Self, TypeVar, Unpack
 
 from greenroom.actors.agent import Agent, Outcome
@@ -31,7 +32,7 @@ from greenroom.runs.sessions import BlockingSessions
 from greenroom.runtime.options import RuntimeOptions
 from greenroom.runtime.runtime import Runtime
 from greenroom.signals.signal import Signal
-from greenroom.store.records import RunInfo, RunStatus
+from greenroom.store.records import RunInfo, RunStatus, Spending
 from greenroom.supervision.agents import AgentSource, SpawnOptions
 
 S = TypeVar("S", bound=State)
@@ -182,6 +183,11 @@ class BlockingRuntime:
             tenant=tenant, status=status, session=session, before=before, limit=limit
         )
         return self.wait(listing)
+
+    def spending(
+        self, *, tenant: str = DEFAULT_TENANT, since: date | None = None, until: date | None = None
+    ) -> Sequence[Spending]:
+        return self.wait(self.runtime.spending(tenant=tenant, since=since, until=until))
 
     def unfinished_runs(self) -> Sequence["BlockingRun[Any]"]:
         return [BlockingRun(self, run) for run in self.wait(self.runtime.unfinished_runs())]

@@ -156,6 +156,7 @@ def make_services(
         model_aliases=dict(options.get("model_aliases", {})),
         settings=options.get("settings"),
         max_result_length=options.get("max_result_length", 100_000),
+        prices=gateway.prices,
     )
 
 

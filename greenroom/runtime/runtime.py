@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context
+from datetime import date
 from typing import Any, Self, TypeVar, Unpack, cast, overload
 
 from greenroom.actors.agent import Agent, Outcome
@@ -57,7 +58,7 @@ from greenroom.runtime.options import (
 )
 from greenroom.runtime.statistics import Statistics
 from greenroom.store.poller import Poll, Poller
-from greenroom.store.records import ACTIVE, RunInfo, RunStatus, StorePolicy
+from greenroom.store.records import ACTIVE, RunInfo, RunStatus, Spending, StorePolicy
 from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.ref import SupervisorRef
@@ -296,6 +297,15 @@ class Runtime:
         """The questions and approvals that wait for an answer, oldest first."""
         self._check_names(tenant=tenant)
         return await self._on_the_loop(self.store.list_pauses(tenant))
+
+    async def spending(
+        self, *, tenant: str = DEFAULT_TENANT, since: date | None = None, until: date | None = None
+    ) -> Sequence[Spending]:
+        """List a tenant's usage and cost by day, model and agent. Both days are included."""
+        self._check_names(tenant=tenant)
+        check(date | None, since=since, until=until)
+        listing = self.store.spending(tenant, since or date.min, until or date.max)
+        return await self._on_the_loop(listing)
 
     async def unfinished_runs(self) -> Sequence[Run[Any]]:
         """Every tenant's runs that are queued, at work or interrupted, oldest first."""

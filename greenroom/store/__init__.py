@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from greenroom.base.extras import needs_extra
 from greenroom.store.poller import Poller
-from greenroom.store.records import SessionInfo, StorePolicy
+from greenroom.store.records import SessionInfo, Spending, StorePolicy
 
 if TYPE_CHECKING:
     from greenroom.store.database import Component, Database
     from greenroom.store.sql import SqlStore
 
-__all__ = ["Component", "Database", "Poller", "SessionInfo", "SqlStore", "StorePolicy"]
+__all__ = ["Component", "Database", "Poller", "SessionInfo", "Spending", "SqlStore", "StorePolicy"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -133,3 +134,20 @@ class StorePolicy:
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+
+UsageKey = tuple[str, int, str, str]
+"""A tenant, the ordinal of a day, a model and an agent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    """This is what one of a tenant's agents used of one model on one day, in UTC.
+
+    total = sum((row.usage for row in await rt.spending(tenant="acme")), Usage())
+    """
+
+    day: date
+    model: str
+    agent: str
+    usage: Usage

@@ -14,6 +14,7 @@ from greenroom.llm.tool_access import HANDOFF
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.registry.tool_names import TASK
+from greenroom.tools.results import ToolResult
 from greenroom.tools.tool import ToolError
 
 
@@ -79,7 +80,8 @@ class Player(Middleware):
         if recorded.outcome != "ok":
             raise ToolError(recorded.text.removeprefix("Error: "))
         is_edited = recorded.text.startswith("[A person changed the arguments")
-        return recorded.text.partition("\n")[2] if is_edited else recorded.text
+        text = recorded.text.partition("\n")[2] if is_edited else recorded.text
+        return ToolResult(text, recorded.attachments)
 
     def _differs(self, how: str) -> ModelError:
         self._difference = self._difference or how

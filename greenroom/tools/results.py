@@ -10,6 +10,9 @@ from pydantic_core import to_json
 from greenroom.base.attachments import Attachment, describe
 from greenroom.base.text import well_formed
 
+MAX_ATTACHED = 20 * 2**20
+"""Bytes of images and files in one result. Providers take little more in a whole request."""
+
 
 class ToolResult(str):
     """This text of a result has attachments, each of which is named in it by its `label`.
@@ -25,9 +28,13 @@ class ToolResult(str):
         result.attachments = tuple(attachments)
         return result
 
-    def attachments_named_in(self, text: str) -> tuple[Attachment, ...]:
-        numbered = enumerate(self.attachments, 1)
-        return tuple(each for number, each in numbered if label(number, each) in text)
+
+def with_attachments_of(original: str, edited: str) -> str:
+    """Give the text that middleware returned those attachments that it still names."""
+    if isinstance(edited, ToolResult) or not isinstance(original, ToolResult):
+        return edited
+    numbered = enumerate(original.attachments, 1)
+    return ToolResult(edited, [each for number, each in numbered if label(number, each) in edited])
 
 
 def label(number: int, attachment: Attachment) -> str:

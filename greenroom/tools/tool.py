@@ -11,7 +11,7 @@ from greenroom.base import exact_json
 from greenroom.base.errors import GreenroomError, InvalidInput
 from greenroom.base.threads import in_thread
 from greenroom.tools.context import ToolContext
-from greenroom.tools.results import result_text
+from greenroom.tools.results import MAX_ATTACHED, ToolResult, result_text
 from greenroom.tools.schemas import mend
 from greenroom.tools.signature import Signature
 
@@ -109,11 +109,18 @@ class Tool(ToolSpec):
         """Run the tool on parsed arguments, and return the text that the model reads."""
         result = await self.handler(arguments, context)
         try:
-            return result_text(result)
+            text = result_text(result)
         except TypeError as error:
             raise ToolError(
                 f"{self.name} ran, but its result holds what is not text or JSON: {error}."
             ) from error
+        attached = text.attachments if isinstance(text, ToolResult) else ()
+        if attached and (size := sum(len(each.url) for each in attached) * 3 // 4) > MAX_ATTACHED:
+            raise ToolError(
+                f"{self.name} ran, but its images and files are {size:,} bytes, "
+                f"over the limit of {MAX_ATTACHED:,}."
+            )
+        return text
 
 
 def takes_context(rule: Callable[..., Any]) -> bool:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
@@ -23,6 +24,8 @@ class UsageView(View):
     total_tokens: int = 0
     cached_tokens: int = 0
     reasoning_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: Decimal | None = Field(default=None, description="Dollars. Null if a price is unknown.")
 
 
 class RunErrorView(View):
@@ -136,7 +139,7 @@ def run_detail(info: RunInfo, entries: Sequence[facts.Entry], pauses: Sequence[P
             continue
         elif path in builders:
             builders[path].add(fact, moment(entry.timestamp))
-        if isinstance(fact, facts.ModelReplied):
+        if isinstance(fact, facts.ModelReplied | facts.ReplyDiscarded):
             usage += fact.usage
     view = run_view(info)
     view.usage = view.usage or UsageView.model_validate(usage)

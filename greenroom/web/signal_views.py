@@ -32,6 +32,7 @@ _FIELDS: Mapping[str, tuple[str, ...]] = MappingProxyType(
         "model.reasoning": ("text",),
         "model.arguments": ("index", "call_id", "tool", "text"),
         "model.retry": ("kind", "wait", "change"),
+        "model.discarded": ("model",),
         "model.replied": ("model", "finish_reason"),
         "tool.started": ("call_id", "tool", "arguments"),
         "tool.waiting": ("call_id", "tool"),

@@ -1,15 +1,21 @@
 """This module reads uploaded files, and serves artifacts as downloads."""
 
+import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import UploadFile
 
-from greenroom import InvalidInput
+from greenroom import File, InvalidInput
+from greenroom.models import VIEWABLE_TYPES
 from greenroom.teams.bi import Artifact
+
+M = TypeVar("M", bound=BaseModel)
 
 MAX_FILES = 20
 
@@ -38,6 +44,37 @@ async def uploaded(request: Request) -> AsyncIterator[list[UploadFile]]:
         if not files:
             raise InvalidInput("send files as multipart/form-data, as in curl -F files=@org.xlsx")
         yield files
+
+
+def takes_files_and(fields: type[BaseModel]) -> dict[str, Any]:
+    """Describe a form that has a model's fields beside its files."""
+    schema = fields.model_json_schema()
+    schema["properties"] |= _FORM["properties"]
+    return {
+        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}
+    }
+
+
+@asynccontextmanager
+async def uploaded_with(
+    fields: type[M], request: Request
+) -> AsyncIterator[tuple[M, list[UploadFile]]]:
+    async with request.form(max_files=MAX_FILES, max_fields=MAX_FILES) as form:
+        texts = {name: value for name, value in form.multi_items() if isinstance(value, str)}
+        try:
+            given = fields.model_validate(texts)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors(include_url=False)) from None
+        yield given, [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
+
+
+async def as_prompt_file(upload: UploadFile) -> File:
+    """Clients often declare no type, so the name is asked first."""
+    name = (upload.filename or "")[-200:]
+    media_type = mimetypes.guess_type(name)[0] or upload.content_type or ""
+    if media_type not in (*VIEWABLE_TYPES, "application/json") and media_type[:5] != "text/":
+        raise InvalidInput(f"{name!r:.60} is not a PNG, JPEG, GIF, WebP, PDF or text file")
+    return File.from_bytes(await upload.read(), media_type, name or None)
 
 
 def download(artifact: Artifact) -> Response:

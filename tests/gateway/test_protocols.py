@@ -1,6 +1,7 @@
 """Whole runs in each protocol, through its maker's SDK, against scripted servers."""
 
 import json
+from collections import defaultdict
 from dataclasses import replace
 from decimal import Decimal
 from itertools import permutations
@@ -12,9 +13,11 @@ from greenroom import (
     Approve,
     Definition,
     Endpoint,
+    Image,
     Message,
     ModelError,
     ModelReply,
+    Retry,
     Runtime,
     Usage,
     tool,
@@ -273,3 +276,29 @@ async def test_gemini_is_reached_through_a_vertex_client(cloud, open_gateway, st
     reply = await open_gateway(Endpoint(client=client, model="gemini")).complete(asking())
     assert reply.message.text == "Hi"
     assert seen[0][0].endswith("/publishers/google/models/gemini:generateContent")
+
+
+async def test_reasoning_arguments_and_retries_are_signals(start):
+    script = [fail(429, retry_after=0.02), [think("Look it up."), call("lookup", order=7)], "Yes."]
+    rt, _ = await start(script, retry=Retry(first_delay=0))
+    seen = defaultdict(list)
+    async for signal in (await rt.start("clerk", "Shipped?")).signals():
+        seen[signal.type].append(signal.data)
+    assert "".join(each.text for each in seen["model.reasoning"]) == "Look it up."
+    assert json.loads("".join(each.text for each in seen["model.arguments"])) == {"order": 7}
+    assert {(each.index, each.tool) for each in seen["model.arguments"]} == {(0, "lookup")}
+    assert [(each.kind, 0 < each.wait <= 0.02) for each in seen["model.retry"]] == [
+        ("rate_limited", True)
+    ]
+
+
+async def test_a_link_that_has_expired_does_not_break_its_session(start):
+    def provider(request):
+        is_linked = any(each.attachments for each in request.messages)
+        return fail(400, "Unable to download the file.") if is_linked else request.messages[1].text
+
+    rt, _ = await start(["A cat.", provider, provider, provider])
+    prompt = ["See", Image("http://127.0.0.1:1/a.png")]
+    await rt.run("clerk", prompt, session="s")
+    assert "could not be shown" in (await rt.run("clerk", "And now?", session="s")).output
+    assert "could not take the prompt's image" in (await rt.run("clerk", prompt)).error.message

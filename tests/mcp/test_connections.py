@@ -66,7 +66,7 @@ async def test_a_renamed_tool_is_still_forbidden_by_its_own_name():
 async def test_an_error_or_a_picture_reaches_the_model_as_text():
     async with runtime(stdio()) as rt:
         assert await use(rt, "mcp__t__fail") == "Error: no such row"
-        assert "image was left out" in await use(rt, "mcp__t__picture")
+        assert "[attachment 1: image (image/png)]" in await use(rt, "mcp__t__picture")
 
 
 async def test_a_server_gets_its_own_variables_and_no_model_key(monkeypatch):

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from greenroom import File, Image, InvalidInput, Tool, ToolError, tool
 from greenroom.llm.output import OutputType
-from greenroom.tools.results import result_text
+from greenroom.tools.results import result_text, with_attachments_of
 
 PNG = Image.from_bytes(bytes(100))
 
@@ -143,7 +143,7 @@ def test_a_result_with_no_json_form_names_the_type_at_fault():
 @pytest.mark.parametrize("result", [PNG, ["See:", PNG], {"page": [PNG]}, Line(price=1, notes=PNG)])
 def test_an_attachment_anywhere_in_a_result_is_named_and_not_written_out(result):
     text = result_text(result)
-    assert (text.attachments_named_in(text), "base64" in text) == ((PNG,), False)
+    assert (with_attachments_of(text, f"<{text}>").attachments, "base64" in text) == ((PNG,), False)
 
 
 def test_a_file_needs_bytes_and_a_type(tmp_path):

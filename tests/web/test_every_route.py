@@ -69,7 +69,9 @@ def valid_body(operation, schemas, ids):
     """One that names the other organization's things wherever a body can."""
     content = operation.get("requestBody", {}).get("content", {})
     if "application/json" not in content:
-        return {"files": {"f": ("roles.csv", b"name\nCook\n")}} if content else {}
+        has_fields = content and "required" in content["multipart/form-data"]["schema"]
+        fields = {"agent": "clerk", "prompt": "Hello"} if has_fields else {}
+        return {"files": {"f": ("roles.csv", b"name\nCook\n")}, "data": fields} if content else {}
     schema = content["application/json"]["schema"]
     fields = schemas[schema.get("anyOf", [schema])[0]["$ref"].rpartition("/")[2]]["properties"]
     values = custom() | {

@@ -245,3 +245,15 @@ async def test_a_waiting_run_takes_messages_and_a_failed_one_is_retried(serve):
     assert (again["status"], again["output"]) == ("waiting", "Two.")
     (lead,) = ok(await api.get(f"runs/{again['id']}"))["tree"]
     assert [each["text"] for each in lead["messages"]][-2:] == ["And?", "Two."]
+
+
+async def test_a_run_started_from_a_form_is_shown_its_files(serve):
+    api = (await serve(lambda request: request.messages[-1].attachments[0].name)).client()
+    form = {"agent": "lead", "prompt": "Total?"}
+
+    def post(name, fields=form):
+        return api.post("runs/with-files?wait=true", data=fields, files={"files": (name, b"%PDF")})
+
+    assert ok(await post("invoice.pdf"))["output"] == "invoice.pdf"
+    refused(await post("setup.exe"), 400)
+    refused(await post("invoice.pdf", {"agent": "lead"}), 400)

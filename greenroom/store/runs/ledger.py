@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import TypeVar
 
@@ -18,8 +19,10 @@ from greenroom.llm.facts import (
     Entry,
     Fact,
     MessageReceived,
+    ModelReplied,
     PauseAnswered,
     PauseOpened,
+    ReplyDiscarded,
     RunFinished,
     RunStarted,
     RunWaiting,
@@ -29,6 +32,7 @@ from greenroom.models.messages import Message
 from greenroom.store.agents.rows import AgentRows
 from greenroom.store.backend import Backend, CommitUnknown, LeaseState
 from greenroom.store.records import (
+    DAY,
     MAX_QUEUED_PER_SESSION,
     MAX_UNREAD_MESSAGES,
     Lease,
@@ -39,8 +43,10 @@ from greenroom.store.records import (
     RunStatus,
     SessionChange,
     SessionInfo,
+    Spending,
     StorePolicy,
     UnownedRun,
+    UsageKey,
 )
 from greenroom.store.runs.codec import decode, encode
 from greenroom.store.runs.rows import RunFilter, RunRow, RunRows, SessionKey
@@ -49,6 +55,8 @@ T = TypeVar("T")
 
 PRUNE_INTERVAL = 600.0
 """Also before the first time, so that a one-off command never prunes by its own policy."""
+_FIRST_DAY = date(1970, 1, 1).toordinal()
+_NOTHING = Usage()
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -186,10 +194,13 @@ class RunLedger(ABC):
         history = await self._fenced(lease, take_turn)
         return None if history is None else tuple(history)
 
-    def append(self, lease: Lease, entry: Entry) -> asyncio.Future[None] | None:
+    def append(
+        self, lease: Lease, entry: Entry, *, is_copy: bool = False
+    ) -> asyncio.Future[None] | None:
         """Add an entry, returning `None` if it is safe already.
 
         Entries are saved in order, and after one has failed so do all later ones of that lease.
+        The usage in a copy of an earlier run's entry has been counted already.
         """
         if type(entry.fact) is PauseOpened:
             self._state(lease).may_have_pauses = True
@@ -198,7 +209,7 @@ class RunLedger(ABC):
         held = self._held.get(lease.run_id)
 
         def append(rows: RunRows, run: RunRow) -> None:
-            _append(entry, rows, run)
+            _append(entry, rows, run, is_copy=is_copy)
             if held is not None:
                 held.has_input = run.has_input
 
@@ -513,6 +524,12 @@ class RunLedger(ABC):
             spend, locks=[("spending", tenant)], retry=True, tenant=tenant
         )
 
+    async def spending(self, tenant: str, since: date, until: date) -> Sequence[Spending]:
+        """Return a tenant's usage from one day to another, both included."""
+        days = range(since.toordinal(), until.toordinal() + 1)
+        found = await self._read(tenant, lambda rows: rows.usage(tenant, days))
+        return sorted(found, key=lambda each: (each.day, each.model, each.agent))
+
     async def prune(self) -> None:
         """Delete the sessions and runs that the policy no longer keeps."""
         while await self._prune_some():
@@ -581,7 +598,7 @@ class RunLedger(ABC):
             rows.save(run)
 
 
-def _append(entry: Entry, rows: RunRows, run: RunRow) -> None:
+def _append(entry: Entry, rows: RunRows, run: RunRow, *, is_copy: bool = False) -> None:
     fact = entry.fact
     rows.add_entry(run, entry)
     if type(fact) is PauseOpened:
@@ -593,12 +610,21 @@ def _append(entry: Entry, rows: RunRows, run: RunRow) -> None:
     if run.has_input and isinstance(fact, PauseAnswered | MessageReceived):
         run.has_input = bool(rows.answers(run) or rows.messages(run))
         rows.save(run)
+    elif isinstance(fact, ModelReplied | ReplyDiscarded) and not is_copy and fact.usage != _NOTHING:
+        rows.add_usage(_usage_key(run.tenant, entry, fact.model), fact.usage)
     if run.deaths and _is_progress(fact):
         run.deaths = 0
         rows.save(run)
     # A kind of fact that older versions cannot read keeps them away from the run.
     if requirement := getattr(fact, "requires", None):
         rows.require(run, requirement)
+
+
+def _usage_key(tenant: str, entry: Entry, model: str) -> UsageKey:
+    agent = str(entry.agent_path).rpartition("/")[2].partition("#")[0]
+    # A provider names the model, and a driver would fail a whole batch over a NUL.
+    name = model[:200] if model.isprintable() else ascii(model)[:200]
+    return tenant, _FIRST_DAY + int(entry.timestamp // DAY), name, agent
 
 
 def _is_progress(fact: Fact) -> bool:

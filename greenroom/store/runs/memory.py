@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from itertools import chain, dropwhile, islice
 
 from greenroom.base.limiter import Resource
-from greenroom.base.results import Pause
+from greenroom.base.results import Pause, Usage
 from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered
 from greenroom.models.messages import Message
 from greenroom.store.records import (
@@ -18,12 +19,15 @@ from greenroom.store.records import (
     RunStatus,
     SessionChange,
     SessionInfo,
+    Spending,
     StorePolicy,
+    UsageKey,
 )
 from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
 
 MAX_FINISHED_RUNS = 1_000
 MAX_FINISHED_RUNS_WITH_KEYS = 10_000
+MAX_USAGE_ROWS = 20_000
 
 
 @dataclass(slots=True, eq=False)
@@ -65,6 +69,7 @@ class MemoryRunRows:
         """Each has the time of its last use, and the oldest comes first."""
         self._accounts: OrderedDict[str, _Account] = OrderedDict()
         """Whoever spent last comes last."""
+        self._usage: OrderedDict[UsageKey, Usage] = OrderedDict()
 
     # Runs and their entries.
 
@@ -281,6 +286,18 @@ class MemoryRunRows:
         for counter in (account.totals, account.buckets[-1][1]):
             counter.update({resource: amount})
 
+    def add_usage(self, key: UsageKey, used: Usage) -> None:
+        self._usage[key] = used if (known := self._usage.get(key)) is None else known + used
+        if len(self._usage) > MAX_USAGE_ROWS:
+            self._usage.popitem(last=False)
+
+    def usage(self, tenant: str, days: range) -> Sequence[Spending]:
+        return [
+            Spending(date.fromordinal(day), model, agent, used)
+            for (whose, day, model, agent), used in self._usage.items()
+            if whose == tenant and day in days
+        ]
+
     # Deleting.
 
     def prune(self, policy: StorePolicy, now: float) -> bool:
@@ -311,6 +328,8 @@ class MemoryRunRows:
             for session in [each for each in by_session if each[0] == tenant]:
                 del by_session[session]
         self._accounts.pop(tenant, None)
+        for key in [each for each in self._usage if each[0] == tenant]:
+            del self._usage[key]
 
     def _forget(self, run_id: str) -> None:
         if (run := self.run(run_id)) is not None:

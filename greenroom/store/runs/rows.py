@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from greenroom.base.limiter import Resource
-from greenroom.base.results import Pause
+from greenroom.base.results import Pause, Usage
 from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered
 from greenroom.models.messages import Message
 from greenroom.store.records import (
@@ -15,7 +15,9 @@ from greenroom.store.records import (
     RunStatus,
     SessionChange,
     SessionInfo,
+    Spending,
     StorePolicy,
+    UsageKey,
 )
 
 SessionKey = tuple[str, str]
@@ -144,6 +146,9 @@ class RunRows(Protocol):
         """Forget a tenant's spending up to a time, and total the rest."""
 
     def add_spending(self, tenant: str, at: float, resource: Resource, amount: float) -> None: ...
+
+    def add_usage(self, key: UsageKey, used: Usage) -> None: ...
+    def usage(self, tenant: str, days: range) -> Sequence[Spending]: ...
 
     def prune(self, policy: StorePolicy, now: float) -> bool:
         """Delete some of what has expired. Returns whether there may be more."""

@@ -21,8 +21,8 @@ from sqlalchemy import (
 )
 
 from greenroom.base.limiter import Resource
-from greenroom.base.results import Pause
-from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered, RunFinished
+from greenroom.base.results import Pause, Usage
+from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered, RunFinished, RunWaiting
 from greenroom.models.messages import Message
 from greenroom.store.database.heartbeat import Heartbeat, is_unowned, owners
 from greenroom.store.records import (
@@ -34,8 +34,11 @@ from greenroom.store.records import (
     RunStatus,
     SessionChange,
     SessionInfo,
+    Spending,
     StorePolicy,
+    UsageKey,
 )
+from greenroom.store.runs import files, usage
 from greenroom.store.runs.codec import decode, decode_fact, encode
 from greenroom.store.runs.histories import CachedHistory, HistoryCache
 from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
@@ -186,6 +189,8 @@ class SqlRunRows:
         self._added: dict[RunRow, Mapping[str, Any]] = {}
         self._changed: set[RunRow] = set()
         self._entries: list[tuple[RunRow, tuple[Any, ...]]] = []
+        self._files: list[tuple[RunRow, dict[str, bytes]]] = []
+        self._usage: dict[UsageKey, Usage] = {}
         self._sessions: dict[SessionKey, int | None] = {}
         self._spent: dict[str, tuple[float, Counter[Resource]]] = {}
 
@@ -201,7 +206,11 @@ class SqlRunRows:
                 f"INSERT INTO {entries.name} VALUES {', '.join([row] * len(chunk))}",
                 tuple(value for run, columns in chunk for value in (run.number, *columns)),
             )
-        self._entries = []
+        for run, found in self._files:
+            self.require(run, files.REQUIREMENT)
+            files.save(self._connection, run.tenant, found, run=run.number)
+        usage.add(self._connection, self._heartbeat.owner, self._usage)
+        self._entries, self._files, self._usage = [], [], {}
 
     def _flush_runs(self) -> None:
         """Let the statements that follow see the runs as they now are."""
@@ -277,15 +286,25 @@ class SqlRunRows:
 
     def add_entry(self, run: RunRow, entry: Entry) -> None:
         fact, stored = entry.fact, encode(type(entry.fact), entry.fact)
+        if not isinstance(fact, RunFinished | RunWaiting):  # A list of runs reads those by a join.
+            stored, found = files.take_out(stored)
+            self._files += [(run, found)] if found else []
         columns = (entry.sequence, entry.timestamp, entry.agent_path, fact.signal_type, stored)
         self._entries.append((run, columns))
 
     def entries(self, run: RunRow, after: int) -> Sequence[Entry]:
         place = {"run": run.number, "after": max(-1, min(after, _MAX_INTEGER))}
+        rows = self._execute(_ENTRIES, place).all()
+        texts = self._with_files(run.tenant, [row.fact for row in rows])
         return [
-            Entry(row.sequence, row.timestamp, row.agent_path, decode_fact(row.type, row.fact))
-            for row in self._execute(_ENTRIES, place)
+            Entry(row.sequence, row.timestamp, row.agent_path, decode_fact(row.type, text))
+            for row, text in zip(rows, texts, strict=True)
         ]
+
+    def _with_files(self, tenant: str, texts: list[str]) -> Iterator[str]:
+        """Read the files that stored JSON refers to now, and put them back as it is iterated."""
+        found = files.load(self._connection, tenant, texts)
+        return (files.put_back(text, found) for text in texts)
 
     def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
         found = (self._execute(_VERSIONS, {"ids": ids}) for ids in _in_chunks(run_ids))
@@ -421,10 +440,15 @@ class SqlRunRows:
 
     def add_turn(self, session: SessionKey, run: RunRow, change: SessionChange) -> None:
         number = self._sessions[session]
-        messages = encode(tuple[Message, ...], tuple(change.messages))
-        turn = {"run": run.number, "messages": messages}
+
+        def stored(messages: Sequence[Message]) -> str:
+            text, found = files.take_out(encode(tuple[Message, ...], tuple(messages)))
+            files.save(self._connection, run.tenant, found, session=number)
+            return text
+
+        turn = {"run": run.number, "messages": stored(change.messages)}
         if change.context is not None:
-            turn["context"] = encode(tuple[Message, ...], tuple(change.context))
+            turn["context"] = stored(change.context)
         self._execute(_ADD_TURN, {"session": number, **turn})
 
     def drop_turn(self, session: SessionKey, run_id: str) -> None:
@@ -436,7 +460,8 @@ class SqlRunRows:
     def whole_history(self, session: SessionKey, stale: float) -> Iterable[Message]:
         query = _OWN_TURNS.add_columns(turns.c.messages).where(~_HAS_EXPIRED)
         stored = self._execute(query, {**_named(session), "stale": stale}).all()
-        return (each for turn in stored for each in decode(tuple[Message, ...], turn.messages))
+        texts = self._with_files(session[0], [turn.messages for turn in stored])
+        return (each for text in texts for each in decode(tuple[Message, ...], text))
 
     def list_sessions(
         self, tenant: str, prefix: str, after: str, limit: int, stale: float
@@ -458,6 +483,7 @@ class SqlRunRows:
         self.flush()
         self._execute(_DELETE_SESSION, _named(session))
         self._execute(delete(runs).filter_by(tenant=session[0], session=session[1]))
+        files.delete_unused(self._connection, None, session[0])
         self._runs = {id: r for id, r in self._runs.items() if (r.tenant, r.session) != session}
 
     def history(self, session: SessionKey, stale: float | None = None) -> Iterable[Message]:
@@ -478,13 +504,20 @@ class SqlRunRows:
     def _decoded(
         self, session: SessionKey, known: CachedHistory, later: Sequence[Any]
     ) -> Iterator[Message]:
+        texts = self._with_files(session[0], [turn.messages for turn in later])
+        return self._cached(session, known, later, texts)
+
+    def _cached(
+        self, session: SessionKey, known: CachedHistory, later: Sequence[Any], texts: Iterable[str]
+    ) -> Iterator[Message]:
         """The body runs on the event loop, once the transaction has ended well."""
         if later:
-            added = (each for turn in later for each in decode(tuple[Message, ...], turn.messages))
+            texts = list(texts)
+            added = (each for text in texts for each in decode(tuple[Message, ...], text))
             known = CachedHistory(
                 (*known.messages, *added),
                 known.turns + len(later),
-                known.characters + sum(len(turn.messages) for turn in later),
+                known.characters + sum(map(len, texts)),
                 later[-1].run,
                 later[-1].id,
             )
@@ -507,6 +540,12 @@ class SqlRunRows:
             row = {"tenant": tenant, "at": at, "resource": resource, "amount": amount}
             self._execute(insert(spending), row)
 
+    def add_usage(self, key: UsageKey, used: Usage) -> None:
+        self._usage[key] = self._usage[key] + used if key in self._usage else used
+
+    def usage(self, tenant: str, days: range) -> Sequence[Spending]:
+        return usage.read(self._connection, tenant, days)
+
     def prune(self, policy: StorePolicy, now: float) -> bool:
         self.flush()
         expired = select(sessions.c.number).where(_HAS_EXPIRED).limit(PRUNED_AT_ONCE)
@@ -517,6 +556,7 @@ class SqlRunRows:
             old = select(runs.c.number).where(runs.c.ended_at <= now - policy.retention)
             deleting = delete(runs).where(runs.c.number.in_(old.limit(PRUNED_AT_ONCE)))
             most = max(most, self._execute(deleting).rowcount)
+        most = max(most, files.delete_unused(self._connection, PRUNED_AT_ONCE))
         self._execute(delete(owners).where(owners.c.alive_until < now - DAY))
         return most == PRUNED_AT_ONCE
 

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Double,
     ForeignKey,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -116,4 +117,42 @@ spending = Table(
     Column("at", Double, primary_key=True),
     Column("resource", Text, primary_key=True),
     Column("amount", Double, nullable=False),
+)
+
+files = Table(
+    "greenroom_files",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Each row has a run or a session.
+file_uses = Table(
+    "greenroom_file_uses",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("file", BigInteger, ForeignKey(files.c.number, ondelete="CASCADE"), nullable=False),
+    Column("run", BigInteger, ForeignKey(runs.c.number, ondelete="CASCADE")),
+    Column("session", BigInteger, ForeignKey(sessions.c.number, ondelete="CASCADE")),
+)
+
+usage = Table(
+    "greenroom_usage",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),  # As `date.toordinal` gives it, in UTC.
+    Column("model", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    Column("writer", Text, primary_key=True),
+    Column("requests", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cached_tokens", BigInteger, nullable=False),
+    Column("reasoning_tokens", BigInteger, nullable=False),
+    Column("cache_write_tokens", BigInteger, nullable=False),
+    Column("microdollars", BigInteger, nullable=False),
+    Column("picodollars", BigInteger, nullable=False),
+    Column("unpriced", BigInteger, nullable=False),
 )

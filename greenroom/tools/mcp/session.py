@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from greenroom.base.attachments import VIEWABLE_TYPES, Attachment, File, Image
 from greenroom.base.clock import Clock
 from greenroom.base.errors import InvalidInput, LimitReached, summarise
 from greenroom.base.extras import needs_extra
 from greenroom.base.scope import Scope
 from greenroom.tools.mcp.server import McpServer
+from greenroom.tools.results import result_text
 from greenroom.tools.tool import ToolError
 
 with needs_extra("mcp"):
@@ -177,10 +179,13 @@ def _cause(error: BaseException) -> str:
 def _text(result: types.CallToolResult) -> str:
     if not result.content and result.structured_content is not None:
         return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content)) or "[No output.]"
+    parts = list(map(_part, result.content))
+    if all(isinstance(part, str) for part in parts):
+        return "\n".join(map(str, parts)) or "[No output.]"
+    return result_text(parts)
 
 
-def _block_text(block: types.ContentBlock) -> str:
+def _part(block: types.ContentBlock) -> str | Attachment:
     match block:
         case types.TextContent(text=text):
             return text
@@ -188,5 +193,13 @@ def _block_text(block: types.ContentBlock) -> str:
             return text
         case types.ResourceLink() as link:
             return f"[{link.name}]({link.uri})"
+        case types.ImageContent(data=data, mime_type=kind) if kind in VIEWABLE_TYPES:
+            return Image(f"data:{kind};base64,{''.join(data.split())}")
+        case types.EmbeddedResource(
+            resource=types.BlobResourceContents(blob=data, mime_type=str(kind), uri=uri)
+        ) if kind in VIEWABLE_TYPES:
+            name = str(uri).rpartition("/")[2] or None
+            return File(f"data:{kind};base64,{''.join(data.split())}", kind, name)
         case _:
-            return f"[A result of type {block.type} was left out: only text can be shown.]"
+            shown = "only text, images and PDFs can be shown"
+            return f"[A result of type {block.type} was left out: {shown}.]"

@@ -15,14 +15,18 @@ MAX_SHOWN_LINE = 2_000
 MAX_READ_LINE = 100_000
 
 
-@contextmanager
-def open_text(path: Path, *, verbatim: bool = False) -> Iterator[io.TextIOWrapper]:
-    """Open a regular text file. `verbatim` text encodes back to the very same bytes."""
+def open_regular(path: Path) -> io.BufferedReader:
     if not stat.S_ISREG(mode := path.stat().st_mode):
         kind = "a folder; list it with Glob" if stat.S_ISDIR(mode) else "not a regular file"
         raise ToolError(f"{path.name} is {kind}.")
     # These flags matter only if the file was swapped for a pipe or a link since it was checked.
-    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb")
+
+
+@contextmanager
+def open_text(path: Path, *, verbatim: bool = False) -> Iterator[io.TextIOWrapper]:
+    """Open a regular text file. `verbatim` text encodes back to the very same bytes."""
+    with open_regular(path) as file:
         if b"\0" in file.peek():
             raise ToolError(f"{path.name} is a binary file, or text that is not UTF-8.")
         if verbatim:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from greenroom import Conflict, GreenroomError, NotFound, Run, RunInfo, Scope
+from greenroom import Conflict, File, GreenroomError, NotFound, Run, RunInfo, Scope
 from greenroom.web.answers import PauseAnswer
 from greenroom.web.context import Context, StreamContext
 from greenroom.web.ownership import (
@@ -44,6 +44,7 @@ from greenroom.web.schema import (
 )
 from greenroom.web.signal_views import SignalView, signal_view
 from greenroom.web.streams import Events, LastEventId, event_stream, streaming
+from greenroom.web.uploads import as_prompt_file, takes_files_and, uploaded_with
 
 RunId = Annotated[str, Path(alias="runId")]
 OwnName = Annotated[str, Field(min_length=1, max_length=MAX_OWN_NAME)]
@@ -78,6 +79,9 @@ def add_routes(router: APIRouter) -> None:
     router.get("/definitions")(list_definitions)
     router.get("/runs")(list_runs)
     router.post("/runs", status_code=202, responses=waited)(start_run)
+    form = takes_files_and(NewRun)
+    post = router.post("/runs/with-files", status_code=202, responses=waited, openapi_extra=form)
+    post(start_run_with_files)
     router.get("/runs/{runId}")(get_run)
     router.post("/runs/{runId}/cancel")(cancel_run)
     router.post("/runs/{runId}/answer", status_code=202, responses=waited)(answer_run)
@@ -135,11 +139,24 @@ async def list_runs(
 
 async def start_run(ctx: Context, body: NewRun, response: Response, wait: Wait = False) -> RunView:
     """Start one of `definitions`. The run goes on if the caller leaves."""
+    return await _shown(await _start(ctx, body, []), response, wait=wait)
+
+
+async def start_run_with_files(
+    ctx: Context, request: Request, response: Response, wait: Wait = False
+) -> RunView:
+    """Start a run from a form with the same fields, and images, PDFs or text files."""
+    async with uploaded_with(NewRun, request) as (body, uploads):
+        files = [await as_prompt_file(each) for each in uploads]
+    return await _shown(await _start(ctx, body, files), response, wait=wait)
+
+
+async def _start(ctx: Context, body: NewRun, files: list[File]) -> Run[Any]:
     check_startable(ctx, body.agent)
     ctx.count_run()
-    run = await ctx.runtime.start(
+    return await ctx.runtime.start(
         body.agent,
-        body.prompt,
+        [body.prompt, *files] if files else body.prompt,
         tenant=ctx.organization,
         session=private_name(ctx.caller, body.session),
         idempotency_key=private_name(ctx.caller, body.idempotency_key),
@@ -147,7 +164,6 @@ async def start_run(ctx: Context, body: NewRun, response: Response, wait: Wait =
         pool=ctx.services.pool,
         when_busy=body.when_busy,
     )
-    return await _shown(run, response, wait=wait)
 
 
 async def get_run(ctx: Context, id: RunId) -> RunDetail:
