@@ -57,6 +57,7 @@ async def test_sql_that_has_run_is_not_run_again_for_being_quoted(ask):
         ("SELECT s.amout FROM sales s", "Columns like amout: sales.amount,"),
         ("SELECT s.price FROM sales s, products p", "Write p.price in place of s.price."),
         ("SELECT id FROM sales s, products p", "Write s.id or p.id in place of id."),
+        ("SELECT c.customer_id FROM sales s, customers c", "Write c.id in place of c.customer_id."),
         ("SELECT s.country FROM sales s", "Columns like country: customers.country,"),
         (
             "SELECT count(*) FROM products p WHERE p.category IN ('tea')",

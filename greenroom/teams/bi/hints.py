@@ -22,6 +22,8 @@ _ABOUT_NAMES = re.compile(r"(?i)no such|not exist|not found|unknown|not have|FRO
 
 def nearest_names(sql: str, error: str, catalog: Catalog) -> list[str]:
     """For each table and column in the query that does not exist, name the nearest that do."""
+    if "`" in sql and catalog.dialect in ("PostgreSQL", "DuckDB"):
+        return [f"{catalog.dialect} has no backticks: write names without them."]
     if not _ABOUT_NAMES.search(error) or (query := _parse(sql, catalog)) is None:
         return []
     tables, hints = _tables_in(query, catalog), []
@@ -103,11 +105,17 @@ def _spellings(column: exp.Column, tables: dict[str, TableSchema]) -> list[str]:
 
 
 def _column_hint(column: exp.Column, tables: dict[str, TableSchema], catalog: Catalog) -> str:
+    if schema := tables.get(column.table.lower()):
+        # `customers.customer_id` is how a model misremembers the key that another table refers to.
+        refers = rf"(?i)\({re.escape(column.name)}\) REFERENCES {re.escape(schema.label)} \((.+)\)"
+        for key in (key for other in catalog.tables.values() for key in other.keys):
+            if found := re.search(refers, key):
+                return f"Write {column.table}.{found[1]} in place of {column.table}.{column.name}."
     if column.table and (spellings := _spellings(column, tables)):
         return f"Write {' or '.join(spellings)} in place of {column.table}.{column.name}."
     names = [f"{s.label}.{name}" for s in catalog.tables.values() for name in s.columns]
     hint = f"Columns like {column.name}: {_nearest(column.name, names, 3)}."
-    if schema := tables.get(column.table.lower()):
+    if schema:
         return f"{schema.label} has only: {', '.join(schema.columns):.600}. {hint}"
     return f"The query joins no table as {column.table}. {hint}" if column.table else hint
 
