@@ -339,7 +339,7 @@ async def test_the_specialists_are_described_only_when_they_may_be_wanted(shop, 
             BiTeam(database=shop, artifacts=store).install(rt)
             assert (await rt.run("bi-lead", prompt)).output == "Drawn"
         assert offered(model) == {"sql-analyst", *more}
-        assert ("heatmap" in str(tools_of(model, "bi-lead")["draw_chart"].parameters)) == bool(more)
+        assert ("heatmap" in str(tools_of(model, "bi-lead").get("draw_chart"))) == bool(more)
     assert set(tools_of(model, "chart-agent")) == {"draw_chart", "artifact_reader", "task"}
 
 
