@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from contextvars import Context
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from greenroom.base.checks import PositiveCount, check
 from greenroom.base.errors import Conflict, NotFound
@@ -13,8 +13,6 @@ from greenroom.models.messages import Message
 from greenroom.runs.handle import Run
 from greenroom.runs.manager import Runs
 from greenroom.store.records import ACTIVE, SessionInfo
-
-T = TypeVar("T")
 
 _DELETE_ATTEMPTS = 5
 
@@ -100,34 +98,3 @@ class Sessions:
     def _check_names(self, **names: str) -> None:
         self._runs.check_open()
         check_names(**names)
-
-
-class _Wait(Protocol):
-    def __call__(self, work: Awaitable[T]) -> T: ...
-
-
-class BlockingSessions:
-    """This is `Sessions`, with calls that block."""
-
-    def __init__(self, sessions: Sessions, wait: _Wait) -> None:
-        self._sessions, self._wait = sessions, wait
-
-    def list(
-        self,
-        *,
-        tenant: str = DEFAULT_TENANT,
-        prefix: str = "",
-        after: str | None = None,
-        limit: int = 100,
-    ) -> Sequence[SessionInfo]:
-        listing = self._sessions.list(tenant=tenant, prefix=prefix, after=after, limit=limit)
-        return self._wait(listing)
-
-    def messages(self, session: str, *, tenant: str = DEFAULT_TENANT) -> Sequence[Message]:
-        return self._wait(self._sessions.messages(session, tenant=tenant))
-
-    def truncate(self, session: str, turns: int, *, tenant: str = DEFAULT_TENANT) -> None:
-        self._wait(self._sessions.truncate(session, turns, tenant=tenant))
-
-    def delete(self, session: str, *, tenant: str = DEFAULT_TENANT) -> None:
-        self._wait(self._sessions.delete(session, tenant=tenant))

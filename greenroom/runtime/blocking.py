@@ -4,43 +4,67 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from datetime import date
-from typing import Any, Generic, Self, TypeVar, Unpack
+from contextlib import AsyncExitStack, contextmanager, suppress
+from inspect import signature
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack
 
 from greenroom.actors.agent import Agent, Outcome
-from greenroom.actors.exits import Exit
 from greenroom.actors.ref import AgentRef
 from greenroom.actors.state import State
 from greenroom.base.budget import Budget
 from greenroom.base.errors import Refused, WouldDeadlock
 from greenroom.base.loop import BLOCKING_ADVICE
-from greenroom.base.results import Pause, RunResult
+from greenroom.base.results import RunResult
 from greenroom.base.scope import DEFAULT_TENANT
-from greenroom.durable.blocking import BlockingDurableAgents
-from greenroom.durable.receipts import Receipt
-from greenroom.llm.answers import Answer
-from greenroom.llm.facts import Entry
+from greenroom.durable.agents import DurableAgents
 from greenroom.models.messages import Prompt
-from greenroom.pool.blocking import BlockingPool
+from greenroom.pool.lease import Worker
+from greenroom.pool.pool import Pool
 from greenroom.pool.pools import PoolOptions
 from greenroom.registry.definition import Definition
 from greenroom.runs.handle import Run
 from greenroom.runs.options import RunOptions
-from greenroom.runs.sessions import BlockingSessions
+from greenroom.runs.sessions import Sessions
 from greenroom.runtime.options import RuntimeOptions
 from greenroom.runtime.runtime import Runtime
 from greenroom.signals.signal import Signal
-from greenroom.store.records import RunInfo, RunStatus, Spending
-from greenroom.supervision.agents import AgentSource, SpawnOptions
+from greenroom.supervision.agents import SpawnOptions
 
 S = TypeVar("S", bound=State)
 A = TypeVar("A")
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
-class BlockingRuntime:
+class _Wait(Protocol):
+    def __call__(self, work: Awaitable[T]) -> T: ...
+
+
+class _Blocking:
+    """This is the base of the blocking forms. It holds the async object, and the way to wait."""
+
+    def __init__(self, inner: Any, wait: _Wait) -> None:
+        self._inner, self._wait = inner, wait
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Awaitable[T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """Make the method of a `_Blocking` that waits for `method`, and has its arguments."""
+
+    def call(self: _Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        work: Awaitable[T] = getattr(self._inner, method.__name__)(*args, **kwargs)
+        return self._wait(work)
+
+    # Not `wraps`, after which the API reference would show it as async.
+    call.__name__, call.__doc__ = method.__name__, method.__doc__
+    vars(call)["__signature__"] = signature(method)
+    return call
+
+
+class BlockingRuntime(_Blocking):
     """This is a `Runtime` on a thread of its own, for any number of other threads to call.
 
         with BlockingRuntime(model="gpt-5", agents="agents/") as rt:
@@ -51,6 +75,7 @@ class BlockingRuntime:
 
     def __init__(self, **options: Unpack[RuntimeOptions]) -> None:
         self.runtime = Runtime(**options)
+        super().__init__(self.runtime, self.wait)
         self.bus = self.runtime.bus
         self.registry = self.runtime.registry
         self.add_tools = self.runtime.add_tools
@@ -62,6 +87,14 @@ class BlockingRuntime:
         self._pid = 0
         self._opened: Future[None] = Future()
         self._closing: Future[None] = Future()
+
+    execute = _blocking(Runtime.execute)
+    send = _blocking(Runtime.send)
+    stop = _blocking(Runtime.stop)
+    list_runs = _blocking(Runtime.list_runs)
+    spending = _blocking(Runtime.spending)
+    erase_tenant = _blocking(Runtime.erase_tenant)
+    list_pauses = _blocking(Runtime.list_pauses)
 
     def open(self) -> None:
         """Start now, as when interrupted runs should resume before the first request comes."""
@@ -120,32 +153,6 @@ class BlockingRuntime:
         ref = self.runtime.lookup(id, tenant=tenant)
         return None if ref is None else BlockingAgentRef(self, ref)
 
-    def execute(
-        self,
-        agent: AgentSource,
-        action: Any,
-        *,
-        timeout: float | None = None,
-        **options: Unpack[SpawnOptions],
-    ) -> Outcome[Any]:
-        return self.wait(self.runtime.execute(agent, action, timeout=timeout, **options))
-
-    def send(
-        self,
-        agent: type[Agent[Any, A]] | str,
-        id: str,
-        action: A,
-        *,
-        tenant: str = DEFAULT_TENANT,
-        idempotency_key: str | None = None,
-    ) -> Receipt:
-        return self.wait(
-            self.runtime.send(agent, id, action, tenant=tenant, idempotency_key=idempotency_key)
-        )
-
-    def stop(self, id: str, *, tenant: str = DEFAULT_TENANT, now: bool = False) -> Exit:
-        return self.wait(self.runtime.stop(id, tenant=tenant, now=now))
-
     def run(
         self,
         agent: str | Definition,
@@ -170,39 +177,14 @@ class BlockingRuntime:
     def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> "BlockingRun[Any]":
         return BlockingRun(self, self.wait(self.runtime.get_run(run_id, tenant=tenant)))
 
-    def list_runs(
-        self,
-        *,
-        tenant: str = DEFAULT_TENANT,
-        status: RunStatus | None = None,
-        session: str | None = None,
-        before: str | None = None,
-        limit: int = 100,
-    ) -> Sequence[RunInfo]:
-        listing = self.runtime.list_runs(
-            tenant=tenant, status=status, session=session, before=before, limit=limit
-        )
-        return self.wait(listing)
-
-    def spending(
-        self, *, tenant: str = DEFAULT_TENANT, since: date | None = None, until: date | None = None
-    ) -> Sequence[Spending]:
-        return self.wait(self.runtime.spending(tenant=tenant, since=since, until=until))
-
     def unfinished_runs(self) -> Sequence["BlockingRun[Any]"]:
         return [BlockingRun(self, run) for run in self.wait(self.runtime.unfinished_runs())]
 
-    def erase_tenant(self, tenant: str) -> None:
-        self.wait(self.runtime.erase_tenant(tenant))
-
-    def list_pauses(self, *, tenant: str = DEFAULT_TENANT) -> Sequence[Pause]:
-        return self.wait(self.runtime.list_pauses(tenant=tenant))
-
-    def start_pool(self, size: int = 20, **options: Unpack[PoolOptions]) -> BlockingPool:
+    def start_pool(self, size: int = 20, **options: Unpack[PoolOptions]) -> "BlockingPool":
         return BlockingPool(self.wait(self.runtime.start_pool(size, **options)), self.wait)
 
     @property
-    def pools(self) -> Mapping[str, BlockingPool]:
+    def pools(self) -> Mapping[str, "BlockingPool"]:
         return {name: BlockingPool(pool, self.wait) for name, pool in self.runtime.pools.items()}
 
     def _serve(self) -> None:
@@ -219,70 +201,127 @@ class BlockingRuntime:
             self._opened.set_exception(error)
 
 
-class BlockingAgentRef(Generic[S, A]):
+class BlockingAgentRef(_Blocking, Generic[S, A]):
     """This is an `AgentRef` whose waits block."""
 
+    _inner: AgentRef[S, A]
+
     def __init__(self, runtime: BlockingRuntime, ref: AgentRef[S, A]) -> None:
-        self._wait, self._ref = runtime.wait, ref
+        super().__init__(ref, runtime.wait)
         self.id, self.name, self.tenant = ref.id, ref.name, ref.tenant
         self.pykka, self.tell, self.is_alive = ref.pykka, ref.tell, ref.is_alive
 
+    wait = _blocking(AgentRef.wait)
+    stop = _blocking(AgentRef.stop)
+
     @property
     def state(self) -> S:
-        return self._ref.state
+        return self._inner.state
 
     def ask(self, action: A, *, timeout: float | None = None) -> Outcome[S]:
-        return self._wait(self._ref.ask(action, timeout=timeout))
-
-    def wait(self) -> Exit:
-        return self._wait(self._ref.wait())
-
-    def stop(self, *, now: bool = False) -> Exit:
-        return self._wait(self._ref.stop(now=now))
+        return self._wait(self._inner.ask(action, timeout=timeout))
 
 
-class BlockingRun(Generic[T]):
+class BlockingRun(_Blocking, Generic[T]):
     """This is a `Run` whose waits block."""
 
+    _inner: Run[T]
+
     def __init__(self, runtime: BlockingRuntime, run: Run[T]) -> None:
-        self._runtime, self._wait, self._run = runtime, runtime.wait, run
+        super().__init__(run, runtime.wait)
+        self._runtime = runtime
         self.id, self.tenant = run.id, run.tenant
 
+    answer = _blocking(Run.answer)
+    send = _blocking(Run.send)
+    info = _blocking(Run.info)
+    entries = _blocking(Run.entries)
+
     def result(self) -> RunResult[T]:
-        return self._wait(self._run.result())
+        return self._wait(self._inner.result())
 
     def signals(self, after: int = 0) -> Iterator[Signal]:
-        signals = self._run.signals(after)
+        signals = self._inner.signals(after)
         while (signal := self._wait(anext(signals, None))) is not None:
             yield signal
 
     def cancel(self) -> RunResult[T]:
-        return self._wait(self._run.cancel())
-
-    def answer(
-        self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
-    ) -> None:
-        self._wait(self._run.answer(pause_id, answer, by=by, message_id=message_id))
-
-    def send(
-        self,
-        message: Prompt,
-        *,
-        agent_path: str | None = None,
-        by: str | None = None,
-        message_id: str | None = None,
-    ) -> str:
-        sending = self._run.send(message, agent_path=agent_path, by=by, message_id=message_id)
-        return self._wait(sending)
+        return self._wait(self._inner.cancel())
 
     def retry(self, *, budget: Budget | None = None) -> "BlockingRun[T]":
-        return BlockingRun(self._runtime, self._wait(self._run.retry(budget=budget)))
+        return BlockingRun(self._runtime, self._wait(self._inner.retry(budget=budget)))
 
     def resume(self) -> RunResult[T]:
-        return self._wait(self._run.resume())
+        return self._wait(self._inner.resume())
 
-    def info(self) -> RunInfo:
-        return self._wait(self._run.info())
 
-    def entries(self, after: int = 0) -> Sequence[Entry]:
-        return self._wait(self._run.entries(after))
+class BlockingDurableAgents(_Blocking):
+    """This is `rt.durable`, with calls that block."""
+
+    state = _blocking(DurableAgents.state)
+    result = _blocking(DurableAgents.result)
+    list = _blocking(DurableAgents.list)
+    discard = _blocking(DurableAgents.discard)
+    delete = _blocking(DurableAgents.delete)
+
+
+class BlockingSessions(_Blocking):
+    """This is `rt.sessions`, with calls that block."""
+
+    list = _blocking(Sessions.list)
+    messages = _blocking(Sessions.messages)
+    truncate = _blocking(Sessions.truncate)
+    delete = _blocking(Sessions.delete)
+
+
+class BlockingWorker:
+    """This is a `Worker` whose `run` blocks."""
+
+    def __init__(self, worker: Worker, wait: _Wait) -> None:
+        self._worker, self._wait = worker, wait
+        self.name, self.role = worker.name, worker.role
+
+    def run(self, prompt: Any, **options: Any) -> RunResult[Any]:
+        return self._wait(self._worker.run(prompt, **options))
+
+
+class BlockingPool(_Blocking):
+    """This is a `Pool` whose calls block, as in `with pool.lease() as worker:`."""
+
+    def __init__(self, pool: Pool, wait: _Wait) -> None:
+        super().__init__(pool, wait)
+        self.name, self.roles, self.seat = pool.name, pool.roles, pool.seat
+
+    allocate = _blocking(Pool.allocate)
+    promote = _blocking(Pool.promote)
+    release = _blocking(Pool.release)
+    release_session = _blocking(Pool.release_session)
+    force_release = _blocking(Pool.force_release)
+    resize = _blocking(Pool.resize)
+    process_resting = _blocking(Pool.process_resting)
+    stop = _blocking(Pool.stop)
+    summary = _blocking(Pool.summary)
+    status = _blocking(Pool.status)
+    worker = _blocking(Pool.worker)
+    workers = _blocking(Pool.workers)
+
+    @contextmanager
+    def lease(
+        self,
+        session: str | None = None,
+        workflow: str | None = None,
+        role: str = "engineer",
+        *,
+        task: str = "",
+        tenant: str = DEFAULT_TENANT,
+        timeout: float | None = None,
+    ) -> Iterator[BlockingWorker]:
+        lease = self._inner.lease(
+            session, workflow, role, task=task, tenant=tenant, timeout=timeout
+        )
+        stack = AsyncExitStack()
+        try:
+            yield BlockingWorker(self._wait(stack.enter_async_context(lease)), self._wait)
+        finally:
+            with suppress(Refused):  # The runtime has closed, and the pool with it.
+                self._wait(stack.aclose())

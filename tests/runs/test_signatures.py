@@ -8,9 +8,13 @@ from greenroom import AgentRef, BlockingRuntime, Run, Runtime
 from greenroom.cluster import ClusterRuntime
 from greenroom.cluster.run import ClusterRun
 from greenroom.durable.agents import DurableAgents
-from greenroom.durable.blocking import BlockingDurableAgents
-from greenroom.runs.sessions import BlockingSessions, Sessions
-from greenroom.runtime.blocking import BlockingAgentRef, BlockingRun
+from greenroom.runs.sessions import Sessions
+from greenroom.runtime.blocking import (
+    BlockingAgentRef,
+    BlockingDurableAgents,
+    BlockingRun,
+    BlockingSessions,
+)
 
 FORMS = [
     (Runtime, BlockingRuntime),
