@@ -14,7 +14,7 @@ _NOTHING = Usage()
 
 
 class Meter:
-    """What one conversation, run or group has spent, against its budget."""
+    """A meter counts what one conversation, run or group has spent, against its budget."""
 
     __slots__ = ("agents", "budget", "depth", "owner", "parent", "requests", "seconds", "usage")
 

@@ -36,7 +36,7 @@ MAX_CALLS_PER_REPLY = 256
 
 @dataclass(frozen=True, slots=True)
 class OpenCall:
-    """A tool call on its way to a result. A `waiting` one's sub-agent waits for a person."""
+    """This is a call on its way to a result. A `waiting` one's sub-agent waits for a person."""
 
     call: ToolCall
     phase: Literal["new", "paused", "started", "waiting", "finished"] = "new"
@@ -47,7 +47,7 @@ class OpenCall:
 
 @dataclass(frozen=True, slots=True)
 class Unread:
-    """A message in the inbox."""
+    """This is a message in the inbox."""
 
     id: str
     message: Message
@@ -56,7 +56,7 @@ class Unread:
 
 
 class ConversationState(State):
-    """Everything that a conversation knows. Only its actor changes it."""
+    """This is everything that a conversation knows. Only its actor changes it."""
 
     messages: SkipValidation[Sequence[Any]] = FrozenList()
     """All but the system prompt. A reply's results join it together, in the order of the calls."""
@@ -336,7 +336,7 @@ class Abort(Directive):
 
 @dataclass(frozen=True, slots=True)
 class Proceed:
-    """The one action that is no fact: set to work, and look again at sub-agents that waited."""
+    """This action is no fact: it sets to work, and looks again at sub-agents that waited."""
 
 
 Decision = tuple[ConversationState, Sequence[Directive]]
@@ -348,7 +348,7 @@ _UNASKED = {facts.MessageReceived, facts.PauseAnswered, facts.ToolDetached, fact
 
 
 class Conversation(Agent[ConversationState, facts.ConversationFact | Proceed]):
-    """The agent that asks a model, runs the tools that it calls, and asks again."""
+    """This agent asks a model, runs the tools that it calls, and asks again."""
 
     def cmd(self, state: ConversationState, action: facts.ConversationFact | Proceed) -> Decision:
         if isinstance(action, Proceed):

@@ -298,7 +298,7 @@ Fact = (
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A fact in its place in a run's journal."""
+    """An entry is a fact in its place in a run's journal."""
 
     sequence: int
     """Rises through the run, though not by one: signals that are not recorded have numbers too."""

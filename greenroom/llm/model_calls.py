@@ -34,7 +34,7 @@ _UNFINISHED = {
 
 @dataclass(frozen=True, slots=True)
 class _Deltas:
-    """The stream that turns a reply's text into `model.delta` signals."""
+    """This stream turns a reply's text into `model.delta` signals."""
 
     context: ConversationContext
 

@@ -26,7 +26,7 @@ from greenroom.supervision.supervisor import DynamicSupervisor
 
 @dataclass(kw_only=True, slots=True)
 class Services:
-    """What all the runs of one runtime share."""
+    """This is what all the runs of one runtime share."""
 
     supervisor: DynamicSupervisor
     model: Model
@@ -49,7 +49,7 @@ class Services:
 
 
 class Recorder(Protocol):
-    """The journal and the signals of one run."""
+    """A recorder is the journal and the signals of one run."""
 
     @property
     def wants_deltas(self) -> bool: ...
@@ -80,7 +80,7 @@ class Recorder(Protocol):
 
 @dataclass(kw_only=True, slots=True)
 class ConversationContext:
-    """What stays the same throughout one conversation. The rest comes in each directive."""
+    """The context is what stays the same in one conversation. The rest comes in each directive."""
 
     services: Services
     recorder: Recorder

@@ -54,7 +54,7 @@ _REVOKED = RunError("cancelled", "its worker was taken back by the pool")
 
 @dataclass(kw_only=True, eq=False)
 class ConversationTree:
-    """The conversations of one run. It starts them, finds them by path, and stops them all."""
+    """The tree holds one run's conversations. It starts them, finds them by path and stops them."""
 
     services: Services
     recorder: Recorder
@@ -318,7 +318,7 @@ class ConversationTree:
 
 @dataclass(frozen=True, slots=True)
 class _Aborted(Exit):
-    """The exit of a conversation that was cut short, with the reason that its end records."""
+    """This is the exit of a conversation cut short, with the reason that its end records."""
 
     error: RunError = CANCELLED
 
@@ -328,7 +328,7 @@ _FORGOTTEN = ConversationState.model_construct()
 
 
 class ConversationServer(AgentServer):
-    """The actor that owns one conversation's state, and writes its facts to the run's journal.
+    """This actor owns one conversation's state, and writes its facts to the run's journal.
 
     The journal never holds it up. An executor that acts on the world waits until it is saved.
     """

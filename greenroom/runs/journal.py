@@ -55,7 +55,7 @@ def run_signal(lease: Lease, item: Item, hops: int = 0) -> Signal:
 
 
 class RunJournal:
-    """The `Recorder` of a run, for as long as one lease lasts."""
+    """This is the `Recorder` of a run, for as long as one lease lasts."""
 
     def __init__(
         self,

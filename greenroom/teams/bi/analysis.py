@@ -21,7 +21,7 @@ _BARE = re.compile(rf"(?m)^(?={_QUERY})(?:[^\n;]|\n(?!\n))+")
 
 @dataclass(frozen=True, slots=True)
 class _Attempt:
-    """A query of the current turn, and what came back."""
+    """This is a query of the current turn, and what came back."""
 
     call: ToolCall
     sql: str
@@ -37,7 +37,7 @@ class _Attempt:
 
 
 class Analysis(Middleware):
-    """Middleware that runs the SQL in an analyst's reply, and tells the lead what really ran.
+    """This middleware runs the SQL in an analyst's reply, and tells the lead what really ran.
 
     It keeps no state: all that it decides follows from the messages, so a resumed run agrees.
     """

@@ -1,4 +1,4 @@
-"""Middleware that sends each agent to its own endpoint, and routes where the model does not."""
+"""Routing sends each agent to its own endpoint, and delegates where the model does not."""
 
 import json
 import re
@@ -28,7 +28,7 @@ Proceed = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 
 class Routing(Middleware):
-    """Applies each agent's provider, and delegates by expertise when the model does not."""
+    """This applies each agent's provider, and delegates by expertise when the model does not."""
 
     async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
         notes = request.scope.metadata.get(METADATA_KEY)
