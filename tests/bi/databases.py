@@ -7,7 +7,11 @@ import duckdb
 import psycopg
 import pytest
 
-ENGINES = ["sqlite", "duckdb", pytest.param("postgresql", marks=pytest.mark.slow)]
+# DuckDB starts a process for each query.
+ENGINES = [
+    "sqlite",
+    *(pytest.param(each, marks=pytest.mark.slow) for each in ("duckdb", "postgresql")),
+]
 
 SHOP = """
 CREATE TABLE staff (id INTEGER PRIMARY KEY, name TEXT NOT NULL, salary INTEGER);

@@ -50,7 +50,8 @@ def test_json_is_all_that_is_printed_even_for_a_failure(greenroom, endpoint, mon
         "failed",
         "unauthorized",
     )
-    assert list(result) == ["run_id", "status", "output", "error", "usage", "pauses", "sources"]
+    assert list(result)[:6] == ["run_id", "status", "output", "error", "usage", "pauses"]
+    assert list(result)[6:] == ["sources", "agent", "warnings"]
     assert "broken.md" in ended.err
 
 
@@ -103,8 +104,9 @@ def test_a_budget_ends_the_run(greenroom, endpoint):
 def test_the_team_is_offered_to_nobody_unless_it_is_wanted(greenroom, endpoint):
     server = endpoint(["No.", "No.", "No."])
     greenroom("run", "boss", "Hi")
-    greenroom("run", "bi-lead", "Hi")
-    greenroom("run", "bi-lead", "Hi", "--agents", ".greenroom/agents")
+    Path("sales.csv").write_text("a,b\nx,1\n")
+    greenroom("run", "bi-lead", "Hi", "--attach", "sales.csv")
+    greenroom("run", "bi-lead", "Hi", "--attach", "sales.csv", "--agents", ".greenroom/agents")
     offered = [json.dumps(body["tools"]) for body in server.bodies]
     assert ["excel-analyst" in each for each in offered] == [False, True, True]
     assert ["clerk" in each for each in offered] == [True, False, True]

@@ -19,6 +19,8 @@ from greenroom.base.errors import Conflict
 from greenroom.testing import ScriptedModel, SignalRecorder, call
 from greenroom.tools.mcp import McpServer, McpUnavailable
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = str(Path(__file__).with_name("server.py"))
 
 

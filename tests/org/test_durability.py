@@ -63,7 +63,8 @@ async def test_an_answer_days_later_in_another_process_continues_the_turn(start,
     run = await second.runtime.get_run(reply.run_id, tenant="acme")
     await run.answer(reply.pauses[0].id, "Last.")
     assert await said_once_idle(second, at, clock) == ["@Ann @Bo", "Last.", "Agreed."]
-    assert echo(second.model.requests[-1]) == "User: @Ann @Bo\n\nAnn: Last."
+    asked = "(Asked: Which year? User answered: Last.)"
+    assert echo(second.model.requests[-1]) == f"User: @Ann @Bo\n\nAnn: {asked}\nLast."
 
 
 async def test_a_run_that_ends_while_no_orchestrator_is_open_is_picked_up(start, clock):

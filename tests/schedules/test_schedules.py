@@ -87,7 +87,10 @@ async def test_each_time_gives_one_run_among_processes_and_after_a_fault(process
         runs = await rt.list_runs()
         assert (len(runs), runs[0].id) == (count, found.last_run_id)
         assert runs[0].metadata == {"schedule": "s", "scheduled_at": found.last_at}
-        assert (await (await rt.get_run(runs[0].id)).result()).output == "Fine."
+        run = await rt.get_run(runs[0].id)
+        while (result := (await run.info()).result) is None:  # Another process may have it.
+            await clock.advance(0.1)
+        assert result.output == "Fine."
         await clock.advance(HOUR)
     assert found.budget == Budget(tokens=9000)
 

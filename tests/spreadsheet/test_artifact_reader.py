@@ -13,6 +13,8 @@ from greenroom.tools.spreadsheet import book
 from tests.spreadsheet.files import xlsx
 from tests.tools import calling
 
+pytestmark = pytest.mark.slow
+
 SCOPE = Scope("acme", "s1")
 SALES = "id,amount\n" + "".join(f"{number},0.10\n" for number in range(1, 301))
 

@@ -13,6 +13,8 @@ from greenroom.testing import call
 from greenroom.web import Limits
 from tests.web.rig import custom, listening, ok, refused, until
 
+pytestmark = pytest.mark.slow
+
 MARK = "Zanzibar"
 ORGANIZATION = "/api/organizations/{orgId}"
 ORGS_OWN = ("alerts", "recommendations", "ai/memories", "settings", "data/changes", "schedules")

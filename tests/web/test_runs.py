@@ -1,9 +1,13 @@
 import json
 
+import pytest
+
 from greenroom import Agent, State
 from greenroom.testing import SignalRecorder, call, fail, stall, wait_until_idle
 from greenroom.web.tails import KEPT_SIGNALS, LINGER_SECONDS
 from tests.web.rig import HOST_SECRET, all_events, listening, ok, refused, until
+
+pytestmark = pytest.mark.slow
 
 DELEGATING = {
     "lead": [call("task", subagent_type="clerk", prompt="Order 7?"), "It shipped."],
