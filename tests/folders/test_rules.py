@@ -49,6 +49,24 @@ async def test_a_denied_file_is_out_of_reach_of_every_file_tool(folder, source):
         assert "plain" in await use("Read", file_path="notes.txt")
 
 
+async def test_a_rule_about_the_home_folder_holds_for_a_command(folder, monkeypatch):
+    folder.put("home/.ssh/id", "hush")
+    folder.put("home/notes", "plain")
+    monkeypatch.setenv("HOME", str(folder.root / "home"))
+    folder.settings(permissions={"deny": ["Read(~/.ssh/**)", "Edit(~/.bashrc)"]})
+    folder.host(allow=["Bash"])
+    reads = ("~/.ssh/id", "~/.ssh/*", "$HOME/.ssh/id", "@~/.ssh/id")
+
+    async with folder.runtime() as rt:
+
+        async def run(command):
+            return (await rt.run("agent", asking("Bash", command=command))).unwrap()
+
+        for command in (*(f"cat {each}" for each in reads), "echo x >> ~/.bashrc"):
+            assert (await run(command)).startswith(DENIED), command
+        assert await run("cat ~/notes") == "plain"
+
+
 @pytest.mark.parametrize(
     ("effect", "scope", "inside", "outside"),
     [

@@ -19,6 +19,7 @@ from greenroom.tools.tool import Tool
 
 _MAX_EXPANSIONS = 1000
 _MAX_PATH_LENGTH = 4096
+_HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +99,7 @@ class Judge:
             shown = f"{command} (with a redirection)" if command.files else str(command)
             yield _decide(self._rules, shown, partial(_covers, command))
             yield from self._named_files([*command.words[1:], *command.files])
-            yield from (self._path(file, self._on_outputs) for file in command.files)
+            yield from (self._path(_with_home(file), self._on_outputs) for file in command.files)
         # A rule such as `curl * | sh` is about more than one command.
         for each in self._rules:
             for rule in each.scoped:
@@ -110,10 +111,13 @@ class Judge:
         """Catch the plain ways to read a file, as `cat .env` and `git show HEAD:.env` are."""
         if self._root is None or not self._on_files:
             return
-        for part in {part for word in words for part in (word, *re.split("[:=]", word))}:
+        parts = {part for word in words for part in (word, *re.split("[:=@]", word))}
+        for part in {*parts, *map(_with_home, parts)}:
             if part and _could_be_a_path(part):
                 is_local = not part.startswith("/") and ".." not in part
                 pattern = part if is_local else glob.escape(part)
+                if pattern != part:  # Not expanded, since that could search the whole disk.
+                    yield self._path(part, self._on_files)
                 for name in islice(glob.iglob(pattern, root_dir=self._root), _MAX_EXPANSIONS):  # noqa: PTH207
                     yield self._path(name, self._on_files)
 
@@ -160,6 +164,11 @@ def _decide(
 
 def _strictest(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=lambda verdict: EFFECTS.index(verdict.effect), default=Verdict())
+
+
+def _with_home(word: str) -> str:
+    """Spell out the home folder at the start of a word, as the shell will."""
+    return _HOME.sub(lambda _: os.path.expanduser("~"), word)  # noqa: PTH111
 
 
 def _could_be_a_path(text: str) -> bool:
