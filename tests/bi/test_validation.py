@@ -64,6 +64,24 @@ async def test_code_counts_each_kind_of_violation_and_gives_the_rows(engine, req
     assert rows["clerk not in staff"] == [("a", 9, -1, None)]
 
 
+async def test_a_range_of_dates_holds_all_of_its_last_day(request, validate):
+    moments = ["2024-12-31", "2024-12-31 00:00:00", "2024-12-31T23:59:59", "2025-01-01"]
+    inserts = "".join(f"INSERT INTO sales VALUES ('{each}');" for each in moments)
+    url = create("sqlite", request, f"CREATE TABLE sales (sold DATETIME); {inserts}")
+    _, rows = await validate(url, "sales", ranges=[{"column": "sold", "max": "2024-12-31"}])
+    assert rows == {"sold above 2024-12-31": [("2025-01-01",)]}
+
+
+async def test_the_orphans_of_a_table_named_parent_are_found(request, validate):
+    tables = """
+    CREATE TABLE home (home_id INTEGER PRIMARY KEY);
+    CREATE TABLE parent (home_id INTEGER REFERENCES home (home_id));
+    INSERT INTO home VALUES (1); INSERT INTO parent VALUES (1), (2);
+    """
+    _, rows = await validate(create("sqlite", request, tables), "parent")
+    assert rows == {"home_id not in home": [(2,)]}
+
+
 async def test_a_table_is_checked_for_blanks_and_its_declared_keys_unasked(request, validate):
     url = create("sqlite", request, f"{SHOP} INSERT INTO orders VALUES (4, 7, 1, '2025-01-01')")
     counts, _ = await validate(url, "orders")

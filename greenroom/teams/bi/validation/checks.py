@@ -1,7 +1,9 @@
 """A check is a SQL condition that holds for the rows which violate it. The engine counts them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated
 
@@ -112,7 +114,7 @@ def duplicates(target: Target, key: Sequence[str]) -> Iterator[Check]:
 
 def orphans(target: Target, columns: Sequence[str], parent: Target, keys: Sequence[str]) -> Check:
     own = [f"{target.label}.{target.spell(name)}" for name in columns]
-    other = [f"parent.{parent.spell(name)}" for name in keys]
+    other = [f"referred_row.{parent.spell(name)}" for name in keys]
     # One file's ids may be numbers where the other's, with one odd id among them, are text.
     as_text = _KEY_TEXT if target.in_session else "{}"
     pairs = zip(map(as_text.format, own), map(as_text.format, other), strict=True)
@@ -120,7 +122,7 @@ def orphans(target: Target, columns: Sequence[str], parent: Target, keys: Sequen
         f"{', '.join(map(target.column, columns))} not in {parent.name}",
         target,
         "".join(f"{column} IS NOT NULL AND " for column in own)
-        + f"NOT EXISTS (SELECT 1 FROM {parent.label} parent WHERE "
+        + f"NOT EXISTS (SELECT 1 FROM {parent.label} referred_row WHERE "
         + " AND ".join(f"{mine} = {theirs}" for mine, theirs in pairs)
         + ")",
     )
@@ -139,6 +141,8 @@ def out_of_range(target: Target, bounds: Range) -> Check:
         is_text = isinstance(bound, str)
         words.append(f"{word} {bound if is_text else format(bound, ',f')}")
         value = literal(bound) if is_text else format(bound, "f")
+        if word == "above" and (next_day := _day_after(bound)):  # All of the last day is in range.
+            sign, value = ">=", literal(next_day)
         tests.append(f"{target.spell(bounds.column)} {sign} {value}")
     return Check(f"{target.column(bounds.column)} {' or '.join(words)}", target, " OR ".join(tests))
 
@@ -147,6 +151,13 @@ def broken(target: Target, rule: Rule) -> Check:
     """As with a CHECK constraint, a row for which the condition is NULL passes."""
     end = "\n" * ("--" in rule.condition)
     return Check(f"Rule broken: {rule.name}", target, f"NOT ({rule.condition}{end})")
+
+
+def _day_after(bound: str | Decimal) -> str | None:
+    with suppress(ValueError, OverflowError):
+        if (day := date.fromisoformat(str(bound))).isoformat() == bound:
+            return (day + timedelta(days=1)).isoformat()
+    return None
 
 
 def _flag(condition: str) -> str:
