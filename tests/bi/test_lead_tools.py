@@ -194,6 +194,10 @@ async def test_a_workbook_has_a_formatted_sheet_for_each_result(store):
     assert book.sheet_names == ["Q1 Q2 sales", "Q1 Q2 sales 2"]
     assert book.get_sheet_by_index(1).to_python() == [["year", "share"], [2025, 0.25]]
     assert b'formatCode="0.0%"' in zipfile.ZipFile(path).read("xl/styles.xml")
+    with pytest.raises(ToolError, match="percentages already"):
+        await call(
+            export_workbook, context=CONTEXT, sheets=[sheets[0] | {"formats": {"year": "percent"}}]
+        )
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pypdf import PdfReader
 
 from greenroom import Runtime, Scope
 from greenroom.teams.bi import ArtifactStore, BiTeam, sample
-from greenroom.teams.bi.reports.content import Table
+from greenroom.teams.bi.reports.content import Table, blocks_of
 from greenroom.teams.bi.rows import Rows
 from greenroom.testing import ScriptedModel, call
 from tests.spreadsheet.files import xlsx
@@ -187,3 +187,9 @@ async def test_one_request_gives_a_pdf_of_a_database_against_a_workbook(store, t
         '"Country" text, "Target" integer'
         in model.requests_from("report-agent")[0].messages[0].text
     )
+
+
+def test_arithmetic_in_text_keeps_its_signs():
+    blocks = blocks_of("price*qty - cost*qty is **gross** (`a*b`)\n- 5% in May\n+ 3% in June")
+    texts = ["".join(span.text for span in block.spans) for block in blocks]
+    assert texts == ["price*qty - cost*qty is gross (a*b)", "-5% in May", "+3% in June"]

@@ -72,6 +72,12 @@ async def test_a_range_of_dates_holds_all_of_its_last_day(request, validate):
     assert rows == {"sold above 2024-12-31": [("2025-01-01",)]}
 
 
+async def test_a_range_of_numbers_on_text_is_refused(request, validate):
+    url = create("sqlite", request, "CREATE TABLE t (n TEXT); INSERT INTO t VALUES ('9');")
+    with pytest.raises(ToolError, match="casts it"):
+        await validate(url, "t", ranges=[{"column": "n", "max": 100}])
+
+
 async def test_the_orphans_of_a_table_named_parent_are_found(request, validate):
     tables = """
     CREATE TABLE home (home_id INTEGER PRIMARY KEY);

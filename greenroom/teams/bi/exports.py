@@ -124,6 +124,13 @@ def _number_formats(sheet: Worksheet) -> list[str]:
         cells = sheet.result.column(name)
         if kind != "plain" and any(isinstance(cell, str) for cell in cells):
             raise InvalidInput(f"{name!r} holds text, so it cannot have the format {kind}")
+        if kind == "percent" and any(
+            abs(cell) > 10 for cell in cells if isinstance(cell, int | Decimal)
+        ):
+            raise InvalidInput(
+                f"{name!r} has values above 10, and the format percent shows 10 as 1000%. "
+                "If they are percentages already, use the format decimal"
+            )
     asked = {name.casefold(): _FORMATS[kind] for name, kind in sheet.formats.items()}
 
     def usual(name: str) -> str:

@@ -119,7 +119,7 @@ def blocks_of(markdown: str) -> list[Block]:
     parser = MarkdownIt("zero").enable(["list", "heading", "emphasis", "backticks", "escape"])
     blocks: list[Block] = []
     marker, is_heading = "", False
-    for token in parser.enable("table").parse(printable(markdown)):
+    for token in parser.enable("table").parse(_keeping_signs(printable(markdown))):
         if token.type == "table_open":
             raise InvalidInput("a table cannot be typed into text; give its handle as table")
         if token.type == "list_item_open":
@@ -132,6 +132,13 @@ def blocks_of(markdown: str) -> list[Block]:
             marker = ""
         is_heading = token.type == "heading_open"
     return blocks
+
+
+def _keeping_signs(markdown: str) -> str:
+    """Escape the arithmetic that Markdown would take for emphasis or for bullets."""
+    if re.search(r"(?m)^ *\+ \d", markdown):  # Nobody uses a plus as the bullet of a number.
+        markdown = re.sub(r"(?m)^ *([-+]) (?=\d)", r"\n\\\1", markdown)
+    return re.sub(r"(`[^`]*`)|(?<=[\w)])\*(?=[\w(])", lambda found: found[1] or r"\*", markdown)
 
 
 def heading_of(column: str) -> str:

@@ -136,6 +136,12 @@ def out_of_range(target: Target, bounds: Range) -> Check:
     ]
     if not sides:
         raise InvalidInput(f"the range of {bounds.column!r:.80} needs a min or a max")
+    column = target.column(bounds.column)
+    holds_text = column in target.texts and not target.in_session
+    if holds_text and any(isinstance(bound, Decimal) for *_, bound in sides):
+        raise InvalidInput(
+            f"{column} may hold text, where '9' is above 100. Use a rule that casts it to a number"
+        )
     words, tests = [], []
     for word, sign, bound in sides:
         is_text = isinstance(bound, str)
@@ -144,7 +150,7 @@ def out_of_range(target: Target, bounds: Range) -> Check:
         if word == "above" and (next_day := _day_after(bound)):  # All of the last day is in range.
             sign, value = ">=", literal(next_day)
         tests.append(f"{target.spell(bounds.column)} {sign} {value}")
-    return Check(f"{target.column(bounds.column)} {' or '.join(words)}", target, " OR ".join(tests))
+    return Check(f"{column} {' or '.join(words)}", target, " OR ".join(tests))
 
 
 def broken(target: Target, rule: Rule) -> Check:
