@@ -33,6 +33,7 @@ def demo(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
+    from greenroom import needs_extra
     from greenroom.cli.endpoint import LOCAL, is_configured
     from greenroom.cli.following import Follower, conclude
     from greenroom.cli.host import hosting
@@ -41,6 +42,8 @@ def demo(
     if not is_configured(options) and not options.model:
         note("No endpoint is set, so a small model will run on this machine.")
         options = ModelOptions(model=LOCAL)
+        with needs_extra("local"):  # It has all that the demo needs, so name it before any other.
+            import sqlalchemy  # noqa: F401
     request, prompt = RequestOptions(max_requests=_MAX_REQUESTS), question or _QUESTION
     with TemporaryDirectory(prefix="greenroom-") as folder:
         alone = HostOptions(
