@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from greenroom import Definition
 from greenroom.testing import call
 from tests.console.steps import REFUSED, button, message_box, open_chat, reply_of
 
@@ -31,10 +32,11 @@ def test_the_focus_outlasts_a_refused_answer_and_the_end_of_a_tool_call(
     page, site, expected_errors
 ):
     expected_errors.append(REFUSED.format(400))
-    site.script("bi-lead", call("task", subagent_type="excel-analyst", prompt="Look"))
+    boss = Definition(name="boss", tools=["task(excel-analyst)"])
+    site.script("boss", call("task", subagent_type="excel-analyst", prompt="Look"))
     site.script("excel-analyst", call("ask_user_question", question="Which?"))
     analyst = site.gate("excel-analyst", "Done.")
-    page.goto(f"/run?id={site.do(site.runtime.start('bi-lead', 'Go')).id}")
+    page.goto(f"/run?id={site.do(site.runtime.start(boss, 'Go')).id}")
     answer = page.get_by_label("Your answer")
     answer.fill("  ")
     expect(answer).to_have_js_property("validity.valid", False)
