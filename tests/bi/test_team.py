@@ -45,7 +45,7 @@ def offered(model):
 async def run(team, model, agent="bi-lead", tenant="acme", **options):
     async with Runtime(model=model, **options) as rt:
         team.install(rt)
-        return await rt.run(agent, "Top 10 customers, as a file", tenant=tenant, session="s1")
+        return await rt.run(agent, "Export the top 10 customers", tenant=tenant, session="s1")
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def _number_formats(sheet: Worksheet) -> list[str]:
         if kind != "plain" and any(isinstance(cell, str) for cell in cells):
             raise InvalidInput(f"{name!r} holds text, so it cannot have the format {kind}")
         if kind == "percent" and any(
-            abs(cell) > 10 for cell in cells if isinstance(cell, int | Decimal)
+            not -10 <= cell <= 10 for cell in cells if isinstance(cell, int | Decimal)
         ):
             raise InvalidInput(
                 f"{name!r} has values above 10, and the format percent shows 10 as 1000%. "

@@ -26,8 +26,9 @@ _LESS_USED = ("stacked_bar", "histogram", "heatmap", "parquet", "json")
 class Offers(Middleware):
     """This middleware describes the specialists to the lead only once the user may want one.
 
-    The same goes for the rarer kinds of chart and export. A first question that asks for no
-    chart or file is shown neither tool. A call to any of them always works.
+    The same goes for the rarer kinds of chart and export. A first question is shown those two
+    tools only if it asks for a chart or a file, and once there is a result.
+    A call to any of them always works.
     """
 
     def __init__(self, specialists: Collection[str]) -> None:
@@ -39,7 +40,8 @@ class Offers(Middleware):
         asked = [message.text for message in request.messages if message.role == "user"]
         if request.agent == LEAD and not any(map(_ASKS_FOR_MORE.search, asked)):
             tools: Iterable[ToolSpec] = map(self._shortened, request.tools)
-            if len(asked) == 1 and not _ASKS_FOR_A_FILE.search(asked[0]):
+            has_result = request.messages[-1].role == "tool"
+            if len(asked) == 1 and not (has_result and _ASKS_FOR_A_FILE.search(asked[0])):
                 # They need a result, and a small model that is shown them stops delegating.
                 tools = (spec for spec in tools if spec.name not in ("draw_chart", "export"))
             request = replace(request, tools=tuple(tools))
