@@ -42,10 +42,10 @@ def offered(model):
     return set(spec.parameters["properties"]["subagent_type"]["enum"]) if spec else set()
 
 
-async def run(team, model, agent="bi-lead", tenant="acme", **options):
+async def run(team, model, agent="bi-lead", tenant="acme", prompt="Top 10 customers", **options):
     async with Runtime(model=model, **options) as rt:
         team.install(rt)
-        return await rt.run(agent, "Export the top 10 customers", tenant=tenant, session="s1")
+        return await rt.run(agent, prompt, tenant=tenant, session="s1")
 
 
 @pytest.fixture
@@ -99,7 +99,8 @@ async def test_each_agent_has_exactly_its_own_tools(shop, store, tmp_path):
     model = ScriptedModel(
         {"bi-lead": [[task("sql-analyst"), task("excel-analyst")], "."], "*": repeat}
     )
-    await run(BiTeam(database=shop, artifacts=store, knowledge=tmp_path), model, tools=[refund])
+    team = BiTeam(database=shop, artifacts=store, knowledge=tmp_path)
+    await run(team, model, prompt="Export the top 10 customers", tools=[refund])
     lead = {"task", "ask_user_question", "kb_search", "draw_chart", "export"}
     assert set(tools_of(model, "bi-lead")) == lead
     assert set(tools_of(model, "sql-analyst")) == {"schema_list", "schema_describe", "sql_execute"}

@@ -58,6 +58,7 @@ class Offers(Middleware):
             if "enum" in schema
             else schema
             for name, schema in spec.parameters["properties"].items()
+            if name != "run_in_background"  # A small model sets it, and then answers too soon.
         }
         parameters = {**spec.parameters, "properties": arguments}
         if spec.name == "draw_chart" and "y" in arguments.keys() - parameters["required"]:
