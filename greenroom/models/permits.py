@@ -1,6 +1,7 @@
 """`Permits` limits the model requests in flight, fairly between tenants and endpoints."""
 
 import asyncio
+import inspect
 from collections import Counter, OrderedDict
 from typing import Any
 
@@ -33,6 +34,16 @@ class Permits:
         self._by_tenant: Counter[str] = Counter()
         self._by_endpoint: Counter[str | None] = Counter()
         self.held = 0
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Let a subclass override `acquire(tenant)` and `release()`, which take no endpoint."""
+        super().__init_subclass__(**options)
+        for name, count in (("acquire", 2), ("release", 1)):
+            method = getattr(cls, name)
+            if len(inspect.signature(method).parameters) == count and not _takes_any(method):
+                setattr(
+                    cls, name, lambda *given, m=method, n=count, **named: m(*given[:n], **named)
+                )
 
     async def acquire(self, tenant: str, endpoint: str | None = None) -> None:
         """Wait for a permit. `endpoint` is a name for it, where there are several."""
@@ -90,3 +101,7 @@ class Permits:
             counter[key] += change
             if not counter[key]:
                 del counter[key]
+
+
+def _takes_any(method: Any) -> bool:
+    return inspect.getfullargspec(method).varargs is not None

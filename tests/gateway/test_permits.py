@@ -98,3 +98,18 @@ async def test_tenants_that_both_wait_come_to_hold_equal_shares():
         permits.release("a")
     await wait_until_idle()
     assert (granted(first) - 12, granted(second)) == (8, 8)
+
+
+async def test_a_subclass_that_knows_no_endpoints_still_works():
+    class Counting(Permits):
+        async def acquire(self, tenant):
+            await super().acquire(tenant)
+
+        def release(self):
+            super().release()
+
+    permits = Counting(1)
+    await permits.acquire("acme", "own")
+    assert permits.held == 1
+    permits.release("acme", "own")
+    assert permits.held == 0
