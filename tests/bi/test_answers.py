@@ -175,6 +175,8 @@ async def test_the_chart_tool_waits_for_a_result_and_a_wish_for_it(ask, question
     _, model = await ask([block(COUNT)], "1,200.", questions=[question])
     offered = [[spec.name for spec in each.tools] for each in model.requests_from("bi-lead")]
     assert ["draw_chart" in names for names in offered] == [False, is_shown]
+    task = next(spec for spec in model.requests[0].tools if spec.name == "task")
+    assert set(task.parameters["properties"]) == {"subagent_type", "prompt", "description"}
 
 
 async def test_small_talk_is_left_alone(ask):

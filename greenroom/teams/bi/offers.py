@@ -39,7 +39,9 @@ class Offers(Middleware):
     ) -> ModelReply:
         asked = [message.text for message in request.messages if message.role == "user"]
         if request.agent == LEAD and not any(map(_ASKS_FOR_MORE.search, asked)):
-            tools: Iterable[ToolSpec] = map(self._shortened, request.tools)
+            # A small model fills in every argument, and a first question has nobody to resume.
+            unused = ["run_in_background", "resume"] if len(asked) == 1 else ["run_in_background"]
+            tools: Iterable[ToolSpec] = (self._shortened(spec, unused) for spec in request.tools)
             has_result = request.messages[-1].role == "tool"
             if len(asked) == 1 and not (has_result and _ASKS_FOR_A_FILE.search(asked[0])):
                 # They need a result, and a small model that is shown them stops delegating.
@@ -47,7 +49,7 @@ class Offers(Middleware):
             request = replace(request, tools=tuple(tools))
         return await proceed(request)
 
-    def _shortened(self, spec: ToolSpec) -> ToolSpec:
+    def _shortened(self, spec: ToolSpec, unused: Collection[str]) -> ToolSpec:
         if spec.name not in ("task", "draw_chart", "export"):
             return spec
         hidden = self._specialists if spec.name == "task" else _LESS_USED
@@ -58,7 +60,7 @@ class Offers(Middleware):
             if "enum" in schema
             else schema
             for name, schema in spec.parameters["properties"].items()
-            if name != "run_in_background"  # A small model sets it, and then answers too soon.
+            if name not in unused
         }
         parameters = {**spec.parameters, "properties": arguments}
         if spec.name == "draw_chart" and "y" in arguments.keys() - parameters["required"]:
