@@ -22,6 +22,7 @@ from greenroom.tools.tool import Tool, ToolError
 
 MAX_HANDOFFS = 8
 STOPPED = RunError("cancelled", "its parent stopped it")
+_NO_RESUME = ("", "None", "none", "null")  # How small models write that they leave it out.
 
 Arguments = dict[str, Any]
 
@@ -73,7 +74,7 @@ async def _add_child(
     if name not in delegates:
         raise ToolError(str(unknown_agent(name, delegates)))
     more: dict[str, Any] = {"description": str(arguments.get("description") or "")}
-    if arguments.get("resume"):
+    if (resume := arguments.get("resume")) and str(resume).strip() not in _NO_RESUME:
         more["resumes"], more["history"] = await _earlier(parent, name, _text(arguments, "resume"))
     return await parent.tree.add(delegates[name], Message.user(prompt), parent, call_id, **more)
 

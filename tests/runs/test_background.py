@@ -127,6 +127,12 @@ async def test_a_follow_up_reaches_the_child_of_the_same_run_or_session(stage):
         assert "no earlier clerk" in (await rt.run("lead", "clerk", **elsewhere)).output
 
 
+async def test_a_resume_that_says_nothing_starts_a_new_sub_agent(stage):
+    lead = [*map(resume, ["", " ", "None", "none", "null", None]), echo]
+    rt, _ = await stage({"lead": lead, "clerk": lambda request: str(len(request.messages) // 2)})
+    assert (await rt.run("lead", "go")).output.split(" | ") == ["1"] * 6
+
+
 async def test_resuming_follows_the_latest_follow_up_and_refuses_a_child_at_work(stage):
     lead = [task(), resume("lead/clerk"), resume("lead/clerk"), resume("lead/clerk#9"), echo]
     rt, _ = await stage({"lead": lead, "clerk": lambda request: str(len(request.messages) // 2)})
