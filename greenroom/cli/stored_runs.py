@@ -142,7 +142,7 @@ def _find(host: Host, run_id: str, tenant: str | None) -> Run[Any]:
 
 def _continue(host: Host, run: Run[Any]) -> RunResult[Any]:
     info = host.prepare_to_resume(run)
-    if info.status == "queued":
+    if info.status == "queued" and info.session is not None:
         for ahead in host.blocking.list_runs(
             tenant=run.tenant, session=info.session, status="waiting"
         ):

@@ -57,6 +57,14 @@ class RunWaiting:
 
 
 @dataclass(frozen=True, slots=True)
+class RunRecovered:
+    """A process has taken the run up after a crash, a shutdown or a failure of the store."""
+
+    signal_type: ClassVar[str] = "run.recovered"
+    requires: ClassVar[str] = f"fact:{signal_type}"
+
+
+@dataclass(frozen=True, slots=True)
 class RunFinished:
     """The run has ended, and this is its last fact."""
 
@@ -111,6 +119,8 @@ class ModelReplied:
     usage: Usage
     finish_reason: str = "stop"
     sources: tuple[Source, ...] = ()
+    reasoning: str = field(default="", kw_only=True)
+    """What its `model.reasoning` signals said. The provider's own form is in `message`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -292,7 +302,13 @@ ConversationFact = (
     | ConversationFinished
 )
 Fact = (
-    RunStarted | RunWaiting | RunFinished | ConversationStarted | ReplyDiscarded | ConversationFact
+    RunStarted
+    | RunWaiting
+    | RunRecovered
+    | RunFinished
+    | ConversationStarted
+    | ReplyDiscarded
+    | ConversationFact
 )
 
 

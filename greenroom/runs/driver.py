@@ -11,7 +11,7 @@ from greenroom.base.log import log_error
 from greenroom.base.results import RunError, RunResult
 from greenroom.base.scope import Scope
 from greenroom.llm.budgets import Meter
-from greenroom.llm.facts import Entry, RunFinished, RunWaiting
+from greenroom.llm.facts import Entry, RunFinished, RunRecovered, RunWaiting
 from greenroom.llm.services import Services
 from greenroom.llm.tree import CANCELLED, ConversationTree
 from greenroom.models.messages import Message
@@ -127,6 +127,8 @@ class RunDriver:
         if self._is_suspended:
             return None
         tree.restore(await self._with_inherited(past) if tree.request.retry_of else past)
+        if len(past) > 1 and not isinstance(past[-1].fact, RunWaiting):
+            self.journal.record(None, RunRecovered())
         if (lost := self.lease.lost_usage) is not None:
             tree.meter.count(requests=lost.requests)
             tree.meter.charge(lost)

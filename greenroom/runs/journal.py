@@ -109,9 +109,19 @@ class RunJournal:
             self.fail(error)
             return
         if saving is not None and saving is not self._saving:
-            self._saving = saving
-            saving.add_done_callback(self._release)
+            self._hold_signals_for(saving)
         self.publish(entry)
+
+    def set_queued(self, *, is_queued: bool) -> None:
+        try:
+            saving = (
+                None if self.error else self._store.set_queued(self._lease, is_queued=is_queued)
+            )
+        except StoreError as error:
+            self.fail(error)
+            return
+        if saving is not None and saving is not self._saving:
+            self._hold_signals_for(saving)
 
     def copy(self, agent_path: str | None, fact: Fact) -> None:
         """Record a fact of an earlier run. Subscribers of the bus have had it once already."""
@@ -164,6 +174,10 @@ class RunJournal:
         self._held.clear()
         if is_first and self.on_error is not None:
             self.on_error()
+
+    def _hold_signals_for(self, saving: asyncio.Future[None]) -> None:
+        self._saving = saving
+        saving.add_done_callback(self._release)
 
     def _send(self, item: Item) -> None:
         if self._saving is not None:

@@ -22,6 +22,7 @@ _BAD_REPLY = ("invalid_output", "refused", "truncated")
 _NOT_INHERITED = (
     facts.RunStarted,
     facts.RunWaiting,
+    facts.RunRecovered,
     facts.RunFinished,
     facts.PauseOpened,
     facts.PauseAnswered,

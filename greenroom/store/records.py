@@ -36,7 +36,7 @@ class RunInfo:
     tenant: str
     agent: str
     status: RunStatus
-    """`queued` while an earlier run has its session."""
+    """`queued` while an earlier run has its session, or it waits for a pool's worker."""
     created_at: float
     updated_at: float
     session: str | None = None

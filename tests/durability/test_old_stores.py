@@ -32,7 +32,8 @@ async def test_a_store_of_every_release_opens_and_its_waiting_run_goes_on(fixtur
 async def test_the_latest_fixture_holds_every_kind_of_fact(tmp_path, clock):
     store = shutil.copy(STORES[-1], tmp_path)
     async with Runtime(model=ScriptedModel([]), store=store, clock=clock) as runtime:
-        runs = [await runtime.get_run(each.id) for each in await runtime.list_runs()]
+        found = [*await runtime.list_runs(), *await runtime.list_runs(tenant="night")]
+        runs = [await runtime.get_run(each.id, tenant=each.tenant) for each in found]
         facts = [entry.fact for run in runs for entry in await run.entries()]
     assert {fact.signal_type for fact in facts} == set(FACT_TYPES)
     assert THOROUGH in [getattr(fact, "definition", None) for fact in facts]

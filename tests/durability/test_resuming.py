@@ -1,9 +1,10 @@
 import asyncio
+import time
 
 import pytest
 
-from greenroom import Approve, Budget, Definition, Deny, Refused
-from greenroom.testing import call
+from greenroom import Approve, Budget, Definition, Deny, Refused, facts
+from greenroom.testing import VirtualClock, call
 from tests.durability.helpers import DOWN, TEAM, UP, Gate, last_message, payer, result_in
 
 
@@ -163,3 +164,19 @@ async def test_a_run_whose_caller_left_while_it_was_being_stored_is_cancelled(pr
         pass
     assert (await result_in(runtime, runs[0])).status == "cancelled"
     assert runtime.scripted.requests == []
+
+
+async def test_each_interruption_is_recorded_at_its_time_and_an_answer_is_none(process):
+    gates, clock = [Gate(), Gate()], VirtualClock(time.time() - 1800)
+    first = await process([gates[0].then("lost")], frozen=True)
+    run = await first.start(Definition(name="clerk", tools=["ask_user_question"]), "Go.")
+    await gates[0].reached.wait()
+    await process([gates[1].then("lost")], clock=clock, shutdown_grace=0)
+    await gates[1].reached.wait()
+
+    last = await process([call("ask_user_question", question="Which?"), "done"])
+    run = await last.get_run(run.id)
+    await run.answer((await run.result()).pauses[0].id, "That.")
+    assert (await run.result()).output == "done"
+    second, third = [e.timestamp for e in await run.entries() if type(e.fact) is facts.RunRecovered]
+    assert second == clock.now() < third

@@ -150,10 +150,12 @@ class RunLedger(ABC):
                 return None
             if run.owner is not None and run.owner != me and rows.is_alive(run.owner):
                 return None
-            is_queued = run.status == "queued" and not run.is_cancelled
+            is_queued = run.status == "queued" and run.session is not None and not run.is_cancelled
             if is_queued and rows.queue((tenant, str(run.session)))[0][1] == "waiting":
                 return None
             run.deaths, run.owner, run.epoch = _deaths(run, me), me, run.epoch + 1
+            if run.session is None:  # If it was queued, that was for its last owner's pool.
+                run.status = "running"
             rows.save(run)
             lost = None if run.lost_usage is None else decode(Usage, run.lost_usage)
             return Lease(run_id, tenant, run.epoch, run.deaths, lost), run.session is not None
@@ -214,6 +216,16 @@ class RunLedger(ABC):
                 held.has_input = run.has_input
 
         return self._append(lease, append)
+
+    def set_queued(self, lease: Lease, *, is_queued: bool) -> asyncio.Future[None] | None:
+        """Say whether a run waits for a pool's worker. This is saved in order with its entries."""
+        now = self._clock.now()
+
+        def set_status(rows: RunRows, run: RunRow) -> None:
+            run.status, run.updated_at = "queued" if is_queued else "running", now
+            rows.save(run)
+
+        return self._append(lease, set_status)
 
     def _append(
         self, lease: Lease, work: Callable[[RunRows, RunRow], None]
