@@ -149,7 +149,7 @@ def test_every_page_fits_a_phone_and_follows_the_dark(page, site):
         page.goto(f"/{address}")
         expect(page.locator(loaded).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, address
-        expect(page.get_by_role("navigation")).to_be_in_viewport(ratio=1)
+        expect(page.get_by_role("navigation").first).to_be_in_viewport(ratio=1)
         expect(button(page, "Ask the assistant")).to_be_in_viewport(ratio=1)
         expect(page.locator("body")).to_have_css("background-color", "rgb(17, 21, 19)")
 

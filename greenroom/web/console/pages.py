@@ -1,11 +1,28 @@
 """This module renders the pages as HTML, under a strict content security policy."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-PAGES = ("agents", "chat", "runs", "run", "runtime", "data")
+
+class Section(NamedTuple):
+    """A section is one entry of the sidebar. Where it has several pages, they are its tabs."""
+
+    title: str
+    icon: str
+    pages: tuple[str, ...]
+
+
+SECTIONS = (
+    Section("Agents", "people", ("agents",)),
+    Section("Chat", "chat", ("chat",)),
+    Section("Runs", "runs", ("runs", "runtime")),
+    Section("Data", "data", ("data",)),
+)
+PAGES = (*(page for section in SECTIONS for page in section.pages), "run")
+ADMIN_PAGES = ("runtime",)
+"""Members get no tab for these. It is the API that keeps their content from them."""
 
 POLICY = "; ".join(
     (
@@ -33,7 +50,7 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.globals.update(shared)
+        self._templates.globals.update(shared, sections=SECTIONS, admin_pages=ADMIN_PAGES)
 
     def render(self, page: str, **values: Any) -> HTMLResponse:
         html = self._templates.get_template(f"{page}.html").render(page=page, **values)

@@ -1,8 +1,10 @@
 // Keeping a part of a page up to date, with its error state.
 
 import { delay, onReconnect } from "./connection.js";
-import { fill } from "./dom.js";
+import { el, fill, refill } from "./dom.js";
 import { errorState, loadingState } from "./parts.js";
+
+const PAGE_SIZE = 50;
 
 /**
  * Show what `read` returns now, after a reconnect, `every` so many milliseconds, and on each call of
@@ -45,4 +47,25 @@ export function keepLoaded(element, read, show, { every } = {}) {
   onReconnect(load);
   poll();
   return load;
+}
+
+/**
+ * Like `keepLoaded`, for a list that ends in "Show more". `read(wanted)` gives that many items, and
+ * `draw` turns its answer into elements. `fromStart` on the function returned forgets the growth.
+ */
+export function keepListed(element, read, draw, { size = PAGE_SIZE, ...options } = {}) {
+  let wanted = size;
+  const showUpTo = (count) => {
+    wanted = count;
+    return load();
+  };
+  const more = { type: "button", "data-key": "more", onclick: () => showUpTo(wanted + size) };
+  const show = (found) =>
+    refill(
+      element,
+      draw(found),
+      found.nextCursor && el("button.button.small.more", more, "Show more"),
+    );
+  const load = keepLoaded(element, () => read(wanted), show, options);
+  return Object.assign(load, { fromStart: () => showUpTo(size) });
 }
