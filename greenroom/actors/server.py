@@ -6,6 +6,7 @@ the directives, `Stop` last; reply. So no side effect starts before its cause is
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,11 +16,20 @@ from greenroom.actors.effects import Effects, Result
 from greenroom.actors.events import AgentError, AgentStarted, StateChanged
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
-from greenroom.actors.state import State, is_request
-from greenroom.actors.steps import FirstStep, StoredMail, take_step
+from greenroom.actors.state import Action, State, is_request
 from greenroom.actors.subscriptions import SignalMessage, report_dead_letter, subscribe
 from greenroom.actors.system import ActorSystem
-from greenroom.base.errors import Conflict, LimitReached, Refused, StoreError, TimedOut, summarise
+from greenroom.base.clock import Clock
+from greenroom.base.errors import (
+    Conflict,
+    InvalidInput,
+    LimitReached,
+    Refused,
+    StoreError,
+    TimedOut,
+    summarise,
+)
+from greenroom.base.ids import new_id
 from greenroom.base.journal import Journal, Step
 from greenroom.base.log import log_error, logger
 from greenroom.base.scope import Scope
@@ -27,6 +37,23 @@ from greenroom.directives.builtin import Reply, Stop
 from greenroom.directives.directive import Directive
 
 Asker = ActorFuture[Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class FirstStep:
+    """This message carries what `on_start` or `on_restart` returned."""
+
+    state: State
+    directives: Sequence[Directive]
+
+
+class StoredMail:
+    """Stored mail is kept by a store until it is handled, so it is never a dead letter."""
+
+    __slots__ = ()
+
+
+_NOT_ACTIONS = frozenset({Result, SignalMessage, FirstStep})
 
 
 class AgentServer(LoopActor):
@@ -352,6 +379,63 @@ class AgentServer(LoopActor):
         if self.system.agents.pop((self.scope.tenant, self.id), None) is not None:
             self.announce("agent.stopped", exit)
         super().finish(exit)
+
+
+def take_step(
+    agent: Agent[Any, Any], state: State, message: Any, clock: Clock, reply_to: str | None = None
+) -> Step:
+    """Do the pure half of a step: turn a message into a state and directives, by `cmd`."""
+    if type(message) not in _NOT_ACTIONS:
+        return _act(agent, state, agent.contract.check_action(message), clock, None, reply_to)
+    if isinstance(message, FirstStep):
+        return Step(None, message.state, message.directives)
+
+    settles = None
+    if isinstance(message, Result):
+        settles = message.effect.directive
+        if message.error is not None and settles is not None:
+            return _handle_failure(agent, state, settles, message.error)
+    action = message.value if message.then is None else message.then(message.value)
+    if action is None:
+        return Step(None, state, (), settles)
+    try:
+        action = agent.contract.check_action(action)
+    except InvalidInput as error:
+        if settles is None:
+            raise
+        return _handle_failure(agent, state, settles, error)  # Or it would wait for ever.
+    return _act(agent, state, action, clock, settles)
+
+
+def _act(
+    agent: Agent[Any, Any],
+    state: State,
+    action: Any,
+    clock: Clock,
+    settles: Any,
+    reply_to: str | None = None,
+) -> Step:
+    check = agent.contract.check_result
+    if Action in type(action).__mro__:
+        action = _stamp(action, clock, reply_to)
+    state, first = agent.on_before_cmd(state, action)
+    state, directives = check(agent.cmd(state, action))
+    if first or type(agent).on_after_cmd is not Agent.on_after_cmd:
+        state, directives = check(agent.on_after_cmd(state, action, [*first, *directives]))
+    return Step(action, state, directives, settles)
+
+
+def _handle_failure(
+    agent: Agent[Any, Any], state: State, directive: Directive, error: Exception
+) -> Step:
+    handled = agent.on_directive_failed(state, directive, error)
+    return Step(None, *agent.contract.check_result(handled), directive)
+
+
+def _stamp(action: Action, clock: Clock, reply_to: str | None) -> Action:
+    if is_request(action):
+        return action.evolve(at=clock.now(), reply_to=reply_to or new_id("reply"))
+    return action.evolve(at=clock.now())
 
 
 def _differs(state: State, previous: State) -> bool:

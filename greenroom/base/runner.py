@@ -9,8 +9,6 @@ from greenroom.base.scope import Scope
 
 
 class Runner(Protocol):
-    """A runner starts runs. `Runtime` is one."""
-
     """A runner starts runs and waits for them. `Runtime` is one."""
 
     async def run(self, agent: str, prompt: Any, **options: Any) -> RunResult[Any]:

@@ -6,7 +6,7 @@ from contextvars import Context
 from dataclasses import dataclass
 
 from greenroom.actors.actor import LoopActor
-from greenroom.actors.steps import StoredMail
+from greenroom.actors.server import StoredMail
 from greenroom.base.clock import Timer
 from greenroom.base.errors import StoreError
 from greenroom.store.agents.ledger import AgentLedger

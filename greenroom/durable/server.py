@@ -8,9 +8,8 @@ from typing import Any
 from greenroom.actors.actor import FAILURES
 from greenroom.actors.effects import Result
 from greenroom.actors.exits import AgentDied, Exit
-from greenroom.actors.server import AgentServer, Asker
+from greenroom.actors.server import AgentServer, Asker, take_step
 from greenroom.actors.state import is_request
-from greenroom.actors.steps import take_step
 from greenroom.actors.subscriptions import report_dead_letter
 from greenroom.base.errors import InvalidInput, Refused, StoreError, summarise
 from greenroom.base.journal import Step

@@ -271,7 +271,7 @@ def _with_call(state: ConversationState, call_id: str, **changes: Any) -> Conver
 
 @dataclass(frozen=True, slots=True)
 class AskModel(Directive):
-    """Request the reply to `messages`, which will be the conversation's `turn`th."""
+    """Request the `turn`th reply, to `messages`. Its executor is `model_calls.ask_model`."""
 
     messages: Sequence[Message]
     turn: int = 1

@@ -1,22 +1,24 @@
 """These executors ask the model for a reply, and judge its last one as the answer."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from greenroom.base.errors import InvalidInput
-from greenroom.base.limiter import OverBudget
+from greenroom.base.limiter import OverBudget, UnknownCost
 from greenroom.base.log import log_error
-from greenroom.base.results import RunError
+from greenroom.base.results import RunError, Usage
 from greenroom.base.text import well_formed
+from greenroom.directives.router import Router
 from greenroom.llm import compaction, facts
 from greenroom.llm.budgets import budget_error
-from greenroom.llm.conversation import AskModel, Conclude
+from greenroom.llm.conversation import AskModel, Conclude, read_inbox
 from greenroom.llm.events import ModelRequested, ModelReset
 from greenroom.llm.guardrails import OutputFilter
-from greenroom.llm.metering import MeteredRequests, take_request
 from greenroom.llm.middleware import wrap
 from greenroom.llm.output import MAX_REPAIRS
-from greenroom.llm.services import ConversationContext
+from greenroom.llm.services import ConversationContext, spend
+from greenroom.llm.tree import ConversationServer
+from greenroom.models.events import ModelEvent, ModelRetry
 from greenroom.models.gateway import Gateway
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
@@ -32,20 +34,21 @@ _UNFINISHED = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Deltas:
-    """This stream turns a reply's text into `model.delta` signals."""
-
-    context: ConversationContext
-
-    def delta(self, text: str) -> None:
-        self.context.recorder.delta(self.context.path, text)
-
-    def reset(self) -> None:
-        self.context.recorder.signal(self.context.path, ModelReset.signal_type, ModelReset())
+def add_model_executors(router: Router) -> None:
+    router.add(AskModel, ask_model)
+    router.add(Conclude, lambda it, server: server.deliver(it, conclude(it, server.context)))
 
 
-async def ask_model(ask: AskModel, context: ConversationContext) -> facts.ConversationFact:
+async def ask_model(ask: AskModel, server: ConversationServer) -> facts.ConversationFact:
+    """Carry out `AskModel`. The fact that this returns is the conversation's next action."""
+    await server.until_saved()
+    if server.tree.phase == "draining":
+        await server.halt()
+    if (collecting := server.tree.collect_input()) is not None:
+        await asyncio.shield(collecting)
+    if server.state.inbox:  # A message that was sent before the request starts is part of it.
+        return read_inbox(server.state)
+    context = server.context
     if (limit := context.definition.max_turns) is not None and ask.turn > limit:
         return _failed(RunError("max_turns", f"agent {context.path!r} has had its {limit} turns"))
     try:
@@ -65,7 +68,7 @@ async def _reply_or_compaction(
     request = _request(ask, context)
     if (compacted := await _compact_early(ask, request, context)) is not None:
         return compacted
-    await take_request(context)
+    await _take_request(context)
     stream = _Deltas(context) if context.recorder.wants_deltas else None
     try:
         reply = await _complete(request, ask.turn, stream, context)
@@ -79,29 +82,6 @@ async def _reply_or_compaction(
         return _failed(RunError("too_many_calls", why))
     message = _fit_for_history(reply.message, ask.used_call_ids)
     return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason, reply.sources)
-
-
-def conclude(last: Conclude, context: ConversationContext) -> facts.ConversationFact:
-    text, output_type = last.text, context.output_type
-    if last.finish_reason in _UNFINISHED:
-        return _failed(_UNFINISHED[last.finish_reason])
-    if last.finish_reason == "malformed_call":
-        if last.repairs >= MAX_REPAIRS:
-            return _failed(RunError("invalid_output", "the model's tool calls were malformed"))
-        return facts.OutputRejected("Your tool call was malformed and did not run. Try again.")
-    if context.meter.depth and not text.strip():  # Its parent sees nothing but this answer.
-        if not last.earlier_text:
-            return _failed(RunError("empty_reply", "it ended without writing anything"))
-        text = f"[It gave no final answer. On the way it wrote:]\n{last.earlier_text}"
-    if output_type is None:
-        return facts.ConversationFinished("completed", text)
-    try:
-        output = output_type.read(text)
-    except InvalidInput as error:
-        if last.repairs >= MAX_REPAIRS:
-            return _failed(RunError("invalid_output", f"the answer does not fit its type: {error}"))
-        return facts.OutputRejected(output_type.feedback(error))
-    return facts.ConversationFinished("completed", output)
 
 
 def _request(ask: AskModel, context: ConversationContext) -> ModelRequest:
@@ -125,14 +105,14 @@ def _request(ask: AskModel, context: ConversationContext) -> ModelRequest:
 async def _complete(
     request: ModelRequest, turn: int, stream: Stream | None, context: ConversationContext
 ) -> ModelReply:
-    own, default = context.services.model_for(request.model), None
-    if request.model is None and isinstance(own, Gateway):
-        default = own.default_model(request.endpoints)
-    services, requested = context.services, ModelRequested(request.model, turn, default)
+    services, default = context.services, None
+    if request.model is None and (gateway := services.default_gateway) is not None:
+        default = gateway.default_model(request.endpoints)
+    requested = ModelRequested(request.model, turn, default)
     context.recorder.signal(context.path, requested.signal_type, requested)
     guard = OutputFilter.of(services.middleware, context.scope, stream)
     layers = [middleware.around_model for middleware in services.middleware]
-    requests = MeteredRequests(context, stream and (guard or stream), guard is not None)
+    requests = _MeteredRequests(context, stream and (guard or stream), guard is not None)
     try:
         reply = await wrap(requests.send, layers)(request)
         return await requests.keep(reply if guard is None else guard.finish(reply))
@@ -142,6 +122,130 @@ async def _complete(
     except asyncio.CancelledError:
         requests.record_discarded()
         raise
+
+
+async def _take_request(context: ConversationContext) -> None:
+    """Count a request that is about to start, or raise `OverBudget`."""
+    context.meter.check_request()
+    context.meter.count(requests=1)
+    if (limiter := context.services.limiter) is not None:
+        await spend(context.recorder, limiter.take(context.scope.tenant, "requests"))
+
+
+@dataclass(slots=True)
+class _MeteredRequests:
+    """These are the requests that lead to one reply. The first has been taken from the budgets.
+
+    Each is counted here, whatever middleware then does with its reply.
+    """
+
+    context: ConversationContext
+    stream: Stream | None
+    is_filtered: bool
+    """Middleware filters what is shown, which reasoning and arguments must not get around."""
+    _started: int = 0
+    _uncounted: list[ModelReply] = field(default_factory=list)
+
+    async def send(self, request: ModelRequest) -> ModelReply:
+        """Ask the model. This is what the innermost middleware calls as `proceed`."""
+        services, self._started = self.context.services, self._started + 1
+        if self._started > 1:
+            await self.discard()
+            await _take_request(self.context)
+            if self.stream is not None:
+                self.stream.reset()
+        if (model := services.stand_in_for(request.model)) is None:
+            model = services.gateway
+        if type(model) is Gateway:
+            reply = await model.complete(request, self.stream, self._signal)
+        else:
+            reply = await model.complete(request, self.stream)
+            reply = await services.gateway.prices.add_cost(reply, request.model)
+        self._uncounted.append(reply)
+        return reply
+
+    async def keep(self, reply: ModelReply) -> ModelReply:
+        """Count the reply that middleware returned. It comes back with the usage to record."""
+        if self._started > 1 or (self._uncounted and _is_less(reply.usage, self._uncounted[0])):
+            # The model's own counts are what was spent, whatever middleware has made of them.
+            kept = next((each for each in self._uncounted if each.usage is reply.usage), None)
+            self._uncounted = [each for each in self._uncounted if each is not kept]
+            await self.discard()
+            reply = reply if kept else replace(reply, usage=Usage())
+        self._uncounted = [reply]
+        limiter, tenant = self.context.services.limiter, self.context.scope.tenant
+        limit = None if limiter is None or not reply.usage.is_unpriced else limiter.max_cost(tenant)
+        if limit is not None:  # Or each of its runs would get one request past the budget.
+            raise UnknownCost(f"tenant {tenant!r}", limit, [reply.model])
+        self._uncounted = []
+        self.context.meter.charge(reply.usage.of_model(reply.model))
+        if limiter is not None:
+            await spend(self.context.recorder, limiter.charge_usage(tenant, reply.usage))
+        return reply
+
+    def record_discarded(self) -> Usage:
+        """Record the replies so far as paid for and not kept. It does not wait, so a cancel may."""
+        context, total = self.context, Usage()
+        replies, self._uncounted = self._uncounted, []
+        for reply in replies:
+            context.recorder.record(context.path, facts.ReplyDiscarded(reply.model, reply.usage))
+            context.meter.charge(reply.usage.of_model(reply.model))
+            total += reply.usage
+        return total
+
+    async def discard(self) -> None:
+        usage, context = self.record_discarded(), self.context
+        if (limiter := context.services.limiter) is not None:
+            await spend(context.recorder, limiter.charge_usage(context.scope.tenant, usage))
+
+    def _signal(self, event: ModelEvent) -> None:
+        if not self.is_filtered or isinstance(event, ModelRetry):
+            self.context.recorder.signal(self.context.path, event.signal_type, event)
+
+
+def _is_less(usage: Usage, real: ModelReply) -> bool:
+    """Middleware may add to what a reply cost, as for a model of its own, but not take from it."""
+    spent = real.usage
+    if usage is spent:
+        return False
+    is_cheaper = spent.cost is not None and (usage.cost is None or usage.cost < spent.cost)
+    return is_cheaper or usage.requests < spent.requests or usage.total_tokens < spent.total_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class _Deltas:
+    """This stream turns a reply's text into `model.delta` signals."""
+
+    context: ConversationContext
+
+    def delta(self, text: str) -> None:
+        self.context.recorder.delta(self.context.path, text)
+
+    def reset(self) -> None:
+        self.context.recorder.signal(self.context.path, ModelReset.signal_type, ModelReset())
+
+
+def conclude(last: Conclude, context: ConversationContext) -> facts.ConversationFact:
+    text, output_type = last.text, context.output_type
+    if last.finish_reason in _UNFINISHED:
+        return _failed(_UNFINISHED[last.finish_reason])
+    if last.finish_reason == "malformed_call":
+        if last.repairs >= MAX_REPAIRS:
+            return _failed(RunError("invalid_output", "the model's tool calls were malformed"))
+        return facts.OutputRejected("Your tool call was malformed and did not run. Try again.")
+    if context.meter.depth and not text.strip():  # Its parent sees nothing but this answer.
+        if not last.earlier_text:
+            return _failed(RunError("empty_reply", "it ended without writing anything"))
+        text = f"[It gave no final answer. On the way it wrote:]\n{last.earlier_text}"
+    if output_type is None:
+        return facts.ConversationFinished("completed", text)
+    try:
+        output = output_type.read(text)
+    except InvalidInput as error:
+        if last.repairs >= MAX_REPAIRS:
+            return _failed(RunError("invalid_output", f"the answer does not fit its type: {error}"))
+        return facts.OutputRejected(output_type.feedback(error))
+    return facts.ConversationFinished("completed", output)
 
 
 async def _compact_early(
@@ -185,7 +289,7 @@ async def _summarise(
     dropped, messages = plan
     settings = request.settings and replace(request.settings, stop=None, parallel_tool_calls=None)
     request = replace(request, messages=messages, tools=(), output_schema=None, settings=settings)
-    await take_request(context)
+    await _take_request(context)
     try:
         reply = await _complete(replace(request, is_summary=True), ask.turn, None, context)
     except ModelError as error:

@@ -17,9 +17,9 @@ from greenroom.llm.facts import Fact, RunStarted
 from greenroom.llm.middleware import Middleware
 from greenroom.llm.output import OutputType
 from greenroom.llm.tool_access import AgentToolset
+from greenroom.models.gateway import Gateway
 from greenroom.models.messages import Message
 from greenroom.models.model import Model
-from greenroom.models.prices import Prices
 from greenroom.registry.definition import Definition
 from greenroom.supervision.supervisor import DynamicSupervisor
 
@@ -29,14 +29,15 @@ class Services:
     """This is what all the runs of one runtime share."""
 
     supervisor: DynamicSupervisor
-    model: Model
+    gateway: Gateway
+    stand_in: Model | None
+    """The host's own model, such as a scripted one, which takes the gateway's place."""
     middleware: Sequence[Middleware]
     deps: Callable[[Scope], Awaitable[Any]]
     limiter: Limiter | None
     model_aliases: Mapping[str, str]
     settings: ModelSettings | None
     max_result_length: int
-    prices: Prices
     pools: dict[str, WorkerPool] = field(default_factory=dict)
     report_missing: Callable[[str, tuple[str, ...]], None] = field(
         default_factory=lambda: lru_cache(4096)(_log_missing)  # Once for each file.
@@ -44,8 +45,15 @@ class Services:
     named_models: dict[str | None, Model] = field(default_factory=dict)
     trace_source: Callable[[], Mapping[str, str]] | None = None
 
-    def model_for(self, name: str | None) -> Model:
-        return self.named_models.get(name, self.model)
+    def stand_in_for(self, name: str | None) -> Model | None:
+        return self.named_models.get(name, self.stand_in)
+
+    @property
+    def default_gateway(self) -> Gateway | None:
+        """The gateway that is asked by default, unless a model of another kind stands in."""
+        if self.stand_in is None:
+            return self.gateway
+        return self.stand_in if isinstance(self.stand_in, Gateway) else None
 
 
 class Recorder(Protocol):

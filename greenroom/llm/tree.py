@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
+from greenroom.actors.effects import Result
 from greenroom.actors.events import AgentStarted
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
@@ -19,6 +20,7 @@ from greenroom.base.log import log_error
 from greenroom.base.results import Pause, RunError, RunResult
 from greenroom.base.runner import WorkerPool
 from greenroom.base.scope import Scope
+from greenroom.directives.directive import Directive
 from greenroom.llm import facts
 from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.conversation import (
@@ -429,7 +431,7 @@ class ConversationServer(AgentServer):
                 if self.supervisor is None:
                     self._start()
                 self._at_rest = self.system.home.loop.create_future()
-                self.send(Proceed())
+                self.send(Proceed())  # `AgentServer.handle` gives it to `Conversation.cmd`.
                 await self._at_rest
         except asyncio.CancelledError:
             self.abort(CANCELLED)
@@ -477,6 +479,22 @@ class ConversationServer(AgentServer):
         """End the wait in `work`: the conversation has parked, or ended."""
         if self._at_rest is not None and not self._at_rest.done():
             self._at_rest.set_result(None)
+
+    # What its executors use.
+
+    async def until_saved(self) -> None:
+        """Wait for the journal, since no side effect starts before its cause is recorded."""
+        if (saving := self.tree.recorder.saved()) is not None:
+            await asyncio.shield(saving)  # Other runs may wait for the same commit.
+        await self.tree.recorder.confirm()  # The process may have been paused since.
+
+    async def halt(self) -> None:
+        """Give no result, and wait to be stopped. The run's next owner issues the directive."""
+        await asyncio.Event().wait()
+
+    def deliver(self, directive: Directive, fact: facts.ConversationFact) -> None:
+        """Give the result of a directive that needed no waiting."""
+        self.effects.deliver(Result(self.effects.reserve(directive), fact))
 
     # Its journal and signals.
 

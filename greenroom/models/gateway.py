@@ -3,12 +3,13 @@
 import asyncio
 import os
 import random
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from greenroom.base.clock import Clock
 from greenroom.base.errors import MissingExtra
+from greenroom.base.frozen import FrozenDict
 from greenroom.base.log import logger
 from greenroom.base.settings import ModelSettings
 from greenroom.models.attachments import without_refused
@@ -19,9 +20,11 @@ from greenroom.models.failures import Failure
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
 from greenroom.models.permits import Permits, Route
 from greenroom.models.prices import Price, Prices
+from greenroom.models.protocols import anthropic, chat, gemini, responses
 from greenroom.models.protocols.attempt import Attempt
-from greenroom.models.protocols.choice import PROTOCOLS, adapt, deployment_of, plan_attempt
-from greenroom.models.refusals import LASTING, Feature
+from greenroom.models.protocols.choice import deployment_of, plan_attempt
+from greenroom.models.protocols.reader import ReplyReader
+from greenroom.models.refusals import LASTING, Feature, rules_for
 from greenroom.models.retry import RateLimitWaits, Retry, account
 
 if TYPE_CHECKING:
@@ -32,6 +35,24 @@ _NO_SETTINGS = ModelSettings()
 _NOTHING: frozenset[Feature] = frozenset()
 _MAX_REMEMBERED = 1024
 _MAX_DETAIL = 500
+
+
+@dataclass(frozen=True, slots=True)
+class WireProtocol:
+    """A wire protocol is a writer of requests and a reader of replies."""
+
+    write: Callable[[Attempt], bytes]
+    reader: type[ReplyReader]
+
+
+PROTOCOLS = FrozenDict(
+    {
+        "chat": WireProtocol(chat.write, chat.Reader),
+        "responses": WireProtocol(responses.write, responses.Reader),
+        "anthropic": WireProtocol(anthropic.write, anthropic.Reader),
+        "gemini": WireProtocol(gemini.write, gemini.Reader),
+    }
+)
 
 
 @dataclass(slots=True)
@@ -267,6 +288,25 @@ def _without_cause(attempt: Attempt, failure: Failure) -> tuple[Attempt, str] | 
         return None
     request = replace(attempt.request, messages=noted[0])
     return replace(attempt, request=request), f"tells the model that it cannot be shown: {noted[1]}"
+
+
+def adapt(attempt: Attempt, failure: Failure) -> tuple[Attempt, str] | None:
+    """Apply the first rule for a refusal that changes the request. Return it, and the change."""
+    rules = [rule for rule in rules_for(failure) if rule.feature not in attempt.refused]
+    before = _written(attempt) if rules else None
+    for rule in rules if before else ():
+        plan = attempt.request, attempt.endpoint, attempt.model, attempt.given_settings
+        changed = plan_attempt(*plan, attempt.refused | {rule.feature}, attempt.is_streamed)
+        if _written(changed) not in (before, None):
+            return changed, rule.change
+    return None
+
+
+def _written(attempt: Attempt) -> bytes | None:
+    try:
+        return PROTOCOLS[attempt.protocol].write(attempt)
+    except Failure:
+        return None
 
 
 def _new_transport(clock: Clock) -> "Transport":

@@ -1,6 +1,7 @@
 """A group is a fan-out of runs that is written in code."""
 
-from typing import Any, Self, TypeVar, Unpack, overload
+from collections.abc import Awaitable, Callable
+from typing import Any, Self, Unpack
 
 from greenroom.base.budget import Budget
 from greenroom.base.checks import check
@@ -12,12 +13,9 @@ from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.tree import CANCELLED
 from greenroom.models.messages import Prompt
 from greenroom.registry.definition import Definition
-from greenroom.runs.handle import Run
+from greenroom.runs.handle import LocalRun, Run, result_or_cancel
 from greenroom.runs.manager import Runs
-from greenroom.runs.options import RunOptions
-from greenroom.runs.starter import result_or_cancel, start_run
-
-T = TypeVar("T")
+from greenroom.runs.options import Output, RunOptions
 
 
 class RunGroup:
@@ -29,9 +27,11 @@ class RunGroup:
     Leaving the block waits for them or, on an exception, cancels them.
     """
 
-    def __init__(self, runs: Runs, budget: Budget | None) -> None:
+    def __init__(
+        self, runs: Runs, start: Callable[..., Awaitable[LocalRun[Any]]], budget: Budget | None
+    ) -> None:
         check(Budget | None, budget=budget)
-        self._runs, self._on_the_loop = runs, runs.system.home.run
+        self._runs, self._start_run, self._on_the_loop = runs, start, runs.system.home.run
         self._meter = Meter("the group", budget, None)
         self._members: list[Run[Any]] = []
         self._deadline: Timer | None = None
@@ -42,52 +42,26 @@ class RunGroup:
     def usage(self) -> Usage:
         return self._meter.usage
 
-    @overload
-    async def run(
-        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
-    ) -> RunResult[str]: ...
-    @overload
     async def run(
         self,
         agent: str | Definition,
         prompt: Prompt,
         *,
-        output_type: type[T],
+        output_type: type[Output] | None = None,
         **options: Unpack[RunOptions],
-    ) -> RunResult[T]: ...
-    async def run(
-        self,
-        agent: str | Definition,
-        prompt: Prompt,
-        *,
-        output_type: Any = None,
-        **options: Unpack[RunOptions],
-    ) -> RunResult[Any]:
+    ) -> RunResult[Output]:
         """Like `Runtime.run`, as a member of the group."""
         starting = self._start(agent, prompt, output_type, options, is_awaited=True)
-        return await self._on_the_loop(result_or_cancel(self._runs, starting))
+        return await self._on_the_loop(result_or_cancel(starting))
 
-    @overload
-    async def start(
-        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
-    ) -> Run[str]: ...
-    @overload
     async def start(
         self,
         agent: str | Definition,
         prompt: Prompt,
         *,
-        output_type: type[T],
+        output_type: type[Output] | None = None,
         **options: Unpack[RunOptions],
-    ) -> Run[T]: ...
-    async def start(
-        self,
-        agent: str | Definition,
-        prompt: Prompt,
-        *,
-        output_type: Any = None,
-        **options: Unpack[RunOptions],
-    ) -> Run[Any]:
+    ) -> Run[Output]:
         """Like `Runtime.start`, as a member of the group."""
         return await self._on_the_loop(self._start(agent, prompt, output_type, options))
 
@@ -124,10 +98,10 @@ class RunGroup:
             if not wait and not self._runs.is_closed:
                 await self._cancel()
 
-    async def _start(self, *request: Any, is_awaited: bool = False) -> Run[Any]:
+    async def _start(self, *request: Any, is_awaited: bool = False) -> LocalRun[Any]:
         if not self._is_open:
             raise Refused("a group starts runs only inside `async with rt.group() as group:`")
-        run = await start_run(self._runs, *request, is_awaited=is_awaited)
+        run = await self._start_run(*request, is_awaited=is_awaited)
         # Its driver has yet to take its first step, so nothing has been spent.
         self._runs.group_meters[run.id] = self._meter
         self._members.append(run)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from pydantic import InstanceOf, SkipValidation
+from typing_extensions import TypeVar
 
 from greenroom.base import checks
 from greenroom.base.budget import Budget
@@ -16,6 +17,9 @@ from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.tools.tool import Tool
 from greenroom.tools.workspace import Workspace
+
+Output = TypeVar("Output", default=str)
+"""The type of a run's answer, which is text unless an `output_type` is given."""
 
 
 class RunOptions(TypedDict, total=False):

@@ -19,7 +19,6 @@ from greenroom.llm.output import OutputType
 from greenroom.llm.services import Services
 from greenroom.llm.tool_access import ToolResolver
 from greenroom.llm.toolbox import Toolbox
-from greenroom.models import Gateway
 from greenroom.models.directory import DEFAULT
 from greenroom.models.messages import Message, Prompt
 from greenroom.registry.definition import Definition
@@ -185,8 +184,8 @@ class Planner:
             alias, model = json.loads(name)
             return bool(self._aliases().get(alias) == model)
         if kind in ("endpoint", "model"):
-            model, own = self._services.model, kind == "model"
-            return not isinstance(model, Gateway) or model.may_serve(name, with_own_model=own)
+            gateway = self._services.default_gateway
+            return gateway is None or gateway.may_serve(name, with_own_model=kind == "model")
         return name in (self._services.pools if kind == "pool" else self._toolbox.snapshot.tools)
 
     def _endpoints_needed(self, request: RunStarted) -> list[str]:

@@ -149,14 +149,14 @@ def make_services(
     model = options.get("model")
     return Services(
         supervisor=root,
-        model=model if isinstance(model, Model) else gateway,
+        gateway=gateway,
+        stand_in=model if isinstance(model, Model) else None,
         middleware=tuple(options.get("middleware", ())),
         deps=partial(_resolve_deps, options.get("deps")),
         limiter=limiter,
         model_aliases=dict(options.get("model_aliases", {})),
         settings=options.get("settings"),
         max_result_length=options.get("max_result_length", 100_000),
-        prices=gateway.prices,
     )
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context
+from dataclasses import replace
 from datetime import date
 from typing import Any, Self, TypeVar, Unpack, cast, overload
 
@@ -32,7 +33,9 @@ from greenroom.durable.recovery import AgentRecovery
 from greenroom.durable.service import DurableService
 from greenroom.llm.budgets import DEFAULT_BUDGET
 from greenroom.llm.executors import add_conversation_executors
+from greenroom.llm.guardrails import filter_request
 from greenroom.llm.middleware import Middleware
+from greenroom.llm.model_calls import add_model_executors
 from greenroom.llm.toolbox import Toolbox
 from greenroom.models.messages import Prompt
 from greenroom.models.model import Model
@@ -41,14 +44,19 @@ from greenroom.pool.pools import PoolOptions, Pools
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runs.group import RunGroup
-from greenroom.runs.handle import LocalRun, Run
+from greenroom.runs.handle import (
+    LocalRun,
+    Run,
+    refuse_to_wait_on_itself,
+    result_or_cancel,
+    start_or_steer,
+)
 from greenroom.runs.manager import Runs
-from greenroom.runs.options import RunOptions
+from greenroom.runs.options import Output, RunOptions
 from greenroom.runs.planner import Planner
 from greenroom.runs.recovery import Recovery
 from greenroom.runs.sessions import Sessions
 from greenroom.runs.shutdown import SHUTDOWN_GRACE, LeaseHolder, shut_down
-from greenroom.runs.starter import result_or_cancel, start_run
 from greenroom.runtime.options import (
     RuntimeOptions,
     load_agents,
@@ -68,7 +76,6 @@ from greenroom.tools.mcp.startup import connect, mcp_servers
 from greenroom.tools.tool import Tool
 from greenroom.tools.workspace.workspace import unguarded_tools
 
-T = TypeVar("T")
 S = TypeVar("S", bound=State)
 A = TypeVar("A")
 D = TypeVar("D", bound=Directive)
@@ -135,6 +142,7 @@ class Runtime:
 
         self._toolbox.add_source(DefinedTools(self._runs, defined))
         add_agent_executors(system.router)
+        add_model_executors(system.router)
         add_conversation_executors(system.router)
         system.router.add(RunAgent, self._run_agent)
         self.add_tools(options.get("tools", ()))
@@ -212,61 +220,61 @@ class Runtime:
 
     # Runs.
 
-    @overload
-    async def run(
-        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
-    ) -> RunResult[str]: ...
-    @overload
     async def run(
         self,
         agent: str | Definition,
         prompt: Prompt,
         *,
-        output_type: type[T],
+        output_type: type[Output] | None = None,
         **options: Unpack[RunOptions],
-    ) -> RunResult[T]: ...
-    async def run(
-        self,
-        agent: str | Definition,
-        prompt: Prompt,
-        *,
-        output_type: Any = None,
-        **options: Unpack[RunOptions],
-    ) -> RunResult[Any]:
+    ) -> RunResult[Output]:
         """Put a prompt to an agent, and wait until the run ends or needs a person.
 
         `RunOptions` lists the options. Cancelling this call cancels the run.
         """
-        starting = start_run(self._runs, agent, prompt, output_type, options, is_awaited=True)
-        return await self._on_the_loop(result_or_cancel(self._runs, starting))
+        starting = self._start(agent, prompt, output_type, options, is_awaited=True)
+        return await self._on_the_loop(result_or_cancel(starting))
 
-    @overload
-    async def start(
-        self, agent: str | Definition, prompt: Prompt, **options: Unpack[RunOptions]
-    ) -> Run[str]: ...
-    @overload
     async def start(
         self,
         agent: str | Definition,
         prompt: Prompt,
         *,
-        output_type: type[T],
+        output_type: type[Output] | None = None,
         **options: Unpack[RunOptions],
-    ) -> Run[T]: ...
-    async def start(
-        self,
-        agent: str | Definition,
-        prompt: Prompt,
-        *,
-        output_type: Any = None,
-        **options: Unpack[RunOptions],
-    ) -> Run[Any]:
+    ) -> Run[Output]:
         """Like `run`, but return as soon as the run is recorded, and stream its replies."""
-        return await self._on_the_loop(start_run(self._runs, agent, prompt, output_type, options))
+        return await self._on_the_loop(self._start(agent, prompt, output_type, options))
+
+    async def _start(
+        self,
+        agent: str | Definition,
+        prompt: Prompt,
+        output_type: Any,
+        options: RunOptions,
+        *,
+        is_awaited: bool = False,
+    ) -> LocalRun[Any]:
+        """Check a request, record it and set to work. Nobody streams a run that `is_awaited`."""
+        runs = self._runs
+        runs.check_open()
+        await runs.admission.wait(str(options.get("tenant", DEFAULT_TENANT)))
+        plan = runs.planner.plan(agent, prompt, output_type, options)
+        if runs.middleware:
+            request = await filter_request(runs.middleware, plan.request, plan.scope)
+            plan = replace(plan, request=request)
+        if is_awaited:
+            refuse_to_wait_on_itself(runs, plan.info, by_session=True)
+        if options.get("when_busy") == "steer" and plan.info.session is not None:
+            run = await start_or_steer(runs, plan, plan.info.session, buffered=not is_awaited)
+            run.outlives_caller = True
+            return run
+        queue = options.get("when_busy") != "reject"
+        return LocalRun(runs, *await runs.begin(plan, buffered=not is_awaited, queue=queue))
 
     def group(self, *, budget: Budget | None = None) -> RunGroup:
         """Start runs that share a budget and a cancel: `async with rt.group() as group:`."""
-        return RunGroup(self._runs, budget)
+        return RunGroup(self._runs, self._start, budget)
 
     async def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Run[Any]:
         """Return a run's handle. Another tenant's run raises `NotFound`, as a missing one does."""

@@ -6,9 +6,10 @@ import json
 from greenroom.base.scope import Scope
 from greenroom.base.settings import ModelSettings
 from greenroom.models import Endpoint
+from greenroom.models.gateway import PROTOCOLS
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelRequest
-from greenroom.models.protocols.choice import PROTOCOLS, plan_attempt
+from greenroom.models.protocols.choice import plan_attempt
 from greenroom.testing import VirtualClock, raw
 
 DONE = "data: [DONE]\n\n"

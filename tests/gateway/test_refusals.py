@@ -8,7 +8,8 @@ import pytest
 from greenroom import Endpoint, File, Image, Message, ModelError, ModelSettings, ToolCall
 from greenroom.models.attachments import without_refused
 from greenroom.models.failures import refusal
-from greenroom.models.protocols.choice import adapt, choose_protocol
+from greenroom.models.gateway import adapt
+from greenroom.models.protocols.choice import choose_protocol
 from greenroom.models.refusals import RULES
 from greenroom.testing import call, fail
 from greenroom.tools.tool import ToolSpec

@@ -3,41 +3,19 @@
 import hashlib
 import importlib.util
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from greenroom.base.frozen import FrozenDict
 from greenroom.base.log import logger
 from greenroom.base.settings import ModelSettings
 from greenroom.models.endpoint import Endpoint
-from greenroom.models.failures import Failure
 from greenroom.models.model import ModelRequest
 from greenroom.models.output import UNTYPED, choose_form
-from greenroom.models.protocols import anthropic, chat, gemini, responses
+from greenroom.models.protocols import anthropic
 from greenroom.models.protocols.attempt import Attempt
-from greenroom.models.protocols.reader import ReplyReader
-from greenroom.models.refusals import Feature, rules_for
-
-
-@dataclass(frozen=True, slots=True)
-class WireProtocol:
-    """A wire protocol is a writer of requests and a reader of replies."""
-
-    write: Callable[[Attempt], bytes]
-    reader: type[ReplyReader]
-
-
-PROTOCOLS = FrozenDict(
-    {
-        "chat": WireProtocol(chat.write, chat.Reader),
-        "responses": WireProtocol(responses.write, responses.Reader),
-        "anthropic": WireProtocol(anthropic.write, anthropic.Reader),
-        "gemini": WireProtocol(gemini.write, gemini.Reader),
-    }
-)
+from greenroom.models.refusals import Feature
 
 _OPTIONAL = frozenset(
     {"temperature", "top_p", "seed", "stop", "parallel_tool_calls", "reasoning_effort"}
@@ -98,28 +76,9 @@ def plan_attempt(
     )
 
 
-def adapt(attempt: Attempt, failure: Failure) -> tuple[Attempt, str] | None:
-    """Apply the first rule for a refusal that changes the request. Return it, and the change."""
-    rules = [rule for rule in rules_for(failure) if rule.feature not in attempt.refused]
-    before = _written(attempt) if rules else None
-    for rule in rules if before else ():
-        plan = attempt.request, attempt.endpoint, attempt.model, attempt.given_settings
-        changed = plan_attempt(*plan, attempt.refused | {rule.feature}, attempt.is_streamed)
-        if _written(changed) not in (before, None):
-            return changed, rule.change
-    return None
-
-
 def deployment_of(endpoint: Endpoint) -> str | None:
     """Return the Azure deployment that an endpoint's URL names, which is also its model."""
     return found[1] if (found := _AZURE_DEPLOYMENT.search(endpoint.base_url)) else None
-
-
-def _written(attempt: Attempt) -> bytes | None:
-    try:
-        return PROTOCOLS[attempt.protocol].write(attempt)
-    except Failure:
-        return None
 
 
 @lru_cache(maxsize=1024)
