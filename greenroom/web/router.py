@@ -22,6 +22,7 @@ from greenroom.web.routes import (
     insights,
     learning,
     memories,
+    records,
     runs,
     runtime,
     schedules,
@@ -79,11 +80,11 @@ def api_routers(
     admitted = [Depends(admission(auth, services))]
     chat, organization = (
         (agent_routes, assistant, conversations),
-        (data, insights, alerts, learning),
+        (data, records, insights, alerts, learning),
     )
     for module in (*chat, runs, sessions, files, memories, *organization, schedules, runtime):
         tag = module.__name__.rpartition(".")[2]
         part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
         module.add_routes(part)
         yield part
-    yield session.session_router(auth, limits)
+    yield session.session_router(orchestrator, auth, limits)

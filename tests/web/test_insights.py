@@ -48,6 +48,8 @@ async def test_members_follow_changes_alerts_and_advice_but_see_no_pay(serve):
     assert "It is time." in (await member.get("ai/memories")).text
 
     [alert] = ok(await member.get("alerts"))["items"]
+    unread = [ok(await member.get(f"alerts?status={each}"))["total"] for each in ("open", "closed")]
+    assert unread == [1, 0]
     tomorrow = {"until": (datetime.now(UTC) + timedelta(1)).isoformat()}
     assert (
         ok(await member.post(f"alerts/{alert['id']}/snooze", json=tomorrow))["status"] == "snoozed"

@@ -70,14 +70,24 @@ class Agents:
         return await self._write(organization, add)
 
     async def update(
-        self, organization: str, agent_id: str, changes: AgentChanges | Mapping[str, Any]
+        self,
+        organization: str,
+        agent_id: str,
+        changes: AgentChanges | Mapping[str, Any],
+        *,
+        expected: AgentChanges | Mapping[str, Any] | None = None,
     ) -> OrgAgent:
-        """Raises `LockedFields`, and changes nothing, if a locked field has a new value."""
-        given = AgentChanges.parse(changes)
+        """Change the fields that are given, or raise and change nothing.
+
+        A new value for a locked field raises `LockedFields`. `expected` has fields as the caller
+        read them, and one that somebody has since changed to a third value raises `Conflict`.
+        """
+        given, seen = AgentChanges.parse(changes), AgentChanges.parse(expected or {})
 
         def change(connection: Connection, everyone: Sequence[OrgAgent]) -> OrgAgent:
             old = find(everyone, agent_id)
             new = _changed(old, given).model_copy(update={"updated_at": now(self._clock)})
+            _check_unchanged(old, seen, given)
             if new.name != old.name:
                 _check_free(new, everyone)
             if new.provider != old.provider:
@@ -182,6 +192,19 @@ def _changed(agent: OrgAgent, given: AgentChanges) -> OrgAgent:
     if locked := [to_camel(name) for name in changes if name not in editable]:
         raise LockedFields(locked, why)
     return OrgAgent.parse({**agent.model_dump(), **{to_camel(k): v for k, v in changes.items()}})
+
+
+def _check_unchanged(agent: OrgAgent, seen: AgentChanges, given: AgentChanges) -> None:
+    """A field that already has its new value is no conflict, so a retry is safe."""
+    wanted = {name: getattr(given, name) for name in given.model_fields_set}
+    overtaken = [
+        to_camel(name)
+        for name, was in seen
+        if name in seen.model_fields_set
+        and getattr(agent, name) not in (was, wanted.get(name, was))
+    ]
+    if overtaken:
+        raise Conflict(f"somebody has changed {', '.join(overtaken)} since you read {agent.name}")
 
 
 def _check_free(agent: OrgAgent, everyone: Sequence[OrgAgent]) -> None:

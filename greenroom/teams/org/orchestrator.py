@@ -26,7 +26,7 @@ from greenroom.teams.org.monitoring.store import MonitorStore, Settings
 from greenroom.teams.org.reports import read_report
 from greenroom.teams.org.routing import Routing
 from greenroom.teams.org.specialists import BUILT_IN_SPECIALISTS, Specialist
-from greenroom.teams.org.tables import COMPONENT
+from greenroom.teams.org.tables import COMPONENT, organizations
 
 
 class Orchestrator:
@@ -128,6 +128,11 @@ class Orchestrator:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def organizations(self) -> Sequence[str]:
+        """List the organizations that have agents, conversations, data or settings in the store."""
+        await self.database.install(COMPONENT)
+        return await self.database.read(organizations)
 
     async def context_for(self, organization: str, *, as_admin: bool = False) -> ContextLoader:
         """The loader for showing data to a person: without pay, unless they may see it."""

@@ -13,6 +13,8 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    select,
+    union,
 )
 
 from greenroom.store import Component, Database
@@ -112,6 +114,11 @@ messages = Table(
 )
 
 COMPONENT = Component("org", metadata, Path(__file__).with_name("migrations"))
+
+
+def organizations(connection: Connection) -> list[str]:
+    used = (select(table.c.tenant) for table in (agents, conversations, records, monitors))
+    return sorted(connection.scalars(union(*used)))
 
 
 def wake_monitor(database: Database, connection: Connection, organization: str) -> None:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 
 from greenroom.teams.org import AgentChanges, NewAgent, OrgAgent
 from greenroom.web.context import AdminContext, Context
+from greenroom.web.errors import documented
 from greenroom.web.schema import Cursor, Page, View, page_of
 
 AgentId = Annotated[str, Path(alias="agentId")]
@@ -20,12 +21,19 @@ class Provider(View):
     name: str
 
 
+class AgentUpdate(AgentChanges):
+    """These are changes to an agent. Omitted fields stay, and a locked one may repeat its value."""
+
+    expected: AgentChanges | None = None
+    """Fields as you read them. If somebody has changed one since, the answer is 409."""
+
+
 def add_routes(router: APIRouter) -> None:
     router.get("/ai-agents")(list_agents)
     router.post("/ai-agents", status_code=201)(create_agent)
     router.post("/ai-agents/seed-builtin")(seed_built_in_agents)
     router.get("/ai-agents/{agentId}")(get_agent)
-    router.put("/ai-agents/{agentId}")(update_agent)
+    router.put("/ai-agents/{agentId}", responses=documented(409))(update_agent)
     router.delete("/ai-agents/{agentId}", status_code=204)(delete_agent)
     router.get("/providers")(list_providers)
 
@@ -60,9 +68,11 @@ async def get_agent(ctx: Context, id: AgentId) -> OrgAgent:
     return await ctx.orchestrator.agents.get(ctx.organization, id)
 
 
-async def update_agent(ctx: AdminContext, id: AgentId, body: AgentChanges) -> OrgAgent:
+async def update_agent(ctx: AdminContext, id: AgentId, body: AgentUpdate) -> OrgAgent:
     """Admins only. A new value for a locked field is a 400 that names it."""
-    return await ctx.orchestrator.agents.update(ctx.organization, id, body)
+    changes = body.model_dump(exclude={"expected"}, exclude_unset=True)
+    agents = ctx.orchestrator.agents
+    return await agents.update(ctx.organization, id, changes, expected=body.expected)
 
 
 async def delete_agent(ctx: AdminContext, id: AgentId) -> None:

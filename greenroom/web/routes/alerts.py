@@ -33,10 +33,11 @@ def add_routes(router: APIRouter) -> None:
 async def list_alerts(
     ctx: Context, status: AlertStatus | None = None, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[Alert]:
-    """Newest first."""
+    """Newest first. With `status=open`, `total` is the number of unread alerts."""
     alerts = ctx.orchestrator.alerts
     page = await alerts.list(ctx.organization, status=status, cursor=cursor, limit=limit)
-    return Page[Alert].model_validate(page)
+    total = await alerts.count(ctx.organization, status=status)
+    return Page(items=page.items, next_cursor=page.next_cursor, total=total)
 
 
 async def get_digest(ctx: Context) -> Digest:

@@ -75,6 +75,9 @@ async def import_data(
     decimal_mark: Annotated[Literal[".", ","] | None, Query(alias="decimalMark")] = None,
     encoding: Annotated[str, Query(max_length=40, pattern=r"^[\w-]+$")] = "utf-8-sig",
     as_of: Annotated[date | None, Query(alias="asOf", description="If not today.")] = None,
+    max_removed: Annotated[
+        int | None, Query(alias="maxRemoved", ge=0, description="To remove more is a 409.")
+    ] = None,
 ) -> ImportView:
     """Admins only. Take every row of xlsx, CSV or JSON files, or none and list the problems."""
     context = ctx.orchestrator.context
@@ -94,6 +97,7 @@ async def import_data(
         extra_scopes=context.scopes.values(),
         as_of=as_of,
         by=ctx.caller.user,
+        max_removed=max_removed,
     )
     return ImportView.model_validate(report)
 

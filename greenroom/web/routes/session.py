@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 
+from greenroom.teams.org import Orchestrator
 from greenroom.web.access import COOKIE, KeyAccess
 from greenroom.web.caller import Auth, Caller, Role
 from greenroom.web.guard import guarded_router
 from greenroom.web.keys import SIGN_IN_SECONDS
 from greenroom.web.limits import Limits
-from greenroom.web.schema import Body, Name, View
+from greenroom.web.schema import PAGE_SIZE, Body, Cursor, Limit, Name, Page, View, page_of
 
 Access = Literal["open", "key", "host"]
 
@@ -27,7 +28,7 @@ class Session(View):
     csrf_token: str | None = Field(description="Send it as `X-CSRF-Token` with every change.")
 
 
-def session_router(auth: Auth, limits: Limits) -> APIRouter:
+def session_router(orchestrator: Orchestrator, auth: Auth, limits: Limits) -> APIRouter:
     router = guarded_router(limits, tags=["session"])
 
     @router.get("/api/session")
@@ -36,6 +37,16 @@ def session_router(auth: Auth, limits: Limits) -> APIRouter:
         if isinstance(auth, KeyAccess):
             return _session(caller, "open" if await auth.is_open() else "key")
         return _session(caller, "host")
+
+    @router.get("/api/session/organizations")
+    async def list_organizations(
+        caller: Annotated[Caller, Depends(auth)], cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    ) -> Page[str]:
+        """Those that the caller may use: its own, or where access is `open`, all that are used."""
+        names = {caller.organization}
+        if isinstance(auth, KeyAccess) and await auth.is_open():
+            names.update(await orchestrator.organizations())
+        return page_of(sorted(names, key=lambda name: (name.casefold(), name)), cursor, limit)
 
     if isinstance(auth, KeyAccess):
         _add_sign_in(router, auth)

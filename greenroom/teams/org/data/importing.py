@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
-from greenroom import InvalidInput
+from greenroom import Conflict, InvalidInput
+from greenroom.base.checks import Count, check
 from greenroom.base.fairness import to_thread
 from greenroom.teams.org.data.files import File, name_of
 from greenroom.teams.org.data.linking import Linker, Row
@@ -53,13 +54,16 @@ async def import_files(
     extra_scopes: Iterable[DataScope] = (),
     as_of: date | None = None,
     by: str | None = None,
+    max_removed: int | None = None,
 ) -> ImportReport:
     """Replace each scope for which the files have rows, or raise `ImportRefused` with the faults.
 
     `scope` is for a file whose name does not say what it holds. `replace_all` also empties the
     scopes for which the files have no rows. `as_of` is the day that the data describes, if not
-    today, and `by` names who imported it.
+    today, and `by` names who imported it. An import that would remove more than `max_removed`
+    records raises `Conflict`.
     """
+    check(Count | None, max_removed=max_removed)
     scopes, problems = all_scopes(extra_scopes), Problems()
     if isinstance(files, str | os.PathLike) or not files:
         raise InvalidInput('files is a list of paths or (name, content), as in ["org.xlsx"]')
@@ -103,6 +107,7 @@ async def import_files(
             tuple(_compare(name, stored, after) for name in shown),
             (*[_SAMPLE_REPLACED] * replaced, *reader.notes),
         )
+        _check_removals(report, max_removed)
         if dry_run:
             return {}
         return FreshStart(after) if replaced and is_demo else differing
@@ -112,6 +117,15 @@ async def import_files(
     else:
         await data.update(organization, list(scopes.values()), change)
     return report
+
+
+def _check_removals(report: ImportReport, most: int | None) -> None:
+    removed = sum(each.removed for each in report.changes)
+    if most is not None and removed > most:
+        raise Conflict(
+            f"nothing was imported: it would remove {removed:,} of the stored records, "
+            f"and {most:,} may go at most"
+        )
 
 
 def _is_another_company(rows: Mapping[str, Sequence[Row]], stored: Records) -> bool:

@@ -45,15 +45,16 @@ class Alerts:
         limit: int = 50,
     ) -> Page[Alert]:
         """Newest first."""
-        check(AlertStatus | None, status=status)
-        statuses, before = (
-            [status] if status else get_args(AlertStatus),
-            check_paging(cursor, limit),
-        )
+        statuses, before = _statuses(status), check_paging(cursor, limit)
         found = await self._store.read(
             organization, lambda rows: rows.alerts.list(statuses, before=before, limit=limit + 1)
         )
         return first_page(found, limit)
+
+    async def count(self, organization: str, *, status: AlertStatus | None = None) -> int:
+        """Count the alerts that `list` gives. Those that are `open` are the unread ones."""
+        statuses = _statuses(status)
+        return await self._store.read(organization, lambda rows: rows.alerts.count(statuses))
 
     async def get(self, organization: str, alert_id: str) -> Alert:
         return await self._store.read(organization, lambda rows: rows.alerts.require(alert_id))
@@ -172,6 +173,11 @@ class Alerts:
             )
 
         return await self._store.write(organization, change)
+
+
+def _statuses(status: AlertStatus | None) -> Sequence[str]:
+    check(AlertStatus | None, status=status)
+    return [status] if status else get_args(AlertStatus)
 
 
 def _significant(

@@ -64,6 +64,10 @@ class Documents(Generic[D]):
         found = self._rows.connection.scalars(query.order_by(columns.number.desc()).limit(limit))
         return [self._model.model_validate_json(each) for each in found]
 
+    def count(self, statuses: Collection[str]) -> int:
+        query = select(func.count()).where(self._ours, self._table.c.status.in_(statuses))
+        return int(self._rows.connection.scalar(query) or 0)
+
     def next_number(self) -> int:
         last = self._rows.connection.scalar(
             select(func.max(self._table.c.number)).where(self._ours)
