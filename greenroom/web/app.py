@@ -14,8 +14,8 @@ from greenroom import StoreError
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.access import KeyAccess, check_is_local
-from greenroom.web.console import create_console
-from greenroom.web.errors import error_response
+from greenroom.web.console.router import console_and_error_handler
+from greenroom.web.errors import ErrorHandler
 from greenroom.web.guard import guarded_router
 from greenroom.web.keys import ApiKeys
 from greenroom.web.limits import Limits
@@ -46,9 +46,14 @@ def create_app(
     keys = ApiKeys(orchestrator.database, clock=orchestrator.runtime.clock)
     app.state.limits = limits = limits or Limits()
     app.state.access = access = KeyAccess(keys, open_on_loopback=open_on_loopback, limits=limits)
-    app.add_middleware(_LocalWhileOpen, access=access)
-    app.add_exception_handler(HTTPException, _answer_error)
-    app.add_exception_handler(Exception, _answer_error)
+    console, on_error = console_and_error_handler(orchestrator, access, limits)
+
+    async def answer_error(request: Request, error: Exception) -> Response:
+        return on_error(request, error)
+
+    app.add_middleware(_LocalWhileOpen, access=access, on_error=on_error)
+    app.add_exception_handler(HTTPException, answer_error)
+    app.add_exception_handler(Exception, answer_error)
 
     described = HTTPBearer(scheme_name="apiKey", auto_error=False)  # Only for OpenAPI.
     for router in api_routers(orchestrator, access, agents, artifacts, pool, limits):
@@ -63,19 +68,15 @@ def create_app(
         return Health()
 
     app.include_router(public)
-    app.include_router(create_console(orchestrator, auth=access, limits=limits))
+    app.include_router(console)
     return app
-
-
-async def _answer_error(_: Request, error: Exception) -> Response:
-    return error_response(error)
 
 
 class _LocalWhileOpen:
     """This middleware holds routes that ask for no key to `KeyAccess`'s rule for open servers."""
 
-    def __init__(self, app: ASGIApp, access: KeyAccess) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp, access: KeyAccess, on_error: ErrorHandler) -> None:
+        self._app, self._access, self._on_error = app, access, on_error
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = self._app
@@ -83,5 +84,5 @@ class _LocalWhileOpen:
             if scope["type"] == "http" and await self._access.is_open():
                 check_is_local(Request(scope))
         except (HTTPException, StoreError) as error:
-            answer = error_response(error)
+            answer = self._on_error(Request(scope), error)
         await answer(scope, receive, send)

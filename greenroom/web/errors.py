@@ -1,12 +1,13 @@
 """This module turns every failure into an HTTP status and a body of one shape."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -22,6 +23,7 @@ from greenroom import (
 )
 from greenroom.teams.org import LockedFields
 from greenroom.teams.org.data import ImportRefused
+from greenroom.teams.org.wording import in_plain_words
 from greenroom.web.schema import View
 
 _MAX_PROBLEMS = 20
@@ -41,12 +43,24 @@ _CODES = {
     500: "internal",
     503: "unavailable",
 }
+_BYTES = re.compile(r"\b[1-9]\d{0,2}(?:,\d{3}){1,4} bytes\b")
+
+
+def _rounded(size: re.Match[str]) -> str:
+    """A limit of 32 MiB is "32 MB", as people say it."""
+    count = int(size[0].removesuffix(" bytes").replace(",", ""))
+    base = 1024 if count % 1024 == 0 and count % 1000 else 1000
+    power = next(power for power in (3, 2, 1) if count >= base**power)
+    return f"{round(count / base**power, 1):g} {' kMG'[power]}B"
+
+
+Message = Annotated[str, AfterValidator(lambda text: _BYTES.sub(_rounded, text))]
 
 
 class Problem(View):
     """A problem is one fault in a request, or in an imported file."""
 
-    message: str
+    message: Message
     field: str | None = None
     file: str | None = None
     sheet: str | None = None
@@ -56,7 +70,7 @@ class Problem(View):
 
 class ErrorView(View):
     code: str
-    message: str
+    message: Message
     problems: Sequence[Problem] = ()
     run_id: str | None = Field(default=None, description="The run that failed, if one did.")
 
@@ -79,6 +93,9 @@ class ApiError(HTTPException):
     ) -> None:
         super().__init__(status, message, headers)
         self.view = ErrorView(code=code or _code(status), message=_text(message), run_id=run_id)
+
+
+ErrorHandler = Callable[[Request, Exception], Response]
 
 
 def error_response(error: Exception) -> Response:
@@ -142,7 +159,7 @@ def _problem(error: Mapping[str, Any]) -> Problem:
     if not path and isinstance(error.get("input"), bytes):
         return Problem(field="body", message="send it with Content-Type: application/json")
     field = ".".join(map(str, path))[:200] or source
-    return Problem(field=_text(field), message=_text(error["msg"].removeprefix("Value error, ")))
+    return Problem(field=_text(field), message=_text(in_plain_words(error)))
 
 
 def _text(message: str) -> str:

@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from greenroom.web.errors import documented, error_response
+from greenroom.web.errors import ErrorHandler, documented, error_response
 from greenroom.web.limits import Limits, slots_of, with_body_limit
 
 SAFE_HEADERS = (("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff"))
@@ -18,7 +18,9 @@ SAFE_HEADERS = (("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosni
 _LONGEST_TURN = 0.05
 
 
-def guarded_router(limits: Limits, **options: Any) -> APIRouter:
+def guarded_router(
+    limits: Limits, *, on_error: ErrorHandler = lambda _, e: error_response(e), **options: Any
+) -> APIRouter:
     """A router whose own routes limit their bodies and answer errors in the one shape.
 
     It is done in the route, because a host's app has none of our middleware or handlers.
@@ -37,7 +39,7 @@ def guarded_router(limits: Limits, **options: Any) -> APIRouter:
                     async with _turn(slots.of(_sender(request))):
                         response = await handle(with_body_limit(request, limit, what))
                 except Exception as error:
-                    response = error_response(error)
+                    response = on_error(request, error)
                 for name, value in SAFE_HEADERS:
                     response.headers.setdefault(name, value)
                 return response

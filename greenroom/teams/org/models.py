@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from greenroom import Clock, InvalidInput
+from greenroom.teams.org.wording import in_plain_words
 
 T = TypeVar("T")
 
@@ -44,9 +45,7 @@ class Model(BaseModel):
             return cls.model_validate(value)
         except ValidationError as error:
             problems = (
-                f"{'.'.join(map(str, each['loc'])):.80}: {each['msg']}".removeprefix(": ").replace(
-                    "Value error, ", "", 1
-                )
+                f"{'.'.join(map(str, each['loc'])):.80}: {in_plain_words(each)}".removeprefix(": ")
                 for each in error.errors()[:10]
             )
             raise InvalidInput("; ".join(problems)) from None

@@ -2,8 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from greenroom.web.errors import describe, error_response
 
 
 class Section(NamedTuple):
@@ -41,7 +44,12 @@ POLICY = "; ".join(
 )
 
 
+_ERROR_TITLES = {401: "Sign in first", 403: "You do not have access to this", 404: "Page not found"}
+
+
 class Pages:
+    """These are the console's templates, with the values that all of them share."""
+
     def __init__(self, **shared: Any) -> None:
         self._templates = Environment(
             loader=PackageLoader("greenroom.web.console"),
@@ -56,3 +64,20 @@ class Pages:
         html = self._templates.get_template(f"{page}.html").render(page=page, **values)
         headers = {"Content-Security-Policy": POLICY, "Referrer-Policy": "same-origin"}
         return HTMLResponse(html, headers=headers)
+
+    def error(self, request: Request, error: Exception, *, to_root: str = "") -> Response:
+        """Answer with a page if a browser is opening one, and otherwise as the API does."""
+        if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+            return error_response(error)
+        status, view = describe(error)
+        reason = "there is nothing at this address" if status == 404 else view.message
+        response = self.render(
+            "error",
+            title=_ERROR_TITLES.get(status, "This page cannot be shown"),
+            reason=f"{reason[:1].upper()}{reason[1:].removesuffix('.')}.",
+            static=f"{to_root}{self._templates.globals['static']}",
+            home=to_root + PAGES[0],
+        )
+        response.status_code = status
+        response.headers.update(getattr(error, "headers", None) or {})
+        return response

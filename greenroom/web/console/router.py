@@ -17,7 +17,7 @@ from greenroom.web.caller import Auth, Caller
 from greenroom.web.console.assets import Assets
 from greenroom.web.console.markdown import Markdown
 from greenroom.web.console.pages import PAGES, Pages
-from greenroom.web.errors import ApiError
+from greenroom.web.errors import ApiError, ErrorHandler, error_response
 from greenroom.web.guard import guarded_router
 from greenroom.web.limits import Limits, RateLimiter
 from greenroom.web.schema import Body
@@ -33,16 +33,23 @@ def create_console(
     orchestrator: Orchestrator, *, auth: Auth, limits: Limits | None = None, api_prefix: str = ""
 ) -> APIRouter:
     """Include it with the prefix of `create_router`, or give that one as `api_prefix`."""
+    return console_and_error_handler(orchestrator, auth, limits or Limits(), api_prefix)[0]
+
+
+def console_and_error_handler(
+    orchestrator: Orchestrator, auth: Auth, limits: Limits, api_prefix: str = ""
+) -> tuple[APIRouter, ErrorHandler]:
+    """The handler answers a browser with a page, for an app whose root is the console."""
     if api_prefix and (not api_prefix.startswith("/") or api_prefix.startswith("//")):
         raise InvalidInput(f"api_prefix is a path such as '/greenroom', not {api_prefix!r:.60}")
-    limits, providers = limits or Limits(), orchestrator.providers
-    router = guarded_router(limits, include_in_schema=False)
+    providers = orchestrator.providers
     assets, markdown = Assets(Path(__file__).with_name("static")), Markdown()
     pages = Pages(
         static=f"static/{assets.version}",
         api=f"{api_prefix.rstrip('/') if api_prefix else '.'}/api/",
         providers=None if providers is None else [(name, name) for name in providers],
     )
+    router = guarded_router(limits, on_error=pages.error, include_in_schema=False)
     rate = RateLimiter(orchestrator.runtime.clock, limits.requests_per_minute, "requests")
     threads = TenantSlots(1)  # Parsing holds the GIL, so more would only slow the event loop.
 
@@ -71,7 +78,14 @@ def create_console(
             _add_page_behind_host(router, pages, page, auth)
     if isinstance(auth, KeyAccess):
         _add_sign_in(router, pages, auth)
-    return router
+
+    def on_error(request: Request, error: Exception) -> Response:
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        if path.startswith(("/api/", "/a2a/")):
+            return error_response(error)
+        return pages.error(request, error, to_root="../" * (path.count("/") - 1))
+
+    return router, on_error
 
 
 def _add_page_behind_host(router: APIRouter, pages: Pages, page: str, auth: Auth) -> None:

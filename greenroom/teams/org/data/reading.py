@@ -17,6 +17,7 @@ from greenroom.teams.org.data.models import Goal
 from greenroom.teams.org.data.problems import ImportRefused, Place, Problems, suggest
 from greenroom.teams.org.data.scopes import DataScope
 from greenroom.teams.org.data.template import GUIDE_SHEET
+from greenroom.teams.org.wording import in_plain_words
 from greenroom.tools.spreadsheet import Column, ReadOptions
 from greenroom.tools.spreadsheet import Row as SheetRow
 
@@ -177,7 +178,7 @@ def _explain(error: ValidationError, values: Mapping[str, Any]) -> dict[str, str
     faults = {}
     for problem in error.errors(include_url=False):
         field = str(problem["loc"][0]) if problem["loc"] else ""
-        message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        message = in_plain_words(problem)
         if problem["type"] == "missing":
             message = "it must not be empty"
         elif field in values:

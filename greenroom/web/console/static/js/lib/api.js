@@ -1,9 +1,12 @@
 // The REST API. A path is relative to the organization, unless it is a URL.
 
 import { reconnected } from "./connection.js";
+import { label } from "./format.js";
+import { plainly } from "./wording.js";
 
 const page = document.body.dataset;
 const GATEWAY_FAILURES = [502, 503, 504];
+const TOO_LARGE = "That is too large for this server."; // A proxy says so without a body of ours.
 
 export const session = {
   access: page.access,
@@ -16,9 +19,16 @@ export const session = {
 export class ApiError extends Error {
   /** A status of 0 means that the server did not answer. */
   constructor(status, { message, problems = [] }) {
-    super(message.charAt(0).toUpperCase() + message.slice(1));
+    problems = problems.map((each) => ({ ...each, message: plainly(each.message) }));
+    const text = problems[0]?.field ? problems.map(withField).join("; ") : plainly(message);
+    super(text.charAt(0).toUpperCase() + text.slice(1));
     Object.assign(this, { status, problems });
   }
+}
+
+function withField({ field, message }) {
+  const words = field.split(".")[0].replace(/(?=[A-Z])/g, " ");
+  return `${label(words.toLowerCase())}: ${message}`;
 }
 
 /** A template tag that keeps each value within one segment of a path. */
@@ -50,7 +60,7 @@ export async function request(method, address, { body, headers = {}, signal } = 
     error.message = "You signed in again in another tab. Reload this page.";
   throw new ApiError(
     response.status,
-    error ?? { message: `The server answered ${response.status}.` },
+    error ?? { message: response.status === 413 ? TOO_LARGE : `The server could not do that (${response.status}).` },
   );
 }
 
