@@ -18,7 +18,7 @@ from greenroom.llm.middleware import wrap
 from greenroom.llm.output import MAX_REPAIRS
 from greenroom.llm.services import ConversationContext, spend
 from greenroom.llm.tree import ConversationServer
-from greenroom.models.events import ModelEvent, ModelRetry
+from greenroom.models.events import ModelEvent, ModelReasoning, ModelRetry
 from greenroom.models.gateway import Gateway
 from greenroom.models.messages import Message
 from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
@@ -81,7 +81,10 @@ async def _reply_or_compaction(
         why = f"the model made {count} tool calls in one reply, so none of them was run"
         return _failed(RunError("too_many_calls", why))
     message = _fit_for_history(reply.message, ask.used_call_ids)
-    return facts.ModelReplied(message, reply.model, reply.usage, reply.finish_reason, reply.sources)
+    reasoning = well_formed("".join(stream.reasoning)) if stream and stream.reasoning else ""
+    return facts.ModelReplied(
+        message, reply.model, reply.usage, reply.finish_reason, reply.sources, reasoning=reasoning
+    )
 
 
 def _request(ask: AskModel, context: ConversationContext) -> ModelRequest:
@@ -201,6 +204,8 @@ class _MeteredRequests:
     def _signal(self, event: ModelEvent) -> None:
         if not self.is_filtered or isinstance(event, ModelRetry):
             self.context.recorder.signal(self.context.path, event.signal_type, event)
+            if isinstance(event, ModelReasoning) and isinstance(self.stream, _Deltas):
+                self.stream.reasoning.append(event.text)
 
 
 def _is_less(usage: Usage, real: ModelReply) -> bool:
@@ -214,14 +219,16 @@ def _is_less(usage: Usage, real: ModelReply) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class _Deltas:
-    """This stream turns a reply's text into `model.delta` signals."""
+    """This stream turns a reply's text into `model.delta` signals, and keeps its reasoning."""
 
     context: ConversationContext
+    reasoning: list[str] = field(default_factory=list)
 
     def delta(self, text: str) -> None:
         self.context.recorder.delta(self.context.path, text)
 
     def reset(self) -> None:
+        self.reasoning.clear()
         self.context.recorder.signal(self.context.path, ModelReset.signal_type, ModelReset())
 
 

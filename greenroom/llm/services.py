@@ -65,6 +65,9 @@ class Recorder(Protocol):
     def record(self, agent_path: str | None, fact: Fact) -> None:
         """Journal a fact, and signal it once it is safe."""
 
+    def set_queued(self, *, is_queued: bool) -> None:
+        """Note whether the whole run waits for a pool's worker, for every process to see."""
+
     def saved(self) -> asyncio.Future[None] | None:
         """What to wait for until every fact so far is safe, or `None` if they are."""
 

@@ -403,7 +403,11 @@ class ConversationServer(AgentServer):
                     await self._work()
                 else:
                     above, revoke = self.parent and self.parent._seat, partial(self.abort, _REVOKED)
+                    if self.parent is None:
+                        self.tree.recorder.set_queued(is_queued=True)
                     async with pool.seat(self.scope, self.path, above, revoke) as self._seat:
+                        if self.parent is None:
+                            self.tree.recorder.set_queued(is_queued=False)
                         await self._work()
             except asyncio.CancelledError:
                 self.abort(CANCELLED)

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from greenroom import Approve, Budget, Definition, Deny, Refused, facts
-from greenroom.testing import VirtualClock, call
+from greenroom.testing import SignalRecorder, VirtualClock, call
 from tests.durability.helpers import DOWN, TEAM, UP, Gate, last_message, payer, result_in
 
 
@@ -180,3 +180,20 @@ async def test_each_interruption_is_recorded_at_its_time_and_an_answer_is_none(p
     assert (await run.result()).output == "done"
     second, third = [e.timestamp for e in await run.entries() if type(e.fact) is facts.RunRecovered]
     assert second == clock.now() < third
+
+
+async def test_a_run_that_waits_for_a_worker_is_queued_to_all_and_outlives_its_process(process):
+    first = await process(frozen=True, definitions=TEAM)
+    pool = await first.start_pool(1)
+    await pool.allocate("s", "w", 1)
+    heard = SignalRecorder(first.bus)
+    run = await first.start("clerk", "Go.", pool=pool)
+    await heard.wait_for("conversation.started")
+    second = await process([(gate := Gate()).then("done")])
+    assert [each.id for each in await second.list_runs(status="queued")] == [run.id]
+
+    await second.start_pool(1)
+    await gate.reached.wait()
+    assert [each.id for each in await second.list_runs(status="running")] == [run.id]
+    gate.open.set()
+    assert (await result_in(second, run)).output == "done"

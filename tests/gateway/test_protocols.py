@@ -285,6 +285,7 @@ async def test_reasoning_arguments_and_retries_are_signals(start):
     async for signal in (await rt.start("clerk", "Shipped?")).signals():
         seen[signal.type].append(signal.data)
     assert "".join(each.text for each in seen["model.reasoning"]) == "Look it up."
+    assert [each.reasoning for each in seen["model.replied"]] == ["Look it up.", ""]
     assert json.loads("".join(each.text for each in seen["model.arguments"])) == {"order": 7}
     assert {(each.index, each.tool) for each in seen["model.arguments"]} == {(0, "lookup")}
     assert [(each.kind, 0 < each.wait <= 0.02) for each in seen["model.retry"]] == [
