@@ -87,7 +87,7 @@ class AgentFactory:
         spec = self.build(
             spawn.agent, id=spawn.id, tenant=tenant, state=spawn.state, restart=spawn.restart
         )
-        child = spec.child
+        child, spec.parent = spec.child, parent
         effect = parent.effects.reserve(spawn)
         assert isinstance(child, AgentServer)
         assert isinstance(parent.supervisor, DynamicSupervisor)

@@ -39,6 +39,8 @@ class ChildSpec:
     child: Child
     tenant: str
     restart: Restart
+    parent: Child | None = None
+    """The agent that started it by `Spawn`. It is listed under that one, and stops with it."""
 
     def __post_init__(self) -> None:
         check_name("a tenant", self.tenant)
@@ -61,12 +63,12 @@ class ChildInfo:
     restart: Restart
     restarts: int
     children: tuple["ChildInfo", ...] = ()
-    """Those of a supervisor, or the sub-agents of a conversation."""
+    """Those of a supervisor, those that an agent spawned, or a conversation's sub-agents."""
 
 
 @dataclass(frozen=True, slots=True)
 class ChildCounts:
-    """These are a supervisor's direct children, as `count_children` counts them."""
+    """These count a supervisor's children, and the agents that those have spawned."""
 
     total: int
     active: int

@@ -5,7 +5,7 @@ A fresh start waits until what was cancelled has ended, so `on_start` can reuse 
 A stopping supervisor tells all its children before it waits for any, and restarts none.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context
 from dataclasses import dataclass
 from functools import partial
@@ -110,7 +110,10 @@ class DynamicSupervisor(LoopActor):
         return child
 
     def which_children(self) -> tuple[ChildInfo, ...]:
-        return tuple(_describe(slot) for slot in self.slots.values())
+        by_parent: dict[Child | None, list[_Slot]] = {}
+        for slot in self.slots.values():
+            by_parent.setdefault(slot.spec.parent, []).append(slot)
+        return tuple(_describe(slot, by_parent) for slot in by_parent.get(None, ()))
 
     def count_children(self) -> ChildCounts:
         phases = [slot.spec.child.phase for slot in self.slots.values()]
@@ -184,9 +187,10 @@ async def _all_ended(children: list[Child]) -> None:
         await child.ended
 
 
-def _describe(slot: _Slot) -> ChildInfo:
+def _describe(slot: _Slot, by_parent: Mapping[Child | None, Sequence[_Slot]]) -> ChildInfo:
     spec, child = slot.spec, slot.spec.child
     name = getattr(child, "name", type(child).__name__)
     own = getattr(child, "child_supervisor", child)
-    below = own.which_children() if isinstance(own, DynamicSupervisor) else ()
+    spawned = tuple(_describe(each, by_parent) for each in by_parent.get(child, ()))
+    below = own.which_children() if isinstance(own, DynamicSupervisor) else spawned
     return ChildInfo(child.id, spec.tenant, name, child.phase, spec.restart, slot.restarts, below)

@@ -27,7 +27,10 @@ async def end_slowly(cleanup):
 
 
 async def running(rt):
-    return {child.id for child in await rt.supervisor.which_children()}
+    children = list(await rt.supervisor.which_children())
+    for child in children:
+        children += child.children
+    return {child.id for child in children}
 
 
 async def test_a_restart_keeps_the_reference_state_and_mail_but_not_the_bad_message(
@@ -97,6 +100,19 @@ async def test_a_child_has_its_parents_tenant_and_reports_its_exit(rt):
     assert {child.tenant for child in await rt.supervisor.which_children()} == {"acme"}
     await parent.ask([StopChild("c")])
     assert await seen(parent) == [Exit("c", "stopped")]
+
+
+async def test_a_spawned_child_is_listed_under_its_parent(rt):
+    parent = await rt.spawn(Puppet, id="p")
+    await parent.ask([Spawn(Puppet, id="c"), Tell("c", [Spawn(Puppet, id="g")])])
+    await seen(rt.lookup("c"))
+    [top] = await rt.supervisor.which_children()
+    [child] = top.children
+    assert (top.id, child.id, [each.id for each in child.children]) == ("p", "c", ["g"])
+
+    await rt.supervisor.terminate_child("c")
+    [top] = await rt.supervisor.which_children()
+    assert (top.children, rt.lookup("g")) == ((), None)
 
 
 async def test_a_taken_id_and_a_strangers_child_are_failed_directives(rt):
