@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context
 from typing import Any, TypeVar
 
 from greenroom.base.clock import Clock
@@ -37,6 +38,10 @@ class ActorSystem:
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return task
+
+    async def run_apart(self, work: Coroutine[Any, Any, None]) -> None:
+        """Finish `work` even if it stops the caller, which may be a tool of a run that it ends."""
+        await asyncio.shield(Context().run(self.start_task, work))
 
     def find(self, tenant: str, id: str) -> Any:
         try:

@@ -5,11 +5,13 @@ import contextvars
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from greenroom.base.errors import Refused, WouldDeadlock
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 class RuntimeLoop:
@@ -84,6 +86,17 @@ class RuntimeLoop:
         except Refused:
             work.close()
             raise
+
+
+def on_the_loop(method: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Make a method run on its object's `_home`, a `RuntimeLoop`, whichever loop awaits it."""
+
+    @wraps(method)
+    async def moved(*args: P.args, **kwargs: P.kwargs) -> T:
+        home: RuntimeLoop = args[0]._home  # type: ignore[attr-defined]
+        return await home.run(method(*args, **kwargs))
+
+    return moved
 
 
 BLOCKING_ADVICE = (

@@ -38,3 +38,7 @@ def check_name(what: str, name: object) -> None:
 def check_names(**names: object) -> None:
     for what, name in names.items():
         check_name(what, name)
+
+
+def check_optional_names(**names: object) -> None:
+    check_names(**{what: name for what, name in names.items() if name is not None})

@@ -1,7 +1,7 @@
 """The `greenroom agents` commands inspect markdown agents without running them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -78,14 +78,8 @@ def check(
         with exit_on_error():
             summary += Workspace(project).check()
     if as_json:
-        write_json(
-            {
-                "loaded": [_outline(definition) for definition in summary.loaded],
-                "skipped": [asdict(notice) for notice in summary.skipped],
-                "errors": [asdict(notice) for notice in summary.errors],
-                "warnings": [asdict(notice) for notice in summary.warnings],
-            }
-        )
+        notices = {name: getattr(summary, name) for name in ("skipped", "errors", "warnings")}
+        write_json({"loaded": [_outline(each) for each in summary.loaded], **notices})
     else:
         _write_report(summary)
     if summary.errors:

@@ -123,8 +123,7 @@ class Host:
         """The charts and exports that a run made. They stay when this process ends."""
         if not self._has_team:
             return []
-        info = self.blocking.wait(run.info())
-        made = self.artifacts.of_run(Scope(info.tenant, info.session, info.id))
+        made = self.artifacts.of_run(self.blocking.wait(run.info()).scope)
         files = [each.path for each in made if each.kind in ("chart", "export")]
         self._has_files_to_keep |= bool(files)
         return files

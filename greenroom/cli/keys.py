@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import typer
 
 from greenroom.cli.options import DEFAULT_STORE, AsJson, Organization, ServerStore
+from greenroom.cli.runs import with_database
 from greenroom.cli.terminal import note, write, write_json
 
 if TYPE_CHECKING:
@@ -68,13 +69,6 @@ def revoke(
 
 
 def _with_keys(store: str, work: Callable[["ApiKeys"], Awaitable[T]]) -> T:
-    import asyncio
-
-    from greenroom.store import Database
     from greenroom.web import ApiKeys
 
-    async def run() -> T:
-        async with Database(store) as database:
-            return await work(ApiKeys(database))
-
-    return asyncio.run(run())
+    return with_database(store, ApiKeys, work)

@@ -1,7 +1,6 @@
 """The `greenroom org` commands move an organization's data in and out of the store."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
@@ -9,7 +8,8 @@ import typer
 
 from greenroom.cli import org_insights
 from greenroom.cli.options import DEFAULT_STORE, AsJson, Organization, ServerStore
-from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_json
+from greenroom.cli.runs import with_database
+from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_found, write_json
 
 if TYPE_CHECKING:
     from greenroom.teams.org.data import ImportReport, Records, SqlOrgData
@@ -62,12 +62,12 @@ def import_data(
             )
         except ImportRefused as refusal:
             if as_json:
-                write_json({"problems": [asdict(problem) for problem in refusal.problems]})
+                write_json({"problems": refusal.problems})
             else:
                 note(f"error: {refusal}")
             raise typer.Exit(1) from None
     if as_json:
-        write_json(asdict(report))
+        write_json(report)
     else:
         _write_report(report, dry_run=dry_run)
 
@@ -139,24 +139,14 @@ def findings(
 
         loader = ContextLoader(MemoryOrgData({organization: _stored(store, organization)}))
         found = asyncio.run(loader.health_signals(organization))
-    if as_json:
-        write_json([asdict(finding) for finding in found])
-        return
-    for finding in found:
-        write(f"{finding.severity:8}  {one_line(finding.message)}")
+    lines = (f"{each.severity:8}  {one_line(each.message)}" for each in found)
+    write_found(found, lines, "There are no findings.", as_json=as_json)
 
 
 def _with_data(store: str, work: Callable[["SqlOrgData"], Awaitable[T]]) -> T:
-    import asyncio
-
-    from greenroom.store import Database
     from greenroom.teams.org.data import SqlOrgData
 
-    async def run() -> T:
-        async with Database(store) as database:
-            return await work(SqlOrgData(database))
-
-    return asyncio.run(run())
+    return with_database(store, SqlOrgData, work)
 
 
 def _stored(store: str, organization: str) -> "Records":

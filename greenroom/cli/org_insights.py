@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import typer
 
 from greenroom.cli.options import DEFAULT_STORE, AsJson, Organization, ServerStore
-from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_found
+from greenroom.cli.terminal import exit_on_error, note, one_line, write, write_found, write_json
 
 if TYPE_CHECKING:
     from greenroom.teams.org import Alert, Orchestrator
@@ -249,7 +249,7 @@ def settings(
             org.settings.update(organization, given) if given else org.settings.get(organization)
         ),
     )
-    write_found(found, (), as_json=True)
+    write_json(found)
 
 
 def _decide(store: str, organization: str, id: str, status: str, reason: str) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from greenroom.cli.options import AsJson, HostOptions, RequestOptions, with_groups
+from greenroom.cli.runs import RunId
 from greenroom.cli.terminal import is_interactive
 
 
@@ -52,7 +53,7 @@ def resume(
 
 @with_groups
 def retry(
-    run_id: Annotated[str, Argument(metavar="RUN_ID")],
+    run_id: RunId,
     options: HostOptions,
     request: RequestOptions,
     as_json: AsJson = False,
@@ -67,7 +68,7 @@ def retry(
 
 @with_groups
 def answer(
-    run_id: Annotated[str, Argument(metavar="RUN_ID")],
+    run_id: RunId,
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="Answers a question.")] = None,
     approve: Annotated[bool, Option("--approve", help="Let the call run.")] = False,
     arguments: Annotated[

@@ -1,16 +1,19 @@
 """The `greenroom runs`, `send` and `cancel` commands act on stored runs, and need no model."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
 import greenroom
 from greenroom.cli.logs import configure_logging
 from greenroom.cli.options import AsJson, Store, Tenant
-from greenroom.cli.terminal import note, write, write_json
+from greenroom.cli.terminal import note, write, write_found, write_json
+
+S = TypeVar("S")
+T = TypeVar("T")
 
 app = typer.Typer(help="Look at the runs in a store.", no_args_is_help=True)
 
@@ -29,20 +32,14 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List a tenant's runs, newest first."""
-    from pydantic_core import to_jsonable_python
-
     from greenroom.cli.transcript import table
 
     with opened_store(store) as rt:
         runs = rt.list_runs(
             tenant=tenant, status=status, session=session, before=before, limit=limit
         )
-    if as_json:
-        write_json(to_jsonable_python(list(runs)))
-    elif runs:
-        write(table(runs))
-    else:
-        note(f"The tenant {tenant!r} has no such runs.")
+    lines = [table(runs)] if runs else []
+    write_found(runs, lines, f"The tenant {tenant!r} has no such runs.", as_json=as_json)
 
 
 @app.command()
@@ -113,3 +110,16 @@ def opened_store(store: str | None) -> Iterator["greenroom.BlockingRuntime"]:
     configure_logging()
     with greenroom.BlockingRuntime(store=existing_store(store), resume=False) as rt:
         yield rt
+
+
+def with_database(store: str, make: Callable[[Any], S], work: Callable[[S], Awaitable[T]]) -> T:
+    """Open the store with no runtime, make something that keeps tables in it, and use that."""
+    import asyncio
+
+    from greenroom.store import Database
+
+    async def run() -> T:
+        async with Database(store) as database:
+            return await work(make(database))
+
+    return asyncio.run(run())

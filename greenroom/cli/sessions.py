@@ -1,6 +1,5 @@
 """The `greenroom sessions` commands list, read, cut back and delete the sessions in a store."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from greenroom.cli.options import AsJson, Store, Tenant
 from greenroom.cli.paths import artifact_folder_of
 from greenroom.cli.runs import opened_store
-from greenroom.cli.terminal import note, write, write_json
+from greenroom.cli.terminal import note, write_found
 
 app = typer.Typer(help="List, read, cut back and delete sessions.", no_args_is_help=True)
 
@@ -25,12 +24,8 @@ def list_sessions(
     """List a tenant's sessions, by name."""
     with opened_store(store) as rt:
         found = rt.sessions.list(tenant=tenant, after=after, limit=limit)
-    if as_json:
-        write_json([asdict(each) for each in found])
-    elif found:
-        write("\n".join(f"{each.name}  {each.turns} turns" for each in found))
-    else:
-        note(f"The tenant {tenant!r} has no sessions.")
+    lines = (f"{each.name}  {each.turns} turns" for each in found)
+    write_found(found, lines, f"The tenant {tenant!r} has no sessions.", as_json=as_json)
 
 
 @app.command()
@@ -38,18 +33,14 @@ def show(
     name: str, store: Store = None, tenant: Tenant = "default", as_json: AsJson = False
 ) -> None:
     """Print a session's whole history."""
-    from pydantic_core import to_jsonable_python
-
     with opened_store(store) as rt:
         messages = rt.sessions.messages(name, tenant=tenant)
-    if as_json:
-        write_json(to_jsonable_python(messages))
-        return
-    if not messages:
-        note(f"The session {name!r} has no messages.")
+    lines = []
     for message in messages:
         calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
-        write(f"{message.role}: " + " ".join([message.text, *calls]).strip().replace("\n", "\n  "))
+        said = " ".join([message.text, *calls]).strip()
+        lines.append(f"{message.role}: " + said.replace("\n", "\n  "))
+    write_found(messages, lines, f"The session {name!r} has no messages.", as_json=as_json)
 
 
 @app.command()

@@ -29,15 +29,15 @@ def write(text: str) -> None:
 
 
 def write_json(value: Any) -> None:
-    print(json.dumps(value, indent=2), flush=True)
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(value), indent=2), flush=True)
 
 
 def write_found(value: Any, lines: Iterable[str], if_empty: str = "", *, as_json: bool) -> None:
     """Write `value` as JSON, or else its `lines`, or else note that there are none."""
-    from pydantic_core import to_jsonable_python
-
     if as_json:
-        write_json(to_jsonable_python(value))
+        write_json(value)
     elif text := "\n".join(lines):
         write(text)
     else:

@@ -156,7 +156,7 @@ class Pool:
     async def seat(
         self, scope: Scope, agent_path: str, parent: Any, revoke: Callable[[], None]
     ) -> AsyncIterator[str]:
-        """Assignment a worker for one conversation of a bound run. The runtime calls this."""
+        """Hold a worker for one conversation of a bound run. The runtime calls this."""
         ticket = new_id("seat")
         run = scope.run_id or ticket
         role = agent_path.rpartition("/")[2].partition("#")[0]

@@ -8,6 +8,7 @@ from greenroom.base.checks import check
 from greenroom.base.clock import Timer
 from greenroom.base.errors import Refused
 from greenroom.base.limiter import OverBudget
+from greenroom.base.loop import on_the_loop
 from greenroom.base.results import RunError, RunResult, Usage
 from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.tree import CANCELLED
@@ -31,7 +32,7 @@ class RunGroup:
         self, runs: Runs, start: Callable[..., Awaitable[LocalRun[Any]]], budget: Budget | None
     ) -> None:
         check(Budget | None, budget=budget)
-        self._runs, self._start_run, self._on_the_loop = runs, start, runs.system.home.run
+        self._runs, self._start_run, self._home = runs, start, runs.system.home
         self._meter = Meter("the group", budget, None)
         self._members: list[Run[Any]] = []
         self._deadline: Timer | None = None
@@ -52,7 +53,7 @@ class RunGroup:
     ) -> RunResult[Output]:
         """Like `Runtime.run`, as a member of the group."""
         starting = self._start(agent, prompt, output_type, options, is_awaited=True)
-        return await self._on_the_loop(result_or_cancel(starting))
+        return await self._home.run(result_or_cancel(starting))
 
     async def start(
         self,
@@ -63,26 +64,26 @@ class RunGroup:
         **options: Unpack[RunOptions],
     ) -> Run[Output]:
         """Like `Runtime.start`, as a member of the group."""
-        return await self._on_the_loop(self._start(agent, prompt, output_type, options))
+        return await self._home.run(self._start(agent, prompt, output_type, options))
 
+    @on_the_loop
     async def cancel(self) -> None:
         """Cancel every run of the group, those started later too."""
-        await self._on_the_loop(self._cancel())
+        self._stop(CANCELLED)
+        for run in self._members:
+            await run.cancel()
 
+    @on_the_loop
     async def __aenter__(self) -> Self:
-        await self._on_the_loop(self._open())
-        return self
-
-    async def __aexit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        await self._on_the_loop(self._close(wait=error is None))
-
-    async def _open(self) -> None:
         self._is_open = True
         if (seconds := self._meter.budget.seconds) is not None:
             late = budget_error(OverBudget("the group", "seconds", seconds))
             self._deadline = self._runs.system.clock.call_later(seconds, lambda: self._stop(late))
+        return self
 
-    async def _close(self, *, wait: bool) -> None:
+    @on_the_loop
+    async def __aexit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        wait = error is None
         try:
             for run in self._members if wait else ():
                 await run.result()
@@ -96,7 +97,7 @@ class RunGroup:
             for run in self._members:
                 self._runs.group_meters.pop(run.id, None)
             if not wait and not self._runs.is_closed:
-                await self._cancel()
+                await self.cancel()
 
     async def _start(self, *request: Any, is_awaited: bool = False) -> LocalRun[Any]:
         if not self._is_open:
@@ -108,11 +109,6 @@ class RunGroup:
         if self._stop_reason is not None and (driver := self._runs.drivers.get(run.id)):
             driver.stop(self._stop_reason)
         return run
-
-    async def _cancel(self) -> None:
-        self._stop(CANCELLED)
-        for run in self._members:
-            await run.cancel()
 
     def _stop(self, reason: RunError) -> None:
         self._stop_reason = self._stop_reason or reason

@@ -21,8 +21,9 @@ from greenroom.base.errors import (
     WouldDeadlock,
 )
 from greenroom.base.ids import new_id
+from greenroom.base.loop import on_the_loop
 from greenroom.base.results import Pause, RunResult
-from greenroom.base.scope import Scope, check_name
+from greenroom.base.scope import check_name, check_optional_names
 from greenroom.llm.answers import Answer, answer_fact
 from greenroom.llm.facts import (
     ConversationFinished,
@@ -139,14 +140,7 @@ class LocalRun(Run[T]):
         refuse_to_wait_on_itself(self._runs, self._info, by_session=False)
         return await self._home.run(self._result())
 
-    async def cancel(self) -> RunResult[T]:
-        return await self._home.run(self._cancel())
-
-    async def answer(
-        self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
-    ) -> None:
-        await self._home.run(self._answer(pause_id, answer, by, message_id))
-
+    @on_the_loop
     async def send(
         self,
         message: Prompt,
@@ -155,33 +149,27 @@ class LocalRun(Run[T]):
         by: str | None = None,
         message_id: str | None = None,
     ) -> str:
-        _check_names(by=by, message_id=message_id)
+        check_optional_names(by=by, message_id=message_id)
         check(str | None, agent_path=agent_path)
-        fact = MessageReceived(message_id or new_id("message"), Message.user(message), by)
-        await self._home.run(self._send(fact, agent_path))
+        kept = await filter_message(self._runs.middleware, Message.user(message), self._info.scope)
+        fact = MessageReceived(message_id or new_id("message"), kept, by)
+        await self.deliver(fact, agent_path)
         return fact.id
-
-    async def retry(self, *, budget: Budget | None = None) -> Run[T]:
-        check(Budget | None, budget=budget)
-        return await self._home.run(self._retry(budget))
-
-    async def resume(self) -> RunResult[T]:
-        return await self._home.run(self._resume())
 
     async def info(self) -> RunInfo:
         return await self._home.run(self._runs.store.get(self.tenant, self.id))
 
-    async def entries(self, after: int = 0) -> Sequence[Entry]:
-        return await self._home.run(self._entries(after))
-
     def _signals(self, after: int) -> AsyncIterator[Signal]:
         return SignalReader(self._runs, Lease(self.id, self.tenant), self._attempt, after).signals()
 
-    async def _entries(self, after: int) -> Sequence[Entry]:
+    @on_the_loop
+    async def entries(self, after: int = 0) -> Sequence[Entry]:
         return await self._runs.entry_reader(self.tenant, self.id).read(after)
 
-    async def _resume(self) -> RunResult[T]:
-        if (info := await self.info()).result is None and (lacks := self._runs.planner.lacks(info)):
+    @on_the_loop
+    async def resume(self) -> RunResult[T]:
+        info = await self.info()
+        if info.result is None and (lacks := self._runs.planner.lacks(info.requires)):
             raise Refused(f"run {self.id} needs what this runtime lacks: {', '.join(lacks)}")
         return await self._result(claim=True)
 
@@ -213,7 +201,8 @@ class LocalRun(Run[T]):
         )
         return result if is_recorded or self._runs.is_closed else None
 
-    async def _cancel(self) -> RunResult[T]:
+    @on_the_loop
+    async def cancel(self) -> RunResult[T]:
         runs = self._runs
         if (driver := runs.drivers.get(self.id)) is not None:
             driver.stop()
@@ -226,29 +215,24 @@ class LocalRun(Run[T]):
             if result.status != "waiting":
                 return result
 
-    async def _answer(
-        self, pause_id: str, answer: Answer, by: str | None, message_id: str | None
+    @on_the_loop
+    async def answer(
+        self, pause_id: str, answer: Answer, *, by: str | None = None, message_id: str | None = None
     ) -> None:
         runs = self._runs
         runs.check_open()
         check_name("a pause's id", pause_id)
-        _check_names(by=by, message_id=message_id)
+        check_optional_names(by=by, message_id=message_id)
         pause = await runs.store.get_pause(self.tenant, self.id, pause_id)
         fact = replace(answer_fact(pause, answer, by), message_id=message_id)
         if fact.text:
-            fact = replace(fact, text=await filter_text(runs.middleware, fact.text, self._scope))
+            fact = replace(
+                fact, text=await filter_text(runs.middleware, fact.text, self._info.scope)
+            )
         if fact.arguments is not None:
             await self._check_arguments(pause, to_json(fact.arguments).decode())
         await runs.store.answer(self.tenant, self.id, fact)
         await self._wake()
-
-    async def _send(self, fact: MessageReceived, agent_path: str | None) -> None:
-        message = await filter_message(self._runs.middleware, fact.message, self._scope)
-        await self.deliver(replace(fact, message=message), agent_path)
-
-    @property
-    def _scope(self) -> Scope:
-        return Scope(self.tenant, self._info.session, self.id, self._info.metadata)
 
     async def deliver(self, fact: MessageReceived, agent_path: str | None) -> None:
         """Store a message that middleware has filtered. Call it on the runtime's loop."""
@@ -258,11 +242,13 @@ class LocalRun(Run[T]):
         if agent_path == self._info.agent:
             agent_path = None
         if agent_path is not None:
-            _check_addressee(await self._entries(0), agent_path, fact.id)
+            _check_addressee(await self.entries(), agent_path, fact.id)
         await self._runs.store.send(self.tenant, self.id, agent_path, fact)
         await self._wake()
 
-    async def _retry(self, budget: Budget | None) -> Run[T]:
+    @on_the_loop
+    async def retry(self, *, budget: Budget | None = None) -> Run[T]:
+        check(Budget | None, budget=budget)
         runs = self._runs
         runs.check_open()
         now = runs.system.clock.now()
@@ -281,7 +267,7 @@ class LocalRun(Run[T]):
         if (attempt := runs.attempts.get(self.id)) is not None:
             # It may be about to wait, having last looked for answers just before this one.
             attempt.ended.add_done_callback(lambda _: runs.wake_recovery())
-        elif runs.resumes and not runs.planner.lacks(self._info):
+        elif runs.resumes and not runs.planner.lacks(self._info.requires):
             with suppress(StoreError):  # The input is saved, so recovery will continue the run.
                 self._attempt = await runs.claim(self._info) or self._attempt
 
@@ -329,12 +315,6 @@ async def result_or_cancel(starting: Awaitable[LocalRun[Any]]) -> RunResult[Any]
             with suppress(StoreError, Refused):  # Neither may take the place of a cancellation.
                 await run.cancel()
         raise
-
-
-def _check_names(**names: str | None) -> None:
-    for what, name in names.items():
-        if name is not None:
-            check_name(what, name)
 
 
 def _check_addressee(entries: Sequence[Entry], agent_path: str, message_id: str) -> None:

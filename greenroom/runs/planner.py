@@ -45,7 +45,7 @@ class Plan:
 
     @property
     def scope(self) -> Scope:
-        return _scope(self.info)
+        return self.info.scope
 
 
 class Planner:
@@ -130,14 +130,11 @@ class Planner:
 
     def recall(self, info: RunInfo, request: RunStarted) -> Plan:
         own, workspace = request.definitions, request.workspace
-        resolver = self._resolver(_scope(info), own, workspace, request.tools)
+        resolver = self._resolver(info.scope, own, workspace, request.tools)
         return Plan(info, request, resolver, self.output_type_of(info))
 
-    def lacks(self, info: RunInfo) -> list[str]:
-        """What this process would need in order to continue a run."""
-        return self.missing(info.requires)
-
-    def missing(self, requires: Iterable[str]) -> list[str]:
+    def lacks(self, requires: Iterable[str]) -> list[str]:
+        """What this process would need in order to continue a run that `requires` these."""
         return [need for need in requires if not self._has(*need.split(":", 1))]
 
     def output_type(self, annotation: Any) -> OutputType | None:
@@ -244,10 +241,6 @@ class Planner:
                 return known
         self._resolvers.appendleft(ToolResolver(*wanted))
         return self._resolvers[0]
-
-
-def _scope(info: RunInfo) -> Scope:
-    return Scope(info.tenant, info.session, info.id, info.metadata)
 
 
 def _requirements(request: RunStarted, resolver: ToolResolver) -> tuple[str, ...]:

@@ -48,7 +48,7 @@ class Recovery:
         return found.next_poll if len(chosen) < _CLAIMS_PER_POLL else runs.store.poll_interval or 0
 
     def _can_resume(self, requires: Sequence[str]) -> bool:
-        return not self._runs.planner.missing(requires)
+        return not self._runs.planner.lacks(requires)
 
     def _choose(self, unowned: Sequence[UnownedRun]) -> list[UnownedRun]:
         """Take tenants in turn, from where the last poll stopped, and each one's oldest first."""

@@ -42,7 +42,7 @@ async def plan_retry(
     """Its idempotency key makes a second retry of the same run find the first."""
     if failed.status != "failed":
         raise Conflict(f"only a failed run can be retried, and run {failed.id} is {failed.status}")
-    if lacks := planner.lacks(failed):
+    if lacks := planner.lacks(failed.requires):
         raise Refused(f"run {failed.id} needs what this runtime lacks: {', '.join(lacks)}")
     entries = await store.entries(failed.tenant, failed.id)
     request = entries[0].fact

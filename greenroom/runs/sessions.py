@@ -1,9 +1,7 @@
 """`rt.sessions` lists, reads, cuts back and deletes the sessions in a runtime's store."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from contextvars import Context
 from typing import Any
 
 from greenroom.base.checks import PositiveCount, check
@@ -70,15 +68,11 @@ class Sessions:
         It also finds the runs and files of a session that has expired, and is safe to repeat.
         """
         self._check_names(tenant=tenant, session=session)
-        await self._on_the_loop(self._apart(self._delete(tenant, session)))
+        await self._on_the_loop(self._runs.system.run_apart(self._delete(tenant, session)))
 
     def add_eraser(self, erase: Callable[[str, str], Awaitable[object]]) -> None:
         """Have `delete` await `erase(tenant, session)` too, for data kept outside the store."""
         self._erasers.append(erase)
-
-    async def _apart(self, work: Coroutine[Any, Any, None]) -> None:
-        """The caller may be one of the session's own tools, which is about to be cancelled."""
-        await asyncio.shield(Context().run(self._runs.system.start_task, work))
 
     async def _delete(self, tenant: str, session: str) -> None:
         for _ in range(_DELETE_ATTEMPTS):

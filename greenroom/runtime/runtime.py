@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from contextvars import Context
 from dataclasses import replace
 from datetime import date
-from typing import Any, Self, TypeVar, Unpack, cast, overload
+from typing import Any, Self, Unpack, cast
+
+from typing_extensions import TypeVar
 
 from greenroom.actors.agent import Agent, Outcome
 from greenroom.actors.executors import add_agent_executors
@@ -18,9 +19,10 @@ from greenroom.base.budget import Budget
 from greenroom.base.checks import PositiveCount, check, check_options
 from greenroom.base.clock import Clock
 from greenroom.base.errors import Conflict, Refused
+from greenroom.base.loop import on_the_loop
 from greenroom.base.results import Pause, RunResult
 from greenroom.base.runner import Runner
-from greenroom.base.scope import DEFAULT_TENANT, check_name
+from greenroom.base.scope import DEFAULT_TENANT, check_name, check_optional_names
 from greenroom.defined.host import DefinedHost
 from greenroom.defined.tools import DefinedTools
 from greenroom.defined.triggers import Triggers
@@ -76,8 +78,8 @@ from greenroom.tools.mcp.startup import connect, mcp_servers
 from greenroom.tools.tool import Tool
 from greenroom.tools.workspace.workspace import unguarded_tools
 
-S = TypeVar("S", bound=State)
-A = TypeVar("A")
+S = TypeVar("S", bound=State, default=Any)
+A = TypeVar("A", default=Any)
 D = TypeVar("D", bound=Directive)
 
 _SECONDS_FOR_SUBSCRIBERS = 5.0
@@ -97,7 +99,7 @@ class Runtime:
         check_options(RuntimeOptions, options, "a runtime")
         self.clock = options.get("clock") or Clock()
         self._system = system = ActorSystem(self.clock)
-        self._on_the_loop = system.home.run
+        self._home = system.home
         self.bus = system.bus
         self.registry = Registry(self.bus, system.agents)
         self.store = make_store(options.get("store"))
@@ -158,7 +160,7 @@ class Runtime:
         """Connect to the store and MCP servers, and take up interrupted runs."""
         if self._resources is not None:
             raise Refused("a runtime is opened only once; make a new one")
-        self._system.home.bind()
+        self._home.bind()
         self._resources = resources = AsyncExitStack()  # Unwound in reverse.
         resources.push_async_callback(self._closers.aclose)
         resources.push_async_callback(self._end_leftover_tasks)
@@ -186,8 +188,8 @@ class Runtime:
 
     async def close(self) -> None:
         """End the runs or hand them back, stop every agent, and let subscribers catch up."""
-        if self._resources is not None and self._system.home.is_running:
-            await self._on_the_loop(self._unwind(self._resources))
+        if self._resources is not None and self._home.is_running:
+            await self._home.run(self._unwind(self._resources))
         self._runs.is_closed = True
 
     async def __aenter__(self) -> Self:
@@ -233,7 +235,7 @@ class Runtime:
         `RunOptions` lists the options. Cancelling this call cancels the run.
         """
         starting = self._start(agent, prompt, output_type, options, is_awaited=True)
-        return await self._on_the_loop(result_or_cancel(starting))
+        return await self._home.run(result_or_cancel(starting))
 
     async def start(
         self,
@@ -244,7 +246,7 @@ class Runtime:
         **options: Unpack[RunOptions],
     ) -> Run[Output]:
         """Like `run`, but return as soon as the run is recorded, and stream its replies."""
-        return await self._on_the_loop(self._start(agent, prompt, output_type, options))
+        return await self._home.run(self._start(agent, prompt, output_type, options))
 
     async def _start(
         self,
@@ -279,7 +281,7 @@ class Runtime:
     async def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Run[Any]:
         """Return a run's handle. Another tenant's run raises `NotFound`, as a missing one does."""
         self._check_names(tenant=tenant, run_id=run_id)
-        return LocalRun(self._runs, await self._on_the_loop(self.store.get(tenant, run_id)))
+        return LocalRun(self._runs, await self._home.run(self.store.get(tenant, run_id)))
 
     async def list_runs(
         self,
@@ -295,7 +297,7 @@ class Runtime:
         check(PositiveCount, limit=limit)
         check(RunStatus | None, status=status)
         statuses = () if status is None else (status,)
-        return await self._on_the_loop(
+        return await self._home.run(
             self.store.list_runs(
                 tenant, statuses=statuses, session=session, before=before, limit=limit
             )
@@ -304,7 +306,7 @@ class Runtime:
     async def list_pauses(self, *, tenant: str = DEFAULT_TENANT) -> Sequence[Pause]:
         """The questions and approvals that wait for an answer, oldest first."""
         self._check_names(tenant=tenant)
-        return await self._on_the_loop(self.store.list_pauses(tenant))
+        return await self._home.run(self.store.list_pauses(tenant))
 
     async def spending(
         self, *, tenant: str = DEFAULT_TENANT, since: date | None = None, until: date | None = None
@@ -313,29 +315,24 @@ class Runtime:
         self._check_names(tenant=tenant)
         check(date | None, since=since, until=until)
         listing = self.store.spending(tenant, since or date.min, until or date.max)
-        return await self._on_the_loop(listing)
+        return await self._home.run(listing)
 
     async def unfinished_runs(self) -> Sequence[Run[Any]]:
         """Every tenant's runs that are queued, at work or interrupted, oldest first."""
         self._runs.check_open()
-        active = await self._on_the_loop(self.store.list_runs(None, statuses=ACTIVE))
+        active = await self._home.run(self.store.list_runs(None, statuses=ACTIVE))
         return [LocalRun(self._runs, info) for info in reversed(active)]
 
+    @on_the_loop
     async def erase_tenant(self, tenant: str) -> None:
         """Stop a tenant's runs and agents, and delete all that is kept about it."""
         self._check_names(tenant=tenant)
-        await self._on_the_loop(self._erase_apart(tenant))
+        await self._system.run_apart(self._erase(tenant))
 
     def _check_names(self, *, tenant: str, **optional: str | None) -> None:
         self._runs.check_open()
         check_name("tenant", tenant)
-        for what, name in optional.items():
-            if name is not None:
-                check_name(what, name)
-
-    async def _erase_apart(self, tenant: str) -> None:
-        """The caller may be one of the tenant's own tools, which this is about to stop."""
-        await asyncio.shield(Context().run(self._system.start_task, self._erase(tenant)))
+        check_optional_names(**optional)
 
     async def _erase(self, tenant: str) -> None:
         async with self._durable.erasing(tenant):
@@ -361,13 +358,9 @@ class Runtime:
 
     # Agents written in code.
 
-    @overload
     async def spawn(
-        self, agent: type[Agent[S, A]] | Agent[S, A], **options: Unpack[SpawnOptions]
-    ) -> AgentRef[S, A]: ...
-    @overload
-    async def spawn(self, agent: str, **options: Unpack[SpawnOptions]) -> AgentRef[Any, Any]: ...
-    async def spawn(self, agent: Any, **options: Unpack[SpawnOptions]) -> Any:
+        self, agent: type[Agent[S, A]] | Agent[S, A] | str, **options: Unpack[SpawnOptions]
+    ) -> AgentRef[S, A]:
         """Start a supervised agent from its class, an instance, or a definition's name."""
         return await self.supervisor.spawn(agent, **options)
 
@@ -376,6 +369,7 @@ class Runtime:
         server = self._system.agents.get((tenant, id))
         return None if server is None else AgentRef(server)
 
+    @on_the_loop
     async def execute(
         self,
         agent: AgentSource,
@@ -385,7 +379,24 @@ class Runtime:
         **options: Unpack[SpawnOptions],
     ) -> Outcome[Any]:
         """Ask the agent that has `id`, starting it first if need be. `id` defaults to its name."""
-        return await self._on_the_loop(self._execute(agent, action, timeout, options))
+        kind = agent if isinstance(agent, type) else type(agent)
+        name = agent if isinstance(agent, str) else getattr(agent, "name", None) or kind.__name__
+        id = options["id"] = options.get("id") or name
+        tenant = options.get("tenant", DEFAULT_TENANT)
+        while (ref := self.lookup(id, tenant=tenant)) is None or not ref.is_alive():
+            if ref is not None:
+                await ref.wait()
+                continue
+            try:
+                ref = await self.supervisor.spawn(agent, **options)
+                break
+            except Conflict:
+                if self.lookup(id, tenant=tenant) is None:  # Otherwise another caller came first.
+                    raise
+        else:
+            if ref.name != name:
+                raise Conflict(f"the id {id!r} belongs to a {ref.name}, not a {name}")
+        return await ref.ask(action, timeout=timeout)
 
     async def send(
         self,
@@ -398,34 +409,12 @@ class Runtime:
     ) -> Receipt:
         """Store a message for a durable agent, which is made or woken to handle it once."""
         sending = self._durable.send(agent, id, action, tenant, idempotency_key)
-        return await self._on_the_loop(sending)
+        return await self._home.run(sending)
 
     async def stop(self, id: str, *, tenant: str = DEFAULT_TENANT, now: bool = False) -> Exit:
         """Stop an agent and all it started. Raises `NotFound` if it is not running."""
         ref: AgentRef[Any, Any] = AgentRef(self._system.find(tenant, id))
         return await ref.stop(now=now)
-
-    async def _execute(
-        self, agent: Any, action: Any, timeout: float | None, options: SpawnOptions
-    ) -> Outcome[Any]:
-        kind = agent if isinstance(agent, type) else type(agent)
-        name = agent if isinstance(agent, str) else getattr(agent, "name", None) or kind.__name__
-        id = options["id"] = options.get("id") or name
-        tenant = options.get("tenant", DEFAULT_TENANT)
-        while (ref := self.lookup(id, tenant=tenant)) is None or not ref.is_alive():
-            if ref is not None:
-                await ref.wait()
-                continue
-            try:
-                ref = await self.spawn(agent, **options)
-                break
-            except Conflict:
-                if self.lookup(id, tenant=tenant) is None:  # Otherwise another caller came first.
-                    raise
-        else:
-            if ref.name != name:
-                raise Conflict(f"the id {id!r} belongs to a {ref.name}, not a {name}")
-        return await ref.ask(action, timeout=timeout)
 
     # Extending it.
 
@@ -477,10 +466,13 @@ class Runtime:
 
     # Pools.
 
+    @on_the_loop
     async def start_pool(self, size: int = 20, **options: Unpack[PoolOptions]) -> Pool:
         """Start a pool of `size` workers, to which `run(..., pool=)` binds a run."""
         self._runs.check_open()
-        return await self._on_the_loop(self._start_pool(size, options))
+        pool = await self._pools.start(cast(Runner, self), size, **options)
+        self._runs.wake_recovery()  # An interrupted run may have lacked only this.
+        return pool
 
     @property
     def pools(self) -> Mapping[str, Pool]:
@@ -495,11 +487,6 @@ class Runtime:
     def remove_pool(self, name: str) -> None:
         """Undo `add_pool`. A pool that was started here is ended by its own `stop`."""
         self._pools.forget_foreign(name)
-
-    async def _start_pool(self, size: int, options: PoolOptions) -> Pool:
-        pool = await self._pools.start(cast(Runner, self), size, **options)
-        self._runs.wake_recovery()  # An interrupted run may have lacked only this.
-        return pool
 
     # Wiring.
 
@@ -516,7 +503,7 @@ class Runtime:
         return result if directive.then is None else directive.then(result)
 
     def _start_poller(self, poller: Poller) -> Poller:
-        self._system.home.call(poller.start)
+        self._home.call(poller.start)
         self._pollers.push_async_callback(poller.stop)
         return poller
 

@@ -17,7 +17,7 @@ from greenroom import (
     Runtime,
 )
 from greenroom.base.checks import check
-from greenroom.base.scope import DEFAULT_TENANT, check_names
+from greenroom.base.scope import DEFAULT_TENANT, check_names, check_optional_names
 from greenroom.base.text import well_formed
 from greenroom.schedules.cron import Cron
 from greenroom.schedules.info import Missed, ScheduleInfo, WhenBusy
@@ -89,9 +89,8 @@ class Schedules:
         `missed="skip"` none. The options from `tenant` to `pool` are those of each run.
         `check_agent=False` allows an agent that only other processes have.
         """
-        optional = {"session": session, "pool": pool}
         check_names(tenant=tenant, id=id, agent=agent)
-        check_names(**{name: value for name, value in optional.items() if value is not None})
+        check_optional_names(session=session, pool=pool)
         check(_Id, id=id)
         check(_Prompt, prompt=prompt)
         check(Missed, missed=missed)

@@ -13,7 +13,7 @@ from greenroom.base.errors import Conflict, NotFound
 from greenroom.base.ids import new_id
 from greenroom.base.log import logger
 from greenroom.base.loop import RuntimeLoop
-from greenroom.base.scope import DEFAULT_TENANT, check_name
+from greenroom.base.scope import DEFAULT_TENANT, check_name, check_optional_names
 from greenroom.signals.patterns import normal_pattern
 from greenroom.signals.signal import Signal, current_hops, custom_type, sealed
 from greenroom.signals.subscription import Handler, Overflow, Subscription
@@ -54,7 +54,7 @@ class Bus:
         Without `tenant` it hears every tenant, and without `channel` every channel. Several
         patterns share one queue, so their signals stay in order; one that matches two comes twice.
         """
-        _check_names(channel=channel, tenant=tenant)
+        check_optional_names(channel=channel, tenant=tenant)
         given: Any = pattern if isinstance(pattern, list | tuple) and pattern else [pattern]
         patterns = dict.fromkeys(map(normal_pattern, given))
         subscription = Subscription(self._home, handler, max_queue, overflow)
@@ -84,7 +84,7 @@ class Bus:
     ) -> None:
         """Send a signal of the host's own to subscribers, and to that tenant's agents."""
         check_name("a tenant", tenant)
-        _check_names(channel=channel, source=source)
+        check_optional_names(channel=channel, source=source)
         channels = () if channel is None else (channel,)
         self.announce(
             custom_type(type), sealed(data), source=source, tenant=tenant, channels=channels
@@ -154,9 +154,3 @@ class Bus:
                 await asyncio.gather(*[each.drain() for each in list(self._subscriptions)])
         except TimeoutError:
             logger().warning("cancelled subscribers that were still busy", seconds=timeout)
-
-
-def _check_names(**names: str | None) -> None:
-    for what, name in names.items():
-        if name is not None:
-            check_name(f"a {what}", name)

@@ -11,6 +11,7 @@ from greenroom.base.checks import check_fields
 from greenroom.base.errors import StoreError
 from greenroom.base.frozen import EMPTY
 from greenroom.base.results import RunResult, Status, Usage
+from greenroom.base.scope import Scope
 from greenroom.llm.facts import MessageReceived, PauseAnswered
 from greenroom.models.messages import Message
 
@@ -50,6 +51,11 @@ class RunInfo:
     """Set while it waits and once it has ended. A typed output is kept as its JSON value."""
     prompt: str = ""
     """The first 200 characters of its prompt. A run that version 0.1 stored has none."""
+
+    @property
+    def scope(self) -> Scope:
+        """The scope that its tools and middleware are given."""
+        return Scope(self.tenant, self.session, self.id, self.metadata)
 
 
 @dataclass(frozen=True, slots=True)

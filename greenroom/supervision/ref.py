@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, Unpack
 
 import pykka
+from typing_extensions import TypeVar
 
 from greenroom.actors.agent import Agent
 from greenroom.actors.exits import AgentDied, Exit
@@ -16,14 +17,14 @@ from greenroom.base.checks import check
 from greenroom.base.errors import InvalidInput, Refused
 from greenroom.base.scope import DEFAULT_TENANT
 from greenroom.directives.builtin import Restart
-from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions, child_id
+from greenroom.supervision.agents import AgentFactory, SpawnOptions, child_id
 from greenroom.supervision.policy import RestartPolicy
 from greenroom.supervision.spec import ChildCounts, ChildInfo, ChildSpec
 from greenroom.supervision.supervisor import DynamicSupervisor
 from greenroom.supervision.thread_child import ThreadChild, ThreadRef
 
-S = TypeVar("S", bound=State)
-A = TypeVar("A")
+S = TypeVar("S", bound=State, default=Any)
+A = TypeVar("A", default=Any)
 T = TypeVar("T")
 
 
@@ -40,13 +41,9 @@ class SupervisorRef(Ref[DynamicSupervisor]):
         super().__init__(supervisor)
         self._agents = agents
 
-    @overload
     async def spawn(
-        self, agent: type[Agent[S, A]] | Agent[S, A], **options: Unpack[SpawnOptions]
-    ) -> AgentRef[S, A]: ...
-    @overload
-    async def spawn(self, agent: str, **options: Unpack[SpawnOptions]) -> AgentRef[Any, Any]: ...
-    async def spawn(self, agent: AgentSource, **options: Unpack[SpawnOptions]) -> Any:
+        self, agent: type[Agent[S, A]] | Agent[S, A] | str, **options: Unpack[SpawnOptions]
+    ) -> AgentRef[S, A]:
         """Start an agent from its class, an instance, or a definition's name."""
         spec = self._agents.build(agent, **options)
         await self._start(spec)

@@ -101,6 +101,4 @@ class TaskCanceller:
         ]
         if not calls:
             return None
-        info = await run.info()
-        scope = Scope(info.tenant, info.session, info.id, info.metadata)
-        return self._connect(scope, Progress(**json.loads(calls[-1].arguments)))
+        return self._connect((await run.info()).scope, Progress(**json.loads(calls[-1].arguments)))

@@ -1,8 +1,8 @@
 """A `RequestContext` holds a request's caller, and finds the tasks that they may see."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from greenroom.base.changes import ChangeNotifier, SharedPoll
 from greenroom.teams.bi import ArtifactStore
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web import Caller
-from greenroom.web.errors import ApiError, describe
+from greenroom.web.errors import ApiError
 from greenroom.web.limits import LimitCounters
 from greenroom.web.ownership import owner_of
 from greenroom.web.streams import RECHECK_SECONDS
@@ -23,7 +23,6 @@ CONTEXT_ID, MESSAGE_ID = "a2a_context_id", "a2a_message_id"
 """The keys of a run's metadata that make it a task."""
 
 _POLL_SECONDS = 1.0
-_ERRORS = {400: errors.InvalidParamsError, 409: errors.UnsupportedOperationError}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,21 +82,6 @@ class RequestContext:
                 return run, info
         raise errors.TaskNotFoundError(f"there is no task {task_id!r:.60}")
 
-    @contextmanager
-    def translating_errors(self) -> Iterator[None]:
-        """The SDK would send the text of an unknown exception to the caller."""
-        try:
-            yield
-        except errors.A2AError:
-            raise
-        except Exception as error:
-            status, view = describe(error)
-            if status not in (*_ERRORS, 500):
-                given = error if isinstance(error, ApiError) else None
-                self.refusal = given or ApiError(status, view.message)
-            kind = _ERRORS.get(status, errors.InternalError if status >= 500 else _ERRORS[409])
-            raise kind(view.message) from None
-
 
 def poll_of_pauses(runtime: Runtime) -> SharedPoll[tuple[str, str]]:
     async def open_pauses(runs: Sequence[tuple[str, str]]) -> Mapping[tuple[str, str], object]:
@@ -109,7 +93,3 @@ def poll_of_pauses(runtime: Runtime) -> SharedPoll[tuple[str, str]]:
         return {run: ids for run, ids in found.items() if ids}
 
     return SharedPoll(ChangeNotifier(runtime.clock), lambda: _POLL_SECONDS, open_pauses)
-
-
-def scope_of(info: RunInfo) -> Scope:
-    return Scope(info.tenant, info.session, info.id, info.metadata)

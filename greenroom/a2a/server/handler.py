@@ -1,6 +1,7 @@
 """`RunHandler` carries out A2A's operations. The SDK parses, validates and serialises."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from a2a import types
@@ -16,7 +17,10 @@ from greenroom.a2a.server.listing import list_tasks
 from greenroom.a2a.server.messages import Received, receive
 from greenroom.a2a.server.stream import TaskStream, Update
 from greenroom.a2a.server.views import artifacts_of, task_of
+from greenroom.web.errors import ApiError, describe
 from greenroom.web.run_views import ENDED
+
+_ERRORS = {400: errors.InvalidParamsError, 409: errors.UnsupportedOperationError}
 
 Events = AsyncGenerator[types.Task | Update]
 
@@ -27,8 +31,7 @@ class RunHandler(RequestHandler):
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
-        ctx = _context_of(context, params)
-        with ctx.translating_errors():
+        with _serving(context, params) as ctx:
             received = await receive(ctx, params)
             if not (params.configuration.return_immediately or received.asks_again):
                 error = (await received.run.result()).error
@@ -39,8 +42,7 @@ class RunHandler(RequestHandler):
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> Events:
-        ctx = _context_of(context, params)
-        with ctx.translating_errors():
+        with _serving(context, params) as ctx:
             ctx.count_stream()
             received = await receive(ctx, params)
             task, info, cursor = await _reply(ctx, received, params)
@@ -52,8 +54,7 @@ class RunHandler(RequestHandler):
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> Events:
-        ctx = _context_of(context, params)
-        with ctx.translating_errors():
+        with _serving(context, params) as ctx:
             ctx.count_stream()
             run, _ = await ctx.find(params.id)
             task, info, cursor = await _snapshot(ctx, run)
@@ -66,24 +67,21 @@ class RunHandler(RequestHandler):
     async def on_get_task(
         self, params: types.GetTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        ctx = _context_of(context, params)
-        validate_history_length(params)
-        with ctx.translating_errors():
+        with _serving(context, params) as ctx:
+            validate_history_length(params)
             run, _ = await ctx.find(params.id)
             return apply_history_length((await _snapshot(ctx, run))[0], params)
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
     ) -> types.ListTasksResponse:
-        ctx = _context_of(context, params)
-        with ctx.translating_errors():
+        with _serving(context, params) as ctx:
             return await list_tasks(ctx, params)
 
     async def on_cancel_task(
         self, params: types.CancelTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        ctx = _context_of(context, params)
-        with ctx.translating_errors():
+        with _serving(context, params) as ctx:
             run, info = await ctx.find(params.id)
             if info.status in ENDED or (await run.cancel()).status != "cancelled":
                 raise errors.TaskNotCancelableError("the task has already ended")
@@ -103,10 +101,21 @@ class RunHandler(RequestHandler):
         raise errors.UnsupportedOperationError("this agent has no extended card")
 
 
-def _context_of(context: ServerCallContext, params: Any) -> RequestContext:
+@contextmanager
+def _serving(context: ServerCallContext, params: Any) -> Iterator[RequestContext]:
+    """Check a request, and give it A2A's errors. The SDK would send the text of any other."""
     validate_proto_required_fields(params)
     ctx: RequestContext = context.state["greenroom"]
-    return ctx
+    try:
+        yield ctx
+    except errors.A2AError:
+        raise
+    except Exception as error:
+        status, view = describe(error)
+        if status not in (*_ERRORS, 500):
+            ctx.refusal = error if isinstance(error, ApiError) else ApiError(status, view.message)
+        kind = _ERRORS.get(status, errors.InternalError if status >= 500 else _ERRORS[409])
+        raise kind(view.message) from None
 
 
 async def _snapshot(ctx: RequestContext, run: Run[Any]) -> tuple[types.Task, RunInfo, int]:

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from greenroom import Pause, RunInfo, RunResult, facts
 from greenroom.a2a.parts import digest
-from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext, scope_of
+from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext
 from greenroom.base.fairness import to_thread
 from greenroom.teams import bi
 from greenroom.teams.org.faults import shown_error
@@ -103,9 +103,9 @@ async def file_artifacts(
 
 
 async def files_of(ctx: RequestContext, info: RunInfo) -> list[bi.Artifact]:
-    if (store := ctx.served.files(scope := scope_of(info))) is None:
+    if (store := ctx.served.files(info.scope)) is None:
         return []
-    made = await to_thread(store.of_run, scope)
+    made = await to_thread(store.of_run, info.scope)
     return [file for file in made if file.kind in ("chart", "export")]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
-from greenroom import NotFound, Scope
+from greenroom import NotFound
 from greenroom.base.fairness import to_thread
 from greenroom.teams.bi import Artifact
 from greenroom.teams.org import ArtifactInfo
@@ -65,9 +65,6 @@ async def get_run_artifact(ctx: Context, id: RunId, name: FileName) -> Response:
 
 async def _made_by(ctx: Context, run_id: str) -> Sequence[Artifact]:
     _, info = await visible_run(ctx, run_id)
-    scope, source = (
-        Scope(info.tenant, info.session, info.id, info.metadata),
-        ctx.services.artifacts,
-    )
-    store = source(scope) if callable(source) else source
-    return await to_thread(store.of_run, scope) if store else ()
+    source = ctx.services.artifacts
+    store = source(info.scope) if callable(source) else source
+    return await to_thread(store.of_run, info.scope) if store else ()
