@@ -4,6 +4,7 @@ from greenroom import needs_extra
 
 with needs_extra("web"):
     from greenroom.web.access import KeyAccess
+    from greenroom.web.ag_ui.router import create_ag_ui_router
     from greenroom.web.app import create_app
     from greenroom.web.caller import Caller
     from greenroom.web.console import create_console
@@ -16,6 +17,7 @@ __all__ = [
     "Caller",
     "KeyAccess",
     "Limits",
+    "create_ag_ui_router",
     "create_app",
     "create_console",
     "create_router",

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
 
-from greenroom import Runtime
+from greenroom import InvalidInput, Runtime
 from greenroom.memory import Memory
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
@@ -54,6 +54,13 @@ class RequestContext:
 
     def count_run(self) -> None:
         self.services.counters.runs.take(self.organization)
+
+
+def check_router_options(auth: Auth, agents: Sequence[str]) -> None:
+    if not callable(auth):
+        raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
+    if isinstance(agents, str):
+        raise InvalidInput(f"agents is a list of names, as in [{agents!r}]")
 
 
 def admission(auth: Auth, services: Services) -> Callable[..., Coroutine[Any, Any, None]]:

@@ -10,13 +10,14 @@ PIECE_SIZE = 64 * 1024
 
 def json_pieces(model: BaseModel, before: bytes, after: bytes) -> Iterator[bytes]:
     """Yield `model` as JSON between `before` and `after`. A small one comes in one piece."""
-    whole = model.model_dump_json()
+    whole = model.model_dump_json(by_alias=True)
     if len(whole) <= PIECE_SIZE:
         yield before + whole.encode() + after
         return
     del whole
     piece = bytearray(before)
-    for token in _tokens(model.model_dump(mode="json")):  # Which shares the model's strings.
+    value = model.model_dump(mode="json", by_alias=True)  # Which shares the model's strings.
+    for token in _tokens(value):
         piece += token
         if len(piece) >= PIECE_SIZE:
             yield bytes(piece)

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from fastapi import APIRouter, Depends
 
-from greenroom import InvalidInput
 from greenroom.memory import Memory
 from greenroom.teams.org import Orchestrator
 from greenroom.teams.org.files import ArtifactSource
+from greenroom.web.ag_ui import router as ag_ui
 from greenroom.web.caller import Auth
-from greenroom.web.context import Services, admission
+from greenroom.web.context import Services, admission, check_router_options
 from greenroom.web.guard import guarded_router
 from greenroom.web.limits import Limits, counters_of
 from greenroom.web.routes import agents as agent_routes
@@ -64,10 +64,7 @@ def api_routers(
     limits: Limits,
 ) -> Iterator[APIRouter]:
     """Make a router for each group of routes. FastAPI builds nested ones twice, which is slow."""
-    if not callable(auth):
-        raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
-    if isinstance(agents, str):
-        raise InvalidInput(f"agents is a list of names, as in [{agents!r}]")
+    check_router_options(auth, agents)
     services = Services(
         orchestrator=orchestrator,
         agents=tuple(agents),
@@ -82,8 +79,18 @@ def api_routers(
         (agent_routes, assistant, conversations),
         (data, records, insights, alerts, learning),
     )
-    for module in (*chat, runs, sessions, files, memories, *organization, schedules, runtime):
-        tag = module.__name__.rpartition(".")[2]
+    for module in (
+        *chat,
+        runs,
+        ag_ui,
+        sessions,
+        files,
+        memories,
+        *organization,
+        schedules,
+        runtime,
+    ):
+        tag = module.__name__.removesuffix(".router").rpartition(".")[2]
         part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
         module.add_routes(part)
         yield part

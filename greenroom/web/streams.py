@@ -1,14 +1,15 @@
 """This module sends server-sent events, each a JSON object with a `type`."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Depends, Header, Query, Response
 from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
 
-from greenroom import Clock
+from greenroom import Clock, GreenroomError
 from greenroom.web.caller import Caller
 from greenroom.web.context import Context
 from greenroom.web.errors import ErrorView, describe, error_content
@@ -17,7 +18,7 @@ from greenroom.web.schema import View
 
 T = TypeVar("T")
 
-Event = tuple[object | None, View]
+Event = tuple[object | None, BaseModel]
 """Its id, if a client can resume from it, and its data."""
 Events = AsyncGenerator[Event, None]
 
@@ -64,9 +65,44 @@ LastEventId = Annotated[str | None, Depends(_last_event_id)]
 
 def event_stream(ctx: Context, events: Events, *, start: str | None = None) -> Response:
     """It ends when the client leaves, its credentials lapse, or Uvicorn is told to stop."""
-    wire = _on_the_wire(events, ctx.caller, ctx.runtime.clock, start)
-    # The library's own pings could fall between the pieces of an event.
-    return EventSourceResponse(wire, sep="\n", ping=0, send_timeout=STALLED_SECONDS)
+    return send_events(events, ctx.caller, ctx.runtime.clock, start=start)
+
+
+def send_events(
+    events: Events,
+    caller: Caller,
+    clock: Clock,
+    *,
+    start: str | None = None,
+    error_event: Callable[[ErrorView], BaseModel] = lambda error: ErrorEvent(error=error),
+    on_leave: Callable[[], Awaitable[object]] | None = None,
+) -> Response:
+    """`on_leave` is awaited if it is the client that ends the stream."""
+    is_sent = False
+
+    async def wire() -> AsyncIterator[Any]:
+        nonlocal is_sent
+        try:
+            async with aclosing(_on_the_wire(events, caller, clock, start)) as pieces:
+                async for piece in pieces:
+                    yield piece
+        except Exception as error:
+            yield {"data": error_event(describe(error)[1]).model_dump_json(by_alias=True)}
+        is_sent = True
+
+    async def on_disconnect(_: object) -> None:
+        # A server also reports the end of a whole response as a disconnect.
+        if on_leave is not None and not is_sent:
+            with suppress(GreenroomError):  # Nobody is left to tell.
+                await on_leave()
+
+    return EventSourceResponse(
+        wire(),
+        sep="\n",
+        ping=0,  # The library's own could fall between the pieces of an event.
+        send_timeout=STALLED_SECONDS,
+        client_close_handler_callable=on_disconnect,
+    )
 
 
 def streaming(data: Any, *, nothing_left: str | None = None) -> dict[str, Any]:
@@ -98,7 +134,7 @@ async def until_lapsed(caller: Caller, clock: Clock) -> None:
 
 async def _on_the_wire(
     events: Events, caller: Caller, clock: Clock, start: str | None
-) -> AsyncIterator[Any]:
+) -> AsyncGenerator[Any, None]:
     # With no data this is not an event, but a browser that hears no more resumes from its id.
     yield {"id": start, "retry": _RETRY_MILLISECONDS, "comment": "open"}
     lapse = asyncio.create_task(until_lapsed(caller, clock))
@@ -114,8 +150,6 @@ async def _on_the_wire(
             head = "data: " if id is None else f"id: {id}\ndata: "
             for piece in json_pieces(data, head.encode(), b"\n\n"):
                 yield piece
-    except Exception as error:
-        yield {"data": ErrorEvent(error=describe(error)[1]).model_dump_json()}
     finally:
         lapse.cancel()
         if following is None or not following.cancel():  # Cancelling it closes `events` too.

@@ -72,9 +72,14 @@ async def as_prompt_file(upload: UploadFile) -> File:
     """Clients often declare no type, so the name is asked first."""
     name = (upload.filename or "")[-200:]
     media_type = mimetypes.guess_type(name)[0] or upload.content_type or ""
+    return prompt_file(await upload.read(), media_type, name or None)
+
+
+def prompt_file(data: bytes, media_type: str, name: str | None) -> File:
     if media_type not in (*VIEWABLE_TYPES, "application/json") and media_type[:5] != "text/":
-        raise InvalidInput(f"{name!r:.60} is not a PNG, JPEG, GIF, WebP, PDF or text file")
-    return File.from_bytes(await upload.read(), media_type, name or None)
+        what = name or media_type
+        raise InvalidInput(f"{what!r:.60} is not a PNG, JPEG, GIF, WebP, PDF or text file")
+    return File.from_bytes(data, media_type, name)
 
 
 def download(artifact: Artifact) -> Response:

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 MARK = "Zanzibar"
 ORGANIZATION = "/api/organizations/{orgId}"
 ORGS_OWN = ("alerts", "recommendations", "ai/memories", "settings", "data/changes", "schedules")
+HELLO = {"id": "m", "role": "user", "content": "Hello"}
 PUBLIC = {("get", "/health"), ("post", "/api/session")}
 
 
@@ -45,6 +46,7 @@ async def fill(rig, api):
     new = {"agent": "lead", "prompt": MARK, "session": "s", "idempotencyKey": "k"}
     run = ok(await api.post("runs?wait=true", json=new))
     ids = {"agentId": agent, "conversationId": talk, "runId": run["id"], "name": "file.png"}
+    ids["agent"] = agent
     await rig.orchestrator.alerts.check("acme")
     ok(
         await api.post(
@@ -92,6 +94,7 @@ def valid_body(operation, schemas, ids):
         "pauseId": ids["pauseId"],
         "conversationId": ids["conversationId"],
     }
+    values |= {"threadId": "t", "runId": "r", "messages": [HELLO]} if "threadId" in fields else {}
     values |= {"id": "own", "cron": "@yearly"} if "cron" in fields else {}
     return {"json": {name: value for name, value in values.items() if name in fields}}
 

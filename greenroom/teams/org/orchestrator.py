@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from greenroom import Conflict, InvalidInput, NotFound, Runtime
+from greenroom import Conflict, Definition, InvalidInput, NotFound, Runtime
 from greenroom.schedules import Schedules
 from greenroom.store import SqlStore
 from greenroom.teams.org.agents import Agents
@@ -24,7 +24,7 @@ from greenroom.teams.org.monitoring.learning import Learning
 from greenroom.teams.org.monitoring.monitor import Monitor
 from greenroom.teams.org.monitoring.store import MonitorStore, Settings
 from greenroom.teams.org.reports import read_report
-from greenroom.teams.org.routing import Routing
+from greenroom.teams.org.routing import ASSISTANT, Routing
 from greenroom.teams.org.specialists import BUILT_IN_SPECIALISTS, Specialist
 from greenroom.teams.org.tables import COMPONENT, organizations
 
@@ -188,6 +188,24 @@ class Orchestrator:
         result = await self.runtime.run(lead, query, **options)
         run = await self.runtime.get_run(result.run_id, tenant=organization)
         return _answer(await read_report(run, result))
+
+    async def prepare_run(
+        self, organization: str, agent: str, prompt: str, *, as_admin: bool = False
+    ) -> tuple[Definition, dict[str, Any]]:
+        """Return the definition and options with which `Runtime.start` runs an agent on `prompt`.
+
+        `agent` is "assistant", a specialist's key or an agent's id. `as_admin` is as for `consult`.
+        """
+        everyone = await self.agents.list(organization)
+        lead = next((each for each in everyone if agent in (each.id, each.specialist_key)), None)
+        if lead is None and agent != ASSISTANT:
+            raise NotFound(f"there is no agent {agent!r:.60}")
+        if lead is not None and not lead.is_active:
+            raise Conflict(f"{lead.name} is disabled")
+        pay = await self.settings.shows_pay(organization, as_admin=as_admin)
+        return await self._definitions.build(
+            organization, lead, everyone, others=(), question=prompt, pay=pay
+        )
 
     async def _answer_or_begin(self, at: ChatKey, new: NewMessage) -> str:
         """Returns the id of the turn that the message went to."""

@@ -1,0 +1,1 @@
+"""This package streams runs to front ends in the AG-UI protocol."""
