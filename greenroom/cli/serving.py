@@ -1,6 +1,7 @@
 """The web server is built here, from the command line's options."""
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -36,6 +37,7 @@ with needs_extra("web"):
 POOL = "default"
 
 _SECONDS_TO_FINISH = 3
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _LOCAL_CONTEXT_TOKENS = 500  # A local model reads some tens of tokens a second.
 
 
@@ -173,7 +175,24 @@ async def _serve(
                 note(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
                 if await app.state.access.is_open():
                     note("There are no API keys, so any program on this machine is an admin.")
-                await web.serve([listener])
+                with _fewer_collections():
+                    await web.serve([listener])
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Collect garbage seldom, and never walk what start-up made, since each pass stalls requests.
+
+    The library leaves the collector alone, but this command owns its process.
+    """
+    usual = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+        gc.unfreeze()
 
 
 async def _prepare_store(store: str, server: ServeOptions, *, is_private: bool) -> None:
