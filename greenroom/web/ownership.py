@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from greenroom import NotFound, Run, RunInfo
@@ -68,17 +68,36 @@ async def conversation_for(ctx: Context, id: str) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"greenroom:conversation:{id}"))
 
 
+async def visible_runs(ctx: Context, runs: Sequence[RunInfo]) -> list[RunInfo]:
+    """A conversation's runs are for those who see it. Others are for their owner and admins."""
+    sessions = (each.session for each in runs if each.session and owner_of(each) is None)
+    owners = await ctx.orchestrator.chat.owners(ctx.organization, sessions)
+
+    def is_visible(info: RunInfo) -> bool:
+        if info.session is not None and info.session in owners:
+            return owners[info.session] in (None, ctx.caller.user)
+        return ctx.caller.is_admin or owner_of(info) == ctx.caller.user
+
+    return list(filter(is_visible, runs))
+
+
 async def may_see(ctx: Context, info: RunInfo) -> bool:
-    """Members see their own runs, and those of the conversations that they see."""
-    if ctx.caller.is_admin or owner_of(info) == ctx.caller.user:
-        return True
-    if owner_of(info) is not None or info.session is None:
-        return False
+    return bool(await visible_runs(ctx, [info]))
+
+
+async def may_see_run(ctx: Context, run_id: str) -> bool:
+    """Nobody sees a run that is gone, since it may have been a private conversation's."""
     try:
-        await visible_conversation(ctx, info.session)
+        await visible_run(ctx, run_id)
     except NotFound:
         return False
     return True
+
+
+async def private_to_others(ctx: Context, sessions: Iterable[str]) -> set[str]:
+    """Those of these sessions that are other people's private conversations."""
+    owners = await ctx.orchestrator.chat.owners(ctx.organization, sessions)
+    return {id for id, owner in owners.items() if owner not in (None, ctx.caller.user)}
 
 
 async def visible_run(ctx: Context, run_id: str) -> tuple[Run[Any], RunInfo]:

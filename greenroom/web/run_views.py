@@ -1,7 +1,7 @@
 """These views show a run without its definitions, settings, workspace or metadata."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from greenroom import Pause, RunInfo, Usage, facts
 from greenroom.teams.org.faults import shown_error, shown_result
+from greenroom.teams.org.routing import METADATA_KEY
 from greenroom.web.ownership import given_name, owner_of
 from greenroom.web.schema import View, moment
 
@@ -49,21 +50,29 @@ class PauseView(View):
     expires_at: datetime | None
 
 
+class SourceView(View):
+    query: str
+    handle: str | None = Field(description="The name of its result among the artifacts.")
+
+
 class ResultView(View):
     output: Any = None
     error: RunErrorView | None = None
     usage: UsageView | None = None
     pauses: Sequence[PauseView] = ()
     warnings: Sequence[RunErrorView] = ()
+    sources: Sequence[SourceView] = ()
 
 
 class RunView(ResultView):
     id: str
     agent: str
     answered_by: str | None = Field(None, description="The agent in charge after any hand-offs.")
+    agent_names: Mapping[str, str] = Field(description="What people call an organization's agents.")
     status: RunStatus = Field(description="`queued` behind its session, or for a pool's worker.")
     prompt: str = Field(description="Its first 200 characters.")
     session: str | None
+    conversation_id: str | None = Field(description="Set if it writes a reply in a conversation.")
     started_by: str | None = Field(description="Null for the runs of conversations and the host.")
     created_at: datetime
     updated_at: datetime
@@ -84,6 +93,7 @@ class RunMessage(View):
     text: str
     time: datetime
     tool_calls: list[ToolCallView]
+    reasoning: str = ""
     model: str | None = None
     usage: UsageView | None = None
 
@@ -110,6 +120,12 @@ class RunDetail(RunView):
     last_event_id: str = Field(description="Follow `events` from here to see what comes next.")
 
 
+def agent_names(info: RunInfo) -> dict[str, str]:
+    """People Expert, for the agent that the run calls people-expert."""
+    roles = info.metadata.get(METADATA_KEY, {}).get("agents", {})
+    return {handle: role["name"] for handle, role in roles.items()}
+
+
 def run_view(info: RunInfo) -> RunView:
     return RunView(
         **dict(ResultView.model_validate(info.result) if info.result else ResultView()),
@@ -119,6 +135,8 @@ def run_view(info: RunInfo) -> RunView:
         status=info.status,
         prompt=info.prompt,
         session=given_name(info),
+        conversation_id=info.session if METADATA_KEY in info.metadata else None,
+        agent_names=agent_names(info),
         started_by=owner_of(info),
         created_at=moment(info.created_at),
         updated_at=moment(info.updated_at),
@@ -203,6 +221,7 @@ class _NodeBuilder:
                 text=f"(Summary of the earlier messages) {text}" if is_summary else text,
                 time=time,
                 tool_calls=calls,
+                reasoning=fact.reasoning,
                 model=fact.model,
                 usage=UsageView.model_validate(fact.usage),
             )

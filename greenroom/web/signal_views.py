@@ -12,19 +12,19 @@ from pydantic.alias_generators import to_camel
 from greenroom import Signal, facts
 from greenroom.teams.org import Alert, Digest
 from greenroom.teams.org.faults import shown_result
-from greenroom.web.run_views import PauseView, ResultView, RunErrorView, UsageView
+from greenroom.web.run_views import PauseView, ResultView, RunErrorView, SourceView, UsageView
 from greenroom.web.schema import View, moment
 
 _FIELDS: Mapping[str, tuple[str, ...]] = MappingProxyType(
     {
-        "run.started": ("agent",),
+        "run.started": ("agent", "retry_of"),
         "run.gap": ("after", "until"),
-        "conversation.started": ("parent", "call_id", "description", "continues"),
+        "conversation.started": ("parent", "call_id", "description", "continues", "resumes"),
         "conversation.message_received": ("id", "by"),
         "conversation.messages_read": ("ids",),
         "conversation.handed_off": ("call_id", "agent"),
         "tool.detached": ("call_id", "tool"),
-        "conversation.finished": ("status", "output"),
+        "conversation.finished": ("status", "output", "handed_to"),
         "conversation.compacted": ("dropped",),
         "conversation.output_rejected": ("feedback",),
         "model.requested": ("model", "turn"),
@@ -33,7 +33,7 @@ _FIELDS: Mapping[str, tuple[str, ...]] = MappingProxyType(
         "model.arguments": ("index", "call_id", "tool", "text"),
         "model.retry": ("kind", "wait", "change"),
         "model.discarded": ("model",),
-        "model.replied": ("model", "finish_reason"),
+        "model.replied": ("model", "finish_reason", "reasoning"),
         "tool.started": ("call_id", "tool", "arguments"),
         "tool.waiting": ("call_id", "tool"),
         "tool.finished": ("call_id", "tool", "outcome"),
@@ -92,8 +92,14 @@ def _parts(fact: object) -> dict[str, Any]:
                 {"callId": call.id, "tool": call.name, "arguments": json.loads(call.arguments)}
                 for call in fact.message.tool_calls
             ]
-            usage = UsageView.model_validate(fact.usage)
-            return {"text": fact.message.text, "toolCalls": calls, "usage": usage}
+            return {
+                "text": fact.message.text,
+                "toolCalls": calls,
+                "usage": UsageView.model_validate(fact.usage),
+                "sources": [SourceView.model_validate(each) for each in fact.sources],
+            }
+        case facts.ReplyDiscarded():
+            return {"usage": UsageView.model_validate(fact.usage)}
         case facts.MessageReceived():
             return {"text": fact.message.text}
         case facts.ToolFinished():

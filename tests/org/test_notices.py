@@ -25,7 +25,7 @@ async def test_a_stopped_reply_is_remembered_as_stopped_and_an_empty_one_has_fai
     await org.chat.stop(*chat)
     empty = (await org.chat.send(*chat, "two")).messages[1]
     assert heard(org.model.requests[-1])[1][1] == "(No reply: a person stopped this request.)"
-    assert (empty.status, empty.error.kind) == ("failed", "empty_reply")
+    assert (empty.status, empty.error.kind, empty.message) == ("failed", "empty_reply", "")
 
 
 async def test_a_message_says_who_will_not_answer_and_why(start):

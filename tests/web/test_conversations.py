@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from greenroom.testing import call, stall
+from greenroom.testing import call, fail, stall
+from tests.org.helpers import Held
 from tests.web.rig import all_events, custom, listening, ok, refused, until
 
 pytestmark = pytest.mark.slow
@@ -125,9 +126,11 @@ async def test_a_private_conversation_is_only_its_owners_until_shared(serve):
     turn = ok(await ada.post(f"{path}/messages?wait=true", json={"message": "Confidential"}))
     run = f"runs/{turn['messages'][1]['runId']}"
     ok(await ada.get(run))
-    refused(await bob.get(run), 404)
     for other in (bob, root):
-        assert ok(await other.get("conversations"))["items"] == []
+        for listed in ("conversations", "runs", f"runs?session={talk['id']}"):
+            assert ok(await other.get(listed))["items"] == []
+        for route in ("", "/events", "/artifacts"):
+            refused(await other.get(run + route), 404)
         for route in ("", "/messages", "/events", "/artifacts"):
             refused(await other.get(path + route), 404)
         refused(await other.post(f"{path}/share"), 404)
@@ -137,4 +140,38 @@ async def test_a_private_conversation_is_only_its_owners_until_shared(serve):
     ok(await ada.delete(f"conversations/{spare['id']}"), 204)
     assert ok(await ada.post(f"{path}/share"))["owner"] is None
     assert ok(await bob.get(f"{path}/messages"))["items"][0]["message"] == "Confidential"
+    ok(await root.get(run))
     refused(await ada.delete(path), 403)
+
+
+async def test_an_admin_hears_nothing_of_a_private_conversation_even_once_it_is_deleted(serve):
+    rig = await serve([call("ask_user_question", question="Which secret?")])
+    ada, root = await rig.as_user("ada"), await rig.as_user("root", "admin")
+    id = ok(await ada.post("conversations", json={"private": True}), 201)["id"]
+    async with listening(root, "signals") as signals:
+        ok(await ada.post(f"conversations/{id}/messages?wait=true", json={"message": "A secret"}))
+        rig.runtime.bus.publish("last.one", tenant="acme")
+        assert "secret" not in str(await until(signals, "last.one"))
+    assert len(ok(await ada.get("pauses"))["items"]) == 1
+    for listed in ("pauses", "sessions?all=true"):
+        assert ok(await root.get(listed))["items"] == []
+    refused(await root.delete(f"sessions/{id}"), 404)
+    ok(await ada.delete(f"conversations/{id}"), 204)
+    assert ok(await root.get("runs"))["items"] == []
+
+
+async def test_a_follow_up_is_streamed_with_its_reply_and_a_failed_reply_is_retried(serve):
+    held = Held(fail(503))
+    api = (await serve([held, "Both."])).client()
+    path = await room(api, "Critic")
+    refused(await api.post(f"{path}/retry"), 409)
+    ok(await api.post(f"{path}/messages", json={"message": "Well?"}), 202)
+    await held.reached.wait()
+    ok(await api.post(f"{path}/messages", json={"message": "And?", "whenBusy": "steer"}), 202)
+    async with listening(api, f"{path}/events") as events:
+        [sent] = (await until(events, "progress"))[-1]["followUps"]
+        assert (sent["message"], sent["senderName"], sent["isRead"]) == ("And?", "local", False)
+        held.released.set()
+        assert [event async for event in events][-1]["message"]["status"] == "failed"
+    _, reply = ok(await api.post(f"{path}/retry?wait=true"))["messages"]
+    assert (reply["message"], len(reply["followUps"])) == ("Both.", 1)

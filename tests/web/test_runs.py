@@ -227,9 +227,9 @@ async def test_runs_are_found_by_their_prompt_and_queued_while_they_have_no_work
 
     ok(await api.post("runs?wait=true", json={"agent": "clerk", "prompt": "Zoë's " + "x" * 300}))
     await rig.runtime.pools["desk"].allocate("s", "w", 4)
-    heard = SignalRecorder(rig.runtime.bus, "pool.changed")
+    heard = SignalRecorder(rig.runtime.bus)
     run = ok(await api.post("runs", json={"agent": "clerk", "prompt": "Order 7"}), 202)
-    await heard.wait_for("pool.changed")
+    await heard.wait_for("conversation.started")
     assert (await prompts(status="queued"), await prompts(status="running")) == (["Order 7"], [])
     assert ok(await api.get(f"runs/{run['id']}"))["status"] == "queued"
     assert await prompts(q="ZOË") == ["Zoë's " + "x" * 194]
@@ -261,3 +261,15 @@ async def test_a_run_started_from_a_form_is_shown_its_files(serve):
     assert ok(await post("invoice.pdf"))["output"] == "invoice.pdf"
     refused(await post("setup.exe"), 400)
     refused(await post("invoice.pdf", {"agent": "lead"}), 400)
+
+
+async def test_usage_is_listed_for_admins_by_day_model_and_agent(serve, clock):
+    rig = await serve(DELEGATING, clock=clock)
+    ada, root = await rig.as_user("ada"), await rig.as_user("root", "admin")
+    ended = await run(ada)
+    rows, day = ok(await root.get("usage"))["items"], ended["createdAt"][:10]
+    assert [(row["day"], row["agent"]) for row in rows] == [(day, "clerk"), (day, "lead")]
+    assert sum(row["usage"]["totalTokens"] for row in rows) == ended["usage"]["totalTokens"]
+    assert ok(await root.get("usage?until=1999-01-01"))["items"] == []
+    refused(await root.get("usage?since=soon"), 400)
+    refused(await ada.get("usage"), 403)

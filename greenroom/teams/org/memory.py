@@ -1,6 +1,6 @@
 """An agent remembers what was said in a conversation, and nothing that was looked up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import dropwhile, groupby
 
 from greenroom import File, Image, Message
@@ -21,6 +21,7 @@ def recall(
     Time is counted back from the turn's start, so that one which has waited forgets nothing.
     `files` are the attachments that the model is shown, by name.
     """
+    earlier = [line for each in earlier for line in _with_follow_ups(each)]
     turn = [each for each in earlier if each.turn_id == reply.turn_id and each.message]
     # A message that a provider refused would spoil every later request.
     refused = {m.turn_id for m in earlier if m.error and m.error.kind in _BLAMED_ON_THE_PROMPT}
@@ -59,6 +60,17 @@ def recall(
     if history[-1].role == "assistant":
         return history, "Continue."
     return history[:-1], history[-1].content
+
+
+def _with_follow_ups(message: ChatMessage) -> Iterator[ChatMessage]:
+    """Yield a reply after what was said, on both sides, while it was being written."""
+    for each in message.follow_ups:
+        plain = {"answered": (), "artifacts": (), "error": None}
+        if each.after:
+            yield message.model_copy(update={**plain, "message": each.after})
+        person = {"sender_type": "user", "sender_name": each.sender_name, "agent_id": None}
+        yield message.model_copy(update={**plain, **person, "message": each.message})
+    yield message
 
 
 def _line(message: ChatMessage, *, named: bool) -> str:

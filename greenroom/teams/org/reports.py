@@ -12,6 +12,7 @@ from greenroom.teams.org.chat.models import (
     AgentFailure,
     AnsweredPause,
     AnswerSource,
+    FollowUp,
     OpenPause,
     Report,
     ToolUse,
@@ -26,7 +27,8 @@ async def read_report(run: Run[Any], result: RunResult[Any]) -> Report:
     failures = () if result.status == "cancelled" else journal.failures()
     (status, message), error = journal.outcome(result, failures), result.error
     if status == "completed" and not message.strip():
-        status, error = "failed", RunError("empty_reply", "the model's reply was empty", True)
+        status, message = "failed", ""
+        error = RunError("empty_reply", "the model's reply was empty", True)
     return Report(
         message=message,
         status=status,
@@ -39,8 +41,40 @@ async def read_report(run: Run[Any], result: RunResult[Any]) -> Report:
         error=journal.failure(info.agent, error) if error else None,
         pauses=tuple(map(journal.pause, result.pauses)),
         answered=tuple(journal.answered()),
+        follow_ups=journal.progress.follow_ups,
+        reasoning=journal.progress.reasoning,
         sources=tuple(journal.sources()),
     )
+
+
+class Progress:
+    """This is what the agent that was addressed has thought and been told, as its run goes on."""
+
+    def __init__(self) -> None:
+        self.reasoning = ""
+        self._follow_ups: dict[str, FollowUp] = {}
+        self._said = ""
+
+    @property
+    def follow_ups(self) -> tuple[FollowUp, ...]:
+        return tuple(self._follow_ups.values())
+
+    def add(self, path: str | None, fact: object) -> bool:
+        """Take in the run's next fact, and return whether anything changed."""
+        if "/" in (path or ""):
+            return False
+        if type(fact) is facts.ModelReplied:
+            self._said = "" if fact.message.tool_calls else fact.message.text
+            self.reasoning = "\n\n".join(filter(None, (self.reasoning, fact.reasoning)))
+            return bool(fact.reasoning)
+        if isinstance(fact, facts.MessageReceived):
+            text = fact.message.text
+            self._follow_ups[fact.id] = FollowUp(id=fact.id, message=text, sender_name=fact.by)
+        elif isinstance(fact, facts.MessagesRead):
+            for id in filter(self._follow_ups.__contains__, fact.ids):
+                read, self._said = {"is_read": True, "after": self._said}, ""
+                self._follow_ups[id] = self._follow_ups[id].model_copy(update=read)
+        return isinstance(fact, facts.MessageReceived | facts.MessagesRead)
 
 
 class _Journal:
@@ -58,8 +92,10 @@ class _Journal:
         self._sources: dict[str, Sequence[Any]] = {}
         self._pauses: dict[str, Pause] = {}
         self._pause_answers: list[facts.PauseAnswered] = []
+        self.progress = Progress()
         for entry in entries:
             path = entry.agent_path or ""
+            self.progress.add(path, entry.fact)
             match fact := entry.fact:
                 case facts.ConversationStarted():
                     self._started[path] = fact

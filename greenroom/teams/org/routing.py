@@ -40,6 +40,8 @@ class Routing(Middleware):
         provider = role.get("provider", DEFAULT_PROVIDER)
         request = replace(request, endpoints=() if provider == DEFAULT_PROVIDER else (provider,))
         is_routing = request.agent_path == ASSISTANT and request.messages[-1].role == "user"
+        # After a follow-up, the agents that were consulted already are not forced on it again.
+        is_routing = is_routing and not any(each.tool_calls for each in request.messages)
         if is_routing and notes["fallback"] and not request.is_summary:
             return await _route(request, proceed, notes["fallback"], notes.get("needs_data", True))
         return await proceed(request)

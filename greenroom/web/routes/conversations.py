@@ -1,6 +1,6 @@
 """These routes serve conversations, which an organization shares unless they are private."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Response
 from pydantic import Field
@@ -39,6 +39,9 @@ class Post(Body):
     message: Text
     attachments: list[Name] = Field([], max_length=20, description="Names of uploaded files.")
     idempotency_key: Name | None = None
+    when_busy: Literal["reject", "steer"] = Field(
+        "reject", description="With `steer`, an agent that is writing a reply reads the message."
+    )
 
 
 def add_routes(router: APIRouter) -> None:
@@ -53,6 +56,7 @@ def add_routes(router: APIRouter) -> None:
     router.get(f"{one}/messages")(list_messages)
     router.post(f"{one}/messages", status_code=202, responses=waited)(post_message)
     router.post(f"{one}/answer", status_code=202, responses=waited)(answer_in_conversation)
+    router.post(f"{one}/retry", status_code=202, responses=waited)(retry_reply)
     router.post(f"{one}/stop")(stop_conversation)
     router.get(f"{one}/events", **streaming(ChatEvent))(follow_conversation)
 
@@ -89,7 +93,7 @@ async def share_conversation(ctx: Context, id: ConversationId) -> Conversation:
 
 
 async def delete_conversation(ctx: Context, id: ConversationId) -> None:
-    """For admins, and the owner of a private one. Its messages and files go too."""
+    """For admins, and the owner of a private one. Its messages, files and private runs go too."""
     if (await visible_conversation(ctx, id)).owner is None:
         ctx.require_admin("delete a shared conversation")
     await ctx.orchestrator.chat.delete(ctx.organization, id)
@@ -107,10 +111,11 @@ async def list_messages(
 async def post_message(
     ctx: Context, id: ConversationId, body: Post, response: Response, wait: Wait = False
 ) -> Turn:
-    """Begin a turn, whose replies come through `events`. A 409 while another is under way."""
+    """Begin a turn, whose replies come through `events`. During another, see `whenBusy`."""
     ctx.count_run()
     message = {**dict(body), "sender_name": ctx.caller.user}
-    turn = await ctx.orchestrator.chat.post(ctx.organization, id, message)
+    when_busy = message.pop("when_busy")
+    turn = await ctx.orchestrator.chat.post(ctx.organization, id, message, when_busy=when_busy)
     return await _finished(ctx, turn, response) if wait else turn
 
 
@@ -121,6 +126,15 @@ async def answer_in_conversation(
     turn = await ctx.orchestrator.chat.answer(
         ctx.organization, id, body.pause_id, body.given_by(ctx), by=ctx.caller.user
     )
+    return await _finished(ctx, turn, response) if wait else turn
+
+
+async def retry_reply(
+    ctx: Context, id: ConversationId, response: Response, wait: Wait = False
+) -> Turn:
+    """Have the last message written again. A 409 unless it is a reply that failed."""
+    ctx.count_run()
+    turn = await ctx.orchestrator.chat.retry(ctx.organization, id)
     return await _finished(ctx, turn, response) if wait else turn
 
 

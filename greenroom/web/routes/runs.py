@@ -1,24 +1,23 @@
 """These routes serve runs, and the pauses that wait for a person."""
 
-from contextlib import suppress
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from greenroom import Conflict, File, GreenroomError, NotFound, Run, RunInfo, Scope
+from greenroom import Conflict, File, NotFound, Run, RunInfo, Scope
 from greenroom.web.answers import PauseAnswer
 from greenroom.web.context import Context, StreamContext
 from greenroom.web.ownership import (
     MAX_OWN_NAME,
-    may_see,
+    may_see_run,
     owner_of,
     private_name,
     run_metadata,
     session_for,
     visible_run,
+    visible_runs,
 )
 from greenroom.web.routes.conversations import Wait
 from greenroom.web.run_views import (
@@ -27,6 +26,7 @@ from greenroom.web.run_views import (
     RunDetail,
     RunStatus,
     RunView,
+    agent_names,
     run_detail,
     run_view,
 )
@@ -50,7 +50,6 @@ RunId = Annotated[str, Path(alias="runId")]
 OwnName = Annotated[str, Field(min_length=1, max_length=MAX_OWN_NAME)]
 
 _MOST_PAGES_SEARCHED = 10
-_SECONDS_FOR_POOLS = 1.0
 
 
 class NewRun(Body):
@@ -111,26 +110,24 @@ async def list_runs(
     if cursor:
         await ctx.runtime.get_run(cursor, tenant=ctx.organization)
     session = await session_for(ctx, session)
-    queued, words = await _queued_for_a_worker(ctx), q.casefold().split()
-    # In the store, a run that waits for a worker is running.
-    stored = None if status == "queued" and queued else status
-    batch = max(limit, 200) if words or stored != status else limit
+    words = q.casefold().split()
+    batch = max(limit, 200) if words else limit
     shown: list[RunView] = []
     for _ in range(_MOST_PAGES_SEARCHED):
         found = await ctx.runtime.list_runs(
             tenant=ctx.organization,
-            status=stored,
+            status=status,
             session=session,
             before=cursor or None,
             limit=batch + 1,
         )
+        matches = [each for each in found if _has_words(each, words)]
+        wanted = {each.id for each in await visible_runs(ctx, matches)}
         for info in found:
             if len(shown) == limit:
                 return Page(items=shown, next_cursor=cursor)
             cursor = info.id
-            info, text = _with_status(info, queued), f"{info.prompt} {info.agent} {info.id}"
-            is_match = all(word in text.casefold() for word in words)
-            if is_match and status in (None, info.status) and await may_see(ctx, info):
+            if info.id in wanted:
                 shown.append(run_view(info))
         if len(found) <= batch:
             return Page(items=shown)
@@ -171,7 +168,6 @@ async def get_run(ctx: Context, id: RunId) -> RunDetail:
     run, info = await visible_run(ctx, id)
     entries, pauses = await run.entries(), []
     if info.status not in ENDED:
-        info = _with_status(info, await _queued_for_a_worker(ctx))
         pauses = [p for p in await ctx.runtime.list_pauses(tenant=run.tenant) if p.run_id == id]
     return run_detail(info, entries, pauses)
 
@@ -226,13 +222,8 @@ async def list_pauses(
 ) -> Page[PauseView]:
     """The questions and approvals that wait for an answer, oldest first."""
     pauses = await ctx.runtime.list_pauses(tenant=ctx.organization)
-    hidden = set()
-    for run_id in () if ctx.caller.is_admin else {pause.run_id for pause in pauses}:
-        try:
-            await visible_run(ctx, run_id)
-        except NotFound:
-            hidden.add(run_id)
-    shown = [PauseView.model_validate(each) for each in pauses if each.run_id not in hidden]
+    visible = {id for id in {pause.run_id for pause in pauses} if await may_see_run(ctx, id)}
+    shown = [PauseView.model_validate(each) for each in pauses if each.run_id in visible]
     return page_of(shown, cursor, limit)
 
 
@@ -241,19 +232,9 @@ def check_startable(ctx: Context, agent: str) -> None:
         raise NotFound(f"there is no agent {agent!r:.60} to start; see GET /definitions")
 
 
-async def _queued_for_a_worker(ctx: Context) -> set[str]:
-    queued: set[str] = set()
-    # A pool may stop, or be in a cluster's hub that is away. Runs are shown all the same.
-    with suppress(GreenroomError, TimeoutError):
-        async with ctx.runtime.clock.timeout(_SECONDS_FOR_POOLS):
-            for pool in ctx.runtime.pools.values():
-                queued.update((await pool.status(tenant=ctx.organization)).queued_runs)
-    return queued
-
-
-def _with_status(info: RunInfo, queued: set[str]) -> RunInfo:
-    is_queued = info.status == "running" and info.id in queued
-    return replace(info, status="queued") if is_queued else info
+def _has_words(info: RunInfo, words: list[str]) -> bool:
+    text = f"{info.prompt} {info.agent} {agent_names(info).get(info.agent, '')} {info.id}"
+    return all(word in text.casefold() for word in words)
 
 
 async def _run_to_continue(ctx: Context, id: str) -> Run[Any]:

@@ -1,8 +1,8 @@
-"""These routes show an organization its part of the pool, supervision tree and signals."""
+"""These routes show an organization its usage, and its part of the pool, tree and signals."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -10,9 +10,13 @@ from pydantic import Field
 
 from greenroom import NotFound
 from greenroom.web.context import AdminContext, StreamContext
+from greenroom.web.ownership import may_see_run
+from greenroom.web.run_views import UsageView
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, moment, page_of
 from greenroom.web.signal_views import SignalView, signal_view
 from greenroom.web.streams import Events, LastEventId, event_stream, streaming
+
+_REMEMBERED_RUNS = 10_000
 
 
 class WorkerView(View):
@@ -48,10 +52,30 @@ class ChildView(View):
     children: Sequence["ChildView"]
 
 
+class SpendingView(View):
+    day: date = Field(description="In UTC.")
+    model: str
+    agent: str
+    usage: UsageView
+
+
 def add_routes(router: APIRouter) -> None:
+    router.get("/usage")(list_usage)
     router.get("/pool")(get_pool)
     router.get("/supervision")(list_supervised)
     router.get("/signals", **streaming(SignalView))(follow_signals)
+
+
+async def list_usage(
+    ctx: AdminContext,
+    since: date | None = None,
+    until: date | None = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> Page[SpendingView]:
+    """Admins only. Tokens and cost by day, model and agent, oldest first. Both days count."""
+    rows = await ctx.runtime.spending(tenant=ctx.organization, since=since, until=until)
+    return Page[SpendingView].model_validate(page_of(rows, cursor, limit))
 
 
 async def get_pool(ctx: AdminContext, name: str | None = None) -> PoolView:
@@ -75,14 +99,25 @@ async def follow_signals(
     after: LastEventId,
     pattern: Annotated[str, Query(max_length=255, description="Such as `tool.*`.")] = "**",
 ) -> Response:
-    """Admins only. The organization's signals in this process. `tail.gap` marks missed ones."""
+    """Admins only. The organization's signals in this process. `tail.gap` marks missed ones.
+
+    Those of other people's private conversations are left out.
+    """
     ctx.require_admin()
     tail = ctx.services.tails.get(ctx.organization, pattern)
     start = after or tail.last_id
 
     async def events() -> Events:
+        is_shown: dict[str, bool] = {}
         async with aclosing(tail.read(start)) as signals:
             async for id, signal in signals:
+                if signal is not None and (run_id := signal.run_id) is not None:
+                    if run_id not in is_shown:
+                        if len(is_shown) >= _REMEMBERED_RUNS:
+                            is_shown.clear()
+                        is_shown[run_id] = await may_see_run(ctx, run_id)
+                    if not is_shown[run_id]:
+                        continue
                 now = moment(ctx.runtime.clock.now())
                 gap = SignalView(type="tail.gap", time=now, data={})
                 yield id, gap if signal is None else signal_view(signal)

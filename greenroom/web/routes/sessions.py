@@ -8,7 +8,7 @@ from pydantic import Field
 
 from greenroom import NotFound
 from greenroom.web.context import Context
-from greenroom.web.ownership import MAX_OWN_NAME, private_name
+from greenroom.web.ownership import MAX_OWN_NAME, private_name, private_to_others
 from greenroom.web.schema import PAGE_SIZE, Body, Cursor, Limit, Page, View, moment, page_of
 
 SessionName = Annotated[str, Path(alias="sessionName", min_length=1, max_length=200)]
@@ -50,11 +50,14 @@ async def list_sessions(
     found = await ctx.runtime.sessions.list(
         tenant=ctx.organization, prefix=prefix, after=prefix + (cursor or ""), limit=limit + 1
     )
+    hidden = await private_to_others(ctx, (each.name for each in found))
     shown = [
         SessionView(name=each.name[len(prefix) :], turns=each.turns, used_at=moment(each.used_at))
         for each in found[:limit]
+        if each.name not in hidden
     ]
-    return Page(items=shown, next_cursor=shown[-1].name if found[limit:] else None)
+    last = found[limit - 1].name[len(prefix) :] if found[limit:] else None
+    return Page(items=shown, next_cursor=last)
 
 
 async def list_session_messages(
@@ -79,7 +82,9 @@ async def _find(ctx: Context, name: str) -> str:
     """The caller's own session of that name or else, for an admin, any by its full name."""
     candidates = [str(private_name(ctx.caller, name))] if len(name) <= MAX_OWN_NAME else []
     runtime, tenant = ctx.runtime, ctx.organization
-    for each in candidates + [name] * ctx.caller.is_admin:
+    if ctx.caller.is_admin and not await private_to_others(ctx, [name]):
+        candidates.append(name)
+    for each in candidates:
         # Its runs may outlast its history, or the other way round.
         live = await runtime.sessions.list(tenant=tenant, prefix=each, limit=1)
         if [found.name for found in live] == [each]:

@@ -10,6 +10,7 @@ from greenroom.teams.org.models import AgentType, Line, Model, Text
 
 ReplyStatus = Literal["writing", "waiting", "completed", "partial", "failed", "cancelled"]
 TurnStatus = Literal["idle", "working", "waiting"]
+WhenBusy = Literal["reject", "steer"]
 
 
 def _at_most(limit: int) -> BeforeValidator:
@@ -70,6 +71,17 @@ class AnsweredPause(Model):
     by: str | None = None
 
 
+class FollowUp(Model):
+    """A follow-up is a message that a person sent while a reply was being written."""
+
+    id: str
+    message: str
+    sender_name: str | None = None
+    is_read: bool = False
+    after: str = ""
+    """What the agent had finished saying when it read this, if anything."""
+
+
 class AnswerSource(Model):
     """A source is a query that an answer rests on. `handle` names its result's artifact."""
 
@@ -106,6 +118,9 @@ class Report(Model):
     """Why the agent that was addressed gave none."""
     pauses: tuple[OpenPause, ...] = ()
     answered: tuple[AnsweredPause, ...] = ()
+    follow_ups: tuple[FollowUp, ...] = ()
+    reasoning: str = ""
+    """What the model showed of its thinking. No agent remembers it."""
     sources: tuple[AnswerSource, ...] = ()
     artifacts: tuple[ArtifactInfo, ...] = ()
     """What a person attached, or the tables, charts and exports that the run made."""

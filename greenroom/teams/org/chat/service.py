@@ -1,7 +1,7 @@
 """`Chat` is the public interface to an organization's conversations."""
 
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -16,6 +16,7 @@ from greenroom.teams.org.chat.models import (
     NewConversation,
     NewMessage,
     Turn,
+    WhenBusy,
 )
 from greenroom.teams.org.chat.state import ChatKey, ChatState
 from greenroom.teams.org.chat.store import ChatStore
@@ -77,6 +78,13 @@ class Chat:
         items = tuple(state.view(everyone, self._turns.memory) for state in states)
         return Page[Conversation](items=items, next_cursor=more)
 
+    async def owners(
+        self, organization: str, conversation_ids: Iterable[str]
+    ) -> Mapping[str, str | None]:
+        """Return the `owner` of each of these conversations that exists, by its id."""
+        ids = [id for id in dict.fromkeys(conversation_ids) if id.isprintable()]
+        return await self._store.owners(organization, ids) if ids else {}
+
     async def update(
         self,
         organization: str,
@@ -95,11 +103,16 @@ class Chat:
         return await self.get(organization, conversation_id)
 
     async def delete(self, organization: str, conversation_id: str) -> None:
-        """Stop its turn, and delete its messages and artifacts."""
+        """Stop its turn, and delete its messages and artifacts, and a private one's runs."""
         key = ChatKey(organization, conversation_id)
-        await self._turns.stop(key)
-        while not await self._store.delete_if_idle(key):
+        while True:
             await self._turns.stop(key)
+            if (
+                await self._store.state(key)
+            ).owner is not None:  # Nothing would say whose they are.
+                await self._runtime.sessions.delete(conversation_id, tenant=organization)
+            if await self._store.delete_if_idle(key):
+                break
         await self._files.erase(*key)
 
     async def messages(
@@ -113,12 +126,28 @@ class Chat:
         return Page[ChatMessage](items=tuple(found), next_cursor=more)
 
     async def post(
-        self, organization: str, conversation_id: str, message: str | NewMessage | Mapping[str, Any]
+        self,
+        organization: str,
+        conversation_id: str,
+        message: str | NewMessage | Mapping[str, Any],
+        *,
+        when_busy: WhenBusy = "reject",
     ) -> Turn:
-        """Begin a turn, and return once its first reply has a run. `Conflict` during another."""
+        """Begin a turn, and return once its first reply has a run.
+
+        During another turn it raises `Conflict`. With `when_busy="steer"`, the agent that is
+        writing reads the message instead, and its reply lists it in `follow_ups`.
+        """
+        check(WhenBusy, when_busy=when_busy)
         new = NewMessage.parse({"message": message} if isinstance(message, str) else message)
         key = ChatKey(organization, conversation_id)
-        return await self._store.turn(key, await self._turns.begin(key, new))
+        begin = self._turns.steer if when_busy == "steer" else self._turns.begin
+        return await self._store.turn(key, await begin(key, new))
+
+    async def retry(self, organization: str, conversation_id: str) -> Turn:
+        """Have the last message, a failed reply, written again. It keeps its place and its id."""
+        key = ChatKey(organization, conversation_id)
+        return await self._store.turn(key, await self._turns.retry(key))
 
     async def send(
         self, organization: str, conversation_id: str, message: str | NewMessage | Mapping[str, Any]

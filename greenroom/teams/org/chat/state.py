@@ -54,6 +54,8 @@ class ChatState(BaseModel):
     """The ids of the agents that are to speak after it."""
     replies: int = 0
     is_stopping: bool = False
+    retried: ChatMessage | None = None
+    """The open reply as it was when it failed, if it is being tried again."""
 
     unsaved: list[ChatMessage] = Field(default=[], exclude=True)
 
@@ -62,6 +64,12 @@ class ChatState(BaseModel):
         if self.reply is None:
             return "idle"
         return "waiting" if self.reply.status == "waiting" and not self.is_stopping else "working"
+
+    @property
+    def run_key(self) -> str:
+        """The idempotency key of the open reply's run, which is new for each try."""
+        assert self.reply is not None
+        return self.reply.id + ("" if self.retried is None else f":{self.retried.revision}")
 
     def present(self, everyone: Sequence[OrgAgent]) -> list[OrgAgent]:
         """The participants that can speak."""
@@ -102,8 +110,7 @@ class ChatState(BaseModel):
     ) -> None:
         """Add a person's message, and open the first reply: the assistant's, with no `everyone`."""
         if self.reply is not None:
-            doing = "waits for an answer" if self.status == "waiting" else "is still at work"
-            raise Conflict(f"the conversation's last turn {doing}; let it finish, or stop it")
+            raise self._busy()
         called, speakers = ([], []) if everyone is None else self._speakers(new.message, everyone)
         self.title = self.title or textwrap.wrap(" ".join(new.message[:999].split()) or "…", 60)[0]
         notices = [*self._absences(new.message, everyone or ())]
@@ -136,7 +143,7 @@ class ChatState(BaseModel):
         if reply.is_open:
             self.reply = self._revise(reply)
             return
-        self.reply = None
+        self.reply = self.retried = None
         if seen.agent_id is not None:
             self.queue = list(dict.fromkeys([*self.queue, *called]))
         able = {agent.id: agent for agent in self._audience(everyone)}
@@ -154,11 +161,48 @@ class ChatState(BaseModel):
         else:
             self.queue, self.is_stopping = [], False
 
+    def check_follow_up(self, new: NewMessage, everyone: Sequence[OrgAgent]) -> None:
+        """Raise `Conflict` unless the agent that is writing can take this message."""
+        assert self.reply is not None
+        if self.status == "waiting":
+            raise self._busy()
+        wait = f"{self.reply.sender_name} is still replying; let it finish, or stop it,"
+        if new.attachments:
+            raise Conflict(f"{wait} before you send files")
+        for agent in mentioned(new.message, everyone, everyone):
+            if agent.id != self.reply.agent_id:
+                raise Conflict(f"{wait} before you call on {agent.name}")
+
+    def retry(self, failed: ChatMessage) -> None:
+        """Open the last reply again, unless somebody just has."""
+        if self.reply is not None and self.reply.id == failed.id:
+            return
+        if failed.revision != self.revision or failed.status != "failed":
+            raise Conflict("only the last message can be retried, and only if it is a failed reply")
+        again = {"status": "writing", "run_id": None, "error": None, "failures": (), "notices": ()}
+        self.retried, self.reply = failed, self._revise(failed.model_copy(update=again))
+
+    def continued(self, report: Report) -> Report:
+        """A retry's report keeps the answers, follow-ups and files of the try before it."""
+        if (failed := self.retried) is None:
+            return report
+        follow_ups = {each.id: each for each in (*failed.follow_ups, *report.follow_ups)}
+        kept = {
+            "answered": (*failed.answered, *report.answered),
+            "follow_ups": tuple(follow_ups.values()),
+            "artifacts": tuple(dict.fromkeys((*failed.artifacts, *report.artifacts))),
+        }
+        return report.model_copy(update=kept)
+
     def stop(self) -> None:
         self.is_stopping = self.reply is not None
 
     def share(self) -> None:
         self.owner = None
+
+    def _busy(self) -> Conflict:
+        doing = "waits for an answer" if self.status == "waiting" else "is still at work"
+        return Conflict(f"the conversation's last turn {doing}; let it finish, or stop it")
 
     def _absences(self, text: str, everyone: Sequence[OrgAgent]) -> Iterator[str]:
         audience = self._audience(everyone)

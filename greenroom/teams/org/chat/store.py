@@ -1,5 +1,6 @@
 """`ChatStore` keeps conversations and their messages in the runtime's database."""
 
+import json
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -125,6 +126,10 @@ class ChatStore:
         more = f"{page[-1].updated_at!r}_{page[-1].id}" if len(rows) > limit else None
         return [ChatState.model_validate_json(row.json) for row in page], more
 
+    async def owners(self, organization: str, ids: Sequence[str]) -> Mapping[str, str | None]:
+        found = await self._versions([ChatKey(organization, id) for id in ids])
+        return {key.conversation: json.loads(state).get("owner") for key, state in found.items()}
+
     async def unfinished(self, statuses: Sequence[TurnStatus]) -> list[ChatKey]:
         """Return the conversations of every organization that have one of these statuses."""
         query = select(conversations.c.tenant, conversations.c.id)
@@ -142,7 +147,7 @@ class ChatStore:
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 tenants, ids = zip(*keys[start : start + _KEYS_PER_QUERY], strict=True)
                 rows = connection.execute(_VERSIONS, {"tenants": list({*tenants}), "ids": ids})
-                found.update({ChatKey(tenant, id): json for tenant, id, json in rows})
+                found.update({ChatKey(tenant, id): state for tenant, id, state in rows})
             return found
 
         return await self._database.read(work)

@@ -1,15 +1,17 @@
 """`TurnDriver` takes a turn from reply to reply.
 
-All of a turn's state is in the store, and each step may be repeated, by any process: a reply's id
-is its run's idempotency key, and a reply changes only from the revision that was read.
+All of a turn's state is in the store, and each step may be repeated, by any process: a reply's run
+has an idempotency key, and a reply changes only from the revision that was read.
 """
 
 import asyncio
 import uuid
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
+
+from pydantic_core import to_json
 
 from greenroom import (
     Conflict,
@@ -74,9 +76,7 @@ class TurnDriver:
         except NotFound as error:
             raise InvalidInput(f"attachments: {error}") from None
         everyone = None if to_assistant else await self._agents.list(key.organization)
-        # With the sender, or one of two people who chose the same key would lose a message.
-        name = new.idempotency_key and repr((*key, new.sender_name, new.idempotency_key))
-        turn_id = str(uuid.uuid5(uuid.NAMESPACE_OID, name) if name else uuid.uuid4())
+        turn_id = _id_of(key, new)
         await self._store.begin_turn(
             key,
             turn_id,
@@ -85,6 +85,36 @@ class TurnDriver:
         # The message is safe, so neither a caller that leaves nor an error may end its turn.
         await asyncio.wait([self.spawn(self.advance(key), key.organization)])
         return turn_id
+
+    async def steer(self, key: ChatKey, new: NewMessage) -> str:
+        """Give a message to the reply that is being written, or else begin a turn with it."""
+        id, refused_by = _id_of(key, new), None
+        while True:
+            await self.advance(key)
+            state = await self._store.state(key)
+            for each in await self._store.latest(key, REMEMBERED_MESSAGES):
+                if id in (each.id, *(follow_up.id for follow_up in each.follow_ups)):
+                    return each.turn_id
+            if (reply := state.reply) is None:
+                return await self.begin(key, new)
+            state.check_follow_up(new, await self._agents.list(key.organization))
+            if (run := await self._find_run(key, state)) is None:
+                continue  # It was opened just now.
+            try:
+                await run.send(new.message, by=new.sender_name, message_id=id)
+                return reply.turn_id
+            except Conflict:  # The run has just ended, unless somebody is still cancelling it.
+                if refused_by == run.id:
+                    raise
+                refused_by = run.id
+
+    async def retry(self, key: ChatKey) -> str:
+        await self.advance(key)
+        if not (last := await self._store.latest(key, 1)):
+            raise Conflict("this conversation has no reply to retry")
+        await self._store.change(key, lambda state: state.retry(last[0]))
+        await asyncio.wait([self.spawn(self.advance(key), key.organization)])
+        return last[0].turn_id
 
     async def wait(self, key: ChatKey, turn_id: str) -> Turn:
         await self.advance(key)
@@ -107,18 +137,20 @@ class TurnDriver:
         self.check_open()
         while (reply := (state := await self._store.state(key)).reply) is not None:
             try:
-                run = await self._find_run(key, reply)
+                run = await self._find_run(key, state)
                 if run is None and not state.is_stopping:
                     run, follow = await self._start_run(key, state, reply), True
             except (Conflict, InvalidInput, LimitReached, NotFound) as refusal:
                 who, why = str(reply.sender_name), str(refusal)
                 error = AgentFailure(agent=who, kind="unavailable", message=why)
-                await self._record(key, reply, Report(status="failed", error=error))
+                await self._record(
+                    key, reply, state.continued(Report(status="failed", error=error))
+                )
                 continue
             if run is None:
-                await self._record(key, reply, Report(status="cancelled"))
+                await self._record(key, reply, state.continued(Report(status="cancelled")))
                 continue
-            report = await self._report(key, run, reply, stop=state.is_stopping)
+            report = await self._report(key, run, state, reply)
             if all(getattr(reply, name) == value for name, value in report) and reply.is_open:
                 if follow and report.status == "writing" and run.id not in self._followed:
                     self._followed.add(run.id)
@@ -161,20 +193,24 @@ class TurnDriver:
         return False
 
     async def _report(
-        self, key: ChatKey, run: Run[Any], reply: ChatMessage, *, stop: bool
+        self, key: ChatKey, run: Run[Any], state: ChatState, reply: ChatMessage
     ) -> Report:
-        if stop:
+        if state.is_stopping:
             await run.cancel()
         if (result := (await run.info()).result) is None:
-            return Report(status="writing", run_id=run.id, answered=reply.answered)
+            kept = {name: getattr(reply, name) for name in ("answered", "follow_ups", "reasoning")}
+            return Report(status="writing", run_id=run.id, **kept)
         made = await self._files.of_run(Scope(*key, run.id))
-        return (await read_report(run, result)).model_copy(update={"artifacts": made})
+        report = await read_report(run, result)
+        return state.continued(report.model_copy(update={"artifacts": made}))
 
-    async def _find_run(self, key: ChatKey, reply: ChatMessage) -> Run[Any] | None:
-        tenant, run_id = key.organization, reply.run_id
+    async def _find_run(self, key: ChatKey, state: ChatState) -> Run[Any] | None:
+        assert state.reply is not None
+        tenant, run_id = key.organization, state.reply.run_id
         if run_id is None:  # A process may have started one, and died before it could say so.
             recent = await self._runtime.list_runs(tenant=tenant, session=key.conversation, limit=3)
-            run_id = next((each.id for each in recent if each.idempotency_key == reply.id), None)
+            keys = {state.run_key, f"retry:{state.retried and state.retried.run_id}"}
+            run_id = next((r.id for r in recent if r.idempotency_key in keys), None)
         return None if run_id is None else await self._runtime.get_run(run_id, tenant=tenant)
 
     async def _start_run(self, key: ChatKey, state: ChatState, reply: ChatMessage) -> Run[Any]:
@@ -185,13 +221,34 @@ class TurnDriver:
         earlier = await self._store.latest(key, REMEMBERED_MESSAGES, str(reply.position))
         names = [f.name for each in earlier if each.sender_type == "user" for f in each.artifacts]
         files = await self._files.viewable(*key, names) if names else {}
+        earlier += filter(None, [state.retried])  # For its follow-ups.
         history, prompt = recall(earlier, reply, self.memory, files)
         others = [other for other in state.present(everyone) if other is not agent]
         question = next(each for each in earlier if each.id == reply.turn_id).message
         lead, options = await self._definitions.build(
             key.organization, agent, everyone, others=others, question=question
         )
+        if state.retried and (continued := await self._continue_run(key, state.retried, options)):
+            return continued
         # The session's own history would show one agent the data that another had looked up.
         options.update(session=key.conversation, remember=False, history=history)
-        run: Run[Any] = await self._runtime.start(lead, prompt, idempotency_key=reply.id, **options)
+        options.update(idempotency_key=state.run_key)
+        run: Run[Any] = await self._runtime.start(lead, prompt, **options)
         return run
+
+    async def _continue_run(
+        self, key: ChatKey, failed: Report, options: Mapping[str, Any]
+    ) -> Run[Any] | None:
+        """Retry a run that has work to keep, unless its agents or their access have changed."""
+        if failed.run_id is not None and failed.tool_calls:
+            with suppress(Conflict, NotFound):  # It gave an empty reply, or has been deleted.
+                run = await self._runtime.get_run(failed.run_id, tenant=key.organization)
+                if to_json((await run.info()).metadata) == to_json(options["metadata"]):
+                    return await run.retry()
+        return None
+
+
+def _id_of(key: ChatKey, new: NewMessage) -> str:
+    # With the sender, or one of two people who chose the same key would lose a message.
+    name = new.idempotency_key and repr((*key, new.sender_name, new.idempotency_key))
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, name) if name else uuid.uuid4())
