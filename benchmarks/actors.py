@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import pykka
 
-from greenroom import Agent, Runtime, State
+from greenroom import Agent, BlockingRuntime, Runtime, State
 
 ROUNDS = 5
 
@@ -74,49 +74,54 @@ def compare(label, ours, theirs, target=None):
     show(f"{label}, Greenroom", ours)
     ratio = theirs.wall / ours.wall
     verdict = f"; target {target}x {'met' if ratio >= target else 'MISSED'}" if target else ""
-    show("", f"{ratio:.1f}x by the clock, {theirs.cpu / ours.cpu:.1f}x by CPU time{verdict}")
+    show("", f"{ratio:.2f}x by the clock, {theirs.cpu / ours.cpu:.1f}x by CPU time{verdict}")
 
 
-async def ask(count=20_000, senders=50):
+async def ask(count=5_000, senders=50, rounds=9):
     """Asks of one agent"""
 
     async def keep_asking(agent, times):
         for _ in range(times):
             await agent.ask(1)
 
-    ours, theirs, ours_told, theirs_told = [], [], [], []
+    def keep_blocking(ask, costs):
+        with timed(costs, count):
+            for _ in range(count):
+                ask(1)
+
+    ours, theirs, ours_told, theirs_told, together, from_thread, blocking = ([] for _ in range(7))
     thread = ThreadCounter.start()
     async with Runtime() as rt:
         agent = await rt.spawn(Counter)
-        for _ in range(ROUNDS):
-            with timed(theirs, count):
-                for _ in range(count):
-                    thread.ask(1)
+        for _ in range(rounds):
+            keep_blocking(thread.ask, theirs)
             with timed(ours, count):
                 await keep_asking(agent, count)
-            with timed(theirs_told, 5_000):
-                for _ in range(5_000):
+            with timed(theirs_told, count):
+                for _ in range(count):
                     thread.tell(1)
                 thread.ask(0)
-            with timed(ours_told, 5_000):
-                for _ in range(5_000):
+            with timed(ours_told, count):
+                for _ in range(count):
                     agent.tell(1)
                 await agent.ask(0)
         assert agent.state == thread.ask(0)
         thread.stop()
-        compare("ask", ours, theirs, target=3)
-        compare("tell", ours_told, theirs_told)
-
-        together, from_thread = [], []
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             with timed(together, count):
                 await asyncio.gather(
                     *(keep_asking(agent, count // senders) for _ in range(senders))
                 )
-            with timed(from_thread, 2_000):
-                await asyncio.to_thread(lambda: [agent.pykka.ask(1) for _ in range(2_000)])
-        show(f"ask, from {senders} tasks at once", min(together))
-        show("ask, from another thread", min(from_thread))
+            await asyncio.to_thread(keep_blocking, agent.pykka.ask, from_thread)
+    with BlockingRuntime() as rt:
+        agent = rt.spawn(Counter)
+        for _ in range(rounds):
+            keep_blocking(agent.ask, blocking)
+    compare("ask", ours, theirs, target=3)
+    compare("tell", ours_told, theirs_told, target=1.2)
+    compare("ask from a thread", from_thread, theirs, target=1.2)
+    show("ask, through BlockingRuntime", min(blocking))
+    show(f"ask, from {senders} tasks at once", min(together))
 
 
 async def spawn(count=5_000):

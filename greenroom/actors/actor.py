@@ -23,7 +23,7 @@ PYKKA_MESSAGES = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _PykkaPort:
     """This is the inbox and stopped flag that a stock `ActorRef` expects, over our mailbox."""
 
@@ -190,7 +190,7 @@ class LoopActor(pykka.Actor):
 
     @property
     def actor_inbox(self) -> Any:  # type: ignore[override]
-        return self._create_actor_inbox()
+        return _PykkaPort(self)
 
     actor_stopped: Any = actor_inbox
 

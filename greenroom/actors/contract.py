@@ -53,6 +53,8 @@ class Contract:
 
     def check_result(self, result: Any) -> tuple[State, Sequence[Directive]]:
         match result:
+            case (state, []) if type(state) is self.state_type:  # The commonest, at half the cost.
+                return state, []
             case (state, [*directives]) if isinstance(state, self.state_type):
                 for directive in directives:
                     if not isinstance(directive, Directive):

@@ -66,10 +66,11 @@ class ActorFuture(pykka.Future[T]):
         if not self.done:
             if self.home is not None and self.home.is_current():
                 raise WouldDeadlock(BLOCKING_ADVICE)
-            ready = threading.Event()
-            self.when_done(ready.set)
-            if not ready.wait(timeout):
-                self.forget(ready.set)
+            pending = threading.Lock()  # An `Event` would cost more than the step it waits for.
+            pending.acquire()
+            self.when_done(pending.release)
+            if not pending.acquire(timeout=-1 if timeout is None else max(timeout, 0)):
+                self.forget(pending.release)
                 raise pykka.Timeout(f"{timeout} seconds")
         return self.result()
 

@@ -58,10 +58,11 @@ class Mailbox:
         """Queue a message, or raise. One lock covers the check and the queue, so none is lost."""
         envelope = (message, reply, copy_context())
         with self._system.mail_lock:
+            queue = self._queue
             if lane == "ordinary":
                 if self.closed is not None:
                     raise AgentDied(self.closed)
-                if len(self._queue or ()) >= self._capacity:
+                if queue is not None and len(queue) >= self._capacity:
                     raise MailboxFull(
                         f"agent {self._actor.id!r} already has {self._capacity} messages waiting; "
                         "send less, or raise its mailbox_size"
@@ -70,9 +71,12 @@ class Mailbox:
                 if reply is None:
                     return
                 raise AgentDied(self.closed)
-            if self._queue is None:
-                self._queue = deque()
-            (self._queue.appendleft if lane == "urgent" else self._queue.append)(envelope)
+            if queue is None:
+                queue = self._queue = deque()
+            if lane == "urgent":
+                queue.appendleft(envelope)
+            else:
+                queue.append(envelope)
             if self._busy or self.held:
                 return
             self._busy = True
@@ -119,12 +123,13 @@ class Mailbox:
             return True
 
     def _drain(self) -> None:
+        receive = self._actor.receive
         try:
             for _ in range(MESSAGES_PER_TURN):
                 if self.held or not self._queue:
                     break
                 message, reply, context = self._queue.popleft()
-                context.run(self._actor.receive, message, reply)
+                context.run(receive, message, reply)
         finally:
             self._end_turn()
 

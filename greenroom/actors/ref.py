@@ -1,6 +1,7 @@
 """A reference is the handle by which code outside an actor sends to it and stops it."""
 
 import asyncio
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import pykka
@@ -95,16 +96,9 @@ class AgentRef(Ref[AgentServer], Generic[S, A]):
 
     async def ask(self, action: A, *, timeout: float | None = None) -> Outcome[S]:
         """Send an action, and wait for the step that handles it."""
-        server = self._actor
-        self._refuse_to_wait_on_itself()
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
-            raise InvalidInput(f"timeout must be 0 or more seconds, or None, not {timeout!r}")
-        reply: ActorFuture[Outcome[S]] = ActorFuture()
-        server.mailbox.hand_over(action, reply, "ordinary")
+        reply = self._begin_ask(action, timeout)
         if reply.done:
             return reply.result()
-        if timeout is not None:
-            server.system.home.call(lambda: self._set_deadline(reply, timeout))
         try:
             return await reply
         except asyncio.CancelledError:
@@ -118,6 +112,17 @@ class AgentRef(Ref[AgentServer], Generic[S, A]):
     async def stop(self, *, now: bool = False) -> Exit:
         self._refuse_to_wait_on_itself()
         return await super().stop(now=now)
+
+    def _begin_ask(self, action: A, timeout: float | None) -> ActorFuture[Outcome[S]]:
+        server = self._actor
+        self._refuse_to_wait_on_itself()
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise InvalidInput(f"timeout must be 0 or more seconds, or None, not {timeout!r}")
+        reply: ActorFuture[Outcome[S]] = ActorFuture()
+        server.mailbox.hand_over(action, reply, "ordinary")
+        if timeout is not None and not reply.done:
+            server.system.home.call(partial(self._set_deadline, reply, timeout))
+        return reply
 
     def _set_deadline(self, reply: ActorFuture[Any], timeout: float) -> None:
         server = self._actor

@@ -185,10 +185,12 @@ class AgentServer(LoopActor):
     ) -> None:
         """Publish a recorded step's state, issue its directives, and answer whoever asked."""
         self.is_fresh = False
-        if step.state is not self.state:
-            self._publish(step.state)
-        if not step.directives and not is_request(step.action):  # Most steps, so a short way.
-            if asker is not None:
+        previous, self.state = self.state, step.state
+        # Comparing states is slow, so it is done only when somebody listens.
+        if step.state is not previous and self.system.bus.wants("agent.state_changed"):
+            self._announce_change(previous)
+        if not step.directives and (asker is None or not is_request(step.action)):
+            if asker is not None:  # Most steps end here.
                 asker.set(Outcome(step.state, None, step.directives))
             return
         replies = self._issue_all(step.directives, issue or self.issue)
@@ -211,11 +213,9 @@ class AgentServer(LoopActor):
         self.crash(error)
         return None if asker is None else asker.fail(error)
 
-    def _publish(self, state: State) -> None:
-        previous, self.state = self.state, state
-        # Comparing states is slow, so it is done only when somebody listens.
-        if self.system.bus.wants("agent.state_changed") and _differs(state, previous):
-            changed = StateChanged(self.id, state, self.system.clock.now())
+    def _announce_change(self, previous: State) -> None:
+        if _differs(self.state, previous):
+            changed = StateChanged(self.id, self.state, self.system.clock.now())
             self.announce("agent.state_changed", changed)
 
     def _issue_all(
@@ -385,43 +385,32 @@ def take_step(
     agent: Agent[Any, Any], state: State, message: Any, clock: Clock, reply_to: str | None = None
 ) -> Step:
     """Do the pure half of a step: turn a message into a state and directives, by `cmd`."""
+    contract, settles = agent.contract, None
     if type(message) not in _NOT_ACTIONS:
-        return _act(agent, state, agent.contract.check_action(message), clock, None, reply_to)
-    if isinstance(message, FirstStep):
+        action = contract.check_action(message)
+    elif isinstance(message, FirstStep):
         return Step(None, message.state, message.directives)
-
-    settles = None
-    if isinstance(message, Result):
-        settles = message.effect.directive
-        if message.error is not None and settles is not None:
+    else:
+        settles = message.effect.directive if isinstance(message, Result) else None
+        if settles is not None and message.error is not None:
             return _handle_failure(agent, state, settles, message.error)
-    action = message.value if message.then is None else message.then(message.value)
-    if action is None:
-        return Step(None, state, (), settles)
-    try:
-        action = agent.contract.check_action(action)
-    except InvalidInput as error:
-        if settles is None:
-            raise
-        return _handle_failure(agent, state, settles, error)  # Or it would wait for ever.
-    return _act(agent, state, action, clock, settles)
+        action = message.value if message.then is None else message.then(message.value)
+        if action is None:
+            return Step(None, state, (), settles)
+        try:
+            action = contract.check_action(action)
+        except InvalidInput as error:
+            if settles is None:
+                raise
+            return _handle_failure(agent, state, settles, error)  # Or it would wait for ever.
 
-
-def _act(
-    agent: Agent[Any, Any],
-    state: State,
-    action: Any,
-    clock: Clock,
-    settles: Any,
-    reply_to: str | None = None,
-) -> Step:
-    check = agent.contract.check_result
     if Action in type(action).__mro__:
         action = _stamp(action, clock, reply_to)
     state, first = agent.on_before_cmd(state, action)
-    state, directives = check(agent.cmd(state, action))
+    state, directives = contract.check_result(agent.cmd(state, action))
     if first or type(agent).on_after_cmd is not Agent.on_after_cmd:
-        state, directives = check(agent.on_after_cmd(state, action, [*first, *directives]))
+        last_word = agent.on_after_cmd(state, action, [*first, *directives])
+        state, directives = contract.check_result(last_word)
     return Step(action, state, directives, settles)
 
 

@@ -135,8 +135,7 @@ class BlockingRuntime(_Blocking):
             return await work
 
         try:
-            self.open()
-            self.runtime._system.home.check_running()
+            self._check_running()
         except BaseException:
             getattr(work, "close", lambda: None)()  # Or Python warns that it was never awaited.
             raise
@@ -187,6 +186,10 @@ class BlockingRuntime(_Blocking):
     def pools(self) -> Mapping[str, "BlockingPool"]:
         return {name: BlockingPool(pool, self.wait) for name, pool in self.runtime.pools.items()}
 
+    def _check_running(self) -> None:
+        self.open()
+        self.runtime._system.home.check_running()
+
     def _serve(self) -> None:
         async def serve() -> None:
             async with self.runtime:
@@ -208,6 +211,7 @@ class BlockingAgentRef(_Blocking, Generic[S, A]):
 
     def __init__(self, runtime: BlockingRuntime, ref: AgentRef[S, A]) -> None:
         super().__init__(ref, runtime.wait)
+        self._runtime = runtime
         self.id, self.name, self.tenant = ref.id, ref.name, ref.tenant
         self.pykka, self.tell, self.is_alive = ref.pykka, ref.tell, ref.is_alive
 
@@ -219,7 +223,14 @@ class BlockingAgentRef(_Blocking, Generic[S, A]):
         return self._inner.state
 
     def ask(self, action: A, *, timeout: float | None = None) -> Outcome[S]:
-        return self._wait(self._inner.ask(action, timeout=timeout))
+        # Straight to the mailbox: a task on the loop would double the cost.
+        self._runtime._check_running()
+        reply = self._inner._begin_ask(action, timeout)
+        try:
+            return reply.get()
+        finally:
+            if not reply.done:  # An asker that is interrupted, as by Ctrl-C, frees its place.
+                reply.fail(asyncio.CancelledError())
 
 
 class BlockingRun(_Blocking, Generic[T]):

@@ -8,9 +8,12 @@ from greenroom import (
     BlockingRuntime,
     Conflict,
     Definition,
+    InvalidInput,
     NotFound,
     Refused,
+    Request,
     State,
+    TimedOut,
     WouldDeadlock,
     tool,
 )
@@ -48,6 +51,21 @@ def test_it_opens_at_first_use_and_refuses_after_closing():
     assert not counter.is_alive()
     with pytest.raises(Refused):
         rt.spawn(Counter)
+    with pytest.raises(Refused):
+        counter.ask(1)
+
+
+def test_an_ask_from_a_thread_raises_its_refusal_or_its_time_out():
+    class Silent(Agent[Tally, Request]):
+        def cmd(self, state, action):
+            return state, []
+
+    with BlockingRuntime() as rt:
+        silent = rt.spawn(Silent)
+        with pytest.raises(InvalidInput, match="takes Request"):
+            silent.ask(1)
+        with pytest.raises(TimedOut, match="within 0 s"):
+            silent.ask(Request(), timeout=0)
 
 
 def test_a_run_is_followed_and_answered_from_a_thread():
