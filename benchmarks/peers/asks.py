@@ -5,6 +5,8 @@ import sys
 import time
 from dataclasses import dataclass
 
+from benchmarks.peers.isolation import require_isolation
+
 
 @dataclass
 class Add:
@@ -48,4 +50,5 @@ async def answer_rounds(ask):
 
 
 if __name__ == "__main__":
+    require_isolation()
     asyncio.run({"greenroom": greenroom, "autogen": autogen}[sys.argv[1]]())

@@ -14,6 +14,13 @@ from aiohttp import web
 from benchmarks.peers.job import ANSWER, CHUNKS, MODEL
 
 USAGE = {"prompt_tokens": 50, "completion_tokens": 100, "total_tokens": 150}
+RESPONSES_USAGE = {
+    "input_tokens": 50,
+    "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+    "output_tokens": 100,
+    "output_tokens_details": {"reasoning_tokens": 0},
+    "total_tokens": 150,
+}
 
 
 @contextmanager
@@ -32,6 +39,11 @@ def requests_served(base_url):
         return int(response.read())
 
 
+def call_of(function):
+    arguments = json.dumps(dict.fromkeys(function["parameters"]["required"], "clerk"))
+    return {"name": function["name"], "arguments": arguments}
+
+
 class Endpoint:
     def __init__(self, latency):
         self.latency = latency
@@ -41,15 +53,20 @@ class Endpoint:
     async def count(self, request):
         return web.Response(text=str(self.served))
 
-    async def complete(self, request):
+    async def receive(self, request):
         body = await request.json()
         self.served += 1
         await asyncio.sleep(self.latency)
+        return body
+
+    async def complete(self, request):
+        body = await self.receive(request)
         head = {"id": f"reply-{next(self.ids)}", "created": 1, "model": MODEL}
         if body["messages"][-1]["role"] == "tool":
             whole, parts, finish = {"content": ANSWER}, [{"content": c} for c in CHUNKS], "stop"
         else:
-            call = self.call(body["tools"][0]["function"])
+            named = call_of(body["tools"][0]["function"])
+            call = {"id": f"call_{next(self.ids)}", "type": "function", "function": named}
             whole, finish = {"content": None, "tool_calls": [call]}, "tool_calls"
             parts = [{"tool_calls": [{"index": 0, **call}]}]
         if body.get("stream"):
@@ -58,10 +75,18 @@ class Endpoint:
         reply = {**head, "object": "chat.completion", "choices": [choice], "usage": USAGE}
         return web.json_response(reply)
 
-    def call(self, function):
-        arguments = json.dumps(dict.fromkeys(function["parameters"]["required"], "clerk"))
-        named = {"name": function["name"], "arguments": arguments}
-        return {"id": f"call_{next(self.ids)}", "type": "function", "function": named}
+    async def respond(self, request):
+        body, number = await self.receive(request), next(self.ids)
+        if body["input"][-1].get("type") == "function_call_output":
+            text = {"type": "output_text", "text": ANSWER, "annotations": []}
+            item = {"type": "message", "id": f"msg_{number}", "role": "assistant"}
+            item["content"] = [text]
+        else:
+            item = {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}"}
+            item |= call_of(body["tools"][0])
+        done = {"status": "completed"}
+        head = {"id": f"resp_{number}", "object": "response", "created_at": 1, "model": MODEL}
+        return web.json_response(head | done | {"output": [item | done], "usage": RESPONSES_USAGE})
 
     async def stream(self, request, head, parts, finish):
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
@@ -79,6 +104,7 @@ class Endpoint:
 if __name__ == "__main__":
     endpoint, app = Endpoint(float(sys.argv[1])), web.Application()
     app.router.add_post("/v1/chat/completions", endpoint.complete)
+    app.router.add_post("/v1/responses", endpoint.respond)
     app.router.add_get("/v1/count", endpoint.count)
     listener = socket.create_server(("127.0.0.1", 0), backlog=8192)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)

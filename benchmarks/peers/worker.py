@@ -1,35 +1,40 @@
-"""One contestant's process. For each number of runs that it reads, it prints CPU ms per run."""
+"""One contestant's process. It does runs for each number of seconds that it reads."""
 
 import asyncio
+import json
 import sys
 import tempfile
 import time
-from importlib import import_module
 from pathlib import Path
 
-from benchmarks.peers.job import ANSWER, CHUNKS, Job
+from benchmarks.peers.contestants import enter
+from benchmarks.peers.job import CHUNKS, Job, check_answer
 
 CONCURRENT_RUNS = 50
 
 
-async def measure(job, run, count):
+async def measure(job, run, seconds):
     async def lane():
-        for _ in turns:
-            assert (await run()).strip() == ANSWER.strip()
+        runs = 0
+        while not runs or time.monotonic() < deadline:
+            check_answer(await run())
+            runs += 1
+        return runs
 
-    turns, job.deltas, began = iter(range(count)), 0, time.process_time()
-    await asyncio.gather(*(lane() for _ in range(CONCURRENT_RUNS)))
+    job.deltas, deadline, began = 0, time.monotonic() + seconds, time.process_time()
+    runs = sum(await asyncio.gather(*(lane() for _ in range(CONCURRENT_RUNS))))
     spent = time.process_time() - began
-    assert job.deltas == (2 * len(CHUNKS) * count if job.streamed else 0), job.deltas
-    return 1000 * spent / count
+    assert job.deltas == (2 * len(CHUNKS) * runs if job.streamed else 0), job.deltas
+    return {"runs": runs, "cpu_ms_per_run": 1000 * spent / runs}
 
 
 async def main(module, mode, base_url, folder):
-    job = Job(base_url, mode == "streamed", Path(folder, "runs.db") if mode == "sqlite" else None)
-    async with import_module(f"benchmarks.peers.contestants.{module}").enter(job) as run:
+    journal = Path(folder, "runs.db") if mode == "sqlite" else None
+    job = Job(base_url, mode == "streamed", journal, responses=mode == "responses")
+    async with enter(module, job) as run:
         # Reading blocks the loop on purpose: a contestant does nothing between its turns.
         for line in sys.stdin:
-            print(await measure(job, run, int(line)), flush=True)
+            print(json.dumps(await measure(job, run, float(line))), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,13 @@
 from contextlib import asynccontextmanager
 
-from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool, set_tracing_disabled
+from agents import (
+    Agent,
+    OpenAIChatCompletionsModel,
+    OpenAIResponsesModel,
+    Runner,
+    function_tool,
+    set_tracing_disabled,
+)
 
 from benchmarks.peers import job as j
 
@@ -22,7 +29,8 @@ async def enter(job):
 
     set_tracing_disabled(True)
     async with j.openai_client(job) as client:
-        model = OpenAIChatCompletionsModel(j.MODEL, client)
+        kind = OpenAIResponsesModel if job.responses else OpenAIChatCompletionsModel
+        model = kind(j.MODEL, client)
         tools = [function_tool(j.lookup)]
         clerk = Agent(name="clerk", instructions=j.CLERK_PROMPT, model=model, tools=tools)
         on_stream = (lambda nested: read(nested["event"])) if job.streamed else None

@@ -12,5 +12,6 @@ async def enter(job):
             async for piece in response.content.iter_any():
                 yield piece
 
-    async with aiohttp.ClientSession(headers={"content-type": "application/json"}) as session:
+    headers, connector = {"content-type": "application/json"}, aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
         yield bare_run(job, post)

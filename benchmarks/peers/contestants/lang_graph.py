@@ -2,7 +2,6 @@ import os
 from contextlib import AsyncExitStack, asynccontextmanager
 from uuid import uuid4
 
-import openai
 from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -19,13 +18,13 @@ def asking(text):
 async def enter(job):
     @tool(description=j.CLERK_DESCRIPTION)
     async def ask_clerk(prompt: str) -> str:
-        return (await clerk.ainvoke(asking(prompt)))["messages"][-1].content
+        return (await clerk.ainvoke(asking(prompt)))["messages"][-1].text
 
     def config():
         return {"configurable": {"thread_id": uuid4().hex}} if job.journal else None
 
     async def plain():
-        return (await lead.ainvoke(asking(j.QUESTION), config()))["messages"][-1].content
+        return (await lead.ainvoke(asking(j.QUESTION), config()))["messages"][-1].text
 
     async def streamed():
         text = []
@@ -38,13 +37,14 @@ async def enter(job):
 
     os.environ["LANGSMITH_TRACING"] = "false"
     async with AsyncExitStack() as stack:
-        transport = await stack.enter_async_context(openai.DefaultAioHttpClient(trust_env=False))
+        client = await stack.enter_async_context(j.openai_client(job))
         model = ChatOpenAI(
             model=j.MODEL,
             base_url=job.base_url,
             api_key="unused",
-            http_async_client=transport,
-            max_retries=0,
+            root_async_client=client,
+            async_client=client.chat.completions,
+            use_responses_api=job.responses,
         )
         saver = None
         if job.journal:

@@ -31,5 +31,8 @@ async def enter(job):
             job.deltas += signal.type == "model.delta"
         return (await run.result()).unwrap()
 
-    async with runtime(job.base_url, store=job.journal) as rt:
+    options = {"store": job.journal, "protocol": "responses" if job.responses else "chat"}
+    if job.crowd:
+        options["max_model_requests"] = job.crowd
+    async with runtime(job.base_url, **options) as rt:
         yield streamed if job.streamed else plain
