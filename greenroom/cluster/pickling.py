@@ -21,6 +21,8 @@ def loads(data: bytes) -> Any:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """This pickler sends the `MISSING` marker of dataclasses by name."""
+
     # With a copy of this marker, each field of a dataclass would seem to have a default.
     dispatch_table: ClassVar[Any] = ChainMap(
         {type(dataclasses.MISSING): lambda _: (getattr, (dataclasses, "MISSING"))},

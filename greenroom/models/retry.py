@@ -37,6 +37,8 @@ class Retry:
 
 @dataclass(slots=True)
 class _Wait:
+    """This is the time until which a provider has asked for no more requests."""
+
     until: float
     streak: int = 0
     """How many waits have begun since the provider last answered."""

@@ -25,6 +25,8 @@ class SpanOptions:
 
 @dataclass(slots=True)
 class _Conversation:
+    """These are the open spans of one conversation."""
+
     span: Span
     began: float
     chat: Span | None = None

@@ -77,6 +77,8 @@ class StateField:
 
 
 class _Described(State):
+    """This base lets a defined agent's state have fields named `model_...`."""
+
     model_config = ConfigDict(protected_namespaces=())
 
 

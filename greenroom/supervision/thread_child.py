@@ -89,6 +89,8 @@ def _reporting(actor_class: Any, child: ThreadChild) -> type[pykka.ThreadingActo
     """Pykka has no monitors, so a subclass reports through the lifecycle hooks."""
 
     class Reporting(actor_class):  # type: ignore[misc]
+        """This is the host's actor, which also tells its `ThreadChild` of each end."""
+
         use_daemon_thread = True  # Or an abandoned thread would keep the process from exiting.
 
         def on_start(self) -> None:

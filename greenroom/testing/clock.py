@@ -25,6 +25,8 @@ async def wait_until_idle() -> None:
 
 @dataclass(order=True, slots=True)
 class _Timer:
+    """This is a pending call. Those due together fire in the order they were set."""
+
     due: float
     order: int
     callback: Callable[[], object] | None = field(compare=False)

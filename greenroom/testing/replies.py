@@ -28,17 +28,23 @@ _PROVIDER_ERRORS = {
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """This is a scripted tool call, as `call` makes it."""
+
     name: str
     arguments: str
 
 
 @dataclass(frozen=True, slots=True)
 class Thought:
+    """This is scripted reasoning, as `think` makes it."""
+
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
+    """This is a provider's error response, as `fail` makes it."""
+
     status: int
     body: str
     retry_after: float | None
@@ -46,12 +52,16 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class Broken:
+    """This is a reply that never ends, as `cut` and `stall` make it."""
+
     how: Literal["cut", "stall"]
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Raw:
+    """These are the exact bytes of a response, as `raw` makes them."""
+
     chunks: tuple[bytes, ...]
     status: int
     headers: Mapping[str, str]

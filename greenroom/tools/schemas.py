@@ -39,6 +39,8 @@ class UntitledSchema(FiniteSchema):
 
 
 class _MarkedDecimals(FiniteSchema):
+    """This generator marks each `Decimal`, so that `mend` keeps its digits."""
+
     def decimal_schema(self, schema: Any) -> dict[str, Any]:
         return {"type": "string", _DECIMAL: True}
 

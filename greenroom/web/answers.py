@@ -10,6 +10,8 @@ from greenroom.web.schema import Body, Name, Text
 
 
 class PauseAnswer(Body):
+    """This is a person's answer to a question, or their verdict on a tool call."""
+
     pause_id: Name
     text: Text | None = Field(None, description="The answer, or the reason for a refusal.")
     approve: StrictBool | None = Field(None, description="False also declines a question.")

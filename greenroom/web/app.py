@@ -24,6 +24,8 @@ from greenroom.web.schema import View
 
 
 class Health(View):
+    """This says that the server is up."""
+
     status: Literal["ok"] = "ok"
 
 

@@ -69,6 +69,8 @@ class Problem(View):
 
 
 class ErrorView(View):
+    """This says what went wrong, with a code for programs."""
+
     code: str
     message: Message
     problems: Sequence[Problem] = ()
@@ -76,6 +78,8 @@ class ErrorView(View):
 
 
 class ErrorBody(View):
+    """This is the body of every error response."""
+
     error: ErrorView
 
 

@@ -28,6 +28,8 @@ def guarded_router(
     slots = slots_of(limits)
 
     class GuardedRoute(APIRoute):
+        """This route limits a request's body, and gives every error the same shape."""
+
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
             takes_files = "multipart/form-data" in _described_body(self)

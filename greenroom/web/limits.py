@@ -139,6 +139,8 @@ def with_body_limit(request: Request, limit: int, what: str) -> Request:
 
 
 class _JsonRequest(Request):
+    """This request parses its body with pydantic's JSON reader."""
+
     async def json(self) -> Any:
         try:
             body = from_json(await self.body())  # Several times as fast on a long list.

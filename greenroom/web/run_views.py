@@ -19,6 +19,8 @@ ENDED = ("completed", "failed", "cancelled")
 
 
 class UsageView(View):
+    """This counts answered model requests, their tokens and their cost."""
+
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -30,6 +32,8 @@ class UsageView(View):
 
 
 class RunErrorView(View):
+    """This says why there is no answer."""
+
     kind: str
     message: str
     retryable: bool
@@ -41,6 +45,8 @@ class RunErrorView(View):
 
 
 class PauseView(View):
+    """A pause is a question or a tool call that waits for a person."""
+
     id: str
     run_id: str
     kind: Literal["question", "approval"]
@@ -56,6 +62,8 @@ class SourceView(View):
 
 
 class ResultView(View):
+    """This says how a run ended, or what it waits for."""
+
     output: Any = None
     error: RunErrorView | None = None
     usage: UsageView | None = None
@@ -65,6 +73,8 @@ class ResultView(View):
 
 
 class RunView(ResultView):
+    """This is a run as a list shows it."""
+
     id: str
     agent: str
     answered_by: str | None = Field(None, description="The agent in charge after any hand-offs.")
@@ -79,6 +89,8 @@ class RunView(ResultView):
 
 
 class ToolCallView(View):
+    """This is a tool call that a model made."""
+
     id: str
     tool: str
     arguments: dict[str, Any]
@@ -89,6 +101,8 @@ class ToolCallView(View):
 
 
 class RunMessage(View):
+    """This is one message of an agent's conversation."""
+
     role: Literal["user", "assistant"]
     text: str
     time: datetime
@@ -115,6 +129,8 @@ class RunNode(View):
 
 
 class RunDetail(RunView):
+    """This is a run with the conversation of each of its agents."""
+
     prompt: str = Field(description="All of it.")
     tree: Sequence[RunNode] = Field(description="Parents come before their children.")
     last_event_id: str = Field(description="Follow `events` from here to see what comes next.")

@@ -40,6 +40,8 @@ class View(BaseModel):
 
 
 class Page(View, Generic[T]):
+    """This is one page of a list."""
+
     items: Sequence[T]
     next_cursor: str | None = Field(default=None, description="Null on the last page.")
     total: int | None = Field(default=None, description="Of all pages, where it is known.")

@@ -54,6 +54,8 @@ _FIELDS: Mapping[str, tuple[str, ...]] = MappingProxyType(
 
 
 class SignalView(View):
+    """A signal is one event of a run, an agent or a pool."""
+
     type: str
     time: datetime
     run_id: str | None = None

@@ -38,6 +38,8 @@ class ErrorEvent(View):
 
 
 class _InJsonText:
+    """This marks a field as JSON inside text, for the OpenAPI document."""
+
     def __get_pydantic_json_schema__(self, schema: Any, describe: Any) -> dict[str, Any]:
         text = {"type": "string", "contentMediaType": "application/json"}
         return {**text, "contentSchema": describe(schema)}
@@ -109,6 +111,8 @@ def streaming(data: Any, *, nothing_left: str | None = None) -> dict[str, Any]:
     """The options by which OpenAPI describes a route whose events hold `data`."""
 
     class Described(Response):
+        """This gives the OpenAPI document a stream's media type."""
+
         media_type = _MEDIA_TYPE
 
     event = {

@@ -28,6 +28,8 @@ _MALFORMED = (ProtobufError, ValueError, TypeError, RecursionError)
 
 
 class _Bounded(httpx.AsyncByteStream):
+    """This stream ends a response that passes its limit in bytes."""
+
     def __init__(self, stream: httpx.AsyncByteStream, limit: int) -> None:
         self._stream, self._limit = stream, limit
 

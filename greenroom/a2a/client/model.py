@@ -144,6 +144,8 @@ class RemoteModel:
 
 
 class _Deltas:
+    """This turns each new version of a remote answer into deltas, or into a reset."""
+
     def __init__(self, stream: ModelStream) -> None:
         self._stream, self._sent = stream, ""
 

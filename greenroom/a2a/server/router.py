@@ -119,6 +119,8 @@ def create_a2a_router(
 
 
 class _Contexts(ServerCallContextBuilder):
+    """This checks a request's A2A version, and gives the SDK its `RequestContext`."""
+
     def build(self, request: Request) -> ServerCallContext:
         ctx: RequestContext = request.state.greenroom_a2a
         version = request.headers.get(VERSION_HEADER) or request.query_params.get(VERSION_HEADER)

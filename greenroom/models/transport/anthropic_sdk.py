@@ -21,6 +21,8 @@ _Events = anthropic.AsyncStream[object]
 
 
 class _Client(anthropic.AsyncAnthropic):  # type: ignore[misc]
+    """This client sends only the credentials that each request gives it."""
+
     @property
     def auth_headers(self) -> dict[str, str]:
         return {}

@@ -144,6 +144,8 @@ class _AgentForm(Model):
 
 
 class _AgentFields(_AgentForm):
+    """These are the fields that a new agent and a stored one share."""
+
     name: Name
     """Unique in the organization, in any letter case."""
     role_title: Line

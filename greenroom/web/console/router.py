@@ -26,6 +26,8 @@ MAX_CHARACTERS = 100_000
 
 
 class Texts(Body):
+    """These are markdown texts to turn into HTML."""
+
     texts: Annotated[list[str], Field(max_length=100)]
 
 

@@ -18,6 +18,8 @@ _ALL = 500  # More than an organization may have.
 
 
 class Provider(View):
+    """A provider is a model endpoint that an agent may name."""
+
     name: str
 
 

@@ -15,6 +15,8 @@ AlertId = Annotated[str, Path(alias="alertId")]
 
 
 class Snooze(Body):
+    """This says when a snoozed alert opens again."""
+
     until: AwareDatetime
 
 

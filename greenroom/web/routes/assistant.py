@@ -10,11 +10,15 @@ from greenroom.web.schema import Body, Name, Text
 
 
 class Question(Body):
+    """This is a message for the assistant."""
+
     message: Text
     conversation_id: Name | None = None
 
 
 class Consultation(Body):
+    """This is a question for one specialist."""
+
     specialist_key: Name
     query: Text
 

@@ -29,6 +29,8 @@ Wait = Annotated[bool, Query(description="Answer once the work ends, or waits fo
 
 
 class NewChat(NewConversation):
+    """These are the settings of a new conversation."""
+
     private: bool = False
     """Whether only the caller sees it, until they share it."""
 

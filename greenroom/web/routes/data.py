@@ -24,22 +24,30 @@ _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 class ScopeView(View):
+    """This is one kind of record, and how many of them there are."""
+
     scope: str
     records: int
 
 
 class ScopeChangeView(ScopeView):
+    """This counts what an import did to one scope."""
+
     added: int
     changed: int
     removed: int
 
 
 class ImportView(View):
+    """This says what an import changed, and what it left out or guessed."""
+
     changes: Sequence[ScopeChangeView]
     notes: Sequence[str]
 
 
 class HealthSignal(View):
+    """A health signal is a problem or figure that code found in the data."""
+
     kind: str
     severity: Literal["critical", "warning", "info"]
     subject: str

@@ -36,14 +36,20 @@ RecordCount = Annotated[int, Field(description=f"`records` has {MAX_RECORDS:,} o
 
 
 class ImportChangesView(ImportChanges):
+    """This is what one import changed."""
+
     record_count: RecordCount
 
 
 class ChangesView(Changes):
+    """This is the net change over a period."""
+
     record_count: RecordCount
 
 
 class UndoneImport(View):
+    """This is the import that was taken back."""
+
     number: int
     at: datetime
     by: str | None

@@ -15,6 +15,8 @@ Subject = Annotated[
 
 
 class NoteView(View):
+    """A note is one thing that an agent remembers."""
+
     id: str
     text: str
     created_at: datetime

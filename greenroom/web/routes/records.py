@@ -17,16 +17,22 @@ from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, page_of
 
 
 class ColumnView(View):
+    """This is one column of a scope."""
+
     name: str
     refers_to: str | None = Field(description="The scope whose ids it holds, if it holds any.")
 
 
 class RecordView(View):
+    """This is one record of a scope."""
+
     id: str
     values: dict[str, Any] = Field(description="By column. A reference is a list of `{id, name}`.")
 
 
 class RecordPage(Page[RecordView]):
+    """This is a page of records, with the columns to show them in."""
+
     columns: Sequence[ColumnView] = Field(description="Those in which any record has a value.")
     withheld: Sequence[str] = Field(description="The columns of pay that the caller may not see.")
 

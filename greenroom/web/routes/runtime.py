@@ -20,7 +20,7 @@ _REMEMBERED_RUNS = 10_000
 
 
 class WorkerView(View):
-    """Of a worker that another organization holds, only the name and state are given."""
+    """This is a pool's worker. Of another organization's, only the name and state are given."""
 
     name: str
     state: Literal["available", "allocated", "busy", "resting"]
@@ -33,6 +33,8 @@ class WorkerView(View):
 
 
 class PoolView(View):
+    """This is a pool's workers, by state and by name."""
+
     name: str
     total: int
     available: Sequence[str]
@@ -44,6 +46,8 @@ class PoolView(View):
 
 
 class ChildView(View):
+    """This is one agent or supervisor, with those under it."""
+
     id: str
     name: str
     phase: str

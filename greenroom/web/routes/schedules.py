@@ -15,6 +15,8 @@ ScheduleId = Annotated[str, Path(alias="scheduleId")]
 
 
 class NewSchedule(Body):
+    """This is a prompt to put to an agent at the times of a cron expression."""
+
     id: Name = Field(description="A schedule that has this id is replaced.")
     agent: Name
     prompt: Text
@@ -24,6 +26,8 @@ class NewSchedule(Body):
 
 
 class ScheduleView(View):
+    """This is a schedule, with its next time and its last run."""
+
     id: str
     agent: str
     prompt: str

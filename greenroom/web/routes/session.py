@@ -17,10 +17,14 @@ Access = Literal["open", "key", "host"]
 
 
 class SignIn(Body):
+    """This is the API key to trade for a cookie."""
+
     api_key: Name
 
 
 class Session(View):
+    """This says who the caller is, and how they were let in."""
+
     access: Access = Field(description="`open` has no keys, and any organization may be used.")
     organization: str
     role: Role

@@ -15,17 +15,23 @@ SessionName = Annotated[str, Path(alias="sessionName", min_length=1, max_length=
 
 
 class SessionView(View):
+    """A session is a history that runs share."""
+
     name: str
     turns: int
     used_at: datetime
 
 
 class SessionMessage(View):
+    """This is a prompt or an answer in a session's history."""
+
     role: str
     text: str
 
 
 class Truncation(Body):
+    """This says where to cut a session's history."""
+
     turns: int = Field(-1, description="How many to keep or, if negative, to take off the end.")
 
 

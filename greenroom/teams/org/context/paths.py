@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Path(NamedTuple):
+    """This is the longest path to a node: its length, and the node before."""
+
     length: float
     previous: str | None
 

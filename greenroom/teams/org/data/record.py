@@ -30,7 +30,7 @@ class Pay:
 
 
 class Record(BaseModel):
-    """One row of a scope. A subclass adds its columns."""
+    """A record is one row of a scope. A subclass adds its columns."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True

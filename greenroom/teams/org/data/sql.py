@@ -29,6 +29,8 @@ _VERSION = TypeAdapter(DataVersion)
 
 @dataclass(frozen=True, slots=True)
 class _Update:
+    """This is what one import writes, prepared outside the transaction."""
+
     documents: Mapping[str, str]
     """The new JSON of each scope."""
     replaced: Mapping[str, bytes]
