@@ -149,6 +149,8 @@ class AgentServer(LoopActor):
             self.hold_mail(writing, partial(self._committed, step, asker), asker)
         elif self.phase != "dead":
             self.apply(step, asker)
+        elif asker is not None and (exit := self.mailbox.closed) is not None:
+            asker.fail(AgentDied(exit))  # The journal stopped it, as a run's does when it fails.
         return None
 
     def hold_mail(

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from greenroom import AgentDied, Emit, Reply, Schedule, StoreError
+from greenroom import AgentDied, Emit, Exit, Reply, Schedule, StoreError
 from greenroom.testing import wait_until_idle
 from tests.actors.support import Gate, Puppet, SlowJournal, begun, puppet, seen
 
@@ -106,3 +106,12 @@ async def test_a_kill_cancels_a_write_of_its_own(rt):
     await wait_until_idle()
     await agent.stop(now=True)
     assert gate.cancelled
+
+
+async def test_an_asker_hears_of_an_agent_that_its_own_journal_stops(rt):
+    def stop(step):
+        rt._system.agents[agent.tenant, agent.id].terminate(Exit(agent.id, "killed"))
+
+    agent = await rt.spawn(Announcer, journal=SimpleNamespace(append=stop))
+    with pytest.raises(AgentDied, match="killed"):
+        await agent.ask(1)
