@@ -2,6 +2,10 @@
 
 A protocol writes a request around the set of features that have been refused. The gateway takes
 the first rule whose wording is in the error and which changes the request, and asks again at once.
+
+Two rules concern a history that another model wrote. Its reasoning and its provider's own fields
+are left out, and its calls get short ids, or the placeholder that a provider takes for a missing
+signature.
 """
 
 import re

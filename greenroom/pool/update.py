@@ -80,7 +80,10 @@ class PoolUpdate:
         self.serve_queue()
 
     def serve_queue(self) -> None:
-        """Give free workers to the tenant that uses the fewest, in the order that it asked."""
+        """Give free workers to the tenant that uses the fewest, in the order that it asked.
+
+        A request for three, once its turn has come, holds up later requests for one.
+        """
         if not (self.available and self.waiting):
             return
         holders = [assignments[0].claim for assignments in self.held.values()]

@@ -1,4 +1,8 @@
-"""This module finds where each key of front matter starts and ends, even in invalid YAML."""
+"""This module finds where each key of front matter starts and ends, even in invalid YAML.
+
+An unquoted description may contain `: ` and ` #`, and runs over `<example>` blocks and lines such
+as `user: ...` and `Context: ...`.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""A run's inbox is in the store. It holds answers and messages until the journal has them."""
+"""A run's inbox is in the store. It holds answers and messages until the journal has them.
+
+An agent that only waits for its sub-agents commits nothing, so it hears of another process's
+message at the store's next poll.
+"""
 
 import asyncio
 from collections.abc import Callable

@@ -28,7 +28,11 @@ _SECONDS_KNOWN_DOWN = 1.0
 
 
 class _WatchedConnection(psycopg.Connection[Any]):
-    """This connection gives up on a server that keeps its socket open and says nothing."""
+    """This connection gives up on a server that keeps its socket open and says nothing.
+
+    That is when a statement has had no answer for a second more than the `Database`'s `timeout`,
+    and a second connection does not show it at work.
+    """
 
     max_silence = math.inf
     is_server_working: Callable[[], bool] | None = None

@@ -2,6 +2,8 @@
 
 A line is left out only if it cannot be a row, judging by what whole columns hold. One that can be
 read either way stays a row, and the layout then carries a question.
+
+Each column's type is judged from up to 300 lines, taken from the start, middle and end.
 """
 
 from collections.abc import Mapping, Sequence

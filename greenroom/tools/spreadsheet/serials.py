@@ -1,4 +1,7 @@
-"""This module reads dates that were saved as numbers, such as 45322 or 20240131."""
+"""This module reads dates that were saved as numbers, such as 45322 or 20240131.
+
+A serial number counts days from 1899-12-30.
+"""
 
 import re
 

@@ -2,6 +2,9 @@
 
 Each sheet is an object, then its rows as `[number, cells]`, `null`, and a list of notes. A last
 `null` ends all.
+
+A formula with no stored value is blank, and a note names it. So is the 0 that XlsxWriter stores, in
+an xlsx file where no formula has another value.
 """
 
 import html
