@@ -3,9 +3,10 @@
 import json
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
-from greenroom import NotFound, Run, RunInfo
+from greenroom import Definition, NotFound, Run, RunInfo, Runtime, Scope
 from greenroom.teams.org import Conversation
 from greenroom.web.caller import Caller
 from greenroom.web.context import Context
@@ -19,6 +20,12 @@ _OWNER = "api_user"
 def run_metadata(caller: Caller) -> Mapping[str, Any]:
     """All of it. Tools grant access by metadata, so no request has a say in it."""
     return {_OWNER: caller.user}
+
+
+def startable(runtime: Runtime, caller: Caller, patterns: Sequence[str]) -> dict[str, Definition]:
+    """The registered agents that a router serves and the runtime offers this caller, by name."""
+    offered = runtime.registry.offered(Scope(caller.organization, metadata=run_metadata(caller)))
+    return {name: offered[name] for name in offered if any(fnmatchcase(name, p) for p in patterns)}
 
 
 def owner_of(info: RunInfo) -> str | None:

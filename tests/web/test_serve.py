@@ -14,6 +14,9 @@ from greenroom.cli import main
 from greenroom.testing import ScriptedServer, stall
 from tests.web.rig import ok, refused
 
+HELLO = {"id": "m", "role": "user", "content": "Hi"}
+AG_UI_REQUEST = {"threadId": "t", "runId": "r", "messages": [HELLO]}
+
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
@@ -71,7 +74,7 @@ def test_a_port_that_is_taken_is_named(command):
 
 @pytest.mark.slow
 def test_a_server_is_locked_while_it_runs_stops_despite_streams_and_loses_no_turn(command):
-    with ScriptedServer([stall("Hm"), "Hello again."]) as model:
+    with ScriptedServer([stall("Hm"), stall("So"), *["Hello again."] * 2]) as model:
         options = ("--demo", "--base-url", model.base_url, "--model", "any")
         with served(*options) as (process, api):
             assert "Priya Raman" in api.get("data/health-signals").text
@@ -83,9 +86,14 @@ def test_a_server_is_locked_while_it_runs_stops_despite_streams_and_loses_no_tur
             with api.stream("GET", f"{path}/events") as stream:
                 lines = stream.iter_lines()
                 next(line for line in lines if '"delta"' in line)
-                process.send_signal(signal.SIGTERM)
-                assert process.wait() == 0
+                with api.stream("POST", "ag-ui/people", json=AG_UI_REQUEST) as front_end:
+                    pieces = front_end.iter_lines()
+                    next(line for line in pieces if '"So"' in line)
+                    process.send_signal(signal.SIGTERM)
+                    assert process.wait() == 0
             assert "error" not in process.stderr.read()
         with served(*options) as (_, api):
             events = api.get(f"{path}/events", headers={"X-API-Key": key})
             assert '"message":"Hello again."' in events.text
+            events = api.post("ag-ui/people", json=AG_UI_REQUEST, headers={"X-API-Key": key})
+            assert '"result":"Hello again."' in events.text

@@ -1,19 +1,18 @@
 """These are the AG-UI routes: one for the REST API, and one for a host with no orchestrator."""
 
 from collections.abc import AsyncIterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from pydantic import ConfigDict, Field
 
-from greenroom import NotFound, Runtime, Scope
+from greenroom import NotFound, Runtime
 from greenroom.web.caller import Auth, Caller
 from greenroom.web.context import StreamContext, check_router_options
 from greenroom.web.guard import guarded_router
 from greenroom.web.limits import Limits, counters_of
-from greenroom.web.ownership import run_metadata
+from greenroom.web.ownership import startable
 from greenroom.web.schema import Body, Name
 from greenroom.web.streams import streaming
 
@@ -87,11 +86,6 @@ async def run_agent(
     """Stream a run of one of `definitions`, `assistant`, a specialist's key or an agent's id."""
     ctx.count_run()
     return await _respond(request, ctx.runtime, ctx.caller, agent, partial(_prepare, ctx, agent))
-
-
-def startable(runtime: Runtime, caller: Caller, patterns: Sequence[str]) -> list[str]:
-    offered = runtime.registry.offered(Scope(caller.organization, metadata=run_metadata(caller)))
-    return [name for name in offered if any(fnmatchcase(name, each) for each in patterns)]
 
 
 async def _prepare(ctx: StreamContext, agent: str, prompt: str) -> "Prepared":

@@ -1,12 +1,11 @@
 """These routes serve runs, and the pauses that wait for a person."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from greenroom import Conflict, File, NotFound, Run, RunInfo, Scope
+from greenroom import Conflict, File, NotFound, Run, RunInfo
 from greenroom.web.answers import PauseAnswer
 from greenroom.web.context import Context, StreamContext
 from greenroom.web.ownership import (
@@ -16,6 +15,7 @@ from greenroom.web.ownership import (
     private_name,
     run_metadata,
     session_for,
+    startable,
     visible_run,
     visible_runs,
 )
@@ -247,12 +247,8 @@ async def _run_to_continue(ctx: Context, id: str) -> Run[Any]:
 
 
 def _startable(ctx: Context) -> list[DefinitionView]:
-    scope = Scope(ctx.organization, metadata=run_metadata(ctx.caller))
-    return [
-        DefinitionView.model_validate(definition)
-        for definition in ctx.runtime.registry.list(scope)
-        if any(fnmatchcase(definition.name, pattern) for pattern in ctx.services.agents)
-    ]
+    definitions = startable(ctx.runtime, ctx.caller, ctx.services.agents)
+    return [DefinitionView.model_validate(each) for each in definitions.values()]
 
 
 async def _shown(run: Run[Any], response: Response, *, wait: bool) -> RunView:
