@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import pykka
 from pykka import messages
@@ -53,16 +53,22 @@ class _PykkaPort:
             return False
 
     def _stop(self, reply: ActorFuture[None] | None) -> None:
-        self.actor.stop()
+        self.actor.request_stop()
         if reply is not None:
             self.actor.ended.when_done(reply.set)
+
+
+class Supervisor(Protocol):
+    """This is an actor's supervisor, as far as the actor knows it."""
+
+    def stop_child(self, child: Any, *, now: bool = False) -> None: ...
 
 
 class LoopActor(pykka.Actor):
     """This is an actor that owns no thread or task. Code off its loop must go through a `Ref`."""
 
     shutdown_timeout: float = 5.0
-    supervisor: "LoopActor | None" = None
+    supervisor: Supervisor | None = None
 
     def __init__(self, system: ActorSystem, id: str = "actor", mailbox_size: int = 10_000) -> None:
         # Pykka's constructor is skipped: its UUID, Event and ActorRef cost more than all the rest.
@@ -117,6 +123,15 @@ class LoopActor(pykka.Actor):
         self.on_start()
         self.phase = "running"
         self.mailbox.release()
+
+    def request_stop(self, *, now: bool = False) -> None:
+        """Have its supervisor end it, by `stop` or `kill`. Only a root ends itself."""
+        if self.supervisor is not None:
+            self.supervisor.stop_child(self, now=now)
+        elif now:
+            self.kill()
+        else:
+            self.stop()
 
     def stop(self) -> None:
         """End for good after the mail already queued, or be killed at the deadline."""

@@ -53,10 +53,10 @@ class Ref(Generic[ActorT]):
         return await self._actor.ended
 
     async def stop(self, *, now: bool = False) -> Exit:
-        """Stop it and all it started, after the mail already queued unless `now` is set."""
+        """Have its supervisor stop it and all it started: after its queued mail, unless `now`."""
         actor = self._actor
         if not actor.ended.done:
-            actor.system.home.call(actor.kill if now else actor.stop)
+            actor.system.home.call(partial(actor.request_stop, now=now))
         return await actor.ended
 
 

@@ -74,7 +74,7 @@ def _contract(schema: Mapping[str, StateField]) -> Contract:
 def _evict(_: Evict, server: AgentServer) -> None:
     is_busy = len(server.mailbox) or any(server.effects)
     if server.id == server.name and not is_busy:
-        server.stop()
+        server.request_stop()
 
 
 def _imported(path: str) -> type[Agent[Any, Any]]:

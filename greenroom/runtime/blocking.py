@@ -39,6 +39,8 @@ P = ParamSpec("P")
 
 
 class _Wait(Protocol):
+    """This is `BlockingRuntime.wait`, as the other blocking forms see it."""
+
     def __call__(self, work: Awaitable[T]) -> T: ...
 
 
@@ -88,6 +90,7 @@ class BlockingRuntime(_Blocking):
         self._opened: Future[None] = Future()
         self._closing: Future[None] = Future()
 
+    run = _blocking(Runtime.run)
     execute = _blocking(Runtime.execute)
     send = _blocking(Runtime.send)
     stop = _blocking(Runtime.stop)
@@ -151,16 +154,6 @@ class BlockingRuntime(_Blocking):
     ) -> "BlockingAgentRef[Any, Any] | None":
         ref = self.runtime.lookup(id, tenant=tenant)
         return None if ref is None else BlockingAgentRef(self, ref)
-
-    def run(
-        self,
-        agent: str | Definition,
-        prompt: Prompt,
-        *,
-        output_type: Any = None,
-        **options: Unpack[RunOptions],
-    ) -> RunResult[Any]:
-        return self.wait(self.runtime.run(agent, prompt, output_type=output_type, **options))
 
     def start(
         self,

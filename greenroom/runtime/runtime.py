@@ -350,7 +350,7 @@ class Runtime:
             driver.stop()
         agents = [agent for key, agent in self._system.agents.items() if key[0] == tenant]
         for agent in agents:
-            agent.kill()
+            agent.request_stop(now=True)
         for each in ended:
             await asyncio.shield(each)
         for agent in agents:

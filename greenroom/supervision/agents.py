@@ -98,7 +98,7 @@ class AgentFactory:
             parent.effects.settle(effect)
             raise
         effect.ending = child.ended
-        effect.cancel = lambda: child.kill() if _was_killed(parent) else child.stop()
+        effect.cancel = lambda: child.request_stop(now=_was_killed(parent))
         parent.children[child.id] = child
         context = copy_context()
 
@@ -120,8 +120,7 @@ def child_id(given: str | None, kind: str) -> str:
 def _stop_child(stop: StopChild, parent: AgentServer) -> None:
     if stop.id not in parent.children:
         raise NotFound(f"agent {parent.id!r} has no child {stop.id!r}")
-    assert isinstance(parent.supervisor, DynamicSupervisor)
-    parent.supervisor.terminate_child(parent.scope.tenant, stop.id)
+    parent.children[stop.id].request_stop()
 
 
 def _was_killed(server: AgentServer) -> bool:

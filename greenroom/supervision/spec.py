@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, get_args
 
-from greenroom.actors.actor import LoopActor
+from greenroom.actors.actor import Supervisor
 from greenroom.actors.exits import Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.mailbox import Phase
@@ -23,7 +23,7 @@ class Child(Protocol):
     ended: ActorFuture[Exit]
     report_exit: Callable[[Exit], None] | None
     shutdown_timeout: float
-    supervisor: LoopActor | None
+    supervisor: Supervisor | None
 
     def begin(self) -> None: ...
     def restart(self) -> None: ...

@@ -54,8 +54,8 @@ class _Slot:
 class DynamicSupervisor(LoopActor):
     """This is a one-for-one supervisor: a child's failure touches no sibling.
 
-    Every agent starts through `start_child`. Code on the loop calls the methods, and a
-    `SupervisorRef` sends the same calls as messages.
+    Every agent starts through `start_child`, and a reference stops one through `stop_child`.
+    Code on the loop calls the methods, and a `SupervisorRef` sends the same calls as messages.
     """
 
     def __init__(
@@ -101,12 +101,16 @@ class DynamicSupervisor(LoopActor):
             slot.vacate()
             raise
 
+    def stop_child(self, child: Child, *, now: bool = False) -> None:
+        """End a child for good, whatever its `restart`: after its queued mail, unless `now`."""
+        child.kill() if now else child.stop()
+
     def terminate_child(self, tenant: str, id: str, exit: Exit | None = None) -> Child:
-        """End a child for good: after its queued mail or, given its `exit`, at once."""
+        """Find a child and stop it or, given its `exit`, end it with that at once."""
         if (slot := self.slots.get((tenant, id))) is None:
             raise NotFound(f"supervisor {self.id!r} has no child {id!r}")
         child = slot.spec.child
-        child.stop() if exit is None else child.terminate(exit)
+        self.stop_child(child) if exit is None else child.terminate(exit)
         return child
 
     def which_children(self) -> tuple[ChildInfo, ...]:
@@ -177,8 +181,7 @@ class DynamicSupervisor(LoopActor):
     def _stop_children(self, exit: Exit) -> list[Child]:
         """Tell every child before waiting for any, and return those that have yet to end."""
         for slot in list(self.slots.values()):
-            child = slot.spec.child
-            child.kill() if exit.reason == "killed" else child.stop()
+            self.stop_child(slot.spec.child, now=exit.reason == "killed")
         return [slot.spec.child for slot in self.slots.values()]
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pykka
 
-from greenroom.actors.actor import LoopActor
+from greenroom.actors.actor import Supervisor
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.mailbox import Phase
@@ -19,7 +20,7 @@ class ThreadChild:
     """This is a supervised thread. Each restart is a new actor, with a new thread and inbox."""
 
     shutdown_timeout = 5.0
-    supervisor: LoopActor | None = None
+    supervisor: Supervisor | None = None
 
     def __init__(
         self,
@@ -133,6 +134,6 @@ class ThreadRef:
         return await self._child.ended
 
     async def stop(self) -> Exit:
-        if not self._child.ended.done:
-            self._child.system.home.call(self._child.stop)
+        if not (child := self._child).ended.done and child.supervisor is not None:
+            child.system.home.call(partial(child.supervisor.stop_child, child))
         return await self.wait()

@@ -16,6 +16,7 @@ from greenroom import (
     StopChild,
     Tell,
 )
+from greenroom.supervision.supervisor import DynamicSupervisor
 from tests.actors.support import Gate, Puppet, begun, crash, puppet, seen
 
 
@@ -113,6 +114,23 @@ async def test_a_spawned_child_is_listed_under_its_parent(rt):
     await rt.supervisor.terminate_child("c")
     [top] = await rt.supervisor.which_children()
     assert (top.children, rt.lookup("g")) == ((), None)
+
+
+@pytest.mark.parametrize("now", [False, True])
+async def test_a_reference_stops_an_agent_through_its_supervisor(rt, monkeypatch, now):
+    asked, stop_child = [], DynamicSupervisor.stop_child
+
+    def noting(supervisor, child, *, now):
+        asked.append((supervisor.id, child.id, now))
+        stop_child(supervisor, child, now=now)
+
+    workers = await rt.supervisor.start_supervisor(id="workers")
+    parent = await workers.spawn(Puppet, id="p", restart="permanent")
+    await parent.ask([Spawn(Puppet, id="c")])
+    monkeypatch.setattr(DynamicSupervisor, "stop_child", noting)
+    await parent.stop(now=now)
+    assert asked == [("workers", "p", now), ("workers", "c", now)]
+    assert await workers.which_children() == ()
 
 
 async def test_a_taken_id_and_a_strangers_child_are_failed_directives(rt):

@@ -53,6 +53,8 @@ _MOST_PAGES_SEARCHED = 10
 
 
 class NewRun(Body):
+    """This is a prompt for an agent, which starts a run."""
+
     agent: Name
     prompt: Text
     session: OwnName | None = Field(None, description="Shares history with the caller's own runs.")
@@ -63,12 +65,16 @@ class NewRun(Body):
 
 
 class NewMessage(Body):
+    """This is a message for a run that works or waits."""
+
     text: Text
     agent_path: Text | None = Field(None, description="A sub-agent's. By default, the run's agent.")
     idempotency_key: OwnName | None = None
 
 
 class DefinitionView(View):
+    """This is an agent that a run can be started with."""
+
     name: str
     description: str
 
