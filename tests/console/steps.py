@@ -10,6 +10,11 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def sign_in(page, secret):
+    page.get_by_label("API key").fill(secret)
+    button(page, "Sign in").click()
+
+
 def open_chat(page, conversation_id, prefix=""):
     page.goto(f"{prefix}/chat?id={conversation_id}")
     expect(button(page, "Participants")).to_be_visible()

@@ -5,14 +5,9 @@ from playwright.sync_api import expect
 from greenroom.testing import call
 from greenroom.web import ApiKeys, Caller, create_console, create_router
 from tests.console.server import ORG, serve_app
-from tests.console.steps import REFUSED, button, open_chat, reply_of, say
+from tests.console.steps import REFUSED, button, open_chat, reply_of, say, sign_in
 
 pytestmark = pytest.mark.slow
-
-
-def sign_in(page, secret):
-    page.get_by_label("API key").fill(secret)
-    button(page, "Sign in").click()
 
 
 def restart_as(site, make_app):
@@ -78,18 +73,31 @@ def test_a_member_is_offered_only_what_it_may_do_until_its_key_is_revoked(
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
-def test_with_no_keys_any_organization_can_be_chosen(page, site):
+def test_with_no_keys_any_organization_can_be_chosen_from_a_list_or_made(page, site):
     site.add_agent("Ours")
     page.goto("/agents")
-    expect(page.get_by_role("article", name="Ours")).to_be_visible()
-    button(page, "Switch organization").click()
-    name = page.get_by_role("dialog").get_by_label("Organization")
-    name.fill("A/S")
-    name.press("Enter")
+    dialog = page.get_by_role("dialog")
+    listed, name = dialog.get_by_label("Organization"), dialog.get_by_label("Name")
+
+    def switch_to(typed):
+        button(page, "Switch organization").click()
+        listed.select_option("Another…")
+        name.fill(typed)
+        name.press("Enter")
+
+    switch_to("A/S")
     expect(page.get_by_role("alert")).to_contain_text("no slash")
     name.fill("Müller & Co?")
     button(page, "Switch").click()
     expect(page.get_by_text("No custom agents yet")).to_be_visible()
+    expect(page.locator("#organization")).to_have_text("Müller & Co?")
+
+    switch_to("DEFAULT")
+    expect(page.get_by_role("article", name="Ours")).to_be_visible()
+    button(page, "Switch organization").click()
+    expect(listed.get_by_role("option")).to_have_text(["default", "Müller & Co?", "Another…"])
+    listed.select_option("Müller & Co?")
+    button(page, "Switch").click()
     expect(page.locator("#organization")).to_have_text("Müller & Co?")
 
 

@@ -131,6 +131,7 @@ def test_names_and_model_output_stay_text(page, site):
 def test_every_page_fits_a_phone_and_follows_the_dark(page, site):
     long = "Unpronounceable" * 6
     site.add_sample_company()
+    site.do(site.orchestrator.alerts.check(ORG))
     site.add_agent(long, role_title=long, model_id=long)
     site.script(long.lower()[:60], f"{long}\n\n|{'a|' * 30}\n|{'-|' * 30}\n|{'1|' * 30}")
     conversation = site.add_conversation(long)
@@ -143,6 +144,9 @@ def test_every_page_fits_a_phone_and_follows_the_dark(page, site):
         (f"run?id={turn.messages[1].run_id}", ".markdown table"),
         ("runtime", ".worker"),
         ("data", ".finding"),
+        ("alerts", ".causes"),
+        ("records", "tbody tr"),
+        ("changes", ".entry"),
         ("chat", ".room-link"),
         (f"chat?id={conversation}", ".markdown table"),
     ):

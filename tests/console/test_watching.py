@@ -189,6 +189,7 @@ def test_the_sample_company_can_be_imported_and_then_replaced_whole(page, tmp_pa
     page.get_by_label("Files to import").set_input_files(csv("people.csv", "Name\nAnn\n"))
     page.get_by_role("switch", name="Replace everything").check()
     button(page, "Import").click()
+    button(page, "Import and delete").click()
     expect(figure(page, "Goals")).to_have_text("0")
 
 

@@ -18,13 +18,14 @@ class Section(NamedTuple):
 
 
 SECTIONS = (
-    Section("Agents", "people", ("agents",)),
+    Section("Agents", "people", ("agents", "memories")),
     Section("Chat", "chat", ("chat",)),
-    Section("Runs", "runs", ("runs", "runtime")),
-    Section("Data", "data", ("data",)),
+    Section("Alerts", "bell", ("alerts", "recommendations")),
+    Section("Runs", "runs", ("runs", "schedules", "runtime")),
+    Section("Data", "data", ("data", "records", "changes")),
 )
 PAGES = (*(page for section in SECTIONS for page in section.pages), "run")
-ADMIN_PAGES = ("runtime",)
+ADMIN_PAGES = ("schedules", "runtime")
 """Members get no tab for these. It is the API that keeps their content from them."""
 
 POLICY = "; ".join(

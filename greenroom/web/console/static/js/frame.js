@@ -1,10 +1,12 @@
-// What is on every page: the account, the floating assistant, and a guard on double clicks.
+// What is on every page: the account, unread alerts, the assistant, and a guard on double clicks.
 
+import "./alerts/unread.js";
 import "./chat/assistant.js";
 import { api, apiUrl, session } from "./lib/api.js";
-import { openForm } from "./lib/dialog.js";
 import { $ } from "./lib/dom.js";
+import { forgetDrafts } from "./lib/drafts.js";
 import { reporting } from "./lib/parts.js";
+import { chooseOrganization } from "./organizations.js";
 
 $("#organization").textContent = session.organization;
 
@@ -27,20 +29,9 @@ $("#sign-out")?.addEventListener(
   reporting(async () => {
     await api.delete(apiUrl("session"));
     sessionStorage.removeItem("greenroom.assistant");
+    forgetDrafts();
     location.assign("sign-in");
   }),
 );
 
-$("#switch")?.addEventListener("click", () => {
-  const input = $("#switcher input");
-  input.value = session.organization;
-  openForm($("#switcher"), "Switch organization", async () => {
-    const name = input.value.trim();
-    if (/^\.{0,2}$|\//.test(name)) throw new Error("A name needs some text, and no slash.");
-    await api.get(apiUrl(`organizations/${encodeURIComponent(name)}/ai-agents?limit=1`));
-    localStorage.setItem("greenroom.organization", name);
-    sessionStorage.removeItem("greenroom.assistant");
-    location.assign("./");
-  });
-  input.select();
-});
+$("#switch")?.addEventListener("click", reporting(chooseOrganization));

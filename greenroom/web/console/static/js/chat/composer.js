@@ -1,12 +1,16 @@
 // The box in which a message is written. A message that could not be sent stays in it.
 
 import { $, el, fill, icon, iconButton } from "../lib/dom.js";
+import { Draft, remember } from "../lib/drafts.js";
 import { notice } from "../lib/parts.js";
 import { completeMentions } from "./mentions.js";
 
 export class Composer {
   #form;
+  #id;
+  #draft;
   #files = [];
+  #waiting = new Map();
   #isBusy = false;
   #key = newKey();
 
@@ -54,19 +58,47 @@ export class Composer {
     send.hidden = isBusy;
   }
 
-  get draft() {
-    return { text: this.input.value, files: this.#files };
+  /** Show what has been written for this conversation. Files wait only until the page is left. */
+  open(id) {
+    this.#draft?.keep();
+    this.#waiting.set(this.#id, this.#files);
+    this.#id = id;
+    this.#draft = new Draft(this.#form, this.#draftName(id));
+    this.#begin(this.#waiting.get(id) ?? []);
   }
 
-  set draft({ text = "", files = [] }) {
+  /** What was written for no conversation now belongs to the one that was made for it. */
+  moveTo(id) {
+    const text = this.input.value;
+    this.#draft.end();
+    this.#waiting.delete(this.#id);
+    this.#id = id;
+    this.#draft = new Draft(this.#form, this.#draftName(id));
     this.input.value = text;
+    this.#draft.keep();
+  }
+
+  /** A conversation's message has been sent. Another one may be open by now. */
+  clear(id) {
+    remember(this.#draftName(id), null);
+    this.#waiting.delete(id);
+    if (id !== this.#id) return;
+    this.#draft.revert();
+    this.#begin([]);
+  }
+
+  #draftName(id) {
+    return `${this.#form.parentElement.id} ${id}`;
+  }
+
+  #begin(files) {
     this.#key = newKey();
     this.#setFiles(files);
     this.#complain();
   }
 
   async #submit(send) {
-    const { text, files } = this.draft;
+    const [text, files] = [this.input.value, this.#files];
     if (this.#form.ariaBusy || !(text.trim() || files.length)) return;
     if ($(".pause", this.#form.parentElement))
       return this.#complain("warn", "Answer in the form above, or stop the reply.");
@@ -75,7 +107,6 @@ export class Composer {
     this.#form.ariaBusy = this.input.readOnly = true;
     try {
       await send({ text, files, key: this.#key });
-      if (this.input.value === text) this.draft = {};
     } catch (error) {
       this.#complain("danger", error.message);
     } finally {

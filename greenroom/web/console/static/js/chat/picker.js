@@ -17,11 +17,12 @@ let chosen = new Set();
 /** With no conversation, it sets up a new one. `save` gets the API's fields. */
 export function pickParticipants(conversation, save) {
   chosen = new Set(conversation?.participants.map((each) => each.id));
-  search.value = "";
-  title.value = conversation?.title ?? "";
   $("[type=submit]", dialog).textContent = conversation ? "Save changes" : "Start conversation";
-  openForm(dialog, conversation ? "Participants" : "New conversation", () =>
-    save({ title: title.value.trim() || null, participantIds: [...chosen] }),
+  openForm(
+    dialog,
+    conversation ? "Participants" : "New conversation",
+    () => save({ title: title.value.trim() || null, participantIds: [...chosen] }),
+    { record: conversation ?? {}, name: conversation?.id },
   );
   count();
   load();

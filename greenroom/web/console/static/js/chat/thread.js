@@ -16,7 +16,6 @@ export class Thread {
   #id = null;
   #agents = [];
   #entries = new Map();
-  #drafts = new Map();
   #earlier = null;
   #closing = new AbortController();
   #hasFailed = false;
@@ -39,8 +38,7 @@ export class Thread {
   }
 
   async open(id) {
-    this.#drafts.set(this.#id, this.composer.draft);
-    this.composer.draft = this.#drafts.get(id) ?? {};
+    this.composer.open(id);
     await this.#load(id);
   }
 
@@ -119,7 +117,11 @@ export class Thread {
   }
 
   async #send({ text, files, key }) {
-    if (!this.#id) await this.#load(await this.#options.create());
+    if (!this.#id) {
+      const created = await this.#options.create();
+      this.composer.moveTo(created);
+      await this.#load(created);
+    }
     const id = this.#id;
     const stored = files.length
       ? (await api.upload(path`conversations/${id}/attachments`, files)).items
@@ -130,7 +132,7 @@ export class Thread {
       attachments,
       idempotencyKey: key,
     });
-    for (const sent of [id, null]) this.#drafts.delete(sent);
+    this.composer.clear(id);
     if (id !== this.conversation?.id) return;
     this.#put(turn.messages);
     this.#toEnd();

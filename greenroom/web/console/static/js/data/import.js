@@ -1,6 +1,7 @@
 // Importing files, and showing what changed or which rows are wrong.
 
 import { api } from "../lib/api.js";
+import { confirmThen } from "../lib/dialog.js";
 import { $, el, fill } from "../lib/dom.js";
 import { counted, label, number } from "../lib/format.js";
 import { notice, table } from "../lib/parts.js";
@@ -10,61 +11,94 @@ const COUNTS = ["records", "added", "changed", "removed"];
 const MOST_PROBLEMS = 100; // The server stops checking there.
 
 export function offerScopes(scopes) {
+  if (form.elements.scope.options.length) return;
   const options = scopes.map((scope) =>
     el("option", { value: scope }, `Contents: ${label(scope).toLowerCase()}`),
   );
   fill(form.elements.scope, el("option", { value: "" }, "Contents: by name"), options);
 }
 
+/** A plan is some files with their options. A preview and a confirmation belong to one plan. */
 export function offerImport(onImported) {
   const { files: chooser } = form.elements;
-  const [outcome, controls, prompt] = [
-    $("#outcome"),
-    $("#import-controls"),
-    $("#chosen").textContent,
-  ];
-  let files = [];
+  const prompt = $("#chosen").textContent;
+  let plan = { files: [] };
   let isSending = false;
 
-  function choose(chosen) {
-    files = chosen;
+  function replan(files) {
+    const options = [...new FormData(form)].filter(([name, value]) => name !== "files" && value);
+    plan = { files, options: Object.fromEntries(options), preview: null };
     $("#chosen").textContent = files.map((file) => file.name).join(", ") || prompt;
-    controls.hidden = !files.length;
+    $("#import-controls").hidden = !files.length;
+    tell(null);
   }
 
-  chooser.addEventListener("change", () => {
-    choose([...chooser.files]);
-    chooser.value = ""; // So that choosing the same file again, once mended, counts as a change.
-    outcome.hidden = true;
-  });
+  async function check(asked, { thenImport }) {
+    if (!(thenImport && asked.preview)) asked.preview = await send(asked, { dryRun: true });
+    if (asked !== plan) return;
+    const { preview } = asked;
+    tell(changes(preview, true));
+    if (!thenImport) return;
+    if (!total(preview, "removed")) return carryOut(asked);
+    confirmThen(warning(preview), async () => void attempt(() => carryOut(asked)));
+  }
 
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    if (isSending) return;
-    const dryRun = event.submitter?.name === "check";
-    const options = [...new FormData(form)].filter(([name, value]) => name !== "files" && value);
-    isSending = true;
-    fill(outcome, el("p.row.muted", el("span.dot.pulse"), "Reading the files…")).hidden = false;
-    try {
-      const report = await api.upload(
-        `data/import?${new URLSearchParams([...options, ["dryRun", dryRun]])}`,
-        files,
-      );
-      fill(outcome, changes(report, dryRun));
-      if (dryRun) return;
-      choose([]);
+  /** The server refuses to delete more than the preview said, should the data have changed. */
+  async function carryOut(asked) {
+    const maxRemoved = total(asked.preview, "removed");
+    asked.preview = null;
+    const report = await send(asked, { maxRemoved });
+    if (asked === plan) {
       form.reset();
+      replan([]);
       chooser.focus();
-      await onImported();
+    }
+    tell(changes(report, false));
+    await onImported();
+  }
+
+  async function attempt(work) {
+    if (isSending) return;
+    isSending = true;
+    try {
+      await work();
     } catch (error) {
-      fill(
-        outcome,
-        error.problems?.[0]?.file ? problems(error.problems) : notice("danger", error.message),
-      );
+      tell(error.problems?.[0]?.file ? problems(error.problems) : notice("danger", error.message));
     } finally {
       isSending = false;
     }
+  }
+
+  form.addEventListener("change", ({ target }) => {
+    replan(target === chooser ? [...chooser.files] : plan.files);
+    chooser.value = ""; // So that choosing the same file again, once mended, counts as a change.
   });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    attempt(() => check(plan, { thenImport: event.submitter?.name !== "check" }));
+  });
+}
+
+function tell(outcome) {
+  fill($("#outcome"), outcome).hidden = !outcome;
+}
+
+function send({ files, options }, more) {
+  tell(el("p.row.muted", el("span.dot.pulse"), "Reading the files…"));
+  return api.upload(`data/import?${new URLSearchParams({ ...options, ...more })}`, files);
+}
+
+const total = (report, count) => report.changes.reduce((sum, each) => sum + each[count], 0);
+
+function warning(preview) {
+  const kinds = preview.changes
+    .filter((each) => each.removed)
+    .map(({ scope, removed }) => `${label(scope).toLowerCase()} (${number(removed)})`);
+  return {
+    title: `Delete ${counted(total(preview, "removed"), "record")}?`,
+    text: `The import deletes what the files lack: ${new Intl.ListFormat("en").format(kinds)}.`,
+    action: "Import and delete",
+  };
 }
 
 function changes(report, dryRun) {
@@ -75,17 +109,18 @@ function changes(report, dryRun) {
       COUNTS.map((name) => el("td.number", number(each[name]))),
     ),
   );
-  const total = counted(
-    report.changes.reduce((sum, each) => sum + each.records, 0),
-    "record",
-  );
+  const [records, removed] = [
+    counted(total(report, "records"), "record"),
+    total(report, "removed"),
+  ];
+  const loss = removed ? `Importing them deletes ${counted(removed, "record")}. ` : "";
   return [
-    notice(
-      "good",
-      dryRun
-        ? `The files are in order, with ${total}. Nothing has been changed yet.`
-        : `Imported ${total}.`,
-    ),
+    dryRun
+      ? notice(
+          removed ? "warn" : "good",
+          `The files are in order, with ${records}. ${loss}Nothing has been changed yet.`,
+        )
+      : notice("good", `Imported ${records}. `, el("a", { href: "changes" }, "See what changed")),
     el(
       "div.scroll.framed",
       table("Changes", ["Kind", ...COUNTS.map((name) => el("th.number", label(name)))], rows),

@@ -1,18 +1,17 @@
-import { api, session, url } from "../lib/api.js";
-import { $, el, fill, refill } from "../lib/dom.js";
+import { api, path, session, url } from "../lib/api.js";
+import { disclosure } from "../lib/disclosure.js";
+import { $, el, fill } from "../lib/dom.js";
+import { causes } from "../lib/entries.js";
 import { label, number } from "../lib/format.js";
-import { keepLoaded } from "../lib/load.js";
+import { keepListed, keepLoaded } from "../lib/load.js";
 import { badge, emptyState, figures, toneOf } from "../lib/parts.js";
 import { offerImport, offerScopes } from "./import.js";
 
-const PAGE_SIZE = 50;
-let wanted = PAGE_SIZE;
-
 const reloadRecords = keepLoaded($("#records"), () => api.get("data"), showRecords);
-const reloadHealth = keepLoaded(
+const reloadHealth = keepListed(
   $("#health"),
-  () => api.list("data/health-signals", { wanted }),
-  showHealth,
+  (wanted) => api.list("data/health-signals", { wanted }),
+  drawHealth,
 );
 
 $("#template").href = url("data/template");
@@ -34,38 +33,33 @@ function showRecords({ items }) {
     "Fill in the template and import it, or try an invented company first.",
     sample,
   );
-  fill(
-    $("#records"),
-    hasAny
-      ? el("dl.figures", figures(items.map((each) => [label(each.scope), number(each.records)])))
-      : none,
-  );
+  fill($("#records"), hasAny ? el("dl.figures", figures(items.map(count))) : none);
   if (!session.isAdmin) return;
   $("#export").hidden = !hasAny;
   offerScopes(items.map((each) => each.scope));
 }
 
-function showHealth({ items, nextCursor }) {
-  const onclick = () => {
-    wanted += PAGE_SIZE;
-    reloadHealth();
-  };
-  const none = emptyState(
-    "check",
-    "Nothing to report",
-    "Overloaded people, slipping goals and other problems in the records are listed here.",
-  );
-  const more =
-    nextCursor &&
-    el("button.button.small.more", { type: "button", "data-key": "more", onclick }, "Show more");
-  refill($("#health"), items.length ? el("ul.plain", items.map(finding)) : none, more);
+function count({ scope, records }) {
+  return [el("a", { href: path`records?scope=${scope}` }, label(scope)), number(records)];
 }
 
-function finding({ severity, message, kind }) {
+function drawHealth({ items }) {
+  const text =
+    "Overloaded people, slipping goals and other problems in the records are listed here.";
+  return items.length
+    ? el("ul.plain", items.map(finding))
+    : emptyState("check", "Nothing to report", text);
+}
+
+function finding({ severity, message, kind, key }) {
+  async function explain() {
+    const { items } = await api.page("data/explain", null, { subject: key });
+    return causes(items[0].chain);
+  }
   return el(
     "li.finding",
     badge(toneOf(severity), label(severity)),
-    el("p", message),
+    el("div", el("p", message), disclosure(key, "Causes", explain)),
     el("span.hint", label(kind)),
   );
 }

@@ -2,6 +2,7 @@
 
 import { session } from "./api.js";
 import { el, fill, icon } from "./dom.js";
+import { Draft } from "./drafts.js";
 import { pretty } from "./format.js";
 import { notice } from "./parts.js";
 
@@ -10,6 +11,7 @@ export function pauseForm(pause, asker, post) {
   const isQuestion = pause.kind === "question";
   const name = isQuestion ? "Your answer" : "Reason, if you deny it";
   const input = el("input.input", {
+    name: "text",
     "aria-label": name,
     placeholder: name,
     required: isQuestion,
@@ -23,6 +25,7 @@ export function pauseForm(pause, asker, post) {
     controls.disabled = problem.hidden = true;
     try {
       await post({ pauseId: pause.id, ...answer });
+      draft.end();
     } catch (error) {
       controls.disabled = false;
       focused.focus();
@@ -51,7 +54,7 @@ export function pauseForm(pause, asker, post) {
     event.preventDefault();
     if (isQuestion) send({ text: input.value });
   };
-  return el(
+  const form = el(
     "form.pause.stack",
     { "aria-label": title, onsubmit },
     el("p.row.label", icon(isQuestion ? "question" : "shield"), el("span.grow", title)),
@@ -62,4 +65,6 @@ export function pauseForm(pause, asker, post) {
     !isQuestion && !session.isAdmin && el("p.hint", "Only an admin can approve it."),
     problem,
   );
+  const draft = new Draft(form, `pause ${pause.id}`);
+  return form;
 }

@@ -1,0 +1,93 @@
+import { api, path, session } from "../lib/api.js";
+import { confirmThen, openForm } from "../lib/dialog.js";
+import { $, el, fill } from "../lib/dom.js";
+import { actionButton, afterChange, facts } from "../lib/entries.js";
+import { filterBy } from "../lib/filters.js";
+import { label, when } from "../lib/format.js";
+import { keepListed } from "../lib/load.js";
+import { emptyState, reporting } from "../lib/parts.js";
+import { specialistNames } from "../lib/specialists.js";
+
+const OWN = `user:${session.user}`;
+const OF_SPECIALISTS = /^org(:|$)/;
+
+const subjects = $("#subject");
+const reloadShared = keepListed($("#shared"), readShared, drawShared);
+const reloadNotes = keepListed($("#notes"), readNotes, drawNotes);
+
+$("#prefer").addEventListener("click", reporting(addPreference));
+
+async function readShared(wanted) {
+  const [found, names] = await Promise.all([
+    api.list("ai/memories", { wanted }),
+    specialistNames(),
+  ]);
+  return { ...found, names };
+}
+
+function drawShared({ items, names }) {
+  const none = "Add a preference, or accept or reject a recommendation.";
+  if (!items.length) return emptyState("spark", "Nothing is remembered yet", none);
+  const whose = (key) => (key ? (names[key] ?? label(key)) : "All specialists");
+  const rows = items.map((each) =>
+    row(each, whose(each.specialistKey), path`ai/memories/${each.id}`, reloadShared),
+  );
+  return el("ul.plain.rows", rows);
+}
+
+async function readNotes(wanted) {
+  if (session.isAdmin && !subjects.options.length) await offerSubjects();
+  const subject = subjects.value || OWN;
+  return { subject, ...(await api.list("memories", { wanted, subject })) };
+}
+
+async function offerSubjects() {
+  const { items } = await api.list("memories/subjects");
+  const others = items.filter((subject) => subject !== OWN && !OF_SPECIALISTS.test(subject));
+  fill(
+    subjects,
+    el("option", { value: "" }, "About you"),
+    others.map((value) => el("option", { value }, `About ${value.replace(/^user:/, "")}`)),
+  ).hidden = !others.length;
+  filterBy(subjects, () => reloadNotes.fromStart());
+}
+
+function drawNotes({ items, subject }) {
+  const all = path`memories?subject=${subject}`;
+  Object.assign($("#erase"), {
+    hidden: !items.length,
+    onclick: () => forget("Forget all these notes?", "This cannot be undone.", all, reloadNotes),
+  });
+  const none = "An agent that has memory keeps a note when it learns something lasting.";
+  if (!items.length) return emptyState("pen", "No notes", none);
+  const rows = items.map((note) =>
+    row(note, null, path`memories/${note.id}?subject=${subject}`, reloadNotes),
+  );
+  return el("ul.plain.rows", rows);
+}
+
+function row({ id, text, createdAt }, whose, address, reload) {
+  const ask = () => forget("Forget this?", text, address, reload);
+  return el(
+    "li.row",
+    el("div.grow", el("p.verbatim", text), facts(whose, when(createdAt))),
+    actionButton("Forget", id, ask, "button.button.quiet.small"),
+  );
+}
+
+function forget(title, text, address, reload) {
+  confirmThen({ title, text, action: "Forget" }, () =>
+    afterChange(api.delete(address), reload, "Forgotten."),
+  );
+}
+
+async function addPreference() {
+  const names = Object.entries(await specialistNames());
+  fill(
+    $("#preference select"),
+    [["", "All specialists"], ...names].map(([value, name]) => el("option", { value }, name)),
+  );
+  openForm($("#preference"), "New preference", ({ values }) =>
+    afterChange(api.post("ai/memories", values), reloadShared, "The specialists will know it."),
+  );
+}
