@@ -28,6 +28,7 @@ _STILL_OPEN = (
     "No result yet: this call waits for a person. Do not repeat it. "
     "Its result will come in a later message."
 )
+IN_THE_BACKGROUND = "is at work in the background. Its answer will come in a message."
 
 MAX_CALLS_PER_REPLY = 256
 
@@ -65,6 +66,7 @@ class ConversationState(State):
     detached: SkipValidation[Sequence[Any]] = ()
     """Open calls that the model has moved on from. Each one's result goes to the inbox."""
     has_detached_task: bool = False
+    """It stays set in later turns of a session, since a change of tools makes caches miss."""
     inbox: SkipValidation[Sequence[Any]] = ()
     message_ids: SkipValidation[frozenset[str]] = frozenset()
     handoff: SkipValidation[Any] = None
@@ -91,6 +93,7 @@ class ConversationState(State):
     def opening(cls, history: Sequence[Message], prompt: Message, **fields: Any) -> Self:
         messages = FrozenList([*history, prompt])
         call_ids = frozenset(call.id for message in history for call in message.tool_calls)
+        fields["has_detached_task"] = bool(call_ids) and _shows_detached_task(history)
         return cls(messages=messages, call_ids=call_ids, prompt_index=len(history), **fields)
 
     def evolve(self, **changes: Any) -> Self:
@@ -130,7 +133,7 @@ def first_state(
     """The state that a conversation starts in. `history` is the run's, which sub-agents lack."""
     if predecessor is not None:
         fresh = {"turns": 0, "repairs": 0, "warnings": (), "finished": None, "handoff": None}
-        return predecessor.evolve(**fresh, has_detached_task=False, is_parked=True)
+        return predecessor.evolve(**fresh, is_parked=True)
     earlier = history if started.parent is None else started.history
     return ConversationState.opening(earlier, started.prompt, is_parked=True)
 
@@ -228,6 +231,12 @@ def _detach(state: ConversationState, open_call: OpenCall, text: str) -> Convers
     has_task = state.has_detached_task or open_call.call.name == TASK
     state = _with_call(state, open_call.call.id, phase="finished", result=text)
     return state.evolve(detached=(*state.detached, open_call), has_detached_task=has_task)
+
+
+def _shows_detached_task(history: Sequence[Message]) -> bool:
+    tasks = {call.id for message in history for call in message.tool_calls if call.name == TASK}
+    results = (message.text for message in history if message.call_id in tasks)
+    return any(text.endswith((IN_THE_BACKGROUND, _STILL_OPEN)) for text in results)
 
 
 def _with_result(state: ConversationState, fact: facts.ToolFinished) -> ConversationState:

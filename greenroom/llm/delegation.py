@@ -10,7 +10,7 @@ from typing import Any
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError
 from greenroom.llm import facts
-from greenroom.llm.conversation import ConversationState, Proceed, last_states
+from greenroom.llm.conversation import IN_THE_BACKGROUND, ConversationState, Proceed, last_states
 from greenroom.llm.tool_access import HANDOFF, TASK_CONTROL
 from greenroom.llm.tool_calls import ChildWaiting, ToolOverBudget
 from greenroom.llm.tree import ConversationServer
@@ -53,7 +53,7 @@ async def _task(parent: ConversationServer, arguments: Arguments, context: ToolC
     try:
         child = parent.sub_agents.get(call_id) or await _add_child(parent, arguments, call_id)
         if in_background and not parent.state.is_detached(call_id):
-            text = f"{child.path} is at work in the background. Its answer will come in a message."
+            text = f"{child.path} {IN_THE_BACKGROUND}"
             await parent.take(facts.ToolDetached(call_id, TASK, text))
         child = await parent.tree.converse(child)
     except OverBudget as error:

@@ -47,6 +47,8 @@ class AgentSetup:
     delegates: tuple[str, ...] = ()
     instructions: str = ""
     """Text that follows the definition's prompt in the system message."""
+    history: Sequence[Message] = ()
+    """The earlier messages that the agent is shown, as from its session or a hand-off."""
 
     def adding(self, instructions: str) -> "AgentSetup":
         """Return this setup with another paragraph of instructions."""
@@ -106,7 +108,11 @@ class Middleware:
 
 
 async def prepare(
-    layers: Sequence[Middleware], scope: Scope, started: ConversationStarted, toolset: AgentToolset
+    layers: Sequence[Middleware],
+    scope: Scope,
+    started: ConversationStarted,
+    toolset: AgentToolset,
+    history: Sequence[Message],
 ) -> ConversationStarted:
     """The fact that starts a conversation, as each layer's `prepare` leaves it."""
     setup = AgentSetup(
@@ -116,12 +122,15 @@ async def prepare(
         parent=started.parent,
         tools=started.tools,
         delegates=tuple(toolset.delegates),
+        history=history,
     )
     for middleware in layers:
         setup = await middleware.prepare(setup)
     kept = toolset.limited_to(setup.tools, setup.delegates)
     if toolset.instructions is not None:  # Last, since a layer may have taken Skill away.
-        read = partial(toolset.instructions, started.prompt.text, "Skill" in kept.tools)
+        # Skills that were chosen anew for each turn would make the provider's cache miss.
+        opening = next((each for each in history if each.role == "user"), started.prompt)
+        read = partial(toolset.instructions, opening.text, "Skill" in kept.tools)
         setup = replace(setup, instructions=await in_thread(read)).adding(setup.instructions)
     is_narrowed = len(kept.delegates) < len(toolset.delegates)
     return replace(

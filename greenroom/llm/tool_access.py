@@ -57,7 +57,7 @@ class AgentToolset:
 
     def offered(self, *, with_task_control: bool) -> tuple[ToolSpec, ...]:
         """`task_control` costs no tokens until there is a sub-agent to use it on."""
-        is_wanted = with_task_control and TASK_CONTROL.name not in self.tools
+        is_wanted = with_task_control and TASK in self.names and TASK_CONTROL.name not in self.tools
         return (*self.specs, TASK_CONTROL) if is_wanted else self.specs
 
     def may_repeat(self, tool: str) -> bool:

@@ -143,7 +143,8 @@ class ConversationTree:
             definition, prompt, toolset.names, above, call_id, missing_tools=toolset.missing, **more
         )
         if self.services.middleware or toolset.instructions:
-            started = await prepare(self.services.middleware, self.scope, started, toolset)
+            history = self._history_of(started)
+            started = await prepare(self.services.middleware, self.scope, started, toolset, history)
         meter.check_agent(depth)  # A sibling may have taken the last place meanwhile.
         server = self._make_server(self._new_path(above, definition.name), started)
         self.recorder.record(server.path, started)
@@ -294,9 +295,15 @@ class ConversationTree:
                 self.root.abort(self._stop_reason)
             self._task.cancel()
 
+    def _history_of(self, started: facts.ConversationStarted) -> Sequence[Message]:
+        """The earlier messages that a conversation starts with."""
+        if started.continues is not None:
+            return self.conversations[started.continues].state.messages
+        return started.history if started.parent else (*self.session_history, *self.request.history)
+
     def _make_server(self, path: str, started: facts.ConversationStarted) -> "ConversationServer":
         parent = None if started.parent is None else self.conversations[started.parent]
-        history = () if parent else (*self.session_history, *self.request.history)
+        history = self._history_of(started)
         predecessor = self.conversations.get(started.continues or "")
         state = first_state(started, history, predecessor.state if predecessor else None)
         server = self.conversations[path] = ConversationServer(self, path, parent, started, state)
