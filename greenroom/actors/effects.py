@@ -16,8 +16,8 @@ from greenroom.directives.directive import Directive
 
 Ending = asyncio.Task[Any] | ActorFuture[Any]
 
-_current_work: ContextVar["weakref.ref[asyncio.Task[Any]]"] = ContextVar("greenroom_work")
-"""The effect that this code runs for, even if in a thread or a task of its own."""
+_current_work: ContextVar[tuple[int, weakref.ref[asyncio.Task[Any]]]] = ContextVar("greenroom_work")
+"""The `id` of the `Effects` that this code runs for, even if in a thread, and the effect's task."""
 
 
 @dataclass(slots=True, eq=False)
@@ -31,7 +31,7 @@ class Effect:
     """What a stop must wait for after cancelling."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Result:
     """This message carries an effect's value, or its failure."""
 
@@ -44,10 +44,9 @@ class Result:
 class Effects:
     """These are one agent's directives in flight. They survive a restart that keeps its state."""
 
-    __slots__ = ("_actor", "_at_once", "_by_key", "_cancelled", "_labels", "_limit", "_tasks")
+    __slots__ = ("_actor", "_at_once", "_by_key", "_cancelled", "_labels", "_limit")
 
     def __init__(self, actor: LoopActor, limit: int, labels: dict[str, Any]) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
         self._actor, self._limit, self._labels = actor, limit, labels
         self._by_key: dict[Hashable, Effect] = {}
         self._at_once: set[Effect] = set()
@@ -71,9 +70,9 @@ class Effects:
 
     def includes_caller(self) -> bool:
         """Whether the calling code is part of one of these effects."""
-        work = _current_work.get(None)
-        task = None if work is None else work()
-        return task is not None and not task.done() and task in self._tasks
+        if (work := _current_work.get(None)) is None or work[0] != id(self):
+            return False
+        return (task := work[1]()) is not None and not task.done()
 
     def is_live(self, effect: Effect) -> bool:
         return self._by_key.get(effect.key) is effect
@@ -98,8 +97,6 @@ class Effects:
         effect = self.reserve(directive)
         effect.ending = task = self._actor.system.start_task(self._run(effect, work))
         effect.cancel = task.cancel
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     def cancel(self, key: Hashable) -> None:
         if (effect := self._by_key.pop(key, None)) is not None:
@@ -136,7 +133,7 @@ class Effects:
     async def _run(self, effect: Effect, work: Callable[[], Awaitable[Any]]) -> None:
         label_logs(**self._labels)
         if (task := asyncio.current_task()) is not None:
-            _current_work.set(weakref.ref(task))
+            _current_work.set((id(self), weakref.ref(task)))
         try:
             self.deliver(Result(effect, await work()))
         except Exception as error:

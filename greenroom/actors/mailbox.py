@@ -1,5 +1,6 @@
 """A mailbox is a bounded queue that drains itself on the loop, and costs nothing while empty."""
 
+import weakref
 from collections import deque
 from contextvars import Context, copy_context
 from typing import Any, Literal, Protocol
@@ -110,6 +111,10 @@ class Mailbox:
         with self._system.mail_lock:
             self.closed = exit
 
+    def let_go(self) -> None:
+        """Deliver no more, and stop keeping the actor alive, so that it needs no collector."""
+        self.held, self._actor = True, weakref.proxy(self._actor)
+
     def take_all(self) -> deque[Envelope]:
         with self._system.mail_lock:
             queue, self._queue = self._queue, None
@@ -123,6 +128,9 @@ class Mailbox:
             return True
 
     def _drain(self) -> None:
+        if self.held:  # The actor may be gone.
+            self._end_turn()
+            return
         receive = self._actor.receive
         try:
             for _ in range(MESSAGES_PER_TURN):

@@ -27,6 +27,8 @@ class ActorSystem:
         self.agents: dict[tuple[str, str], Any] = {}
         """The `AgentServer` of each running agent, by tenant and id."""
         self.tasks: set[asyncio.Task[Any]] = set()
+        # Made once, since a task would otherwise keep one of each for as long as it lasts.
+        self._forget_task, self._no_context = self.tasks.discard, Context()
         self.mail_lock = threading.Lock()
         """One lock serves every mailbox: it is held briefly, and idle agents stay small."""
         self.inline_steps = 0
@@ -36,7 +38,7 @@ class ActorSystem:
     def start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = self.home.loop.create_task(work)
         self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
+        task.add_done_callback(self._forget_task, context=self._no_context)
         return task
 
     async def run_apart(self, work: Coroutine[Any, Any, None]) -> None:

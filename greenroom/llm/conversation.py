@@ -89,16 +89,23 @@ class ConversationState(State):
     is_parked: bool = False
     """Whether it only takes note of facts, and issues nothing until `Proceed`."""
 
-    @classmethod
-    def opening(cls, history: Sequence[Message], prompt: Message, **fields: Any) -> Self:
+    @staticmethod
+    def opening(history: Sequence[Message], prompt: Message, **fields: Any) -> "ConversationState":
         messages = FrozenList([*history, prompt])
         call_ids = frozenset(call.id for message in history for call in message.tool_calls)
         fields["has_detached_task"] = bool(call_ids) and _shows_detached_task(history)
-        return cls(messages=messages, call_ids=call_ids, prompt_index=len(history), **fields)
+        return BLANK.evolve(
+            messages=messages, call_ids=call_ids, prompt_index=len(history), **fields
+        )
 
     def evolve(self, **changes: Any) -> Self:
         # Facts are checked where they are made. Checking them again would slow every step.
-        return self.model_copy(update=changes)
+        evolved, put = object.__new__(type(self)), object.__setattr__
+        put(evolved, "__dict__", self.__dict__ | changes)
+        put(evolved, "__pydantic_fields_set__", self.__pydantic_fields_set__)
+        put(evolved, "__pydantic_extra__", None)
+        put(evolved, "__pydantic_private__", None)
+        return evolved
 
     @property
     def is_compacted(self) -> bool:
@@ -123,6 +130,9 @@ class ConversationState(State):
 
     def call(self, call_id: str) -> OpenCall:
         return next(each for each in self.open_calls if each.call.id == call_id)
+
+
+BLANK = ConversationState.model_construct(set(ConversationState.model_fields))
 
 
 def first_state(

@@ -1,6 +1,7 @@
 """These executors ask the model for a reply, and judge its last one as the answer."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from greenroom.base.errors import InvalidInput
@@ -21,7 +22,7 @@ from greenroom.llm.tree import ConversationServer
 from greenroom.models.events import ModelEvent, ModelReasoning, ModelRetry
 from greenroom.models.gateway import Gateway
 from greenroom.models.messages import Message
-from greenroom.models.model import ModelError, ModelReply, ModelRequest, Stream
+from greenroom.models.model import BatchStream, ModelError, ModelReply, ModelRequest, Stream
 from greenroom.registry.models import resolve_model
 
 MAX_CALLS_KEPT = 1024
@@ -218,14 +219,14 @@ def _is_less(usage: Usage, real: ModelReply) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class _Deltas:
+class _Deltas(BatchStream):
     """This stream turns a reply's text into `model.delta` signals, and keeps its reasoning."""
 
     context: ConversationContext
     reasoning: list[str] = field(default_factory=list)
 
-    def delta(self, text: str) -> None:
-        self.context.recorder.delta(self.context.path, text)
+    def deltas(self, texts: Sequence[str]) -> None:
+        self.context.recorder.deltas(self.context.path, texts)
 
     def reset(self) -> None:
         self.reasoning.clear()

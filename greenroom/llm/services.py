@@ -82,8 +82,8 @@ class Recorder(Protocol):
     ) -> None:
         """Signal what is not recorded, in order with what is."""
 
-    def delta(self, agent_path: str, text: str) -> None:
-        """Signal a piece of a reply."""
+    def deltas(self, agent_path: str, texts: Sequence[str]) -> None:
+        """Signal each of one or more pieces of a reply."""
 
     def fail(self, error: StoreError) -> None:
         """Record nothing more, and leave the run to be continued when the store is back."""

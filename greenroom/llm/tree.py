@@ -24,6 +24,7 @@ from greenroom.directives.directive import Directive
 from greenroom.llm import facts
 from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.conversation import (
+    BLANK,
     Conversation,
     ConversationState,
     Proceed,
@@ -333,7 +334,6 @@ class _Aborted(Exit):
 
 
 _CONVERSATION = Conversation()
-_FORGOTTEN = ConversationState.model_construct()
 
 
 class ConversationServer(AgentServer):
@@ -598,10 +598,12 @@ class ConversationServer(AgentServer):
         self.report_rest()
 
     def forget(self) -> None:
-        """An actor is in a cycle, which must not keep the run's history and signals alive."""
-        self.state = _FORGOTTEN
-        for name in ("tree", "context", "started"):
+        """Break the cycles that it is in, so that the run is freed without the collector."""
+        self.state, self.journal, self.sub_agents = BLANK, None, {}
+        for name in ("tree", "context", "started", "effects"):
             vars(self).pop(name, None)
+        for actor in filter(None, (self, self.child_supervisor)):
+            actor.mailbox.let_go()
 
 
 def _forwarded(message: Message, addressee: str) -> Message:

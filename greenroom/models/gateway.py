@@ -12,6 +12,7 @@ from greenroom.base.errors import MissingExtra
 from greenroom.base.frozen import FrozenDict
 from greenroom.base.log import logger
 from greenroom.base.settings import ModelSettings
+from greenroom.base.turnstile import Turnstile
 from greenroom.models.attachments import without_refused
 from greenroom.models.directory import DEFAULT, Directory
 from greenroom.models.endpoint import LOOPBACK_ONLY, Endpoint, EndpointFactory
@@ -35,6 +36,7 @@ _NO_SETTINGS = ModelSettings()
 _NOTHING: frozenset[Feature] = frozenset()
 _MAX_REMEMBERED = 1024
 _MAX_DETAIL = 500
+_RESPONSES_PER_TURN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +101,8 @@ class Gateway:
         self.prices = Prices(prices or {}, self._clock)
         self._refused: dict[Hashable, frozenset[Feature]] = {}
         self._transport: Transport | None = None
+        self.turnstile = Turnstile(_RESPONSES_PER_TURN)
+        """Responses pass it, so it has a queue when the event loop is behind with them."""
         self._loading = asyncio.Lock()
         self._unanswered = 0
         self._closed = False
@@ -264,7 +268,9 @@ class Gateway:
         async with self._loading:
             self._check_open()
             if self._transport is None:
-                self._transport = await asyncio.to_thread(_new_transport, self._clock)
+                self._transport = await asyncio.to_thread(
+                    _new_transport, self._clock, self.turnstile
+                )
                 self._transport.open()
             if not self._transport.speaks(protocol):
                 try:
@@ -309,11 +315,11 @@ def _written(attempt: Attempt) -> bytes | None:
         return None
 
 
-def _new_transport(clock: Clock) -> "Transport":
+def _new_transport(clock: Clock, responses: Turnstile) -> "Transport":
     from greenroom.models.transport.exchange import Transport
 
     try:
-        return Transport(clock)
+        return Transport(clock, responses)
     except OSError as error:
         detail = f"the trusted certificates could not be read; check SSL_CERT_FILE: {error}"
         raise Failure("connection_failed", detail, is_final=True) from None

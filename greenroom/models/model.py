@@ -1,6 +1,7 @@
 """A model is what a conversation asks for replies. The gateway is one, and a test can be."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -55,6 +56,16 @@ class Stream(Protocol):
 
     def reset(self) -> None:
         """The request is being made again: forget the text so far."""
+
+
+class BatchStream(ABC):
+    """This is a stream that takes all the pieces of one read from the network in one call."""
+
+    @abstractmethod
+    def deltas(self, texts: Sequence[str]) -> None: ...
+
+    def delta(self, text: str) -> None:
+        self.deltas((text,))
 
 
 @runtime_checkable

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from typing import Any
 
 from greenroom.base.checks import PositiveCount, check
@@ -30,9 +30,9 @@ class Permits:
         self._limit = limit or _DEFAULT_LIMIT
         self._is_shared = limit is None
         self._queues: OrderedDict[Route, OrderedDict[asyncio.Future[None], None]] = OrderedDict()
-        self._by_route: Counter[Route] = Counter()
-        self._by_tenant: Counter[str] = Counter()
-        self._by_endpoint: Counter[str | None] = Counter()
+        self._by_route: dict[Route, int] = {}
+        self._by_tenant: dict[str, int] = {}
+        self._by_endpoint: dict[str | None, int] = {}
         self.held = 0
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -68,7 +68,7 @@ class Permits:
     def release(self, tenant: str | None = None, endpoint: str | None = None) -> None:
         """Give back a permit that `acquire` gave for the same arguments, or else the oldest."""
         self._count(next(iter(self._by_route)) if tenant is None else (tenant, endpoint), -1)
-        while (route := self._next_route()) is not None:
+        while self._queues and (route := self._next_route()) is not None:
             queue = self._queues.pop(route)
             turn, _ = queue.popitem(last=False)
             if queue:
@@ -85,20 +85,22 @@ class Permits:
             if route[0] not in self._by_tenant:
                 return route
             ready.append(route)
-        return min(ready, key=lambda r: (self._by_tenant[r[0]], self._by_route[r]), default=None)
+        by_tenant, by_route = self._by_tenant, self._by_route
+        return min(ready, key=lambda r: (by_tenant[r[0]], by_route.get(r, 0)), default=None)
 
     def _may_take(self, route: Route) -> bool:
         tenant, endpoint = route
         free, reserve = self._limit - self.held, reserve_of(self._limit) * self._is_shared
         # Half of the reserve is kept from many tenants on one endpoint, and the other way round.
-        most = max(self._by_tenant[tenant], self._by_endpoint[endpoint] if endpoint else 0)
-        return may_take(self._by_route[route], free, reserve) and may_take(most, free, reserve // 2)
+        own, here = self._by_route.get(route, 0), self._by_endpoint.get(endpoint, 0)
+        most = max(self._by_tenant.get(tenant, 0), here if endpoint else 0)
+        return may_take(own, free, reserve) and may_take(most, free, reserve // 2)
 
     def _count(self, route: Route, change: int) -> None:
         self.held += change
-        counters: list[Counter[Any]] = [self._by_route, self._by_tenant, self._by_endpoint]
+        counters: list[dict[Any, int]] = [self._by_route, self._by_tenant, self._by_endpoint]
         for counter, key in zip(counters, (route, *route), strict=True):
-            counter[key] += change
+            counter[key] = counter.get(key, 0) + change
             if not counter[key]:
                 del counter[key]
 

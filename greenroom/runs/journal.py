@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -80,7 +80,7 @@ class RunJournal:
         self._last_copied = 0
         self.hops = current_hops.get()
         self._saving: asyncio.Future[None] | None = None
-        self._held: deque[tuple[asyncio.Future[None], Item]] = deque()
+        self._held: deque[tuple[asyncio.Future[None], list[Item]]] = deque()
 
     @property
     def wants_deltas(self) -> bool:
@@ -151,17 +151,18 @@ class RunJournal:
         self._running.add((agent_path, call_id))
 
     def publish(self, entry: Entry) -> None:
-        self._send(item_of(entry))
+        self._send([item_of(entry)])
 
     def signal(
         self, agent_path: str | None, type: str, data: Any, channels: tuple[str, ...] = ()
     ) -> None:
         self._numbered += 1
-        self._send((self._numbered, self._clock.now(), agent_path, type, data, channels))
+        self._send([(self._numbered, self._clock.now(), agent_path, type, data, channels)])
 
-    def delta(self, agent_path: str, text: str) -> None:
-        self._numbered += 1
-        self._send((self._numbered, self._clock.now(), agent_path, _DELTA, text, ()))
+    def deltas(self, agent_path: str, texts: Sequence[str]) -> None:
+        numbered, now = enumerate(texts, self._numbered + 1), self._clock.now()
+        self._numbered += len(texts)
+        self._send([(number, now, agent_path, _DELTA, text, ()) for number, text in numbered])
 
     def since(self, cursor: int) -> list[Item]:
         latest = list(islice(reversed(self.buffer or ()), max(self.last - cursor, 0)))
@@ -179,11 +180,12 @@ class RunJournal:
         self._saving = saving
         saving.add_done_callback(self._release)
 
-    def _send(self, item: Item) -> None:
+    def _send(self, items: list[Item]) -> None:
+        """Signal items of one type, once all that was recorded before them is saved."""
         if self._saving is not None:
-            self._held.append((self._saving, item))
+            self._held.append((self._saving, items))
         elif self.error is None:
-            self._deliver(item)
+            self._deliver(items)
 
     def _release(self, saving: asyncio.Future[None]) -> None:
         if saving is self._saving:
@@ -194,10 +196,11 @@ class RunJournal:
         while self._held and self._held[0][0] is saving:
             self._deliver(self._held.popleft()[1])
 
-    def _deliver(self, item: Item) -> None:
-        self.last, _, _, type, _, _ = item
+    def _deliver(self, items: list[Item]) -> None:
+        self.last, _, _, type, _, _ = items[-1]
         if self.buffer is not None:
-            self.buffer.append(item)
+            self.buffer += items
         if self._bus.wants(type) and self.last > self._last_copied:
-            self._bus.send(run_signal(self._lease, item, self.hops))
+            for item in items:
+                self._bus.send(run_signal(self._lease, item, self.hops))
         self._changes.notify(self._lease.run_id)

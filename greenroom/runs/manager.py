@@ -13,11 +13,11 @@ from greenroom.base.errors import Refused, StoreError
 from greenroom.base.fairness import current_tenant
 from greenroom.base.log import logger
 from greenroom.base.results import RunError, RunResult
+from greenroom.base.turnstile import Turnstile
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunStarted
 from greenroom.llm.middleware import Middleware
 from greenroom.llm.services import Services
-from greenroom.runs.admission import Admission
 from greenroom.runs.driver import RunDriver
 from greenroom.runs.entries import EntryReader
 from greenroom.runs.journal import RunJournal
@@ -29,6 +29,7 @@ from greenroom.store.runs.ledger import RunLedger
 
 MAX_DEATHS = 5
 """A run fails once this many of its owners in a row have died without its making progress."""
+_STARTS_PER_TURN = 2
 _MAX_BACKOFF = 60.0
 _CRASH_LOOP = RunError(
     "crash_loop",
@@ -74,7 +75,9 @@ class Runs:
         self.wake_recovery = wake_recovery
         self.grace = grace
         """Seconds that a tool may go on for, once its run has to be left to another process."""
-        self.admission = Admission()
+        responses = (services.default_gateway or services.gateway).turnstile
+        self.admission = Turnstile(_STARTS_PER_TURN, gives_way_to=responses)
+        """Runs start through it, so a crowd waits here while the loop has responses to read."""
         self._services = services
         self._claims: set[asyncio.Task[RunAttempt | None]] = set()
         self._releases: dict[Lease, Release] = {}
@@ -224,6 +227,7 @@ class Runs:
             attempt.journal.tool_results = []
             driver.tree.close()
             attempt.ended.set_result(result)
+            self.admission.leave()
             self.changes.notify(run_id)
 
     def _left_unfinished(self, driver: RunDriver) -> RunResult[Any] | None:

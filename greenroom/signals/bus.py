@@ -92,7 +92,7 @@ class Bus:
 
     def wants(self, type: str) -> bool:
         """Whether anybody might hear this type, and so whether its payload is worth building."""
-        return bool(self.topics.patterns_matching(type))
+        return bool(self.topics.receiver_count and self.topics.patterns_matching(type))
 
     def announce(
         self,

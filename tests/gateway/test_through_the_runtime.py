@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import json
 import random
 
 import pytest
@@ -9,8 +11,8 @@ from greenroom.base.clock import Clock
 from greenroom.base.results import Usage
 from greenroom.models.messages import Message, ToolCall
 from greenroom.models.model import ModelReply
-from greenroom.testing import call, cut, fail, wait_until_idle
-from tests.gateway.rig import fragment, streamed_calls, until, whole
+from greenroom.testing import call, cut, fail, raw, wait_until_idle
+from tests.gateway.rig import DONE, chunk, fragment, streamed_calls, until, whole
 
 LEAD = Definition(name="lead", description="Delegates.", prompt="Delegate.", tools=["task"])
 CLERK = Definition(name="clerk", description="Looks up.", prompt="Look up.", tools=["lookup"])
@@ -184,3 +186,39 @@ async def test_a_thousand_delegated_runs_survive_one_failure_in_five_requests(st
     assert sum(each.output == "found 1" for each in results) >= runs * 0.99
     assert sum((each.usage for each in results), Usage()) == sum(answered, Usage()).of_model("m")
     assert rt.statistics() == baseline
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+async def test_a_delegated_run_leaves_nothing_for_the_garbage_collector(start, is_streamed):
+    rt, _ = await start([delegate(), call("lookup"), "Found it.", "Here it is."] * 2)
+
+    async def run():
+        started = await (rt.start if is_streamed else rt.run)("lead", "go")
+        assert (await started.result() if is_streamed else started).output == "Here it is."
+        await wait_until_idle()
+
+    await run()  # The first loads the client.
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        await run()
+        gc.collect()
+        kinds = {type(each) for each in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert [kind for kind in kinds if kind.__module__.startswith("greenroom")] == []
+
+
+async def test_the_chunks_of_one_read_are_separate_signals_in_their_order(start):
+    parts = [{"content": "a"}, {"content": "b"}, {"reasoning": "hm"}, {"content": "c"}]
+    rt, _ = await start(
+        [raw("".join(f"data: {json.dumps(chunk(**each))}\n\n" for each in parts) + DONE)]
+    )
+    heard = []
+    with rt.bus.subscribe(["model.delta", "model.reasoning"], heard.append):
+        signals = [signal async for signal in (await rt.start("clerk", "go")).signals()]
+    assert [signal.data.text for signal in heard] == ["a", "b", "hm", "c"]
+    first = signals.index(heard[0])
+    assert signals[first : first + 4] == heard
+    assert [signal.sequence - heard[0].sequence for signal in heard] == [0, 1, 2, 3]

@@ -88,6 +88,16 @@ class Attempt:
             message.__dict__[_CACHED] = self.provider, self.refused, data
         return data
 
+    def encoded_head(self, body: Json, write: Callable[[ToolSpec], Json]) -> bytes:
+        """Return `body` and the tools, with the closing brace left off. A tool is encoded once."""
+        tools, key = [], f"{_CACHED}_{self.protocol}"
+        for tool in self.tools:
+            if key not in tool.__dict__:
+                tool.__dict__[key] = encode(write(tool))
+            tools.append(tool.__dict__[key])
+        tools += map(encode, body.pop("tools", ()))
+        return encode(body)[:-1] + (b',"tools":[%b]' % b",".join(tools) if tools else b"")
+
 
 def encode(value: Any) -> bytes:
     try:

@@ -46,7 +46,6 @@ def write(attempt: Attempt) -> bytes:
     tools, limit = attempt.tools, attempt.endpoint.max_tokens_field
     body: Json = {
         "model": attempt.model,
-        "tools": [_tool(tool) for tool in tools] or None,
         "temperature": settings.temperature,
         "top_p": settings.top_p,
         _OTHER_NAME[limit] if "token_limit_name" in refused else limit: settings.max_output_tokens,
@@ -71,7 +70,10 @@ def write(attempt: Attempt) -> bytes:
         body["cache_control"] = {"type": "ephemeral"}
     body = with_extra_body(body, settings.extra_body, deep=False)
     body.setdefault("model", None)
-    return b'%b,"messages":[%b]}' % (encode(body)[:-1], b",".join(_messages(attempt)))
+    return b'%b,"messages":[%b]}' % (
+        attempt.encoded_head(body, _tool),
+        b",".join(_messages(attempt)),
+    )
 
 
 def _messages(attempt: Attempt) -> Iterator[bytes]:
@@ -189,9 +191,7 @@ class Reader(ReplyReader):
         if change and len(change) == 1 and type(text := change.get("content")) is str:
             self._has_choice = True  # Nearly every chunk of a stream ends here.
             if text:
-                self._written.append(text)
-                if self._stream is not None:
-                    self._stream.delta(text)
+                self._unsent.append(text)
         elif change is not None:
             self._read_change(change, data, "delta")
         elif choice.get("message") is not None:

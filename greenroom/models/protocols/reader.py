@@ -14,7 +14,7 @@ from greenroom.base.results import Usage
 from greenroom.models.events import Listener, ModelArguments, ModelReasoning
 from greenroom.models.failures import Failure, reported_error
 from greenroom.models.messages import Message, Part, ToolCall
-from greenroom.models.model import ModelReply, Stream
+from greenroom.models.model import BatchStream, ModelReply, Stream
 from greenroom.models.protocols.attempt import Attempt, Json
 from greenroom.models.protocols.calls import PartialCall, is_repeat
 
@@ -42,6 +42,8 @@ class ReplyReader(ABC):
         self._stream = stream
         self._listener = None if stream is None else listener
         self._written: list[str] = []
+        self._unsent: list[str] = []
+        """Text that has been read, and joins `_written` when the stream is given it."""
         self._has_signalled = False
         self._is_in_events = False
         self._call_numbers: dict[PartialCall, int] = {}
@@ -62,6 +64,7 @@ class ReplyReader(ABC):
                 self.done = True
             elif not self.done:
                 self.add(data)
+        self._send_text()
 
     def add(self, data: bytes) -> None:
         try:
@@ -75,10 +78,12 @@ class ReplyReader(ABC):
 
     def retract(self) -> None:
         """Take back what the stream has been given."""
+        self._send_text()
         if (self._written or self._has_signalled) and self._stream is not None:
             self._stream.reset()
 
     def build(self) -> ModelReply:
+        self._send_text()
         try:
             pieces = self._with_typed_answer(list(self._pieces()))
             message, usage = self._message(pieces), self._read_usage(self._usage)
@@ -114,13 +119,21 @@ class ReplyReader(ABC):
 
     def _emit_text(self, text: str) -> None:
         if text and isinstance(text, str):
-            self._written.append(text)
-            if self._stream is not None:
+            self._unsent.append(text)
+
+    def _send_text(self) -> None:
+        texts, self._unsent = self._unsent, []
+        self._written += texts
+        if texts and isinstance(self._stream, BatchStream):
+            self._stream.deltas(texts)
+        elif self._stream is not None:
+            for text in texts:
                 self._stream.delta(text)
 
     def _emit_reasoning(self, text: object) -> None:
         if self._listener is not None and text and isinstance(text, str):
             self._has_signalled = True
+            self._send_text()
             self._listener(ModelReasoning(text))
 
     def _emit_arguments(self, call: PartialCall, text: str) -> None:
@@ -128,6 +141,7 @@ class ReplyReader(ABC):
         if self._listener is not None and text and not (answer and call.name == answer.name):
             self._has_signalled = True
             number = self._call_numbers.setdefault(call, len(self._call_numbers))
+            self._send_text()
             self._listener(ModelArguments(number, call.id, call.name, text))
 
     def _with_typed_answer(self, pieces: list[Piece]) -> list[Piece]:

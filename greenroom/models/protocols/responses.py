@@ -38,7 +38,6 @@ def write(attempt: Attempt) -> bytes:
         "store": False,
         "include": None if "encrypted_reasoning" in refused else ["reasoning.encrypted_content"],
         "prompt_cache_key": None if "cache" in refused else _cache_key(attempt),
-        "tools": [_tool(tool) for tool in attempt.tools] or None,
         "tool_choice": "required" if output.is_forced else None,
         "parallel_tool_calls": settings.parallel_tool_calls if attempt.tools else None,
         "temperature": settings.temperature,
@@ -55,7 +54,8 @@ def write(attempt: Attempt) -> bytes:
         body["text"] = {"format": form}
     messages = (each for each in attempt.request.messages if each.role != "system")
     items = b",".join(attempt.encoded(message, _items) for message in messages)
-    return b'%b,"input":[%b]}' % (encode(with_extra_body(body, settings.extra_body))[:-1], items)
+    head = attempt.encoded_head(with_extra_body(body, settings.extra_body), _tool)
+    return b'%b,"input":[%b]}' % (head, items)
 
 
 def _cache_key(attempt: Attempt) -> str:

@@ -9,6 +9,8 @@ import httpx2
 from aiohttp.http import HttpProcessingError
 
 from greenroom.base.clock import Clock
+from greenroom.base.fairness import current_tenant
+from greenroom.base.turnstile import Turnstile
 from greenroom.models.endpoint import Endpoint
 from greenroom.models.failures import Failure, read_retry_after, refusal
 from greenroom.models.protocols.attempt import Attempt
@@ -27,11 +29,12 @@ _LINGER = 1.0  # A connection can be used again only if its response is read to 
 class Transport:
     """A transport is one pool of connections, which the SDKs of all protocols share."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, responses: Turnstile) -> None:
         """This reads certificates from disk: call it off the event loop, and `open` on it."""
         self._clock = clock
+        self._responses = responses
         self._watchdogs: set[Watchdog] = set()
-        self._http = AiohttpClient(self._raise_refusal)
+        self._http = AiohttpClient(self._admit)
         self._senders: dict[str, Sender] = {}
 
     def open(self) -> None:
@@ -73,8 +76,9 @@ class Transport:
         finally:
             self._watchdogs.discard(watchdog)
 
-    async def _raise_refusal(self, response: aiohttp.ClientResponse) -> None:
-        """This runs before an SDK sees an error, whose body it would read without limit."""
+    async def _admit(self, response: aiohttp.ClientResponse) -> None:
+        """Hold a response until its turn. An error is raised here, as an SDK would read it all."""
+        await self._responses.wait(current_tenant.get())
         if response.status < 300:
             return
         if response.status < 400:

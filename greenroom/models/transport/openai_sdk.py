@@ -5,6 +5,7 @@ from typing import Any
 
 import httpx2
 import openai
+from openai._models import FinalRequestOptions
 from pydantic_core import from_json
 
 from greenroom.base.clock import Clock
@@ -15,13 +16,19 @@ from greenroom.models.transport.http import AiohttpClient
 from greenroom.models.transport.senders import Response, Sender, connection_failure, headers_for
 
 _PATHS = {"chat": "/chat/completions", "responses": "/responses"}
-_NOT_SENT = dict.fromkeys(
-    ("authorization", "x-stainless-read-timeout", "x-stainless-retry-count"), openai.omit
-)
+_POST = FinalRequestOptions.construct(method="post", url="", idempotency_key="", security={})
+"""Each request copies these options, which is far cheaper than having `post` make them."""
 _Unparsed = openai.AsyncStream[Any]
 
 
 class _Client(openai.AsyncOpenAI):
+    """This client takes a request's URL and headers as they are, and does not parse them again."""
+
+    def _build_request(self, options: FinalRequestOptions, **_: Any) -> httpx2.Request:
+        headers: list[Any] = [*{**self.default_headers, **(options.headers or {})}.items()]
+        body: Any = options.content
+        return self._client.build_request("POST", options.url, headers=headers, content=body)
+
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
         # The stock ones include the host's organisation, project and OPENAI_CUSTOM_HEADERS.
@@ -48,26 +55,15 @@ class SdkSender(Sender):
         root, mark, query = endpoint.base_url.partition("?")
         if attempt.protocol == "responses":
             root = re.sub(r"(?<=/openai)/deployments/[^/]+$", "", root)
-        credentials: dict[str, Any] = dict(_NOT_SENT)
+        credentials = {}
         if endpoint.api_key:
             credentials["authorization"] = f"Bearer {endpoint.api_key}"
             if query:  # Azure's dated versions take the key in a header of their own.
                 credentials["api-key"] = endpoint.api_key
-        response = await self._client.post(
-            f"{root}{path}{mark}{query}",
-            content=body,
-            # These are given because the client would copy or make up a default for each.
-            options={
-                "headers": headers_for(attempt, credentials),
-                "idempotency_key": "",
-                "max_retries": 0,
-                "params": {},
-                "security": {},
-                "timeout": None,
-            },
-            cast_to=httpx2.Response,
-            stream=True,
-            stream_cls=_Unparsed,
+        url, headers = f"{root}{path}{mark}{query}", headers_for(attempt, credentials)
+        options = _POST.model_copy(update={"url": url, "headers": headers, "content": body})
+        response = await self._client.request(
+            httpx2.Response, options, stream=True, stream_cls=_Unparsed
         )
         return Response.of(response)
 
