@@ -1,5 +1,6 @@
 import gc
 import os
+from contextlib import suppress
 
 import pytest
 
@@ -9,10 +10,24 @@ from greenroom.testing import VirtualClock, refuse_real_endpoints
 pytest_plugins = ["tests.postgres"]
 
 
-def pytest_collection_finish():
-    """Spare each later collection the walk through every library that the tests import."""
-    gc.collect()
-    gc.freeze()
+def pytest_configure():
+    """Keep `tmp_path` in memory if there is room, since a store syncs its file at each commit."""
+    with suppress(OSError, AttributeError):
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 4 << 30 and not memory.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector its walks through every library that the tests import."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.collect()
+        gc.freeze()
+        gc.enable()
 
 
 _VARIABLES = {"GREENROOM_MODEL", "GREENROOM_PROTOCOL"}.union(
