@@ -57,7 +57,7 @@ def test_a_dialog_keeps_what_was_typed_until_it_is_saved_or_cancelled(page, site
     assert page.evaluate("sessionStorage.length") == 0
 
 
-def test_a_message_and_an_answer_outlast_a_reload_until_they_are_sent(page, site):
+def test_a_message_an_answer_and_ticks_outlast_a_reload_until_they_are_sent(page, site):
     site.script("assistant", call("ask_user_question", question="Which?"))
     first, second = site.add_conversation(), site.add_conversation("People Expert")
     open_chat(page, first)
@@ -77,6 +77,13 @@ def test_a_message_and_an_answer_outlast_a_reload_until_they_are_sent(page, site
     open_chat(page, second)
     expect(message_box(page)).to_have_value("@People Expert ")
     assert page.evaluate("sessionStorage.length") == 1
+
+    button(page, "Participants").click()
+    page.get_by_role("checkbox", name="Finance Expert").check()
+    page.reload()
+    expect(page.get_by_role("checkbox", checked=True)).to_have_count(2)
+    button(page, "Discard").click()
+    expect(page.get_by_text("1 agent chosen.")).to_be_visible()
 
 
 def test_an_edit_that_somebody_else_overtook_is_not_saved_until_both_were_seen(

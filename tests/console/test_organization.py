@@ -52,8 +52,10 @@ def test_alerts_show_their_causes_and_the_sidebar_counts_those_not_yet_handled(p
     )
     button(page, "Settings").click()
     page.get_by_label("Raise an alert for").select_option("Warnings too")
+    page.get_by_role("switch", name="Advice").check()
+    site.script("people-expert", "Share her work.")
     button(page, "Save changes").click()
-    expect(page.get_by_role("article", name="Di")).to_contain_text("Warning")
+    expect(page.get_by_role("article", name="Di")).to_contain_text("AdviceShare her work.")
     expect(page.locator("#unread")).to_have_text("1 unread")
 
 
@@ -98,12 +100,20 @@ def test_a_member_decides_on_recommendations_and_sees_what_is_remembered(page, s
     button(notes, "Forget").click()
     button(dialog, "Forget").click()
     expect(page.get_by_text("No notes")).to_be_visible()
-    assert site.do(memory.list("user:ada", tenant=ORG))
 
     page.goto("/schedules")
     expect(page.get_by_text("For admins only")).to_be_visible()
     page.goto("/records")
     expect(page.get_by_text("Only admins see pay")).to_be_visible()
+
+    page.context.clear_cookies()
+    page.goto("/memories")
+    sign_in(page, site.add_key("admin", "cy")[1])
+    page.get_by_label("Whose notes").select_option("About ada")
+    expect(notes).to_contain_text(["Likes charts."])
+    button(page, "Forget all").click()
+    button(dialog, "Forget").click()
+    expect(page.get_by_text("No notes")).to_be_visible()
 
 
 def test_a_schedule_is_added_edited_and_deleted_and_replaces_nothing_unseen(

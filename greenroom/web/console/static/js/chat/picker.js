@@ -9,22 +9,22 @@ import { folded } from "./mentions.js";
 
 const dialog = $("#picker");
 const choices = $("[data-choices]", dialog);
-const { search, title } = $("form", dialog).elements;
+const { search, title, ids } = $("form", dialog).elements;
 
 let agents = null;
 let chosen = new Set();
 
 /** With no conversation, it sets up a new one. `save` gets the API's fields. */
 export function pickParticipants(conversation, save) {
-  chosen = new Set(conversation?.participants.map((each) => each.id));
+  const present = conversation?.participants.map((each) => each.id);
+  const record = { title: conversation?.title, ids: present?.join(" ") };
   $("[type=submit]", dialog).textContent = conversation ? "Save changes" : "Start conversation";
   openForm(
     dialog,
     conversation ? "Participants" : "New conversation",
     () => save({ title: title.value.trim() || null, participantIds: [...chosen] }),
-    { record: conversation ?? {}, name: conversation?.id },
+    { record, name: conversation?.id },
   );
-  count();
   load();
 }
 
@@ -33,13 +33,19 @@ async function load() {
   fill(choices, loadingState());
   try {
     agents = (await api.list("ai-agents")).items;
-    // One that was deleted since could be neither saved nor unticked.
-    chosen = new Set([...chosen].filter((id) => agents.some((agent) => agent.id === id)));
-    count();
-    draw();
+    showChosen();
   } catch (error) {
     fill(choices, errorState(error, load));
   }
+}
+
+/** The ticks are held in a hidden field, which makes them part of the form's draft. */
+function showChosen() {
+  // One that was deleted since could be neither saved nor unticked.
+  const exists = (id) => id && (!agents || agents.some((agent) => agent.id === id));
+  chosen = new Set(ids.value.split(" ").filter(exists));
+  count();
+  draw();
 }
 
 function draw() {
@@ -68,6 +74,8 @@ function choice(agent) {
   const onchange = ({ target }) => {
     if (target.checked) chosen.add(agent.id);
     else chosen.delete(agent.id);
+    ids.value = [...chosen].join(" ");
+    ids.dispatchEvent(new Event("input", { bubbles: true }));
     count();
   };
   const checked = chosen.has(agent.id);
@@ -87,6 +95,7 @@ function count() {
     : none;
 }
 
+ids.addEventListener("change", showChosen);
 search.addEventListener("input", draw);
 search.addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;
