@@ -158,6 +158,7 @@ class _MeteredRequests:
             await _take_request(self.context)
             if self.stream is not None:
                 self.stream.reset()
+        await self.context.recorder.confirm()  # Budgets and middleware may have waited.
         if (model := services.stand_in_for(request.model)) is None:
             model = services.gateway
         if type(model) is Gateway:

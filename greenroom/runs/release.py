@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from greenroom.base.errors import NotFound
+from greenroom.base.errors import NotFound, StoreError
 from greenroom.base.results import Usage
 from greenroom.llm.facts import Entry, ModelReplied, ReplyDiscarded, ToolFinished, ToolStarted
 from greenroom.store.records import Lease, LeaseLost
@@ -27,6 +27,8 @@ class Release:
         with suppress(LeaseLost, NotFound):
             if self.spent is None:
                 return await store.release(lease)
+            with suppress(StoreError):  # This returns once no earlier write is left to be retried.
+                await store.confirm(lease)
             # Only the store can say what it has, since a failed commit may have been saved.
             stored = await store.entries(lease.tenant, lease.run_id)
             await store.release(lease, self._results_due(stored), _unrecorded(self.spent, stored))

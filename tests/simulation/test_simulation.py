@@ -11,6 +11,11 @@ def test_a_seed_breaks_no_rule_and_replays_exactly(seed):
     assert simulate(seed) == simulate(seed)
 
 
+@pytest.mark.parametrize("seed", [25, 526])
+def test_a_seed_that_once_found_a_fault_breaks_no_rule(seed):
+    assert simulate(seed)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(10, 310, 100))
 def test_many_seeds_break_no_rule(first):
