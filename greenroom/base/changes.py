@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import Context
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from greenroom.base.clock import Clock
 
@@ -34,8 +34,8 @@ class ChangeNotifier:
         if (known := self._events.pop(key, None)) and (event := known()):
             event.set()
 
-    def notify_all(self) -> None:
-        for key in list(self._events):
+    def notify_all(self, where: Callable[[Any], bool] = lambda key: True) -> None:
+        for key in filter(where, list(self._events)):
             self.notify(key)
 
     async def wait(self, change: asyncio.Event, at_most: float | None) -> None:

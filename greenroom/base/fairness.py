@@ -43,7 +43,9 @@ class FairQueue(Generic[T]):
         return bool(self._queues)
 
     def put(self, tenant: Hashable, item: T) -> None:
-        self._queues.setdefault(tenant, deque()).append(item)
+        if (queue := self._queues.get(tenant)) is None:
+            queue = self._queues[tenant] = deque()
+        queue.append(item)
 
     def pop(self, skip: Container[Hashable] = ()) -> T | None:
         """Return the next item of a tenant that is not in `skip`, if there is one."""

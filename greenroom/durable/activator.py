@@ -9,7 +9,7 @@ from typing import Any
 
 from greenroom.actors.actor import FAILURES
 from greenroom.actors.exits import Exit
-from greenroom.base.changes import ChangeNotifier
+from greenroom.base.changes import ChangeNotifier, SharedPoll
 from greenroom.base.clock import Timer
 from greenroom.base.errors import LimitReached, NotFound, StoreError, summarise
 from greenroom.base.log import log_error, logger
@@ -20,7 +20,7 @@ from greenroom.durable.server import DurableServer
 from greenroom.runs.handle import LocalRun
 from greenroom.runs.manager import Runs
 from greenroom.store.agents.ledger import AgentLedger, Claim
-from greenroom.store.agents.records import Address
+from greenroom.store.agents.records import Address, StoredMessage
 from greenroom.store.records import LeaseLost
 from greenroom.supervision.spec import ChildSpec
 from greenroom.supervision.supervisor import DynamicSupervisor
@@ -39,6 +39,7 @@ class Activator:
         self.activations: dict[Address, asyncio.Task[None]] = {}
         """One for each agent that is awake, or is being claimed or released."""
         self.changes = ChangeNotifier(self.system.clock)
+        self.results = SharedPoll(self.changes, lambda: runs.store.poll_interval, ledger.progress)
         self.context = DurableContext(kinds, ledger, runs, self.changes, self.awake, self.wake)
         self.is_closed = False
         self._erasing: list[str] = []
@@ -46,13 +47,13 @@ class Activator:
         self._wanted: set[Address] = set()
         self._alarms = Alarms(runs, ledger, self.wake)
 
-    def wake(self, address: Address) -> None:
+    def wake(self, address: Address, stored: StoredMessage | None = None) -> None:
         """Wake an agent, unless it has nothing due or another process has it."""
         if not self._may_wake(address):
             return
         self._wanted.add(address)
         if address in self.awake:
-            self.awake[address].inbox.check()
+            self.awake[address].inbox.check(stored)
         elif address not in self.activations:
             self.activations[address] = Context().run(
                 self.system.start_task, self._activate(address)
@@ -62,7 +63,7 @@ class Activator:
         """Delete an agent. An owner elsewhere finds out by itself."""
         run_ids = await self.ledger.delete(address)
         await self._kill([address], abandons_runs=True)
-        self.changes.notify_all()
+        self.context.notify_waiters(address)
         for run_id in run_ids:
             with suppress(NotFound):
                 info = await self.runs.store.get(address.tenant, run_id)
@@ -130,7 +131,7 @@ class Activator:
             del self.activations[address]
 
     async def _serve(self, claim: Claim) -> float | None:
-        """LocalRun an agent until it ends, and return when it should next wake."""
+        """Run an agent until it ends, and return when it should next wake."""
         address, release = claim.lease.address, partial(self.ledger.release, claim.lease)
         if not self._may_wake(address):
             return await release()
@@ -150,7 +151,7 @@ class Activator:
         if wait is not None and not self.is_closed:
             self._alarms.at_the_end_of(address, wait.run_ids)
         if exit.reason != "stopped":
-            self.changes.notify_all()
+            self.context.notify_waiters(address)
         return wake_at
 
     async def _watch(self, server: DurableServer) -> Exit:

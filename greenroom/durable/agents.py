@@ -1,6 +1,7 @@
 """`DurableAgents` reads and manages durable agents. Every argument and result is plain data."""
 
 from collections.abc import Coroutine, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import Field
@@ -103,16 +104,21 @@ class DurableAgents:
                 raise AgentDied(Exit(address.id, "crashed", detail))
             return message.outcome
 
-        clock, interval = activator.system.clock, self._service.runs.store.poll_interval
+        clock = activator.system.clock
         deadline = None if timeout is None else clock.now() + timeout
-        while True:
-            change = activator.changes.watch((address, id))
-            if (outcome := await self._backend.read(look)) is not None:
-                return load_outcome(outcome)
+        change, server = activator.changes.watch((address, id)), activator.awake.get(address)
+        outcome = None if server and server.inbox.holds(id) else await self._backend.read(look)
+        while outcome is None:
             left = None if deadline is None else deadline - clock.now()
             if left is not None and left <= 0:
                 raise TimedOut(f"agent {address.id!r} gave no result within {timeout} s")
-            await activator.changes.wait(change, min(filter(None, (left, interval)), default=None))
+            with suppress(TimeoutError):
+                async with clock.timeout(left):
+                    await activator.results.wait((address, id), change)
+            change, server = activator.changes.watch((address, id)), activator.awake.get(address)
+            outcome = server.last_outcome[1] if server and server.last_outcome[0] == id else None
+            outcome = outcome or await self._backend.read(look)
+        return load_outcome(outcome)
 
     async def _discard(self, activator: Activator, address: Address, id: str) -> None:
         await activator.ledger.discard(address, id, dump_outcome(error=Refused("it was discarded")))

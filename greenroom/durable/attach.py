@@ -15,8 +15,7 @@ from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
 from greenroom.store.records import FINAL, RunInfo
 
-SECONDS_BETWEEN_LOOKS = 5.0
-"""At a run that waits for a person, who may answer in another process."""
+_SECONDS_AFTER_A_FAILURE = 5.0
 _RUNS_PER_PAGE = 500
 
 
@@ -35,7 +34,7 @@ class AttachedRuns:
             try:
                 result = await self._await_run(directive, key)
             except StoreError:  # The run may well exist, so this is no failure of the directive.
-                await self._runs.system.clock.sleep(SECONDS_BETWEEN_LOOKS)
+                await self._runs.system.clock.sleep(_SECONDS_AFTER_A_FAILURE)
             else:
                 return result if directive.then is None else directive.then(result)
 
@@ -94,4 +93,4 @@ class AttachedRuns:
                 return await run.result()
             if status == "waiting":
                 self.paused[key] = run.id
-            await runs.changes.wait(change, runs.store.poll_interval and SECONDS_BETWEEN_LOOKS)
+            await runs.wait_for_change(run.id, change)

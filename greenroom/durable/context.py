@@ -29,6 +29,10 @@ class DurableContext:
         """Tell whether an agent that is not durable is running under that id."""
         return address in self.runs.system.agents and address not in self.awake
 
+    def notify_waiters(self, address: Address) -> None:
+        """Wake all who wait for a result from this agent."""
+        self.changes.notify_all(lambda key: key[0] == address)
+
     def outgoing(self, kind: Kind, to: Address, action: Any, key: str | None) -> OutgoingMessage:
         if self.is_plain(to):
             raise Conflict(f"the id {to.id!r} belongs to an agent that is not durable")

@@ -11,12 +11,15 @@ REPLY_PREFIX = "message:"
 """A stored `Request`'s reply address is this and its id, so it outlasts the process."""
 
 _REFUSALS = (InvalidInput, NotFound, Conflict, LimitReached)
+_NO_VALUE = json.dumps({"value": None})
 
 
 def dump_outcome(value: Any = None, error: Exception | None = None) -> str:
     if error is not None:
         kind = next((each for each in _REFUSALS if isinstance(error, each)), Refused)
         return json.dumps({"error": kind.__name__, "message": str(error)})
+    if value is None:
+        return _NO_VALUE
     try:
         return json.dumps({"value": to_jsonable_python(value)})
     except ValueError as why:

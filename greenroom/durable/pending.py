@@ -97,7 +97,8 @@ class PendingDirectives:
         self._keys.clear()
 
     def dump(self) -> str:
-        return json.dumps({key: entry.stored for key, entry in self._entries.items()})
+        stored = {key: entry.stored for key, entry in self._entries.items()}
+        return json.dumps(stored) if stored else "{}"
 
     def load(self, text: str, now: float) -> None:
         for key, stored in sorted(json.loads(text).items(), key=lambda e: e[1].get("due", 0.0)):

@@ -1,6 +1,7 @@
 """The recorder turns a durable agent's step into one change to the store."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from greenroom.actors.state import State, is_request
 from greenroom.base.errors import InvalidInput, NotFound, Refused
@@ -43,15 +44,16 @@ class Recorder:
         """By `id`, the last step's directives not to be carried out: refused, or done already."""
         self._context, self._kind, self._tenant = context, kind, tenant
 
-    async def change(
-        self, step: Step, consumed: StoredMessage | None, refusal: Refused | None
+    def change(
+        self,
+        step: Step,
+        consumed: StoredMessage | None,
+        refusal: Refused | None,
+        outbox: Sequence[OutgoingMessage] = (),
     ) -> Change:
         """Raises `InvalidInput`, with nothing changed, if the state or a reply cannot be stored."""
         state = self._kind.dump_state(step.state)
         outcomes = _outcomes(step, consumed, refusal)
-        tells = [each for each in step.directives if isinstance(each, Tell)]
-        self.verdicts = {}
-        outbox = await self._outgoing(tells) if tells else []
         self.pending.settle(step.settles)
         for directive in step.directives:
             try:
@@ -62,6 +64,12 @@ class Recorder:
         if any(isinstance(each, Stop) for each in step.directives):
             self.pending.clear()
         return self._change(state, consumed, outcomes, outbox)
+
+    async def outbox(self, step: Step) -> Sequence[OutgoingMessage]:
+        """Return the messages that a step sends. Call it before `change` if it has directives."""
+        self.verdicts = {}
+        tells = [each for each in step.directives if isinstance(each, Tell)]
+        return await self._outgoing(tells) if tells else ()
 
     def requeue(self, to: Address, state: State, directive: Directive, action: object) -> Change:
         """A directive's result becomes a message, which is kept until it has been handled."""
@@ -75,7 +83,7 @@ class Recorder:
         state: str,
         consumed: StoredMessage | None,
         outcomes: dict[str, str],
-        outbox: list[OutgoingMessage],
+        outbox: Sequence[OutgoingMessage],
     ) -> Change:
         snapshot, due_at = Snapshot(state, self.pending.dump()), self.pending.due_at
         return Change(snapshot, self._kind.version, due_at, consumed, outcomes, outbox)

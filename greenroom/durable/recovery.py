@@ -46,7 +46,7 @@ class AgentRecovery:
         for server in awake:
             if server.lease not in held:
                 server.give_up(LeaseLost(f"agent {server.id!r} has passed to another process"))
-            elif held[server.lease]:
+            elif (last := held[server.lease]) and not server.inbox.has_seen(last):
                 server.inbox.check()
         for address in due:
             activator.wake(address)

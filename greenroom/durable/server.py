@@ -40,17 +40,19 @@ class DurableServer(AgentServer):
     wait: Wait | None = None
     lost_its_store = False
     """Whether it ended because the store was failing, which is no fault of its message."""
+    last_outcome: tuple[str, str | None] = ("", None)
+    """The id of the message that it handled last, and its outcome if it has one yet."""
     _change: Change
 
     def __init__(self, context: DurableContext, claim: Claim) -> None:
-        lease, record, snapshot = claim
+        lease, record, snapshot, _ = claim
         kind, (tenant, id), system = context.kinds[record.kind], lease.address, context.runs.system
         agent = kind.agent
         state = (
             kind.load_state(snapshot.state, record.version) if snapshot else agent.initial_state()
         )
         super().__init__(system, agent, id, Scope(tenant), agent.contract.check_state(state))
-        self.lease, self.inbox = lease, Inbox(self, context.ledger, lease, self.give_up)
+        self.lease, self.inbox = lease, Inbox(self, context.ledger, claim, self.give_up)
         self.is_fresh, self.active_at = snapshot is None, system.clock.now()
         self._context, self._kind, self._recorder = context, kind, Recorder(context, kind, tenant)
         self._runs = AttachedRuns(context.runs, tenant, lambda: self.abandons_runs)
@@ -62,7 +64,7 @@ class DurableServer(AgentServer):
     def handle(self, message: Any, asker: Asker) -> None:
         stored = message.message if isinstance(message, Delivery) else None
         if stored is not None and self.inbox.is_closed:
-            return message.ended.set_result(False)  # type: ignore[no-any-return]
+            return self.inbox.done(is_consumed=False)
         content, refusal = message, None
         try:
             if stored is not None:
@@ -85,19 +87,24 @@ class DurableServer(AgentServer):
             died = AgentDied(self.crash(error))
             died.__cause__ = error
             return asker.fail(died)
-        step.directives = [
-            copy(each) for each in step.directives
-        ]  # They are told apart by identity.
+        step.directives = list(map(copy, step.directives))  # They are told apart by identity.
         written = partial(self._written, message, step, asker)
-        return self.hold_mail(self._write(step, stored, refusal), written, asker)
+        if step.directives:
+            return self.hold_mail(self._write(step, stored, refusal), written, asker)
+        try:  # With nothing to look up or confirm, the step needs no task.
+            self._change = self._recorder.change(step, stored, refusal)
+        except Exception as error:
+            return written(error)
+        return self.hold_mail(self._context.ledger.commit(self.lease, self._change), written, asker)
 
     async def _write(
         self, step: Step, consumed: StoredMessage | None, refusal: Refused | None
     ) -> None:
-        self._change = await self._recorder.change(step, consumed, refusal)
+        outbox = await self._recorder.outbox(step)
+        self._change = self._recorder.change(step, consumed, refusal, outbox)
         await self._context.ledger.commit(self.lease, self._change, state := LeaseState())
-        if step.directives:  # The process may have been paused, and replaced, since the commit.
-            await self._context.ledger.confirm(self.lease, state)
+        # The process may have been paused, and replaced, since the commit.
+        await self._context.ledger.confirm(self.lease, state)
 
     def _written(self, message: Any, step: Step, asker: Asker, cause: BaseException | None) -> None:
         if cause is None:
@@ -105,8 +112,9 @@ class DurableServer(AgentServer):
             self.active_at, change = self.system.clock.now(), self._change
             del self._change
             self.apply(step, asker, self._issue)
-            if isinstance(message, Delivery):
-                message.ended.set_result(True)
+            if (consumed := change.consumed) is not None:
+                self.last_outcome = consumed.id, change.outcomes.get(consumed.id)
+                self.inbox.done(is_consumed=True)
             for id in change.outcomes:
                 self._context.changes.notify((self.lease.address, id))
             for outgoing in change.outbox:
@@ -160,8 +168,8 @@ class DurableServer(AgentServer):
         def noted(failure: BaseException | None) -> None:
             self.crash(error) if failure is None else self.give_up(error)
             if isinstance(message, Delivery):
-                message.ended.set_result(False)
-            self._context.changes.notify_all()
+                self.inbox.done(is_consumed=False)
+            self._context.notify_waiters(self.lease.address)
             self.inbox.check()
             self._leave_if_done()
 
@@ -190,7 +198,7 @@ class DurableServer(AgentServer):
         if pending := list(self._recorder.pending):
             self._runs.inherited.update(map(self._recorder.pending.key_of, pending))
             self.apply(Step(None, self.state, pending), issue=self._issue)
-        self.inbox.check()
+        self.inbox.go_on()
 
     @property
     def is_idle(self) -> bool:

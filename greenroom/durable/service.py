@@ -52,9 +52,13 @@ class DurableService:
         if key is not None:
             check_name("an idempotency key", key)
         outgoing = activator.context.outgoing(kind, address, action, key)
-        stored = activator.ledger.post(outgoing, kind.version, kind.agent.mailbox_size)
+        stored = activator.ledger.post(
+            outgoing, kind.version, kind.agent.mailbox_size, may_repeat=key is not None
+        )
         # It is stored, and so must be handled, even if the sender stops waiting.
-        stored.add_done_callback(lambda _: None if stored.exception() else activator.wake(address))
+        stored.add_done_callback(
+            lambda _: None if stored.exception() else activator.wake(address, stored.result())
+        )
         await asyncio.shield(stored)
         return Receipt(id, outgoing.message.id, tenant)
 

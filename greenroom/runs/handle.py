@@ -183,10 +183,8 @@ class LocalRun(Run[T]):
             info = await runs.store.get(self.tenant, self.id)
             if info.result is not None:
                 return self._typed(info.result)
-            if not claim:
+            if not (claim and await runs.claim(info)):
                 await runs.wait_for_change(self.id, change)
-            elif not await runs.claim(info):  # A lease runs out without anything changing.
-                await runs.changes.wait(change, runs.store.poll_interval)
 
     async def _own_result(self) -> RunResult[Any] | None:
         """The result of this process's work on the run, if that is still the latest."""

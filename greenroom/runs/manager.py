@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -131,7 +132,7 @@ class Runs:
             return attempt
         # Shielded, because a lease that was granted and then dropped would never be given back.
         self._claims.add(claiming := self.system.start_task(self._claim(info)))
-        claiming.add_done_callback(self._claim_ended)
+        claiming.add_done_callback(partial(self._claim_ended, info.id))
         return await asyncio.shield(claiming)
 
     def hand_back(self) -> None:
@@ -153,6 +154,7 @@ class Runs:
             with suppress(StoreError):
                 await each.carry_out(self.store)
                 self._releases.pop(each.lease, None)
+                self.changes.notify(each.lease.run_id)  # Somebody here may be waiting to claim it.
 
         await asyncio.gather(
             *(release(each) for each in self._releases.values() if each.not_before <= now)
@@ -166,10 +168,10 @@ class Runs:
         await self.release_due()
         self.changes.notify_all()
 
-    def _claim_ended(self, claiming: "asyncio.Task[RunAttempt | None]") -> None:
+    def _claim_ended(self, run_id: str, claiming: "asyncio.Task[RunAttempt | None]") -> None:
         self._claims.discard(claiming)
-        if not claiming.cancelled():
-            claiming.exception()  # Its caller may have left.
+        if claiming.cancelled() or claiming.exception():  # Its caller may have left.
+            self.changes.notify(run_id)  # Others here that wanted the run were waiting for this.
 
     async def _claim(self, info: RunInfo) -> RunAttempt | None:
         if (lease := await self.store.claim(info.tenant, info.id)) is None:

@@ -4,7 +4,7 @@ A ledger holds the rules, as functions of one transaction's `Rows`. So each rule
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
@@ -46,7 +46,7 @@ class Backend(Protocol[R_co]):
     def write(
         self,
         work: Callable[[R_co], T],
-        row: str | None = None,
+        row: Hashable = None,
         *,
         locks: Sequence[LockKey] = (),
         lease: LeaseState | None = None,

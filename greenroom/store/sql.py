@@ -20,7 +20,7 @@ from greenroom.store.runs.sql import SqlRunRows
 from greenroom.store.runs.tables import STORE
 
 POLL_INTERVAL = 0.25
-_AGENT_WRITE_COST = 8
+_AGENT_WRITE_COST = 4
 
 
 class SqlStore(RunLedger):

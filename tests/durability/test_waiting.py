@@ -3,6 +3,8 @@
 import asyncio
 from collections import Counter
 
+import pytest
+
 from greenroom import Definition, Runtime
 from greenroom.testing import ScriptedModel
 from tests.durability.helpers import Gate
@@ -34,16 +36,17 @@ async def until(store, condition):
         await store.was_called.wait()
 
 
-async def test_those_who_wait_for_another_process_share_one_poll(process):
+@pytest.mark.parametrize(("wait", "looks"), [("result", 20), ("resume", 50)])
+async def test_those_who_wait_for_another_process_share_one_poll(process, wait, looks):
     gate = Gate()
     owner, watcher = await process([gate.then("done")]), await process()
     run = await owner.start(CLERK, "Go.")
     await gate.reached.wait()
     handles = [await watcher.get_run(run.id) for _ in range(10)]
     calls = counted(watcher.store, "get", "poll")
-    results = asyncio.gather(*(handle.result() for handle in handles))
+    results = asyncio.gather(*(getattr(handle, wait)() for handle in handles))
     await until(watcher.store, lambda: calls["poll"] >= 8)
-    assert calls["get"] <= 20  # Each looks at once, and when the poll first sees the run.
+    assert calls["get"] <= looks  # Each looks at once, and when the poll first sees the run.
     gate.open.set()
     assert {result.output for result in await results} == {"done"}
 

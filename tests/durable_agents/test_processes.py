@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from greenroom import (
     AgentDied,
     Definition,
     Directive,
+    NotFound,
     Perform,
     Receipt,
     RunAgent,
@@ -21,8 +23,10 @@ from greenroom import (
     StoreError,
     tool,
 )
+from greenroom.store.agents.sql import SqlAgentRows
+from greenroom.store.database import commits
 from greenroom.testing import ScriptedModel, SignalRecorder, VirtualClock, call
-from tests.durable_agents.cast import Close, Diary, Note, Remind, diary, scripted
+from tests.durable_agents.cast import Close, Diary, Note, Question, Remind, diary, scripted
 from tests.durable_agents.conftest import World
 
 
@@ -229,3 +233,47 @@ async def test_the_first_versions_store_still_opens(tmp_path):
         await (await rt.get_run(pause.run_id)).answer(pause.id, "any")
         notes = sorted(note.partition(": a Perform")[0] for note in await world.notes(rt, 5))
     assert notes == ["OutcomeUnknown", "a", "ring", "tea: green", "unhandled"]
+
+
+async def test_one_tenants_flood_of_messages_does_not_hold_up_anothers(shared, monkeypatch):
+    monkeypatch.setattr(commits, "COST_PER_TRANSACTION", 20)
+    rt, stored = await shared.start(), []
+
+    async def send(tenant):
+        await rt.send(Diary, "d", Note(text="a"), tenant=tenant)
+        stored.append(tenant)
+
+    await asyncio.gather(*map(send, [*["noisy"] * 30, "quiet"]))
+    assert stored.index("quiet") == 1
+
+
+async def test_an_owner_reads_back_neither_its_own_mail_nor_the_results(shared, monkeypatch):
+    rt = await shared.start()
+    await shared.ask(rt, "first")
+    monkeypatch.delattr(SqlAgentRows, "message")
+    monkeypatch.delattr(SqlAgentRows, "messages")
+    for count in (2, 3, 4):
+        assert await rt.durable.result(await rt.send(Diary, "d", Note(text="a"))) == count
+
+
+async def test_those_who_wait_for_results_from_another_process_share_one_poll(shared, monkeypatch):
+    owner, watcher = await shared.start(), await shared.start()
+    receipts = [await owner.send(Diary, "d", Question(delay=1e5)) for _ in range(10)]
+    await shared.ask(owner, "asked")
+    calls, backend = Counter(), watcher.durable._backend
+
+    def counting(name, method):
+        def call(rows, *args):
+            calls[name] += rows._heartbeat.owner == backend.owner
+            return method(rows, *args)
+
+        return call
+
+    for name in ("message", "progress"):
+        monkeypatch.setattr(SqlAgentRows, name, counting(name, getattr(SqlAgentRows, name)))
+    results = asyncio.gather(*map(watcher.durable.result, receipts))
+    await shared.eventually(lambda: asyncio.sleep(0, calls["progress"] >= 5))
+    assert calls["message"] <= 20  # Each looks at once, and when the poll first sees its message.
+    await owner.durable.delete("d")
+    with pytest.raises(NotFound):
+        await shared.until(results)

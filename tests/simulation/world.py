@@ -94,7 +94,7 @@ class Link:
         self._world, self._name, self._clock = world, name, clock
         self.down_until, self.is_cut = 0.0, False
 
-    def lock(self, connection, *key):
+    def lock_all(self, connection, keys):
         pass
 
     async def read(self, work):
@@ -228,6 +228,10 @@ class SharedRunRows(MemoryRunRows):
         mine = (run for run in self._active() if run.owner == owner)
         return {Lease(run.id, run.tenant, run.epoch): run.is_cancelled for run in mine}
 
+    def versions(self, run_ids):
+        found = ((self.run(id), each) for id, each in super().versions(run_ids).items())
+        return {run.id: (each, run.epoch, self.is_alive(run.owner)) for run, each in found}
+
     def unowned_requirements(self, me):
         return {self._runs[run.id].first_info.requires for run in self._all_unowned(me)}
 
@@ -253,7 +257,9 @@ class SharedAgentRows(MemoryAgentRows):
 
     def held(self, owner, now):
         return {
-            AgentLease(address, record.token): bool(record.waiting) and record.retry_at <= now
+            AgentLease(address, record.token): (
+                record.sent if record.waiting and record.retry_at <= now else None
+            )
             for address, record in self._records()
             if record.owner == owner
         }

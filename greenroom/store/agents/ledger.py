@@ -3,7 +3,6 @@
 import asyncio
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from greenroom.actors.mailbox import MailboxFull
@@ -14,6 +13,7 @@ from greenroom.store.agents.records import (
     Address,
     AgentLease,
     Change,
+    MessageKey,
     OutgoingMessage,
     Record,
     Snapshot,
@@ -21,7 +21,7 @@ from greenroom.store.agents.records import (
     Wait,
 )
 from greenroom.store.agents.rows import AgentRows
-from greenroom.store.backend import Backend, LeaseState
+from greenroom.store.backend import Backend, LeaseState, LockKey
 from greenroom.store.records import LeaseLost
 
 T = TypeVar("T")
@@ -39,10 +39,12 @@ class Claim(NamedTuple):
     lease: AgentLease
     record: Record
     snapshot: Snapshot | None
+    mail: Sequence[StoredMessage]
+    """The first of the messages that wait for it."""
 
 
 class AgentLedger:
-    """These are the rules of ownership and delivery. Writes land in the order of the calls."""
+    """These are the rules of ownership and delivery. A tenant's writes keep their order."""
 
     def __init__(self, backend: Backend[AgentRows], clock: Clock) -> None:
         self.backend = backend
@@ -50,13 +52,18 @@ class AgentLedger:
 
     # For anybody.
 
-    def post(self, outgoing: OutgoingMessage, version: int, capacity: int) -> asyncio.Future[None]:
-        def post(rows: AgentRows) -> None:
+    def post(
+        self, outgoing: OutgoingMessage, version: int, capacity: int, *, may_repeat: bool
+    ) -> asyncio.Future[StoredMessage | None]:
+        """Store a message and return it with its number, or `None` if it is a repeat."""
+
+        def post(rows: AgentRows) -> StoredMessage | None:
             record = _addressee(rows, outgoing)
-            if rows.message(outgoing.to, outgoing.message.id) is None:
-                check_version(outgoing.to, record, version)
-                check_room(outgoing.to, record.waiting, capacity)
-                _deliver(rows, outgoing, record)
+            if may_repeat and rows.message(outgoing.to, outgoing.message.id) is not None:
+                return None
+            check_version(outgoing.to, record, version)
+            check_room(outgoing.to, record.waiting, capacity)
+            return _deliver(rows, outgoing, record)
 
         return self._write(post, outgoing.to)
 
@@ -68,7 +75,7 @@ class AgentLedger:
             if not record.failures or message.number != record.handled + 1:
                 raise Conflict(f"message {id!r} is not one that agent {address.id!r} is stuck on")
             self._consume(rows, address, message, outcome)
-            rows.put_record(address, _recovered(replace(record, handled=message.number)), None)
+            rows.put_record(address, _recovered(record._replace(handled=message.number)), None)
 
         return self._write(discard, address)
 
@@ -88,9 +95,12 @@ class AgentLedger:
         def mark_due(rows: AgentRows) -> None:
             record = rows.record(address)
             if rows.take_waits(address) and record is not None:
-                rows.put_record(address, replace(record, due_at=0.0), None)
+                rows.put_record(address, record._replace(due_at=0.0), None)
 
         return self._write(mark_due, address)
+
+    async def progress(self, keys: Sequence[MessageKey]) -> Mapping[MessageKey, object]:
+        return await self.backend.read(lambda rows: rows.progress(keys))
 
     # For an agent's owner.
 
@@ -108,24 +118,22 @@ class AgentLedger:
                 return record.wake_at
             if record.owner not in (None, me) and rows.is_alive(str(record.owner)):
                 return None
-            if rows.take_waits(address):  # Its owner looks after its runs from now on.
-                record = replace(record, due_at=0.0)
+            is_new = not record.version
+            if not is_new and rows.take_waits(address):  # Its owner looks after its runs now.
+                record = record._replace(due_at=0.0)
             lease = AgentLease(address, new_id("lease"))
-            rows.put_record(address, replace(record, owner=me, token=lease.token), None)
-            return Claim(lease, record, rows.snapshot(address))
+            rows.put_record(address, record._replace(owner=me, token=lease.token), None)
+            snapshot = None if is_new else rows.snapshot(address)
+            return Claim(lease, record, snapshot, _first_waiting(rows, address, record))
 
         return self._write(claim, address, lease=LeaseState())
 
-    async def mail(self, lease: AgentLease) -> tuple[Sequence[StoredMessage], float]:
-        """The next messages, and the time before which they must not be tried."""
+    async def mail(self, lease: AgentLease) -> tuple[Record, Sequence[StoredMessage]]:
+        """Return an agent's record, and the first of the messages that wait for it."""
 
-        def mail(rows: AgentRows) -> tuple[Sequence[StoredMessage], float]:
+        def mail(rows: AgentRows) -> tuple[Record, Sequence[StoredMessage]]:
             record = _held(rows, lease)
-            last = min(record.sent, record.handled + MESSAGES_PER_READ)
-            waiting = (
-                rows.messages(lease.address, record.handled + 1, last) if record.waiting else ()
-            )
-            return waiting, record.retry_at
+            return record, _first_waiting(rows, lease.address, record)
 
         return await self.backend.read(mail)
 
@@ -143,7 +151,7 @@ class AgentLedger:
             outcomes = dict(change.outcomes)
             if consumed is not None:
                 self._consume(rows, address, consumed, outcomes.pop(consumed.id, None))
-                record = replace(record, handled=consumed.number)
+                record = record._replace(handled=consumed.number)
             for id, outcome in outcomes.items():
                 message = rows.message(address, id)
                 if (
@@ -154,13 +162,13 @@ class AgentLedger:
                     self._consume(rows, address, message, outcome)
             if consumed is not None or not record.waiting:
                 record = _recovered(record)
-            record = replace(record, version=change.version, due_at=change.due_at)
+            record = record._replace(version=change.version, due_at=change.due_at)
             rows.put_record(address, record, change.snapshot)
             for outgoing in change.outbox:
                 _deliver(rows, outgoing, _addressee(rows, outgoing))
 
-        addresses = (address, *(each.to for each in change.outbox))
-        return self._write(commit, *addresses, lease=state or LeaseState(), retry=True)
+        addressees = (each.to for each in change.outbox)
+        return self._write(commit, address, *addressees, lease=state or LeaseState(), retry=True)
 
     async def confirm(self, lease: AgentLease, state: LeaseState) -> None:
         """Return once no other process can have the agent, or raise `LeaseLost`."""
@@ -188,9 +196,9 @@ class AgentLedger:
                 record = self._failed(record, error)
             if wait is not None:
                 rows.put_waits(lease.address, wait.run_ids)
-                record = replace(record, due_at=wait.due_at)
+                record = record._replace(due_at=wait.due_at)
             retry_at = max(record.retry_at, now + rest) if rest else record.retry_at
-            record = replace(record, owner=None, token=None, retry_at=retry_at)
+            record = record._replace(owner=None, token=None, retry_at=retry_at)
             rows.put_record(lease.address, record, None)
             return record.wake_at
 
@@ -199,25 +207,28 @@ class AgentLedger:
     def _write(
         self,
         work: Callable[[AgentRows], T],
-        *addresses: Address,
+        address: Address,
+        *others: Address,
         lease: LeaseState | None = None,
         retry: bool = False,
     ) -> asyncio.Future[T]:
-        locks = [("agents", str(zlib.crc32(repr(at).encode()) % LOCKS)) for at in addresses]
-        return self.backend.write(work, locks=locks, lease=lease, retry=retry)
+        locks = [_lock_of(each) for each in (address, *others)]
+        return self.backend.write(
+            work, address, locks=locks, lease=lease, retry=retry, tenant=address.tenant
+        )
 
     def _consume(
         self, rows: AgentRows, address: Address, message: StoredMessage, outcome: str | None
     ) -> None:
         now = self._clock.now()
-        rows.put_message(address, replace(message, action="", handled_at=now, outcome=outcome))
+        rows.put_message(address, StoredMessage(message.id, "", message.number, now, outcome))
 
     def _failed(self, record: Record, error: str) -> Record:
         backoff = min(FIRST_BACKOFF * 2 ** min(record.failures, 32), MAX_BACKOFF)
         # A database takes neither a NUL nor a lone surrogate.
         error = "".join(each if each.isprintable() else " " for each in error[:2000])
         retry_at = self._clock.now() + backoff
-        return replace(record, failures=record.failures + 1, error=error, retry_at=retry_at)
+        return record._replace(failures=record.failures + 1, error=error, retry_at=retry_at)
 
 
 def check_kind(address: Address, record: Record, kind: str) -> None:
@@ -252,16 +263,28 @@ def _held(rows: AgentRows, lease: AgentLease) -> Record:
     return record
 
 
+def _first_waiting(rows: AgentRows, address: Address, record: Record) -> Sequence[StoredMessage]:
+    first, last = record.handled + 1, min(record.sent, record.handled + MESSAGES_PER_READ)
+    return rows.messages(address, first, last) if record.waiting else ()
+
+
 def _addressee(rows: AgentRows, outgoing: OutgoingMessage) -> Record:
     record = rows.record(outgoing.to) or Record(outgoing.kind)
     check_kind(outgoing.to, record, outgoing.kind)
     return record
 
 
-def _deliver(rows: AgentRows, outgoing: OutgoingMessage, record: Record) -> None:
-    rows.put_record(outgoing.to, replace(record, sent=record.sent + 1), None)
-    rows.put_message(outgoing.to, replace(outgoing.message, number=record.sent + 1))
+def _deliver(rows: AgentRows, outgoing: OutgoingMessage, record: Record) -> StoredMessage:
+    message = StoredMessage(outgoing.message.id, outgoing.message.action, record.sent + 1)
+    rows.put_record(outgoing.to, record._replace(sent=message.number), None)
+    rows.put_message(outgoing.to, message)
+    return message
 
 
 def _recovered(record: Record) -> Record:
-    return replace(record, failures=0, error=None, retry_at=0.0)
+    is_well = not (record.failures or record.retry_at)
+    return record if is_well else record._replace(failures=0, error=None, retry_at=0.0)
+
+
+def _lock_of(address: Address) -> LockKey:
+    return "agents", str(zlib.crc32(repr(address).encode()) % LOCKS)

@@ -4,7 +4,14 @@ import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from greenroom.store.agents.records import Address, AgentLease, Record, Snapshot, StoredMessage
+from greenroom.store.agents.records import (
+    Address,
+    AgentLease,
+    MessageKey,
+    Record,
+    Snapshot,
+    StoredMessage,
+)
 
 
 @dataclass(slots=True)
@@ -78,11 +85,14 @@ class MemoryAgentRows:
     def is_alive(self, owner: str) -> bool:
         return True
 
-    def held(self, owner: str, now: float) -> Mapping[AgentLease, bool]:
+    def held(self, owner: str, now: float) -> Mapping[AgentLease, int | None]:
         return {}
 
     def due(self, me: str, versions: Mapping[str, int], now: float) -> Sequence[Address]:
         return ()
+
+    def progress(self, keys: Sequence[MessageKey]) -> Mapping[MessageKey, object]:
+        return {}
 
     def ended_waits(self) -> Sequence[Address]:
         return ()

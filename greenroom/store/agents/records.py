@@ -20,8 +20,7 @@ class AgentLease:
     token: str
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     """This is an agent's row without its state, so that sending costs no more as that grows."""
 
     kind: str
@@ -54,8 +53,7 @@ class Snapshot(NamedTuple):
     unfinished: str
 
 
-@dataclass(frozen=True, slots=True)
-class StoredMessage:
+class StoredMessage(NamedTuple):
     """This is a message in an agent's stored inbox."""
 
     id: str
@@ -66,8 +64,11 @@ class StoredMessage:
     outcome: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class OutgoingMessage:
+MessageKey = tuple[Address, str]
+"""An agent, and the id of one of its messages."""
+
+
+class OutgoingMessage(NamedTuple):
     """This is a message on its way to an agent, which is made if it does not exist."""
 
     to: Address
@@ -75,8 +76,7 @@ class OutgoingMessage:
     message: StoredMessage
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(NamedTuple):
     """This is all that one step does to the store."""
 
     snapshot: Snapshot

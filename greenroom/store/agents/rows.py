@@ -3,7 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from greenroom.store.agents.records import Address, AgentLease, Record, Snapshot, StoredMessage
+from greenroom.store.agents.records import (
+    Address,
+    AgentLease,
+    MessageKey,
+    Record,
+    Snapshot,
+    StoredMessage,
+)
 
 
 class AgentRows(Protocol):
@@ -24,18 +31,23 @@ class AgentRows(Protocol):
     def take_waits(self, address: Address) -> Sequence[str]:
         """Forget the runs that an agent hibernates on, and return them."""
 
-    def delete(self, address: Address) -> None: ...
+    def delete(self, address: Address) -> None:
+        """Delete an agent's record and messages."""
+
     def prune(self, before: float) -> bool:
         """Delete some messages that were handled before then. Returns whether there may be more."""
 
     # What other processes did.
 
     def is_alive(self, owner: str) -> bool: ...
-    def held(self, owner: str, now: float) -> Mapping[AgentLease, bool]:
-        """Return an owner's leases, and whether each agent has mail to read."""
+    def held(self, owner: str, now: float) -> Mapping[AgentLease, int | None]:
+        """Return an owner's leases, each with its last message's number if it has mail to read."""
 
     def due(self, me: str, versions: Mapping[str, int], now: float) -> Sequence[Address]:
         """Return agents of these kinds and versions that should be awake, and have no owner."""
+
+    def progress(self, keys: Sequence[MessageKey]) -> Mapping[MessageKey, object]:
+        """Return for each message that exists a value that changes when it ends or fails."""
 
     def ended_waits(self) -> Sequence[Address]:
         """Return the agents that hibernate on a run which has ended."""

@@ -8,7 +8,7 @@ never succeed, such as one too big for the disk, soon fails alone.
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from contextvars import Context
 from dataclasses import dataclass
 from functools import partial
@@ -42,7 +42,7 @@ T = TypeVar("T")
 class _Write:
     backend: "SqlBackend[Any]"
     work: Callable[[Any], Any]
-    row: str | None
+    row: Hashable
     locks: Sequence[LockKey]
     lease: LeaseState | None
     retry: bool
@@ -174,9 +174,7 @@ class GroupCommit:
     def _apply(
         self, writes: Sequence[_Write], connection: Connection
     ) -> tuple[list[object], float | None]:
-        # In one order everywhere, so that no two processes deadlock.
-        for key in sorted({key for write in writes for key in write.locks}):
-            self.database.lock(connection, *key)
+        self.database.lock_all(connection, {key for write in writes for key in write.locks})
         rows = {
             backend: backend.make_rows(
                 connection,
@@ -206,7 +204,7 @@ class SqlBackend(Generic[R]):
     """This is the `Backend` for one set of tables in a database."""
 
     commits: GroupCommit
-    make_rows: Callable[[Connection, Heartbeat, Collection[str] | None], R]
+    make_rows: Callable[[Connection, Heartbeat, Collection[Any] | None], R]
     """It is given the rows to lock in a write, and `None` in a read."""
     cost: int = 1
     """How long one write takes, in journal entries."""
@@ -222,7 +220,7 @@ class SqlBackend(Generic[R]):
     def write(
         self,
         work: Callable[[R], T],
-        row: str | None = None,
+        row: Hashable = None,
         *,
         locks: Sequence[LockKey] = (),
         lease: LeaseState | None = None,

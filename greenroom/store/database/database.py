@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import Field
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
@@ -21,7 +21,7 @@ from greenroom.base.checks import check
 from greenroom.base.errors import StoreError
 from greenroom.base.extras import needs_extra
 from greenroom.base.scope import check_name
-from greenroom.store.backend import StoreUnavailable
+from greenroom.store.backend import LockKey, StoreUnavailable
 from greenroom.store.database.component import (
     Component,
     erase_rows,
@@ -45,6 +45,7 @@ READERS = 3
 _ERASED_AT_FIRST = 50
 _SECONDS_TO_ERASE_SOME = 0.04
 _DEADLOCK = "40P01"
+_LOCK = "SELECT count(pg_advisory_xact_lock(key)) FROM unnest(%s::bigint[]) AS key"
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,9 +118,13 @@ class Database:
 
     def lock(self, connection: Connection, *key: str) -> None:
         """Within a write: hold `key` against every process until the transaction ends."""
-        if not self.is_sqlite:  # There, a write holds the whole file.
-            digest = blake2b(repr(key).encode(), digest_size=8).digest()
-            connection.execute(select(func.pg_advisory_xact_lock(int.from_bytes(digest) >> 1)))
+        self.lock_all(connection, [key])
+
+    def lock_all(self, connection: Connection, keys: Collection[LockKey]) -> None:
+        """Lock several keys, in an order that is the same everywhere and so cannot deadlock."""
+        if keys and not self.is_sqlite:  # There, a write holds the whole file.
+            digests = (blake2b(repr(key).encode(), digest_size=8).digest() for key in sorted(keys))
+            connection.exec_driver_sql(_LOCK, ([int.from_bytes(each) >> 1 for each in digests],))
 
     def insert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""

@@ -20,7 +20,7 @@ def encode(kind: type[T], value: T) -> str:
     adapter = _adapter(cast(Any, kind))
     try:
         try:
-            return adapter.dump_json([value], by_alias=True, warnings=False)[1:-1].decode()
+            return adapter.serializer.to_json([value], by_alias=True, warnings=False)[1:-1].decode()
         except PydanticSerializationError:  # UTF-8 cannot hold a lone surrogate, but an escape can.
             return json.dumps(adapter.dump_python([value], mode="json", by_alias=True)[0])
     except ValueError as error:

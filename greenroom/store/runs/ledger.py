@@ -131,7 +131,7 @@ class RunLedger(ABC):
             return kept
         except asyncio.CancelledError:
             if key is None:  # It is stored all the same, and nobody can come back for it.
-                self._backend.write(partial(_cancel, tenant, info.id, now), info.id)
+                self._backend.write(partial(_cancel, tenant, info.id, now), info.id, tenant=tenant)
             raise
         except CommitUnknown:
             if key is None:  # Its caller may start another, so this one must not go ahead.
@@ -287,7 +287,9 @@ class RunLedger(ABC):
             raise _lost(lease)
         held.is_changing, is_over = True, False
         try:
-            await self._backend.write(release, lease.run_id, lease=None if held.failure else held)
+            await self._backend.write(
+                release, lease.run_id, lease=None if held.failure else held, tenant=lease.tenant
+            )
             is_over = True
         except LeaseLost:
             is_over = True
@@ -399,7 +401,7 @@ class RunLedger(ABC):
         return await self._read(tenant, lambda r: r.entries(_find(r, tenant, run_id), after))
 
     async def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
-        """Return for each run that exists a value that changes with its status or its journal."""
+        """Return for each run that exists a value that follows its status, journal and lease."""
         return await self._backend.read(lambda rows: rows.versions(run_ids))
 
     async def first_in_sessions(
@@ -436,7 +438,7 @@ class RunLedger(ABC):
             _note_input(rows, run, now)
 
         _check_run(tenant, run_id)
-        await self._backend.write(keep, run_id)
+        await self._backend.write(keep, run_id, tenant=tenant)
 
     async def send(
         self, tenant: str, run_id: str, agent_path: str | None, fact: MessageReceived
@@ -458,7 +460,17 @@ class RunLedger(ABC):
             _note_input(rows, run, now)
 
         _check_run(tenant, run_id)
-        await self._backend.write(keep, run_id)
+        await self._backend.write(keep, run_id, tenant=tenant)
+
+    async def require(self, tenant: str, run_id: str, requirements: Sequence[str]) -> None:
+        """Add to what a process must have in order to continue a run."""
+
+        def require(rows: RunRows) -> None:
+            run = _find(rows, tenant, run_id)
+            for requirement in requirements:
+                rows.require(run, requirement)
+
+        await self._backend.write(require, run_id, tenant=tenant)
 
     async def run_with_message(self, tenant: str, session: str, message_id: str) -> str | None:
         """Return the id of the session's run that was sent this message, if there is one."""
@@ -467,7 +479,8 @@ class RunLedger(ABC):
     async def request_cancel(self, tenant: str, run_id: str) -> None:
         """Ask a run to cancel, unless it has ended. A waiting one becomes running and unowned."""
         _check_run(tenant, run_id)
-        await self._backend.write(partial(_cancel, tenant, run_id, self._clock.now()), run_id)
+        cancel = partial(_cancel, tenant, run_id, self._clock.now())
+        await self._backend.write(cancel, run_id, tenant=tenant)
 
     async def history(self, tenant: str, session: str) -> Sequence[Message]:
         if not _are_names(tenant, session):
@@ -500,7 +513,7 @@ class RunLedger(ABC):
                 raise Conflict(f"session {session!r} has the unfinished run {ahead[0][0]}")
             rows.truncate_session((tenant, session), keep)
 
-        await self._backend.write(truncate, locks=[("session", tenant, session)])
+        await self._backend.write(truncate, locks=[("session", tenant, session)], tenant=tenant)
 
     async def delete_session(self, tenant: str, session: str) -> bool:
         """Delete a session with its runs, or return `False` if one of them is unfinished."""
@@ -510,7 +523,9 @@ class RunLedger(ABC):
                 rows.delete_session((tenant, session))
             return is_idle
 
-        return await self._backend.write(delete, locks=[("session", tenant, session)])
+        return await self._backend.write(
+            delete, locks=[("session", tenant, session)], tenant=tenant
+        )
 
     async def spend(
         self,

@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -24,6 +26,7 @@ from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause, Usage
 from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered, RunFinished, RunWaiting
 from greenroom.models.messages import Message
+from greenroom.store.database.bulk import execute_values, insert_sql, marks, update_sql
 from greenroom.store.database.heartbeat import Heartbeat, is_unowned, owners
 from greenroom.store.records import (
     ACTIVE,
@@ -48,18 +51,19 @@ T = TypeVar("T")
 
 PRUNED_AT_ONCE = 200
 """So that the lock is never held for long."""
-_ENTRIES_A_STATEMENT = 64
 _KEYS_A_QUERY = 250
 _MAX_INTEGER = 2**63 - 1
 
 # Statements on a run's path are built once, since building costs more than executing.
 _COLUMNS = tuple(field.name for field in fields(RunRow))
 _ADDED, _CHANGING = _COLUMNS[:-1], _COLUMNS[3:-1]
-_RUN = select(*runs.c[_COLUMNS]).where(runs.c.id.in_(bindparam("ids", expanding=True)))
-# In one order, so that two processes cannot deadlock.
-_LOCK_RUNS = _RUN.order_by(runs.c.number).with_for_update(key_share=True)
-_ADD_RUNS = insert(runs).returning(runs.c.id, runs.c.number)
-_UPDATE_RUNS = update(runs).where(runs.c.number == bindparam("row"))
+_FIXED = ("agent", "created_at", "idempotency_key")
+_RUNS = f"SELECT {', '.join(_COLUMNS)} FROM {runs.name} WHERE id IN "
+_LOCKING = " ORDER BY number FOR NO KEY UPDATE"  # In one order, so that processes cannot deadlock.
+_ADD_RUNS = f"{insert_sql(runs, (*_ADDED, *_FIXED, 'details', 'requires'))} RETURNING id, number"
+_SAVE_RUNS = update_sql(runs, _CHANGING)
+_ADD_ENTRIES = insert_sql(entries, entries.c.keys())
+_UPDATE_RUN = update(runs).where(runs.c.number == bindparam("row"))
 _INFOS = select(runs, entries.c.fact).outerjoin(
     entries, (entries.c.run == runs.c.number) & (entries.c.sequence == runs.c.result_entry)
 )
@@ -71,12 +75,6 @@ _ENTRIES = (
     .where(entries.c.run == bindparam("run"), entries.c.sequence > bindparam("after"))
     .order_by(entries.c.sequence)
 )
-
-_VERSIONS = select(
-    runs.c.id,
-    runs.c.status,
-    select(func.max(entries.c.sequence)).where(entries.c.run == runs.c.number).scalar_subquery(),
-).where(runs.c.id.in_(bindparam("ids")))
 
 _other = runs.alias()
 _IS_ACTIVE = runs.c.result_entry.is_(None)
@@ -93,6 +91,11 @@ _IS_BEHIND_WAITING = (
 _IS_MINE = _IS_ACTIVE & (runs.c.owner == bindparam("me"))
 _HELD = select(*runs.c["id", "tenant", "epoch", "is_cancelled"]).where(_IS_MINE)
 _IS_UNOWNED = _IS_ACTIVE & is_unowned(runs.c.owner) & ~_IS_BEHIND_WAITING
+_VERSIONS = select(
+    *runs.c["id", "status", "epoch"],
+    _IS_UNOWNED,
+    select(func.max(entries.c.sequence)).where(entries.c.run == runs.c.number).scalar_subquery(),
+).where(runs.c.id.in_(bindparam("ids")))
 _REQUIRES = func.coalesce(runs.c.requires, "[]")
 _REQUIREMENTS = select(runs.c.requires).where(_IS_UNOWNED).distinct()
 _UNOWNED = select(*runs.c[_COLUMNS]).where(_IS_UNOWNED, _REQUIRES.in_(bindparam("requirements")))
@@ -184,9 +187,8 @@ class SqlRunRows:
         self._histories = histories
         self._connection, self._heartbeat = connection, heartbeat
         self._execute, self._is_read = connection.execute, locked is None
-        found = connection.execute(_LOCK_RUNS, {"ids": list(locked)}) if locked else ()
-        self._runs = {row.id: RunRow(*row) for row in found}
-        self._added: dict[RunRow, Mapping[str, Any]] = {}
+        self._runs = self._read_runs(tuple(locked)) if locked else {}
+        self._added: dict[RunRow, tuple[Any, ...]] = {}
         self._changed: set[RunRow] = set()
         self._entries: list[tuple[RunRow, tuple[Any, ...]]] = []
         self._files: list[tuple[RunRow, dict[str, bytes]]] = []
@@ -196,16 +198,8 @@ class SqlRunRows:
 
     def flush(self) -> None:
         self._flush_runs()
-        # One statement for many rows: `executemany` gives up the GIL after each, and then has to
-        # win it back from a busy event loop.
-        mark = "?" if self._connection.dialect.name == "sqlite" else "%s"
-        row = f"({', '.join([mark] * len(entries.c))})"
-        for start in range(0, len(self._entries), _ENTRIES_A_STATEMENT):
-            chunk = self._entries[start : start + _ENTRIES_A_STATEMENT]
-            self._connection.exec_driver_sql(
-                f"INSERT INTO {entries.name} VALUES {', '.join([row] * len(chunk))}",
-                tuple(value for run, columns in chunk for value in (run.number, *columns)),
-            )
+        added = [(run.number, *columns) for run, columns in self._entries]
+        execute_values(self._connection, _ADD_ENTRIES, added)
         for run, found in self._files:
             self.require(run, files.REQUIREMENT)
             files.save(self._connection, run.tenant, found, run=run.number)
@@ -215,27 +209,29 @@ class SqlRunRows:
     def _flush_runs(self) -> None:
         """Let the statements that follow see the runs as they now are."""
         if self._added:
-            rows = [{**_values(run, _ADDED), **more} for run, more in self._added.items()]
-            for run_id, number in self._execute(_ADD_RUNS, rows):
+            rows = [attrgetter(*_ADDED)(run) + more for run, more in self._added.items()]
+            for run_id, number in execute_values(self._connection, _ADD_RUNS, rows):
                 self._runs[run_id].number = number
         if self._changed:
-            rows = [{"row": run.number, **_values(run, _CHANGING)} for run in self._changed]
-            self._execute(_UPDATE_RUNS, rows)
+            rows = list(map(attrgetter("number", *_CHANGING), self._changed))
+            execute_values(self._connection, _SAVE_RUNS, rows)
         self._added, self._changed = {}, set()
+
+    def _read_runs(self, ids: tuple[str, ...]) -> dict[str, RunRow]:
+        must_lock = not self._is_read and self._connection.dialect.name != "sqlite"
+        query = _RUNS + marks(self._connection, len(ids)) + (_LOCKING if must_lock else "")
+        return {row[0]: RunRow(*row) for row in self._connection.exec_driver_sql(query, ids).all()}
 
     # Runs and their entries.
 
     def run(self, run_id: str) -> RunRow | None:
-        if self._is_read and (row := self._execute(_RUN, {"ids": [run_id]}).first()):
-            return RunRow(*row)
-        return self._runs.get(run_id)
+        return (self._read_runs((run_id,)) if self._is_read else self._runs).get(run_id)
 
     def add_run(self, run: RunRow, info: RunInfo, first: Entry) -> None:
         details = encode(Details, Details(info.metadata, info.requires, info.prompt))
         self.add_entry(run, first)
         self._runs[run.id] = run
-        fixed = _values(info, ("agent", "created_at", "idempotency_key"))
-        self._added[run] = {**fixed, "details": details, "requires": json.dumps(info.requires)}
+        self._added[run] = (*attrgetter(*_FIXED)(info), details, json.dumps(info.requires))
 
     def save(self, run: RunRow) -> None:
         self._changed.add(run)
@@ -250,7 +246,7 @@ class SqlRunRows:
                 "details": encode(Details, details),
                 "requires": json.dumps(details.requires),
             }
-            self._execute(_UPDATE_RUNS, {"row": run.number, **changed})
+            self._execute(_UPDATE_RUN, {"row": run.number, **changed})
 
     def info(self, tenant: str, run_id: str) -> RunInfo | None:
         row = self._execute(_BY_ID, {"tenant": tenant, "id": run_id}).first()
@@ -307,8 +303,9 @@ class SqlRunRows:
         return (files.put_back(text, found) for text in texts)
 
     def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
-        found = (self._execute(_VERSIONS, {"ids": ids}) for ids in _in_chunks(run_ids))
-        return {id: (status, last) for rows in found for id, status, last in rows}
+        given = self._as_seen_by(self._heartbeat.owner)
+        found = (self._execute(_VERSIONS, {**given, "ids": ids}) for ids in _in_chunks(run_ids))
+        return {id: version for rows in found for id, *version in rows}
 
     # Owners.
 
@@ -505,11 +502,11 @@ class SqlRunRows:
         self, session: SessionKey, known: CachedHistory, later: Sequence[Any]
     ) -> Iterator[Message]:
         texts = self._with_files(session[0], [turn.messages for turn in later])
-        return self._cached(session, known, later, texts)
+        return chain.from_iterable(self._cached(session, known, later, texts))
 
     def _cached(
         self, session: SessionKey, known: CachedHistory, later: Sequence[Any], texts: Iterable[str]
-    ) -> Iterator[Message]:
+    ) -> Iterator[Sequence[Message]]:
         """The body runs on the event loop, once the transaction has ended well."""
         if later:
             texts = list(texts)
@@ -522,7 +519,7 @@ class SqlRunRows:
                 later[-1].id,
             )
         self._histories.put(session, known)
-        yield from known.messages
+        yield known.messages
 
     # Spending. The caller holds the tenant's lock.
 
@@ -564,7 +561,12 @@ class SqlRunRows:
 def _info(row: Row[Any]) -> RunInfo:
     details = decode(Details, row.details)
     return RunInfo(
-        **_values(row, ("id", "tenant", "agent", "status", "session", "idempotency_key")),
+        id=row.id,
+        tenant=row.tenant,
+        agent=row.agent,
+        status=row.status,
+        session=row.session,
+        idempotency_key=row.idempotency_key,
         created_at=row.created_at,
         updated_at=row.updated_at,
         metadata=details.metadata,
@@ -577,10 +579,6 @@ def _info(row: Row[Any]) -> RunInfo:
 
 def _in_chunks(keys: Sequence[T]) -> Iterator[Sequence[T]]:
     return (keys[start : start + _KEYS_A_QUERY] for start in range(0, len(keys), _KEYS_A_QUERY))
-
-
-def _values(source: object, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: getattr(source, name) for name in names}
 
 
 def _named(session: SessionKey) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from decimal import Decimal
 from sqlalchemy import Connection, func, select
 
 from greenroom.base.results import Usage
+from greenroom.store.database.bulk import execute_values, upsert_sql
 from greenroom.store.records import Spending, UsageKey
 from greenroom.store.runs.tables import usage
 
 _KEY = ("tenant", "day", "model", "agent", "writer")
 _COUNTS = tuple(column.name for column in usage.c if column.name not in _KEY)
-_ADDED = ", ".join(f"{name} = {usage.name}.{name} + excluded.{name}" for name in _COUNTS)
-_ROWS_A_STATEMENT = 64
+_ADD = upsert_sql(usage, (*_KEY, *_COUNTS), f"{usage.name}.{{0}} + excluded.{{0}}")
 _MILLION = 10**6
 _MOST = 10**12  # For one request, so that no tenant's endpoint can overflow a shared commit.
 
@@ -21,15 +21,7 @@ _MOST = 10**12  # For one request, so that no tenant's endpoint can overflow a s
 def add(connection: Connection, writer: str, totals: Mapping[UsageKey, Usage]) -> None:
     """Each process adds to rows of its own, so that none waits for another's commit."""
     rows = [(*key, writer, *_counts(each)) for key, each in totals.items()]
-    mark = "?" if connection.dialect.name == "sqlite" else "%s"
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        chunk = rows[start : start + _ROWS_A_STATEMENT]
-        values = ", ".join([f"({', '.join([mark] * len(usage.c))})"] * len(chunk))
-        connection.exec_driver_sql(
-            f"INSERT INTO {usage.name} VALUES {values} "
-            f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET {_ADDED}",
-            tuple(value for row in chunk for value in row),
-        )
+    execute_values(connection, _ADD, rows)
 
 
 def read(connection: Connection, tenant: str, days: range) -> Sequence[Spending]:
