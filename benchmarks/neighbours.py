@@ -17,13 +17,31 @@ import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 from aiohttp import web
+from sqlalchemy import text
+
+from greenroom import Runtime
+from greenroom.store import Database
 
 MODEL_SECONDS = 0.25
 RUNS_A_SECOND = 10
+
+ALIKE = (
+    "tenant, agent, details, status, created_at, updated_at, ended_at, result_entry, epoch, "
+    "is_cancelled"
+)
+COPY_RUN = f"""
+    WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 50000)
+    INSERT INTO greenroom_runs (id, {ALIKE})
+    SELECT id || n, {ALIKE} FROM greenroom_runs, copies WHERE id = :id"""
+COPY_ENTRIES = """
+    INSERT INTO greenroom_entries SELECT copy.number, sequence, timestamp, agent_path, type, fact
+    FROM greenroom_runs first CROSS JOIN greenroom_runs copy CROSS JOIN greenroom_entries
+    WHERE first.id = :id AND run = first.number AND copy.tenant = first.tenant AND copy.id != :id"""
 
 
 class Endpoint:
@@ -43,8 +61,8 @@ class Endpoint:
 
 
 class Organization:
-    def __init__(self, http, port, name):
-        self.address = ("127.0.0.1", port)
+    def __init__(self, http, port, store, name):
+        self.address, self.store, self.name = ("127.0.0.1", port), store, name
         self.http, self.path = http, f"/api/organizations/{name}"
 
     async def post(self, route, **body):
@@ -133,6 +151,16 @@ async def invalid_bodies(noisy, stack):
     keep_doing(stack, send)
 
 
+async def erasure(noisy, stack):
+    """50,000 runs being erased by another process"""
+    first = {"id": (await noisy.run("fast"))["id"]}
+    database = await stack.enter_async_context(Database(noisy.store))
+    await database.write(lambda c: [c.execute(text(q), first) for q in (COPY_RUN, COPY_ENTRIES)])
+    runtime = await stack.enter_async_context(Runtime(store=database, resume=False))
+    erasing = asyncio.create_task(runtime.erase_tenant(noisy.name))
+    stack.push_async_callback(lambda: erasing)
+
+
 NEIGHBOURS = [
     alone,
     hung_requests,
@@ -142,6 +170,7 @@ NEIGHBOURS = [
     idle_streams,
     stalled_readers,
     invalid_bodies,
+    erasure,
 ]
 
 
@@ -205,9 +234,10 @@ async def measure(options):
         serving(endpoint, options.store) as port,
         aiohttp.ClientSession(f"http://127.0.0.1:{port}", connector=unlimited) as http,
     ):
+        organization = partial(Organization, http, port, options.store)
         for _ in range(300):
             with suppress(aiohttp.ClientConnectionError):
-                await Organization(http, port, "first").run("fast")
+                await organization("first").run("fast")
                 break
             await asyncio.sleep(0.2)
         usual = None
@@ -215,7 +245,7 @@ async def measure(options):
             name = neighbour.__name__
             if options.only and name not in ("alone", *options.only):
                 continue
-            noisy, quiet = (Organization(http, port, f"{who}-{name}") for who in ("noisy", "quiet"))
+            noisy, quiet = organization(f"noisy-{name}"), organization(f"quiet-{name}")
             endpoint.released.clear()
             async with AsyncExitStack() as stack:
                 await neighbour(noisy, stack)
@@ -230,10 +260,13 @@ async def measure(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--store", default="greenroom.db", help="An empty PostgreSQL database")
+    parser.add_argument("--store", help="An empty PostgreSQL database")
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--only", nargs="*", choices=[each.__name__ for each in NEIGHBOURS])
-    asyncio.run(measure(parser.parse_args()))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        options.store = options.store or f"{folder}/greenroom.db"
+        asyncio.run(measure(options))
 
 
 if __name__ == "__main__":
