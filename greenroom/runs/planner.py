@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from typing import Any
@@ -123,7 +123,7 @@ class Planner:
             requires=(
                 *_requirements(request, resolver),
                 *self._endpoints_needed(request),
-                *self._added_models_needed(request),
+                *self.added_models_needed(request),
             ),
         )
         return Plan(info, request, resolver, typed)
@@ -136,6 +136,25 @@ class Planner:
     def lacks(self, requires: Iterable[str]) -> list[str]:
         """What this process would need in order to continue a run that `requires` these."""
         return [need for need in requires if not self._has(*need.split(":", 1))]
+
+    @property
+    def added_models(self) -> Collection[str | None]:
+        return self._services.named_models.keys()
+
+    def added_models_needed(self, request: RunStarted) -> list[str]:
+        """A process that lacked one, or its alias, would send the history to an endpoint."""
+        if not (added := self.added_models):
+            return []
+        aliases, needs = self._aliases(), set()
+        for definition in request.definitions:
+            if (model := resolve_model(definition, aliases) or request.model) in added:
+                needs.add(f"added_model:{model}")
+                written = (
+                    [definition.model] if isinstance(definition.model, str) else definition.model
+                )
+                used = aliases.keys() & {name.casefold() for name in written or ()}
+                needs.update(f"alias:{json.dumps([each, aliases[each]])}" for each in used)
+        return sorted(needs)
 
     def output_type(self, annotation: Any) -> OutputType | None:
         if annotation is None or annotation is str:
@@ -195,21 +214,6 @@ class Planner:
             for kind in (("endpoint",) if is_named else ("endpoint", "model"))
             if self._has(kind, name)
         ]
-
-    def _added_models_needed(self, request: RunStarted) -> list[str]:
-        """A process that lacked one, or its alias, would send the history to an endpoint."""
-        if not (added := self._services.named_models):
-            return []
-        aliases, needs = self._aliases(), set()
-        for definition in request.definitions:
-            if (model := resolve_model(definition, aliases) or request.model) in added:
-                needs.add(f"added_model:{model}")
-                written = (
-                    [definition.model] if isinstance(definition.model, str) else definition.model
-                )
-                used = aliases.keys() & {name.casefold() for name in written or ()}
-                needs.update(f"alias:{json.dumps([each, aliases[each]])}" for each in used)
-        return sorted(needs)
 
     def _aliases(self) -> dict[str, str]:
         return {alias.casefold(): model for alias, model in self._services.model_aliases.items()}

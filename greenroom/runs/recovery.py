@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from greenroom.base.errors import NotFound, StoreError
 from greenroom.base.fairness import FairQueue
 from greenroom.base.log import logger
+from greenroom.llm.facts import RunStarted
 from greenroom.runs.manager import Runs
-from greenroom.store.records import LeaseLost, UnownedRun
+from greenroom.store.records import ACTIVE, LeaseLost, UnownedRun
 
 _CLAIMS_PER_POLL = 50  # So that a backlog neither delays renewal nor all lands on one process.
 _SECONDS_BETWEEN_ATTEMPTS = 10.0
+_MARKED_PER_POLL = 100
 
 _SUSPECTS_AT_ONCE = {2: 32, 3: 4, 4: 1}
 """A run that kills its process takes all the others along, and nothing shows which one it was.
@@ -27,6 +30,9 @@ class Recovery:
         self._runs = runs
         self._failed_at: dict[str, float] = {}
         self._last_tenant = ""
+        self._models_marked = 0
+        self._marking: tuple[int, str] | None = None
+        """During a pass over the runs: how many models it is for, and the last run so far."""
 
     async def poll(self) -> float | None:
         runs = self._runs
@@ -45,7 +51,30 @@ class Recovery:
         chosen = self._choose(found.unowned)
         # Together, or each would queue anew behind the reads of all who wait for these runs.
         await asyncio.gather(*map(self._claim, chosen))
+        if runs.is_shared and len(runs.planner.added_models) > self._models_marked:
+            await self._mark_old_runs()
         return found.next_poll if len(chosen) < _CLAIMS_PER_POLL else runs.store.poll_interval or 0
+
+    async def _mark_old_runs(self) -> None:
+        """Note on one page of 0.1.0's unfinished runs which of our added models they need.
+
+        It kept neither that nor a run's prompt, and only a process that has the model can tell.
+        """
+        store, planner = self._runs.store, self._runs.planner
+        models, last = self._marking or (len(planner.added_models), None)
+        page = await store.list_runs(
+            None, statuses=(*ACTIVE, "waiting"), before=last, limit=_MARKED_PER_POLL
+        )
+        for info in (each for each in page if not each.prompt):
+            with suppress(NotFound):
+                request = (await store.entries(info.tenant, info.id))[0].fact
+                assert isinstance(request, RunStarted)
+                if needs := set(planner.added_models_needed(request)) - set(info.requires):
+                    await store.require(info.tenant, info.id, sorted(needs))
+        if len(page) == _MARKED_PER_POLL:
+            self._marking = models, page[-1].id
+        else:
+            self._models_marked, self._marking = models, None
 
     def _can_resume(self, requires: Sequence[str]) -> bool:
         return not self._runs.planner.lacks(requires)

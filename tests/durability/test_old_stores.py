@@ -4,11 +4,13 @@ from pathlib import Path
 import pytest
 from sqlalchemy import inspect
 
-from greenroom import Approve, Runtime
+from greenroom import Approve, Refused, Runtime
+from greenroom.runs import recovery
 from greenroom.store import Database
 from greenroom.store.runs.codec import FACT_TYPES
 from greenroom.store.runs.tables import STORE, metadata
 from greenroom.testing import ScriptedModel
+from tests.durability.fixtures import make_private
 from tests.durability.fixtures.make_store import THOROUGH
 from tests.durability.helpers import UP, payer
 
@@ -56,3 +58,25 @@ async def test_an_old_store_is_migrated_to_the_columns_that_the_code_uses(fixtur
     async with Database(shutil.copy(fixture, tmp_path)) as database:
         await database.install(STORE)
         assert await database.read(columns) == COLUMNS
+
+
+async def test_an_old_run_on_an_added_model_is_marked_by_a_process_that_has_it(
+    tmp_path, clock, monkeypatch
+):
+    monkeypatch.setattr(recovery, "_MARKED_PER_POLL", 2)
+    options = {"store": shutil.copy(make_private.STORE, tmp_path), "clock": clock}
+    async with Runtime(**options, model_aliases={"private": "on-prem"}) as runtime:
+        runtime.add_model("on-prem", ScriptedModel([]))
+        while "added_model:on-prem" not in (await runtime.list_runs())[-1].requires:
+            await clock.advance(0.25)
+    outside = ScriptedModel(lambda request: "done")
+    async with Runtime(**options, model=outside, resume=False) as runtime:
+        runs = []
+        for pause in await runtime.list_pauses():
+            runs.append(await runtime.get_run(pause.run_id))
+            await runs[-1].answer(pause.id, "Yes.")
+        for run in runs[:2]:
+            with pytest.raises(Refused, match="added_model:on-prem"):
+                await run.resume()
+        assert (await runs[2].resume()).output == "done"
+    assert [request.model for request in outside.requests] == ["hosted"]
