@@ -26,16 +26,16 @@ def serve_app(orchestrator, artifacts):
 class Gate:
     """A reply that is held back until the test opens the gate."""
 
-    def __init__(self, site, reply):
-        self._site, self._reply = site, reply
-        self._opened = asyncio.Event()
+    def __init__(self, reply):
+        self._reply, self._opened = reply, Future()
+        self._opened.set_running_or_notify_cancel()  # So that a cancelled request leaves it whole.
 
     async def reply(self, request):
-        await self._opened.wait()
+        await asyncio.wrap_future(self._opened)
         return self._reply
 
     def open(self):
-        self._site.loop.call_soon_threadsafe(self._opened.set)
+        self._opened.set_result(None)
 
 
 class Site:
@@ -45,6 +45,7 @@ class Site:
         self.refunds = []
         self._replies = defaultdict(deque)
         self.model = ScriptedModel(self._reply)
+        self.options = {"model": self.model}
         self._thread = None
 
     @property
@@ -55,7 +56,7 @@ class Site:
         self._replies[agent] += replies
 
     def gate(self, agent, reply):
-        gate = Gate(self, reply)
+        gate = Gate(reply)
         self.script(agent, gate.reply)
         return gate
 
@@ -108,7 +109,7 @@ class Site:
         try:
             self.loop = asyncio.get_running_loop()
             artifacts = ArtifactStore(self.folder / "artifacts")
-            self.runtime = Runtime(model=self.model, store=self.folder / "store.db", tools=[refund])
+            self.runtime = Runtime(store=self.folder / "store.db", tools=[refund], **self.options)
             BiTeam(artifacts=artifacts).install(self.runtime)
             self.orchestrator = Orchestrator(self.runtime, artifacts=artifacts, tools=["refund"])
             app = self.make_app(self.orchestrator, artifacts)

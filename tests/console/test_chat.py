@@ -65,8 +65,10 @@ def test_a_reply_streams_until_it_is_stopped_and_the_next_message_is_answered(pa
     expect(reply.locator(".markdown")).to_have_text("Let me think about")
 
     message_box(page).fill("And now?")
+    page.locator("#room-thread [type=file]").set_input_files(csv("sales.csv", "a\n1\n"))
     message_box(page).press("Enter")
-    expect(page.get_by_text("Wait for the reply, or stop it.")).to_be_visible()
+    expect(page.get_by_text("or stop it, before you send files.")).to_be_visible()
+    button(page, "Remove sales.csv").click()
     button(page, "Stop").click()
     expect(reply).to_contain_text("Stopped")
     assert [run.status for run in site.do(site.runtime.list_runs())] == ["cancelled"]
@@ -158,7 +160,7 @@ def test_failures_are_shown_and_an_unsent_message_is_kept(page, site, expected_e
     expect(reply.get_by_role("alert")).to_contain_text("No answer")
 
     say(page, "x" * 32_001)
-    expect(page.locator(".composer").get_by_role("alert")).to_contain_text("32000")
+    expect(page.locator(".composer").get_by_role("alert")).to_contain_text("32,000")
     expect(message_box(page)).to_have_value("x" * 32_001)
 
 
@@ -217,6 +219,8 @@ def test_the_assistant_follows_from_page_to_page(page, site):
     expect(panel).to_contain_text("ConsultedPeople ExpertIt is Ann.")
     page.keyboard.press("Escape")
     expect(opener).to_be_focused()
+    [talk] = site.do(site.orchestrator.chat.list(ORG)).items
+    assert talk.owner == "local"
 
     for name in ("Chat", "Runs", "Runtime", "Data"):
         with page.expect_navigation():

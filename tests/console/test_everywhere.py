@@ -31,6 +31,7 @@ def test_each_page_shows_that_it_loads_then_why_it_failed_and_can_try_again(
         ("runs", "runs", "bi-lead has nothing to add."),
         (f"run?id={run.run_id}", "runs/run_", "Timeline"),
         (f"run?id={run.run_id}", "runs/run_.*/events", "Timeline"),
+        ("usage", "usage", "Tokens in"),
         ("runtime", "pool", "Available"),
         ("runtime", "signals", "Listening"),
         ("data", "data/health-signals", "Nothing to report"),
@@ -43,7 +44,7 @@ def test_each_page_shows_that_it_loads_then_why_it_failed_and_can_try_again(
         page.route(pattern, lambda route: route.fulfill(status=503, json=failure))
         while held:
             held.pop().fulfill(status=503, json=failure)
-        expect(page.get_by_role("alert")).to_contain_text("The store is not available")
+        expect(page.get_by_role("alert")).to_contain_text("database is not available")
         page.unroute(pattern)
         # A page that polls may have recovered already.
         button(page, "Try again").evaluate_all("all => all.forEach(each => each.click())")
@@ -63,7 +64,7 @@ def test_a_reply_under_way_survives_a_restart_of_the_server(page, site, expected
     site.start()
     expect(reply.locator(".markdown")).to_have_text("Second try.")
     expect(banner).to_be_hidden()
-    expect(button(page, "Send")).to_be_visible()
+    expect(button(page, "Stop")).to_be_hidden()
 
     site.stop()
     say(page, "Still there?")
@@ -142,6 +143,7 @@ def test_every_page_fits_a_phone_and_follows_the_dark(page, site):
         ("agents", ".agent"),
         ("runs", "tbody tr"),
         (f"run?id={turn.messages[1].run_id}", ".markdown table"),
+        ("usage", ".breakdown"),
         ("runtime", ".worker"),
         ("data", ".finding"),
         ("alerts", ".causes"),

@@ -42,7 +42,7 @@ def test_the_focus_outlasts_a_refused_answer_and_the_end_of_a_tool_call(
     expect(answer).to_have_js_property("validity.valid", False)
     answer.fill("x" * 32_001)
     answer.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("32000")
+    expect(page.get_by_role("alert")).to_contain_text("32,000")
     expect(answer).to_be_focused()
 
     button(page, "Skip").press("Enter")

@@ -34,7 +34,7 @@ def test_a_run_is_watched_as_it_delegates_asks_and_finishes(page, site):
     button(page, "Start").click()
 
     lanes, timeline = page.locator("#tree li"), page.locator("#timeline")
-    expect(lanes).to_contain_text(["bossRunning", "excel-analystRunning"])
+    expect(lanes).to_contain_text(["BossRunning", "Excel AnalystRunning"])
     expect(lanes.last).to_have_attribute("aria-level", "2")
     analyst.open()
     expect(page.locator("#status")).to_have_text("Waiting")
@@ -193,19 +193,6 @@ def test_the_sample_company_can_be_imported_and_then_replaced_whole(page, tmp_pa
     expect(figure(page, "Goals")).to_have_text("0")
 
 
-def test_a_runs_page_shows_each_agents_latest_to_do_list_as_text(page, site):
-    first = [{"content": "Read", "status": "in_progress"}, {"content": "Mend <b>it</b>"}]
-    site.script("planner", call("TodoWrite", todos=first))
-    gate = site.gate("planner", call("TodoWrite", todos=[{**first[0], "status": "completed"}]))
-    run = site.do(site.runtime.start(Definition(name="planner", tools=["TodoWrite"]), "Plan"))
-    page.goto(f"/run?id={run.id}")
-
-    items = page.get_by_role("region", name="To do").get_by_role("listitem")
-    expect(items).to_have_text(["DoingRead", "To doMend <b>it</b>"])
-    gate.open()
-    expect(items).to_have_text(["DoneRead"])
-
-
 def test_a_decision_shows_after_a_reload_and_a_refused_call_shows_its_arguments(page, site):
     look = call("task", subagent_type="excel-analyst", prompt="Look")
     site.script("boss", [call("refund", order=7), call("refund", order="eight"), look])
@@ -261,28 +248,20 @@ STEPS_OF = """async (signals) => {
   const base = script.slice(0, script.indexOf("/js/"));
   const { Trace } = await import(`${base}/js/run/trace.js`);
   const { StepView } = await import(`${base}/js/run/steps.js`);
-  const trace = new Trace({ status: "running", lastEventId: "0", pauses: [] });
+  const trace = new Trace({ status: "running", lastEventId: "0", pauses: [], agentNames: {} });
   for (const signal of signals) trace.add(signal);
   return trace.steps.map((step) => new StepView().show(step, trace.startedAt).textContent);
 }"""
 
 
-def test_a_timeline_is_the_same_live_and_after_a_reload_but_for_retries(page):
+def test_a_run_from_before_recoveries_were_recorded_still_shows_its_interruption(page):
     def signal(second, epoch, type, **data):
         place = {"agentPath": "a", "sequence": epoch * facts.CLAIM_SPAN + second}
         return {"type": type, "time": f"2026-01-01T00:00:{second:02}Z", "data": data, **place}
 
-    usage = {"requests": 1, "inputTokens": 1, "outputTokens": 1, "totalTokens": 2}
-    live = [
-        started := signal(1, 0, "conversation.started", prompt="Go"),
-        signal(2, 0, "model.delta", text="lost"),
-        signal(10, 1, "model.delta", text="lost again"),
-        signal(20, 2, "model.retry", kind="rate_limited", wait=3),
-        signal(23, 2, "model.delta", text="Do"),
-        replied := signal(25, 2, "model.replied", text="", model="m", usage=usage, toolCalls=[]),
+    signals = [
+        signal(1, 0, "conversation.started", agent="a", prompt="Go"),
+        signal(25, 1, "conversation.finished", status="cancelled"),
     ]
     page.goto("/runs")
-    seen, reloaded = (page.evaluate(STEPS_OF, each) for each in (live, [started, replied]))
-    assert "will ask the model again in 3" in seen.pop(3)
-    assert seen == reloaded
-    assert sum("was interrupted" in step for step in seen) == 2
+    assert ["interrupted" in step for step in page.evaluate(STEPS_OF, signals)] == [0, 1, 0]

@@ -21,11 +21,11 @@ SECTIONS = (
     Section("Agents", "people", ("agents", "memories")),
     Section("Chat", "chat", ("chat",)),
     Section("Alerts", "bell", ("alerts", "recommendations")),
-    Section("Runs", "runs", ("runs", "schedules", "runtime")),
+    Section("Runs", "runs", ("runs", "usage", "schedules", "runtime")),
     Section("Data", "data", ("data", "records", "changes")),
 )
 PAGES = (*(page for section in SECTIONS for page in section.pages), "run")
-ADMIN_PAGES = ("schedules", "runtime")
+ADMIN_PAGES = ("usage", "schedules", "runtime")
 """Members get no tab for these. It is the API that keeps their content from them."""
 
 POLICY = "; ".join(

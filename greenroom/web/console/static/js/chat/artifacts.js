@@ -1,39 +1,54 @@
-// A message's files: charts as pictures, results as tables, and the rest as downloads.
+// The files of a message or a run: charts as pictures, results as tables, and the rest as downloads.
 
 import { path, request, url } from "../lib/api.js";
 import { el, fill, icon } from "../lib/dom.js";
-import { counted, fileSize, number } from "../lib/format.js";
+import { counted, fileSize, label, number } from "../lib/format.js";
 import { errorState, loadingState, table } from "../lib/parts.js";
 
 const SHOWN_ROWS = 100;
 
-export function artifacts({ conversationId, artifacts: files, sources }) {
-  const address = (file) => url(path`conversations/${conversationId}/artifacts/${file.name}`);
-  const charts = files.filter((file) => file.kind === "chart" && file.mediaType === "image/png");
-  const results = files.filter((file) => file.kind === "result");
-  // Without sources, the last result is the likeliest to be what the answer is about.
+/** `owner` is the address of the conversation or run. `sources` are what its answer rests on. */
+export function artifacts(owner, files, sources = []) {
+  const address = (file) => url(owner + path`/artifacts/${file.name}`);
+  const ofKind = (...kinds) => files.filter(({ kind }) => kinds.includes(kind));
+  const charts = ofKind("chart").filter((file) => file.mediaType === "image/png");
+  const results = ofKind("result");
   const sourceOf = (file) => sources.find(({ handle }) => file.name === handle);
+  // Without sources, the last result is the likeliest to be what the answer is about.
   const main = results.some(sourceOf) ? results.filter(sourceOf) : results.slice(-1);
   const others = results.filter((file) => !main.includes(file));
-  const shown = (file) => [result(file, address(file)), sourceOf(file) && query(sourceOf(file))];
-  const downloads = files.filter((file) => file.kind !== "result");
+  // A source may be a result of an earlier reply, or one that was not stored.
+  const elsewhere = sources.filter(({ handle }) => !results.some(({ name }) => name === handle));
+  const shown = (file) => result(file, address(file), sourceOf(file));
+  const downloads = ofKind("attachment", "chart").map((file) => download(file, address(file)));
   return [
     charts.map((file) => chart(file, address(file))),
     main.map(shown),
+    [...new Set(elsewhere.map(({ query }) => query))].filter(Boolean).map(query),
     others.length > 0 &&
       el(
-        "details",
+        "details.others",
         el("summary.hint", counted(others.length, "other result")),
         others.map(shown),
       ),
-    el(
-      "div.chips",
-      downloads.map((file) => download(file, address(file))),
-    ),
+    ofKind("export").map((file) => deliverable(file, address(file))),
+    downloads.length > 0 && el("div.chips", downloads),
   ];
 }
 
-const query = (source) => el("details", el("summary.hint", "Query"), el("pre.code", source.query));
+const query = (sql) => el("details", el("summary.hint", "SQL"), el("pre.code", sql));
+
+/** A report or an export is what was asked for, so it stands out from the other files. */
+function deliverable({ name, size }, href) {
+  const format = name.split(".").at(-1).toUpperCase();
+  return el(
+    "a.card.row.deliverable",
+    { href, download: name },
+    icon("file"),
+    el("span.grow", el("span.label.clip", name), el("span.hint", `${format} · ${fileSize(size)}`)),
+    icon("download"),
+  );
+}
 
 function chart(file, src) {
   return el(
@@ -54,12 +69,14 @@ function download(file, href) {
 }
 
 /** A result may have 16 MB, so it is fetched only when it scrolls into view. */
-function result(file, address) {
-  const figure = el("figure", loadingState());
+function result(file, address, source) {
+  const figure = el("figure.result", loadingState());
   async function load() {
     try {
       const text = await (await request("GET", address)).text();
-      fill(figure, resultTable(file, JSON.parse(text, keepDigits)));
+      const saved = JSON.parse(text, keepDigits);
+      const sql = source?.query || saved.sql;
+      fill(figure, resultTable(file, saved), sql ? query(sql) : null);
     } catch (error) {
       fill(figure, errorState(error, load));
     }
@@ -89,7 +106,7 @@ function resultTable(file, { columns, rows, cut }) {
       value === null ? el("span.muted", "null") : (value.digits ?? String(value)),
     );
   const notes = [
-    file.name,
+    label(file.name),
     counted(rows.length, "row"),
     rows.length > shown.length && `the first ${number(shown.length)} are shown`,
     cut && `incomplete: cut at ${cut}`,
@@ -104,6 +121,6 @@ function resultTable(file, { columns, rows, cut }) {
         shown.map((row) => el("tr", row.map(cell))),
       ),
     ),
-    el("figcaption.hint", notes.filter(Boolean).join(" · ")),
+    el("p.hint", notes.filter(Boolean).join(" · ")),
   ];
 }

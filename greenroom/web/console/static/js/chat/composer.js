@@ -29,6 +29,7 @@ export class Composer {
     });
     form.addEventListener("submit", (event) => {
       event.preventDefault();
+      this.input.focus();
       this.#submit(send);
     });
     $("[data-stop]", form).addEventListener("click", () => {
@@ -48,14 +49,13 @@ export class Composer {
     });
   }
 
-  /** While a turn is open, Stop takes the place of Send. */
+  /** While a turn is open it can be stopped, and a message goes to the agent that is writing. */
   set busy(isBusy) {
     if (this.#isBusy && !isBusy) this.#complain();
     this.#isBusy = isBusy;
-    const [stop, send] = [$("[data-stop]", this.#form), $("[type=submit]", this.#form)];
-    if (document.activeElement === (isBusy ? send : stop)) this.input.focus();
+    const stop = $("[data-stop]", this.#form);
+    if (!isBusy && document.activeElement === stop) this.input.focus();
     stop.hidden = !isBusy;
-    send.hidden = isBusy;
   }
 
   /** Show what has been written for this conversation. Files wait only until the page is left. */
@@ -102,7 +102,8 @@ export class Composer {
     if (this.#form.ariaBusy || !(text.trim() || files.length)) return;
     if ($(".pause", this.#form.parentElement))
       return this.#complain("warn", "Answer in the form above, or stop the reply.");
-    if (this.#isBusy) return this.#complain("warn", "Wait for the reply, or stop it.");
+    if (this.#isBusy && files.length)
+      return this.#complain("warn", "Wait for the reply, or stop it, before you send files.");
     if (!text.trim()) return this.#complain("warn", "Write what you want done with the files.");
     this.#form.ariaBusy = this.input.readOnly = true;
     try {

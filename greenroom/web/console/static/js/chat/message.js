@@ -3,36 +3,45 @@
 import { api, path, session } from "../lib/api.js";
 import { arrange, el, fill, icon, refill } from "../lib/dom.js";
 import { pretty, when } from "../lib/format.js";
-import { setMarkdown } from "../lib/markdown.js";
-import { avatar, badge, kindBadge, notice } from "../lib/parts.js";
+import { markdown, setMarkdown } from "../lib/markdown.js";
+import { avatar, badge, kindBadge, notice, reporting } from "../lib/parts.js";
 import { pauseForm } from "../lib/pause.js";
+import { Thinking } from "../lib/thinking.js";
+import { agentName, whyFailed, whyRetrying, withoutKinds } from "../lib/wording.js";
 import { artifacts } from "./artifacts.js";
 
 export class PersonMessage {
   constructor(message, agents) {
     const mentioned = agents.filter((agent) => message.mentions.includes(agent.id));
-    const by = el(
-      "p.row.hint",
-      message.senderName === session.user ? "You" : message.senderName,
-      when(message.createdAt),
-    );
+    const by = el("p.row.hint", sender(message), when(message.createdAt));
     const bubble = el("p.bubble.verbatim", withMentions(message.message, mentioned));
-    const parts = [bubble, artifacts(message), notices(message), by];
+    const parts = [bubble, files(message), notices(message), by];
     this.element = el("article.message.mine", el("div.stack", parts));
   }
 
   update() {}
 }
 
+const addressOf = (message) => path`conversations/${message.conversationId}`;
+const files = (message) => artifacts(addressOf(message), message.artifacts, message.sources);
+const sender = ({ senderName }) => (senderName === session.user ? "You" : senderName);
 const notices = (message) => message.notices.map((text) => notice("warn", text));
+
+/** What a person said while the reply was being written, after what the agent had said by then. */
+function followUp(sent, note) {
+  const by = el("p.hint", [sender(sent), note].filter(Boolean).join(" · "));
+  const own = el("div.stack.follow-up", el("p.bubble.verbatim", sent.message), by);
+  return [sent.after ? markdown(sent.after) : null, own];
+}
 
 /** A question or an approval that was closed, and who closed it. */
 function exchange({ kind, agent, tool, arguments: given, decision, text, by }) {
+  const asker = agentName(agent);
   const outcome =
     decision === "expired" ? "Nobody answered in time" : `${by ?? "Somebody"} ${decision}`;
   return el(
     "div.exchange.stack",
-    el("p.label", kind === "question" ? `${agent} asked` : `${agent} wanted to run ${tool}`),
+    el("p.label", kind === "question" ? `${asker} asked` : `${asker} wanted to run ${tool}`),
     kind === "question" ? el("p.verbatim", given.question) : el("pre.code", pretty(given)),
     el("p.verbatim", el("span.label", outcome), text ? `: ${text}` : "."),
   );
@@ -60,18 +69,25 @@ function withMentions(text, agents) {
 export class Reply {
   #agents;
   #message;
-  #draft = "";
+  /** Of the request that the model is answering now. The stream sends them, and nothing stores them. */
+  #draft = { text: "", reasoning: "", retrying: null };
+  /** Of the requests that it has answered. The stream is ahead of the stored message. */
+  #reasoning = "";
+  #followUps = new Map();
   #consulting = new Set();
-  #shown = { text: "", files: "[[],[]]" };
+  #shown = new Map();
   #forms = new Map();
   #answered = new Set();
   #head = el("header.row");
   #consulted = el("div.chips");
+  #thinking = new Thinking();
   #exchanges = el("div.stack");
+  #read = el("div.stack");
   #text = el("div.markdown");
-  #files = el("div.stack");
+  #files = el("div.stack.results");
   #pauses = el("div.stack");
   #notes = el("div.stack");
+  #unread = el("div.stack");
 
   constructor(message, agents) {
     this.#agents = agents;
@@ -79,8 +95,14 @@ export class Reply {
       ...message,
       name: message.senderName,
     };
-    const above = [this.#head, this.#consulted, this.#exchanges];
-    const parts = [...above, this.#text, this.#files, this.#pauses, this.#notes];
+    const above = [
+      this.#head,
+      this.#consulted,
+      this.#thinking.element,
+      this.#exchanges,
+      this.#read,
+    ];
+    const parts = [...above, this.#text, this.#files, this.#pauses, this.#notes, this.#unread];
     this.element = el(
       "article.message",
       { "aria-label": message.senderName },
@@ -91,7 +113,7 @@ export class Reply {
 
   update(message) {
     this.#message = message;
-    const { senderName, agentType, createdAt, runId, status, failures, error } = message;
+    const { senderName, agentType, createdAt, runId, status } = message;
     this.element.dataset.status = status;
     this.element.ariaBusy = status === "writing"; // So a screen reader waits for the whole reply.
     refill(
@@ -101,42 +123,88 @@ export class Reply {
       when(createdAt),
       runId && el("a.trace", { href: path`run?id=${runId}`, "data-key": "run" }, "View run"),
     );
-    fill(
-      this.#notes,
-      status === "writing" &&
-        el("p.row.hint", el("span.dot.pulse", { "data-tone": "good" }), "Working"),
-      status === "cancelled" && el("p", badge("plain", icon("stop"), "Stopped")),
-      status === "failed" && notice("danger", `No answer: ${error?.message ?? "the run failed"}`),
-      status === "partial" &&
-        failures.map((each) => notice("warn", `${each.agent}: ${each.message}`)),
-      notices(message),
-    );
-    fill(this.#exchanges, message.answered.map(exchange));
-    const files = JSON.stringify([message.artifacts, message.sources]);
-    if (files !== this.#shown.files) fill(this.#files, artifacts(message));
-    this.#shown.files = files;
-    this.#showPauses();
-    this.#showConsulted();
-    this.#showText();
+    if (status !== "writing") this.#reasoning = message.reasoning;
+    // What a stopped reply had written stays on this page, though it is not stored.
+    if (status !== "writing" && status !== "cancelled") this.#draft.reasoning = "";
+    this.#reasoning ||= message.reasoning;
+    this.#addFollowUps(message.followUps);
+    this.#draw();
   }
 
-  hear({ type, text, pauseId }) {
-    if (type === "answered") {
-      this.#answered.add(pauseId);
-      this.#showPauses();
-    } else if (type === "consulting") {
-      this.#consulting.add(text);
-      this.#showConsulted();
-    } else {
-      this.#draft = type === "delta" ? this.#draft + text : "";
-      this.#showText();
+  hear({ type, text, pauseId, reasoning, followUps }) {
+    const draft = this.#draft;
+    draft.retrying = type === "retrying" ? text : null;
+    if (type === "answered") this.#answered.add(pauseId);
+    else if (type === "consulting") this.#consulting.add(text);
+    else if (type === "delta") draft.text += text;
+    else if (type === "thinking") draft.reasoning += text;
+    else if (type === "reset") draft.text = draft.reasoning = "";
+    else if (type === "progress") {
+      if (reasoning !== this.#reasoning) [this.#reasoning, draft.reasoning] = [reasoning, ""];
+      if (followUps.some(({ after }) => after === draft.text)) draft.text = "";
+      this.#addFollowUps(followUps);
     }
+    this.#draw();
   }
 
-  #showText() {
-    const { status, message } = this.#message;
-    const text = ["writing", "waiting", "cancelled"].includes(status) ? this.#draft : message;
-    if (text !== this.#shown.text) setMarkdown(this.#text, (this.#shown.text = text));
+  #addFollowUps(followUps) {
+    for (const each of followUps)
+      if (!this.#followUps.get(each.id)?.isRead) this.#followUps.set(each.id, each);
+  }
+
+  #draw() {
+    const message = this.#message;
+    const { status, senderName, answered, artifacts, sources } = message;
+    const isDraft = ["writing", "waiting", "cancelled"].includes(status);
+    const text = isDraft ? this.#draft.text : withoutKinds(message.message);
+    const read = [...this.#followUps.values()].filter(({ isRead }) => isRead);
+    const unread = [...this.#followUps.values()].filter(({ isRead }) => !isRead);
+    const note = status === "writing" ? `${senderName} will read it next` : "Not answered";
+    this.#thinking.show([this.#reasoning, this.#draft.reasoning].filter(Boolean).join("\n\n"));
+    if (this.#isNew(this.#text, text)) setMarkdown(this.#text, text);
+    this.#show(this.#exchanges, answered, () => answered.map(exchange));
+    this.#show(this.#read, read, () => read.map((each) => followUp(each)));
+    this.#show(this.#files, [artifacts, sources], () => files(message));
+    this.#show(this.#notes, [message.revision, this.#draft.retrying], () => this.#outcome());
+    this.#show(this.#unread, [unread, note], () => unread.map((each) => followUp(each, note)));
+    this.#show(this.#consulted, [message.revision, this.#consulting.size], () => this.#chips());
+    this.#showPauses();
+  }
+
+  /** A part is made again only when what it shows has changed, so it keeps its scroll and focus. */
+  #show(part, basis, make) {
+    if (this.#isNew(part, JSON.stringify(basis))) fill(part, make());
+  }
+
+  #isNew(part, basis) {
+    return basis !== (this.#shown.get(part) ?? "") && Boolean(this.#shown.set(part, basis));
+  }
+
+  #outcome() {
+    const { status, failures, error } = this.#message;
+    const { retrying } = this.#draft;
+    const doing = retrying ? `${whyRetrying(retrying)} Trying again.` : "Working";
+    const onclick = reporting(() => this.#retry());
+    return [
+      status === "writing" &&
+        el("p.row.hint", el("span.dot.pulse", { "data-tone": retrying ? "warn" : "good" }), doing),
+      status === "cancelled" && el("p", badge("plain", icon("stop"), "Stopped")),
+      status === "failed" && [
+        notice("danger", `No answer. ${whyFailed(error)}`),
+        el(
+          "p.retry",
+          el("button.button.small", { type: "button", onclick }, icon("restart"), "Retry"),
+        ),
+      ],
+      status === "partial" &&
+        failures.map((each) => notice("warn", `${agentName(each.agent)}: ${whyFailed(each)}`)),
+      notices(this.#message),
+    ];
+  }
+
+  async #retry() {
+    this.element.closest(".thread").querySelector("textarea").focus();
+    await api.post(`${addressOf(this.#message)}/retry`);
   }
 
   /** After one answer the reply is at work again and lists no pauses, but the other forms must stay. */
@@ -144,7 +212,8 @@ export class Reply {
     const { status, pauses } = this.#message;
     if (status !== "writing") {
       const form = (pause) =>
-        this.#forms.get(pause.id) ?? pauseForm(pause, pause.agent, (given) => this.#answer(given));
+        this.#forms.get(pause.id) ??
+        pauseForm(pause, agentName(pause.agent), (given) => this.#answer(given));
       this.#forms = new Map(pauses.map((pause) => [pause.id, form(pause)]));
     }
     const unanswered = [...this.#forms].filter(([id]) => !this.#answered.has(id));
@@ -155,14 +224,14 @@ export class Reply {
   }
 
   async #answer(given) {
-    await api.post(path`conversations/${this.#message.conversationId}/answer`, given);
+    await api.post(`${addressOf(this.#message)}/answer`, given);
     this.hear({ type: "answered", pauseId: given.pauseId });
     if (document.activeElement === document.body) {
       this.element.closest(".thread")?.querySelector(".pause input, textarea").focus();
     }
   }
 
-  #showConsulted() {
+  #chips() {
     const { status, agentsConsulted, failures } = this.#message;
     const isLive = status === "writing";
     const chips = [...new Set([...agentsConsulted, ...(isLive ? this.#consulting : [])])].map(
@@ -172,14 +241,11 @@ export class Reply {
         return el(
           hasFailed ? "span.chip.failed" : "span.chip",
           avatar(agent, "tiny"),
-          el("span.clip", name),
+          el("span.clip", agentName(name)),
           hasFailed && "(failed)",
         );
       },
     );
-    fill(
-      this.#consulted,
-      chips.length > 0 && [el("span.hint", isLive ? "Consulting" : "Consulted"), chips],
-    );
+    return chips.length > 0 && [el("span.hint", isLive ? "Consulting" : "Consulted"), chips];
   }
 }

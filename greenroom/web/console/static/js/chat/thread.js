@@ -131,6 +131,7 @@ export class Thread {
       message: text,
       attachments,
       idempotencyKey: key,
+      whenBusy: "steer",
     });
     this.composer.clear(id);
     if (id !== this.conversation?.id) return;

@@ -72,6 +72,10 @@ export function whyFailed(error) {
   return Object.hasOwn(FAILURES, error.kind) ? FAILURES[error.kind] : capitalised(error.message);
 }
 
+/** Why a request to the model is about to be made again. */
+export const whyRetrying = (kind) =>
+  kind === "rate_limited" ? "The model's provider is busy." : "The request to the model failed.";
+
 function spentBudget(message) {
   const [, owner, resource, limit] = message.match(/^(\w+) .*budget: (\w+)=(\S+)$/) ?? [];
   if (!limit) return `A limit on cost is set, and the model's price is not known. ${ADMIN}`;
@@ -82,7 +86,8 @@ function spentBudget(message) {
 }
 
 /** The name of an agent, or of the last in a path: `lead/sql-analyst#2` is "SQL Analyst". */
-export function agentName(name) {
+export function agentName(name, known = {}) {
+  if (Object.hasOwn(known, name)) return known[name];
   const handle = name.match(/^(?:[^\s/]+\/)*([a-z\d]+(?:[-_][a-z\d]+)*)(?:#\d+)?$/)?.[1];
   const word = (each) => (ACRONYMS.test(each) ? each.toUpperCase() : capitalised(each));
   return handle ? handle.split(/[-_]/).map(word).join(" ") : name;

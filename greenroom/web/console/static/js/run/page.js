@@ -1,28 +1,28 @@
+import { artifacts } from "../chat/artifacts.js";
 import { api, path } from "../lib/api.js";
 import { onReconnect } from "../lib/connection.js";
 import { confirmThen } from "../lib/dialog.js";
-import { $, arrange, el, fill, icon, oncePerFrame } from "../lib/dom.js";
-import { counted, duration, number, when } from "../lib/format.js";
-import { errorState, figures, loadingState, notice, statusBadge, toneOf } from "../lib/parts.js";
+import { $, arrange, el, fill, oncePerFrame } from "../lib/dom.js";
+import { Draft } from "../lib/drafts.js";
+import { duration, number, when } from "../lib/format.js";
+import { errorState, figures, loadingState, notice, reporting } from "../lib/parts.js";
 import { pauseForm } from "../lib/pause.js";
 import { follow } from "../lib/stream.js";
+import { whyFailed } from "../lib/wording.js";
+import { LaneView, showStatus } from "./lanes.js";
 import { StepView } from "./steps.js";
 import { Trace } from "./trace.js";
-
-const TODO_LOOKS = new Map([
-  ["in_progress", ["info", "Doing"]],
-  ["completed", ["good", "Done"]],
-  ["cancelled", ["plain", "Dropped"]],
-]);
 
 const address = path`runs/${new URLSearchParams(location.search).get("id") || "none"}`;
 const views = new WeakMap();
 const notStarted = el("li.muted.padded", "Nothing has happened yet.");
 const redraw = oncePerFrame(draw);
+const sender = $("#send");
+const unsent = new Draft(sender, address);
 
 let trace = null;
 let following = null;
-let chosenPath = null;
+let chosen = null;
 let clockOffset = 0;
 
 /** What `make` returned for this part of the trace before, so that it keeps focus and what was typed. */
@@ -36,15 +36,21 @@ $("#cancel").addEventListener("click", () => {
     return $("#main");
   });
 });
+$("#retry").addEventListener("click", reporting(retry));
+sender.addEventListener("submit", reporting(send));
 onReconnect(() => $("#run").hidden && load());
 setInterval(() => trace && !trace.endedAt && redraw(), 500);
+setInterval(() => trace?.mayBeQueued && !document.hidden && readAgain(trace), 2000);
 load();
 
 async function load() {
   fill($("#state"), loadingState());
   try {
     const run = await api.get(address);
-    $("#name").textContent = run.agent;
+    [trace, chosen] = [new Trace(run), null];
+    $("#name").textContent = trace.nameOf(run.agent);
+    $("#conversation").hidden = !run.conversationId;
+    $("#conversation").href = path`chat?id=${run.conversationId}`;
     fill(
       $("#about"),
       "Started ",
@@ -53,11 +59,15 @@ async function load() {
       " · ",
       el("code", run.id),
     );
-    trace = new Trace(run);
     listen();
   } catch (error) {
     fail(error);
   }
+}
+
+/** The stream reports whatever keeps this from being read. */
+async function readAgain(shown) {
+  shown.run = await api.get(address).catch(() => shown.run);
 }
 
 function fail(error) {
@@ -69,12 +79,14 @@ function fail(error) {
 
 /** A waiting run's stream ends, so after an answer this opens it again without the usual delay. */
 function listen() {
+  if (!trace) return;
   following?.abort();
   following = new AbortController();
   const onEvent = (signal) => {
     trace.add(signal);
     clockOffset = Math.max(clockOffset, Date.parse(signal.time) - Date.now());
     redraw();
+    if (["run.waiting", "run.finished"].includes(signal.type)) showResults(trace);
   };
   const options = {
     after: trace.sequence,
@@ -87,14 +99,20 @@ function listen() {
 
 function draw() {
   if (!trace) return;
-  const { status, usage, startedAt, endedAt, error } = trace;
+  const { status, usage, startedAt, endedAt, run } = trace;
   const elapsed = (endedAt ?? Date.now() + clockOffset) - startedAt;
   fill($("#state"));
   $("#run").hidden = false;
   $("#cancel").hidden = Boolean(endedAt);
+  // A chat's run is continued in its chat, and one of the host's only by the host.
+  $("#retry").hidden = !run.startedBy || status !== "failed";
+  sender.hidden = !run.startedBy || Boolean(endedAt);
+  sender.elements.text.placeholder = `A message to ${addressee()?.name ?? "the agent in charge"}`;
+  sender.elements.text.ariaLabel = sender.elements.text.placeholder;
   showStatus($("#status"), status);
   const tiles = figures([
     ["Duration", duration(elapsed)],
+    ["Cost", usage.dollars],
     ["Model requests", number(usage.requests)],
     ["Tokens in", number(usage.inputTokens)],
     ["Tokens out", number(usage.outputTokens)],
@@ -102,34 +120,75 @@ function draw() {
     ["Restarts", number(trace.restarts)],
   ]);
   fill($("#figures"), tiles);
-
-  const forms = [...trace.pauses.values()].map((pause) =>
-    viewOf(pause, () =>
-      pause.isDecided
-        ? notice("info", `Decided. ${pause.agentPath} goes on once the other work has stopped.`)
-        : pauseForm(pause, pause.agentPath, answer),
+  arrange($("#attention"), [...problems(), ...[...trace.pauses.values()].map(showPause)]);
+  const lanes = [...trace.tree()].map((lane) =>
+    viewOf(lane, () => new LaneView(lane, () => choose(lane))).show(
+      lane,
+      trace,
+      elapsed,
+      lane === chosen,
     ),
   );
-  const failure =
-    status === "failed"
-      ? [viewOf(error, () => notice("danger", `${error.message} (${error.kind})`))]
-      : [];
-  arrange($("#attention"), [...failure, ...forms]);
-  arrange(
-    $("#tree"),
-    [...trace.tree()].map((lane) => showLane(lane, elapsed)),
-  );
-  const planners = [...trace.tree()].filter(
-    (lane) => lane.todos.length && (!chosenPath || lane.path === chosenPath),
-  );
-  $("#todos").hidden = !planners.length;
-  arrange(
-    $("#todo-lists"),
-    planners.map((lane) => viewOf(lane.todos, () => todoList(lane))),
-  );
-  const steps = trace.steps.filter((step) => !chosenPath || step.path === chosenPath);
+  arrange($("#tree"), lanes);
+  const steps = trace.steps.filter(({ lane }) => !chosen || lane === chosen);
   const rows = steps.map((step) => viewOf(step, () => new StepView()).show(step, startedAt));
   arrange($("#timeline"), rows.length ? rows : [notStarted]);
+}
+
+function* problems() {
+  const { status, error, warnings } = trace;
+  if (status === "failed") yield viewOf(error, () => notice("danger", whyFailed(error)));
+  for (const each of warnings) yield viewOf(each, () => notice("warn", whyFailed(each)));
+}
+
+function showPause(pause) {
+  const { name } = trace.lanes.get(pause.agentPath);
+  return viewOf(pause, () =>
+    pause.isDecided
+      ? notice("info", `Decided. ${name} goes on once the other work has stopped.`)
+      : pauseForm(pause, name, answer),
+  );
+}
+
+async function showResults(shown) {
+  try {
+    const { items } = await api.list(`${address}/artifacts`);
+    fill($("#files"), artifacts(address, items, shown.sources));
+  } catch (error) {
+    fill(
+      $("#files"),
+      errorState(error, () => showResults(shown)),
+    );
+  }
+  $("#results").hidden = !$("#files").childElementCount;
+}
+
+function choose(lane) {
+  chosen = chosen === lane ? null : lane;
+  draw();
+}
+
+/** The agent that is chosen in the tree, if it can still read a message. */
+const addressee = () => (chosen && !chosen.endedAt ? chosen : null);
+
+async function send(event) {
+  event.preventDefault();
+  const { text } = sender.elements;
+  if (sender.ariaBusy) return;
+  sender.ariaBusy = text.readOnly = true;
+  try {
+    await api.post(`${address}/messages`, { text: text.value, agentPath: addressee()?.path });
+    unsent.revert();
+    listen();
+  } finally {
+    sender.ariaBusy = null;
+    text.readOnly = false;
+  }
+}
+
+async function retry() {
+  const { id } = await api.post(`${address}/retry`);
+  location.assign(path`run?id=${id}`);
 }
 
 async function answer(fields) {
@@ -138,56 +197,4 @@ async function answer(fields) {
   redraw();
   if (document.activeElement === document.body) $("#main").focus({ preventScroll: true });
   listen();
-}
-
-function showStatus(element, status) {
-  if (element.dataset.status !== status) fill(element, statusBadge(status)).dataset.status = status;
-}
-
-function todoList({ name, todos }) {
-  const done = todos.filter((todo) => todo?.status === "completed").length;
-  const items = todos.map((todo) => {
-    const [tone, label] = TODO_LOOKS.get(todo?.status) ?? ["plain", "To do"];
-    const badge = el("span.badge", { "data-tone": tone }, label);
-    return el("li.todo", badge, el("span", String(todo?.content)));
-  });
-  return el(
-    "div",
-    el("p.row", el("span.label.clip", name), el("span.hint", `${done} of ${todos.length} done`)),
-    el("ul.plain", items),
-  );
-}
-
-function showLane(lane, elapsed) {
-  const item = viewOf(lane, () => laneItem(lane));
-  const [button, length] = [
-    item.firstChild,
-    (lane.endedAt ?? trace.startedAt + elapsed) - lane.startedAt,
-  ];
-  const [, status, track, cost] = button.children;
-  button.ariaPressed = lane.path === chosenPath;
-  button.style.setProperty("--from", (lane.startedAt - trace.startedAt) / (elapsed || 1));
-  button.style.setProperty("--length", length / (elapsed || 1));
-  showStatus(status, trace.status === "queued" ? "queued" : lane.status);
-  track.dataset.tone = toneOf(lane.status);
-  cost.textContent = `${duration(length)} · ${counted(lane.tokens, "token")}`;
-  return item;
-}
-
-function laneItem({ path: own, name, depth }) {
-  const onclick = () => {
-    chosenPath = chosenPath === own ? null : own;
-    draw();
-  };
-  const title = el("span.row", depth > 0 && icon("branch"), el("span.label.clip", name));
-  const button = el(
-    "button.lane",
-    { type: "button", onclick },
-    title,
-    el("span.row"),
-    el("span.track", el("i")),
-    el("span.number.hint"),
-  );
-  button.style.setProperty("--depth", depth);
-  return el("li", { "aria-level": depth + 1 }, button);
 }

@@ -1,42 +1,64 @@
 // How each step of a run looks on the timeline.
 
-import { $, el, icon, refill } from "../lib/dom.js";
+import { path } from "../lib/api.js";
+import { $, arrange, el, fill, icon } from "../lib/dom.js";
 import { counted, duration, pretty } from "../lib/format.js";
 import { setMarkdown } from "../lib/markdown.js";
-import { statusBadge, toneOf } from "../lib/parts.js";
+import { badge, statusBadge, toneOf } from "../lib/parts.js";
+import { Thinking } from "../lib/thinking.js";
+import { Usage } from "../lib/usage.js";
+import { whyFailed, whyRetrying } from "../lib/wording.js";
 
 const words = (text) => text && el("p.verbatim", text);
+const folded = (summary, ...children) => el("details", el("summary", summary), children);
+
+function spent(model, usage) {
+  const { cost, dollars } = new Usage().add(usage);
+  const parts = [model, counted(usage.totalTokens, "token"), cost !== null && dollars];
+  return el("span.hint", parts.filter(Boolean).join(" · "));
+}
 
 /** By kind of step: its icon, tone, what follows the agent's name, and what goes below. */
 const LOOKS = {
-  prompt: ({ text, from }) => [
+  prompt: ({ text, lane }) => [
     "branch",
     "plain",
-    from ? `was asked by ${from}` : "was asked",
+    lane.parent ? `was asked by ${lane.parent.name}` : "was asked",
     words(text),
   ],
-  reply: ({ text, model, usage }) => [
-    "chat",
-    usage ? "good" : "info",
-    usage
-      ? [
-          text ? "replied" : "chose tools",
-          el("span.hint", `${model} · ${counted(usage.totalTokens, "token")}`),
-        ]
-      : "is writing",
+  continued: ({ lane }) => [
+    "switch",
+    "plain",
+    lane.continues.agent === lane.agent
+      ? "went on for a late message"
+      : "took the conversation over",
   ],
-  tool: ({ tool, arguments: given, outcome = "running", text, at, endedAt }) => [
+  handed_off: ({ to }) => ["switch", "plain", `handed the conversation to ${to}`],
+  message: ({ lane, text, by, isRead, isLost }) => [
+    "send",
+    isLost ? "warn" : "info",
+    [
+      `${lane ? "got a message" : "A message came"}${by ? ` from ${by}` : ""}`,
+      !isRead && (isLost ? badge("warn", "Never read") : badge("plain", "Not read yet")),
+    ],
+    words(text),
+  ],
+  reply: ({ text, model, usage }) =>
+    usage
+      ? ["chat", "good", [text ? "replied" : "chose tools", spent(model, usage)]]
+      : ["chat", "info", text ? "is writing" : "is thinking"],
+  tool: ({ tool, arguments: given, outcome = "running", text, at, endedAt, isInBackground }) => [
     "tool",
     toneOf(outcome),
     [
       "called",
       el("code", tool),
+      isInBackground && el("span", "in the background"),
       outcome !== "ok" && statusBadge(outcome),
       endedAt && el("span.hint", duration(endedAt - at)),
     ],
-    el(
-      "details",
-      el("summary", { "data-key": "details" }, "Arguments and result"),
+    folded(
+      "Arguments and result",
       given && el("pre.code", pretty(given)),
       text && el("pre.code", text),
     ),
@@ -53,12 +75,23 @@ const LOOKS = {
   ],
   ended: ({ status, error }) =>
     status === "failed"
-      ? ["alert", "danger", "failed", words(error?.message)]
+      ? [
+          "alert",
+          "danger",
+          "failed",
+          [words(whyFailed(error)), error && folded("Details", el("pre.code", error.message))],
+        ]
       : ["stop", "plain", "was cancelled"],
   compacted: ({ dropped }) => [
     "restart",
     "plain",
     `dropped ${counted(dropped, "old message")} to fit the context`,
+  ],
+  summarised: ({ text, usage }) => [
+    "restart",
+    "plain",
+    ["summarised its earlier messages to fit the context", spent(null, usage)],
+    folded("Summary", words(text)),
   ],
   output_rejected: ({ feedback }) => [
     "alert",
@@ -70,17 +103,27 @@ const LOOKS = {
     "restart",
     "warn",
     `will ask the model again in ${duration(wait * 1000)}`,
-    words(reason === "rate_limited" ? "The provider asked it to slow down." : "The request failed."),
+    words(whyRetrying(reason)),
   ],
   crashed: () => ["alert", "danger", "crashed"],
   restarted: () => ["restart", "warn", "was restarted by its supervisor"],
-  resumed: () => ["restart", "warn", "The run was interrupted after this, and continued from its journal"],
+  recovered: () => ["restart", "warn", "The run had been interrupted, and went on from here"],
+  retried: ({ retryOf }) => [
+    "restart",
+    "plain",
+    ["This continues ", el("a", { href: path`run?id=${retryOf}` }, "a run that failed")],
+    words("It begins with that run's good steps, which are not done or paid for again."),
+  ],
 };
 
 export class StepView {
-  element = el("li.step");
+  #time = el("span.number");
+  #mark = el("span.step-icon");
+  #line = el("p.step-line");
+  #body = el("div.stack");
+  element = el("li.step", this.#time, this.#mark, this.#body);
   #version = null;
-  #text = el("div.markdown");
+  #reply = null;
 
   show(step, startedAt) {
     if (step.version === this.#version) return this.element;
@@ -90,18 +133,32 @@ export class StepView {
       "plain",
       step.kind,
     ];
-    if ($("details[open]", this.element)) detail.open = true;
-    const hasText = step.kind === "reply" && step.text !== "";
-    refill(
-      this.element,
-      el("span.number", duration(step.at - startedAt)),
-      el("span.step-icon", { "data-tone": tone }, icon(picture)),
-      el(
-        "div.stack",
-        el("p.row.wrap", step.path && el("span.label", step.path.split("/").at(-1)), " ", action),
-        hasText ? setMarkdown(this.#text, step.text) : detail || null,
-      ),
-    );
+    this.#time.textContent = duration(step.at - startedAt);
+    fill(this.#mark, icon(picture)).dataset.tone = tone;
+    fill(this.#line, step.lane && el("span.label", step.lane.name), " ", action);
+    if (step.kind === "reply") this.#showReply(step);
+    else this.#showDetail(detail);
     return this.element;
+  }
+
+  #showReply({ reasoning, text }) {
+    const { thinking, words } = (this.#reply ??= {
+      thinking: new Thinking(),
+      words: el("div.markdown"),
+    });
+    arrange(this.#body, [
+      this.#line,
+      thinking.show(reasoning),
+      ...(text ? [setMarkdown(words, text)] : []),
+    ]);
+  }
+
+  /** A call's details stay open, and keep the keyboard, when its result arrives. */
+  #showDetail(detail) {
+    const before = $("details", this.#body);
+    const hadFocus = before?.contains(document.activeElement);
+    fill(this.#body, this.#line, detail || null);
+    if (before?.open) $("details", this.#body).open = true;
+    if (hadFocus) $("summary", this.#body).focus({ preventScroll: true });
   }
 }

@@ -1,19 +1,18 @@
 import { api, path } from "../lib/api.js";
 import { openForm } from "../lib/dialog.js";
 import { $, el, fill, refill } from "../lib/dom.js";
+import { filterBy } from "../lib/filters.js";
 import { duration, number, when } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
 import { emptyState, reporting, statusBadge, table } from "../lib/parts.js";
+import { Usage } from "../lib/usage.js";
+import { agentName, whyFailed } from "../lib/wording.js";
 
 const PAGE_SIZE = 50;
 const ENDED = ["completed", "failed", "cancelled"];
 
-const [filter, search] = [$("#status"), $("#search")];
-
 // The filters are in the address, and the place in the list is in the history entry.
-const given = new URLSearchParams(location.search);
-filter.value = given.get("status") ?? "";
-search.value = given.get("q") ?? "";
+const [filter, search] = [$("#status"), $("#search")].map((each) => filterBy(each, filterChanged));
 let { wanted = PAGE_SIZE, scrolled = null } = history.state ?? {};
 
 const filters = () => ({ status: filter.value, q: search.value.trim() });
@@ -23,16 +22,15 @@ let latest = null;
 async function read() {
   const asked = { wanted, ...filters() };
   const key = JSON.stringify(asked);
-  if (!asked.q || latest?.key !== key) latest = { key, ...asked, ...(await api.list("runs", asked)) };
+  if (!asked.q || latest?.key !== key)
+    latest = { key, ...asked, ...(await api.list("runs", asked)) };
   return latest;
 }
 const reload = keepLoaded($("#runs"), read, show, { every: 2000 });
 const scrollers = [$("#runs"), $("#main"), document.scrollingElement];
 
 function remember() {
-  const query = new URLSearchParams(Object.entries(filters()).filter(([, value]) => value));
-  const place = { wanted, scrolled: scrollers.map((each) => each.scrollTop) };
-  history.replaceState(place, "", `runs${query.size ? `?${query}` : ""}`);
+  history.replaceState({ wanted, scrolled: scrollers.map((each) => each.scrollTop) }, "");
 }
 
 function filterChanged() {
@@ -41,9 +39,6 @@ function filterChanged() {
   reload();
 }
 
-filter.addEventListener("change", filterChanged);
-search.addEventListener("change", filterChanged);
-search.addEventListener("input", () => search.value || filterChanged());
 for (const event of ["scrollend", "click"]) addEventListener(event, remember, { capture: true });
 
 $("#start").addEventListener("click", reporting(startRun));
@@ -55,7 +50,7 @@ async function startRun() {
   const { agent, prompt } = $("#starter form").elements;
   fill(
     agent,
-    items.map(({ name }) => el("option", name)),
+    items.map(({ name }) => el("option", { value: name }, agentName(name))),
   );
   agent.onchange = () =>
     ($("#starter-agent-hint").textContent = items[agent.selectedIndex].description);
@@ -82,6 +77,7 @@ function show({ status, q, items, nextCursor }) {
     el("th.wide-only", "Started"),
     el("th.number.wide-only", "Duration"),
     el("th.number.wide-only", "Tokens"),
+    el("th.number.wide-only", "Cost"),
   ];
   const onclick = () => {
     wanted += PAGE_SIZE;
@@ -105,16 +101,17 @@ function noRuns() {
   );
 }
 
-function row({ id, agent, prompt, status, output, error, usage, createdAt, updatedAt }) {
+function row(run) {
+  const { id, agent, agentNames, prompt, status, output, error, usage, createdAt, updatedAt } = run;
   const gist =
     typeof output === "string"
       ? output.trim().split("\n", 1)[0].slice(0, 200).replace(/[*`#]/g, "")
-      : status === "failed" && error.message;
+      : status === "failed" && whyFailed(error);
   return el(
     "tr",
     el(
       "td",
-      el("a", { href: path`run?id=${id}`, "data-key": id }, agent),
+      el("a", { href: path`run?id=${id}`, "data-key": id }, agentName(agent, agentNames)),
       prompt && el("p.clip", { title: prompt }, prompt),
       gist && el("p.hint.clip", gist),
     ),
@@ -125,5 +122,6 @@ function row({ id, agent, prompt, status, output, error, usage, createdAt, updat
       ENDED.includes(status) && duration(Date.parse(updatedAt) - Date.parse(createdAt)),
     ),
     el("td.number.wide-only", usage && number(usage.totalTokens)),
+    el("td.number.wide-only", usage && new Usage().add(usage).dollars),
   );
 }
