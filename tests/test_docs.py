@@ -11,6 +11,7 @@ from types import ModuleType
 import pytest
 
 import greenroom
+from greenroom.testing import ScriptedServer
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -38,6 +39,32 @@ def test_a_pages_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+async def test_a_prompt_takes_the_path_that_the_architecture_page_gives():
+    page = (ROOT / "docs/architecture.md").read_text()
+    steps = re.findall(r"^\| \d+ \| \[(.+?)\]\S+ \| (.+?) \|", page, re.MULTILINE)
+    due = [(file, name) for file, names in steps for name in re.findall("`(.+?)`", names)]
+    assert len(steps) == 12
+
+    def tick_off(frame, event, _):
+        file, name = due[0] if due else ("", "")
+        is_named = f".{frame.f_code.co_qualname}".endswith(f".{name}")
+        if event == "call" and is_named and frame.f_code.co_filename.endswith(file):
+            del due[0]
+
+    async with (
+        ScriptedServer(["Hello.", "It has shipped."]) as server,
+        greenroom.Runtime(base_url=server.base_url, model="m") as rt,
+    ):
+        clerk = greenroom.Definition(name="clerk")
+        await rt.run(clerk, "Hello.")  # It imports the SDK, which is slow under a profiler.
+        sys.setprofile(tick_off)
+        try:
+            await rt.run(clerk, "Where is order 7?")
+        finally:
+            sys.setprofile(None)
+    assert due == []
 
 
 @pytest.mark.slow
