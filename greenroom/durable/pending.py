@@ -34,6 +34,8 @@ class Interrupted(Directive):
 
 
 class _Entry(NamedTuple):
+    """This is a directive in flight, with the form in which it is stored."""
+
     directive: Directive
     stored: dict[str, Any]
 

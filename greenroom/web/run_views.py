@@ -57,6 +57,8 @@ class PauseView(View):
 
 
 class SourceView(View):
+    """A source is a query that an answer rests on."""
+
     query: str
     handle: str | None = Field(description="The name of its result among the artifacts.")
 

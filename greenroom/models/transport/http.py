@@ -25,6 +25,8 @@ _MAX_HEADER_BYTES = 64 * 1024  # A cookie or a policy from a CDN can pass aiohtt
 
 @dataclass(frozen=True, slots=True)
 class _Route:
+    """This is a parsed URL, with the proxy that leads to it."""
+
     url: URL
     httpx_url: httpx2.URL
     proxy: URL | None = None

@@ -16,6 +16,8 @@ from greenroom.store.agents.records import (
 
 @dataclass(slots=True)
 class _Kept:
+    """This is all that is kept of one durable agent."""
+
     record: Record
     snapshot: Snapshot | None = None
     messages: dict[int, StoredMessage] = field(default_factory=dict)

@@ -30,6 +30,8 @@ MAX_BACKOFF = 1.0
 
 
 class Flushable(Protocol):
+    """These are rows that may keep changes back until their transaction ends."""
+
     def flush(self) -> None:
         """Send the changes that were kept back to save statements."""
 
@@ -40,6 +42,8 @@ T = TypeVar("T")
 
 @dataclass(slots=True, eq=False)
 class _Write:
+    """This is one queued write, with the future of its result."""
+
     backend: "SqlBackend[Any]"
     work: Callable[[Any], Any]
     row: Hashable

@@ -50,6 +50,8 @@ _LOCK = "SELECT count(pg_advisory_xact_lock(key)) FROM unnest(%s::bigint[]) AS k
 
 @dataclass(frozen=True, slots=True)
 class _Connected:
+    """These are one process's connections and the threads that use them."""
+
     backend: "Sqlite | Postgres"
     readers: Workers
     writers: Workers

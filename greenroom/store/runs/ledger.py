@@ -61,6 +61,8 @@ _NOTHING = Usage()
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class _HeldRun(LeaseState):
+    """This is what the ledger knows of a run while this process has its lease."""
+
     lease: Lease
     has_session: bool = False
     may_have_pauses: bool = False

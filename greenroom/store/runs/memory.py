@@ -32,6 +32,8 @@ MAX_USAGE_ROWS = 20_000
 
 @dataclass(slots=True, eq=False)
 class _Run:
+    """This is all that is kept of one run."""
+
     row: RunRow
     first_info: RunInfo
     entries: list[Entry]
@@ -49,6 +51,8 @@ class _Run:
 
 @dataclass(slots=True)
 class _Account:
+    """This is one tenant's recent spending, in all and by bucket of time."""
+
     totals: Counter[Resource] = field(default_factory=Counter)
     buckets: deque[tuple[float, Counter[Resource]]] = field(default_factory=deque)
 

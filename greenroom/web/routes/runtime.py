@@ -57,6 +57,8 @@ class ChildView(View):
 
 
 class SpendingView(View):
+    """This is what one agent used of one model on one day."""
+
     day: date = Field(description="In UTC.")
     model: str
     agent: str

@@ -16,6 +16,7 @@ from greenroom.teams.org.data.record import Record, targets
 _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
+# One test on a column. A docstring would go into the schema of every request.
 class Condition(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
