@@ -83,6 +83,7 @@ class Inbox:
         if self._ready:
             Context().run(self._actor.mailbox.post, Delivery(self._ready[0]), lane="reserved")
         elif self._must_read:
+            self._last, self._must_read = None, False
             self._reading = Context().run(self._actor.system.start_task, self._read())
 
     def _stop(self) -> None:
@@ -91,7 +92,7 @@ class Inbox:
                 each.cancel()
 
     async def _read(self) -> None:
-        self._last, self._must_read, clock = None, False, self._actor.system.clock
+        clock = self._actor.system.clock
         try:
             record, messages = await self._ledger.mail(self._lease)
         except StoreError as error:
