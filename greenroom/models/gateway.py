@@ -36,7 +36,6 @@ _NO_SETTINGS = ModelSettings()
 _NOTHING: frozenset[Feature] = frozenset()
 _MAX_REMEMBERED = 1024
 _MAX_DETAIL = 500
-_RESPONSES_PER_TURN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +100,7 @@ class Gateway:
         self.prices = Prices(prices or {}, self._clock)
         self._refused: dict[Hashable, frozenset[Feature]] = {}
         self._transport: Transport | None = None
-        self.turnstile = Turnstile(_RESPONSES_PER_TURN)
+        self.turnstile = Turnstile(self._clock, per_turn=1)
         """Responses pass it, so it has a queue when the event loop is behind with them."""
         self._loading = asyncio.Lock()
         self._unanswered = 0

@@ -30,7 +30,6 @@ from greenroom.store.runs.ledger import RunLedger
 
 MAX_DEATHS = 5
 """A run fails once this many of its owners in a row have died without its making progress."""
-_STARTS_PER_TURN = 2
 _MAX_BACKOFF = 60.0
 _CRASH_LOOP = RunError(
     "crash_loop",
@@ -77,7 +76,7 @@ class Runs:
         self.grace = grace
         """Seconds that a tool may go on for, once its run has to be left to another process."""
         responses = (services.default_gateway or services.gateway).turnstile
-        self.admission = Turnstile(_STARTS_PER_TURN, gives_way_to=responses)
+        self.admission = Turnstile(self.system.clock, per_turn=2, gives_way_to=responses)
         """Runs start through it, so a crowd waits here while the loop has responses to read."""
         self._services = services
         self._claims: set[asyncio.Task[RunAttempt | None]] = set()

@@ -1,7 +1,18 @@
 import asyncio
+import itertools
 from collections import Counter
+from functools import partial
+
+import pytest
 
 from greenroom.base.turnstile import Turnstile
+
+
+class Ticking:
+    """A clock on which each turn of a turnstile takes this long."""
+
+    def __init__(self, seconds):
+        self.now = partial(next, itertools.count(0, seconds))
 
 
 async def turns_of(*callers):
@@ -15,15 +26,22 @@ async def turns_of(*callers):
 
 
 async def test_a_few_pass_at_each_turn_in_order_and_another_tenant_does_not_wait_for_them():
-    turnstile = Turnstile(3)
+    turnstile = Turnstile(Ticking(0), 3)
     *crowd, other = await turns_of(*(turnstile.wait("a") for _ in range(30)), turnstile.wait("b"))
     assert crowd == sorted(crowd)
     assert max(Counter([*crowd, other]).values()) == 3
     assert other == crowd[3]
 
 
+@pytest.mark.parametrize(("seconds", "most"), [(0.001, 1), (0.013, 3), (60, 8), (-60, 1)])
+async def test_more_pass_after_a_long_turn_up_to_a_limit(seconds, most):
+    turnstile = Turnstile(Ticking(seconds), 1)
+    turns = await turns_of(*(turnstile.wait("a") for _ in range(30)))
+    assert max(Counter(turns).values()) == most
+
+
 async def test_a_waiter_that_is_cancelled_holds_up_nobody():
-    turnstile = Turnstile(1)
+    turnstile = Turnstile(Ticking(0), 1)
     tasks = [asyncio.ensure_future(turnstile.wait("a")) for _ in range(4)]
     await asyncio.sleep(0)
     tasks[1].cancel()
@@ -32,15 +50,15 @@ async def test_a_waiter_that_is_cancelled_holds_up_nobody():
 
 
 async def test_one_that_gives_way_is_slowed_and_never_stopped():
-    responses = Turnstile(1)
-    starts = Turnstile(1, gives_way_to=responses)
+    responses = Turnstile(Ticking(0), 1)
+    starts = Turnstile(Ticking(0.007), 1, gives_way_to=responses)
     turns = await turns_of(*(each.wait("a") for each in [responses] * 40 + [starts] * 10))
     assert sum(turn < turns[38] for turn in turns[40:]) == 3
 
 
 async def test_one_that_gives_way_lets_a_task_take_the_place_of_one_that_left():
-    responses = Turnstile(1)
-    starts = Turnstile(1, gives_way_to=responses)
+    responses = Turnstile(Ticking(0), 1)
+    starts = Turnstile(Ticking(0), 1, gives_way_to=responses)
     tasks = [asyncio.ensure_future(each.wait("a")) for each in [responses] * 10 + [starts] * 3]
     await asyncio.sleep(0)
     starts.leave()
