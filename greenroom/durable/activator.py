@@ -42,6 +42,8 @@ class Activator:
         self.results = SharedPoll(self.changes, lambda: runs.store.poll_interval, ledger.progress)
         self.context = DurableContext(kinds, ledger, runs, self.changes, self.awake, self.wake)
         self.is_closed = False
+        self.deleting: list[Address] = []
+        """A poll may find these gone before `delete` hears of it, and that is no lost lease."""
         self._erasing: list[str] = []
         self._supervisor = supervisor
         self._wanted: set[Address] = set()
@@ -61,8 +63,12 @@ class Activator:
 
     async def delete(self, address: Address) -> None:
         """Delete an agent. An owner elsewhere finds out by itself."""
-        run_ids = await self.ledger.delete(address)
-        await self._kill([address], abandons_runs=True)
+        self.deleting.append(address)
+        try:
+            run_ids = await self.ledger.delete(address)
+            await self._kill([address], abandons_runs=True)
+        finally:
+            self.deleting.remove(address)
         self.context.notify_waiters(address)
         for run_id in run_ids:
             with suppress(NotFound):

@@ -44,6 +44,8 @@ class AgentRecovery:
             )
         )
         for server in awake:
+            if server.lease.address in activator.deleting:
+                continue
             if server.lease not in held:
                 server.give_up(LeaseLost(f"agent {server.id!r} has passed to another process"))
             elif (last := held[server.lease]) and not server.inbox.has_seen(last):

@@ -23,6 +23,7 @@ from greenroom import (
     StoreError,
     tool,
 )
+from greenroom.durable.recovery import AgentRecovery
 from greenroom.store.agents.sql import SqlAgentRows
 from greenroom.store.database import commits
 from greenroom.testing import ScriptedModel, SignalRecorder, VirtualClock, call
@@ -248,12 +249,11 @@ async def test_one_tenants_flood_of_messages_does_not_hold_up_anothers(shared, m
 
 
 async def test_an_owner_reads_back_neither_its_own_mail_nor_the_results(shared, monkeypatch):
-    rt = await shared.start()
-    await shared.ask(rt, "first")
-    monkeypatch.delattr(SqlAgentRows, "message")
-    monkeypatch.delattr(SqlAgentRows, "messages")
-    for count in (2, 3, 4):
+    rt, reads, read = await shared.start(), [], commits.SqlBackend.read
+    monkeypatch.setattr(commits.SqlBackend, "read", lambda *args: reads.append(1) or read(*args))
+    for count in range(1, 21):
         assert await rt.durable.result(await rt.send(Diary, "d", Note(text="a"))) == count
+    assert len(reads) < 20  # The runtime's first polls read too, and may make the owner look once.
 
 
 async def test_those_who_wait_for_results_from_another_process_share_one_poll(shared, monkeypatch):
@@ -277,3 +277,19 @@ async def test_those_who_wait_for_results_from_another_process_share_one_poll(sh
     await owner.durable.delete("d")
     with pytest.raises(NotFound):
         await shared.until(results)
+
+
+async def test_a_poll_during_a_deletion_takes_it_for_no_crash(shared, monkeypatch):
+    rt = await shared.start()
+    await shared.ask(rt, "first")
+    activator = rt.durable._service.activator
+    [server], delete = activator.awake.values(), activator.ledger.delete
+
+    async def delete_and_poll(address):
+        run_ids = await delete(address)
+        await AgentRecovery(activator, None).poll()
+        return run_ids
+
+    monkeypatch.setattr(activator.ledger, "delete", delete_and_poll)
+    await rt.durable.delete("d")
+    assert (await server.ended).reason == "killed"
