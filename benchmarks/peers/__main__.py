@@ -10,9 +10,9 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
-from benchmarks.peers.chart import TITLES, draw
+from benchmarks.peers.chart import BASELINE, TITLES, draw
 from benchmarks.peers.endpoint import requests_served, serving
 from benchmarks.peers.isolation import isolate
 from benchmarks.peers.job import REQUESTS
@@ -31,11 +31,14 @@ ASKS = 20_000
 
 
 def contestants(mode, options):
-    return {
+    chosen = {
         name: module
         for name, (module, *modes) in CONTESTANTS.items()
         if mode in modes and (not options.only or module in options.only)
     }
+    if options.baseline and mode != "responses":  # The first release did not have it.
+        chosen[BASELINE] = f"ours:{options.baseline}"
+    return chosen
 
 
 def start(program, *arguments):
@@ -66,20 +69,22 @@ def time_runs(mode, options):
         before, served = served, requests_served(url)
         assert served - before == REQUESTS * turn["runs"], f"{served - before} requests for {turn}"
 
-    served, medians = 0, {}
+    served, means = 0, {}
     with serving() as url:
         modules = contestants(mode, options)
         commands = {name: ["worker", module, mode, url] for name, module in modules.items()}
         turns = take_turns(commands, options.rounds, options.seconds, check_requests)
     for name, rounds in turns.items():
         costs = [turn["cpu_ms_per_run"] for turn in rounds]
-        medians[name] = ms = median(costs)
+        runs = [turn["runs"] for turn in rounds]
+        # A median of short turns could leave out the collector's full passes.
+        means[name] = ms = fmean(costs, weights=runs)
         print(
-            f"{name:26}{mode:10}{ms:7.2f} ms of CPU a run{ms / medians.get('Greenroom', ms):7.2f}x"
+            f"{name:26}{mode:10}{ms:7.2f} ms of CPU a run{ms / means.get('Greenroom', ms):7.2f}x"
             f"   rounds: {min(costs):.1f} to {max(costs):.1f}"
-            f"   runs: {sum(turn['runs'] for turn in rounds)}"
+            f"   runs: {sum(runs)}"
         )
-    return medians
+    return means
 
 
 def time_asks(options):
@@ -111,6 +116,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", nargs="+", choices=[row[0] for row in CONTESTANTS.values()])
+    parser.add_argument("--baseline", type=Path, help="a checkout of an earlier Greenroom")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="of starting runs, in each turn")
     parser.add_argument("--crowd", type=int, default=5_000, help="runs that start at once")

@@ -1,7 +1,8 @@
-"""Draws the medians."""
+"""Draws the CPU that a run takes in each mode."""
 
 from matplotlib.figure import Figure
 
+BASELINE = "Greenroom, earlier"
 TITLES = {
     "plain": "Plain",
     "streamed": "Streamed, every delta read",
@@ -12,6 +13,7 @@ TITLES = {
 
 def draw(report, path):
     names = list(dict.fromkeys(name for mode in TITLES for name in report.get(mode, ())))
+    names = [name for name in names if name != BASELINE]
     figure = Figure(figsize=(11, 3), layout="constrained")
     for axes, (mode, title) in zip(figure.subplots(1, 4, sharey=True), TITLES.items(), strict=True):
         values = [report.get(mode, {}).get(name, 0) for name in names]

@@ -31,7 +31,9 @@ async def enter(job):
             job.deltas += signal.type == "model.delta"
         return (await run.result()).unwrap()
 
-    options = {"store": job.journal, "protocol": "responses" if job.responses else "chat"}
+    options = {"store": job.journal}
+    if job.responses:
+        options["protocol"] = "responses"
     if job.crowd:
         options["max_model_requests"] = job.crowd
     async with runtime(job.base_url, **options) as rt:
