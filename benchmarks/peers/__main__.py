@@ -99,7 +99,7 @@ def time_crowds(options):
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     crowds = {}
     for name, module in contestants("plain", options).items():
-        sizes = str(options.crowd), str(options.limit)
+        sizes = map(str, (options.crowd, options.at_once or options.crowd, options.limit))
         with serving(latency=1) as url, start("crowd", module, url, *sizes) as worker:
             crowds[name] = crowd = answer_of(name, worker)
         print(
@@ -120,7 +120,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="of starting runs, in each turn")
     parser.add_argument("--crowd", type=int, default=5_000, help="runs that start at once")
-    parser.add_argument("--limit", type=float, default=120, help="seconds for each crowd")
+    parser.add_argument("--at-once", type=int, help="puts a semaphore in front of the crowd")
+    parser.add_argument("--limit", type=float, default=50, help="seconds for each crowd")
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results"))
     options = parser.parse_args()
     isolate()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import re
 import signal
@@ -18,8 +19,8 @@ TICK = 0.01
 
 
 class Crowd:
-    def __init__(self, base_url):
-        self.base_url = base_url
+    def __init__(self, base_url, at_once):
+        self.base_url, self.places = base_url, asyncio.Semaphore(at_once)
         self.completed, self.failed, self.lags = 0, Counter(), []
         self.served = requests_served(base_url)
         self.cpu, self.began = time.process_time(), time.perf_counter()
@@ -27,7 +28,8 @@ class Crowd:
 
     async def join(self, run):
         try:
-            check_answer(await run())
+            async with self.places:
+                check_answer(await run())
             self.completed += 1
         except Exception as error:
             self.failed[type(error).__name__] += 1
@@ -52,7 +54,7 @@ class Crowd:
             "requests": requests,
             "seconds": self.ticked - self.began,
             # Counted by requests, so that a crowd which is cut short has a figure too.
-            "cpu_ms_per_run": 1000 * spent * REQUESTS / max(requests, 1),
+            "cpu_ms_per_run": 1000 * spent * REQUESTS / requests if requests else math.nan,
             "p99_lag_ms": lags[len(lags) * 99 // 100],
             "worst_lag_ms": lags[-1],
             "megabytes": int(peak) / 1024,
@@ -61,10 +63,10 @@ class Crowd:
         os._exit(0)  # Cancelling thousands of runs can take as long as finishing them.
 
 
-async def main(module, base_url, count, limit):
+async def main(module, base_url, count, at_once, limit):
     async with enter(module, Job(base_url, crowd=count)) as run:
         check_answer(await run())  # Whatever loads on first use is not counted.
-        crowd = Crowd(base_url)
+        crowd = Crowd(base_url, at_once)
         # A signal keeps the limit even when one turn of the loop takes many seconds.
         signal.signal(signal.SIGALRM, crowd.report_and_exit)
         signal.setitimer(signal.ITIMER_REAL, limit)
@@ -75,5 +77,5 @@ async def main(module, base_url, count, limit):
 
 
 if __name__ == "__main__":
-    module, base_url, count, limit = sys.argv[1:]
-    asyncio.run(main(module, base_url, int(count), float(limit)))
+    module, base_url, count, at_once, limit = sys.argv[1:]
+    asyncio.run(main(module, base_url, int(count), int(at_once), float(limit)))
