@@ -123,8 +123,10 @@ def test_a_run_is_queued_then_slowed_down_then_fails_and_is_retried(page, site):
 
 
 def test_a_denied_call_shows_its_arguments(page, site):
-    site.script("billing", call("refund", order=7))
+    site.script("billing", [call("refund", order=7), call("TodoWrite", todos=[])])
     open_new_run(page, "billing")
+    expect(page.locator("#status")).to_have_text("Waiting")
+    expect(page.locator("#tree .lane")).to_contain_text("Waiting")
     button(page, "Deny").click()
     denied = page.locator("#timeline li").filter(has_text="calledrefundDenied")
     denied.get_by_text("Arguments and result").click()

@@ -8,6 +8,7 @@ import { counted, label, when } from "../lib/format.js";
 import { keepListed } from "../lib/load.js";
 import { markdown } from "../lib/markdown.js";
 import { badge, emptyState, reporting, toneOf } from "../lib/parts.js";
+import { plainly } from "../lib/wording.js";
 import { reloadUnread } from "./unread.js";
 
 const DAY = 86_400_000;
@@ -54,7 +55,8 @@ function entry(alert, index) {
 
 function advice({ status, text }) {
   if (status === "given") return el("div.advice", el("p.label", "Advice"), markdown(text));
-  return el("p.hint", status === "pending" ? "Advice is being written." : `No advice: ${text}`);
+  if (status === "pending") return el("p.hint", "Advice is being written.");
+  return el("p.hint", `No advice: ${plainly(text)}`);
 }
 
 function standing({ status, handledBy, snoozedUntil, updatedAt }) {

@@ -19,7 +19,7 @@ const FAILURES = {
   too_many_calls: "The model asked for too many things at once.",
   max_turns: "The agent used up its steps before it had an answer.",
   not_started: "The agent could not be started.",
-  unread: "A message arrived too late to be read.",
+  unread: "The run ended before a message was read.",
   unauthorized: `The model's provider did not accept this server's key. ${ADMIN}`,
   quota_exceeded: `The account with the model's provider is out of credit. ${ADMIN}`,
   model_not_found: `The provider does not have the chosen model. ${ADMIN}`,
@@ -36,7 +36,9 @@ const REWORDINGS = [
   [/Give the file's decimal_mark: .*?","/g, "Choose 1.5 or 1,5 under Decimals"],
   [/give its encoding: .*/, "choose its encoding under Text"],
   [/is not that of a scope/, "is not that of a kind of record"],
-  [/give its scope:/, "choose what the files hold:"],
+  [/give its scope:/, "choose one under Contents:"],
+  [/^it gave no answer \((\w+)\)$/, (_, kind) => FAILURES[kind] ?? "the specialist gave none"],
+  [/has the scopes of this finding/, "can read the data behind this alert"],
   [/^pause \S+ has/, "this has"],
   [/^session .* (has the unfinished|is busy with) run \S+$/, "this session is still at work"],
   [/^session .* has moved on to run \S+$/, "its session has had a later run"],
@@ -80,15 +82,16 @@ function spentBudget(message) {
   const [, owner, resource, limit] = message.match(/^(\w+) .*budget: (\w+)=(\S+)$/) ?? [];
   if (!limit) return `A limit on cost is set, and the model's price is not known. ${ADMIN}`;
   const who = { tenant: "The organization", agent: "An agent" }[owner] ?? "This run";
-  const amount = Number(limit).toLocaleString("en", { maximumFractionDigits: 6 });
-  const spent = { cost: `$${amount}`, depth: `${amount} levels of delegation` }[resource];
-  return `${who} has reached its limit of ${spent ?? `${amount} ${resource.replaceAll("_", " ")}`}.`;
+  const dollars = resource === "cost" ? { style: "currency", currency: "USD" } : {};
+  const amount = Number(limit).toLocaleString("en", { ...dollars, maximumFractionDigits: 6 });
+  const unit = { cost: "", depth: " levels of delegation" }[resource] ?? ` ${resource}`;
+  return `${who} has reached its limit of ${amount}${unit}.`;
 }
 
 /** The name of an agent, or of the last in a path: `lead/sql-analyst#2` is "SQL Analyst". */
 export function agentName(name, known = {}) {
   if (Object.hasOwn(known, name)) return known[name];
-  const handle = name.match(/^(?:[^\s/]+\/)*([a-z\d]+(?:[-_][a-z\d]+)*)(?:#\d+)?$/)?.[1];
+  const handle = name.match(/^(?:[\w#-]+\/)*([a-z\d]+(?:[-_][a-z\d]+)*)(?:#\d+)?$/)?.[1];
   const word = (each) => (ACRONYMS.test(each) ? each.toUpperCase() : capitalised(each));
   return handle ? handle.split(/[-_]/).map(word).join(" ") : name;
 }

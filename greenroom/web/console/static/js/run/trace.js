@@ -112,7 +112,11 @@ export class Trace {
     if (event !== "waiting" && event !== "finished") return;
     this.#status = data.status;
     Object.assign(this, { error: data.error, warnings: data.warnings });
-    if (event === "waiting") return;
+    if (event === "waiting") {
+      // A call that ended after another had paused left its agent marked as running.
+      for (const lane of this.lanes.values()) if (!lane.endedAt) lane.status = "waiting";
+      return;
+    }
     this.endedAt = at;
     this.pauses.clear();
     this.#dropDrafts();
@@ -184,7 +188,7 @@ export class Trace {
       this.steps.push(draft ?? { kind: "reply", lane, version: 0 });
       change(this.steps.at(-1), { ...data, at });
       for (const call of data.toolCalls) this.#asked.set(`${path} ${call.callId}`, call);
-      lane.sources = data.sources;
+      Object.assign(lane, { sources: data.sources, status: "running" });
       this.#charge(lane, data.usage);
     } else if (event === "discarded") {
       this.#charge(lane, data.usage);
