@@ -11,6 +11,8 @@ import threading
 from typing import Any
 
 _ERRORS_ONLY = 1
+_MAX_OUTPUT_TOKENS = 1024
+"""Unless a request sets a limit. A small model that repeats itself would fill its whole context."""
 
 
 def serve(settings: dict[str, Any]) -> Any:
@@ -22,6 +24,7 @@ def serve(settings: dict[str, Any]) -> Any:
     params.chat_template = settings["template"]
     params.n_ctx = settings["context"]
     params.sampling.temp = 0  # Unless a request sets one. A small model's second choice is poor.
+    params.n_predict = _MAX_OUTPUT_TOKENS
     if settings["threads"]:
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     params.hostnames, params.port = ["127.0.0.1"], 0

@@ -58,6 +58,9 @@ class Analysis(Middleware):
         name, arguments = written or (tool, {"sql": sql_in(reply.message.text) or ""})
         sql = str(arguments.get("sql", ""))
         if name == tool and sql and _same(sql) not in {_same(each.sql) for each in attempts}:
+            if not _FENCED.sub("", reply.message.text, count=1).strip():
+                # Shown its query twice, a model would write the next one twice.
+                reply = replace(reply, message=replace(reply.message, content=""))
             return calling(reply, f"{_FROM_REPLY}{number}", tool, arguments)
         if is_delegated and (note := _note_for_the_lead(reply.message.text, attempts)):
             message = replace(reply.message, content=f"{reply.message.text}\n\n{note}")

@@ -30,6 +30,13 @@ _CHARACTERS_PER_TOKEN = 3
 _NAMES_FOR_THE_LEAD = 600
 _FILES_DESCRIBED = 3
 _RESULTS_DESCRIBED = 10
+_UNREAD = "The data could not be read in advance. Explore it with your tools."
+_FIND_THE_REST = "Find them with schema_list, and their columns with schema_describe."
+_WRITE_IT = (
+    "Start your reply with ```sql and write one query that answers the question. "
+    "It will be run for you."
+)
+"""This comes last, where a small model heeds it. Its SQL is better in a block than in JSON."""
 
 
 class Catalogs:
@@ -90,8 +97,9 @@ class Briefing(Middleware):
         notes = await self._read(partial(self._notes, scope, question), scope) or ""
         describe = self._schema if name == SQL_ANALYST else self._sheets
         data = await self._read(partial(describe, scope, question, notes), scope)
-        data = data or "The data could not be read in advance. Explore it with your tools."
-        return setup.adding(data).adding(self._today()).adding(notes)
+        setup = setup.adding(data or _UNREAD).adding(self._today()).adding(notes)
+        is_complete = name == SQL_ANALYST and data and not data.endswith(_FIND_THE_REST)
+        return setup.adding(_WRITE_IT) if is_complete else setup
 
     async def _prepare_lead(self, setup: AgentSetup) -> AgentSetup:
         scope, lines = setup.scope, []
@@ -171,10 +179,7 @@ class Briefing(Middleware):
                 catalog.read_values(reader, chosen)
         lines = [f"The database is {catalog.dialect}.", *_definitions(catalog, chosen, room)]
         if left_out := len(everything) - len(chosen):
-            lines.append(
-                f"{left_out:,} more tables are not shown. "
-                "Find them with schema_list, and their columns with schema_describe."
-            )
+            lines.append(f"{left_out:,} more tables are not shown. {_FIND_THE_REST}")
         return "\n".join(lines)
 
     def _sheets(self, scope: Scope, question: str, notes: str, cancelled: threading.Event) -> str:

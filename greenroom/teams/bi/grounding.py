@@ -61,12 +61,7 @@ class Grounding(Middleware):
     ) -> ModelReply:
         reply = await proceed(request)
         answers_the_caller = request.agent == LEAD or request.agent_path in QUERY_TOOLS
-        if (
-            not answers_the_caller
-            or request.is_summary
-            or reply.message.tool_calls
-            or request.is_summary
-        ):
+        if not answers_the_caller or request.is_summary or reply.message.tool_calls:
             return reply
         scope, text = request.scope, reply.message.text
         run = await self._runtime.get_run(str(scope.run_id), tenant=scope.tenant)

@@ -115,6 +115,8 @@ def _column_hint(column: exp.Column, tables: dict[str, TableSchema], catalog: Ca
         return f"Write {' or '.join(spellings)} in place of {column.table}.{column.name}."
     names = [f"{s.label}.{name}" for s in catalog.tables.values() for name in s.columns]
     hint = f"Columns like {column.name}: {_nearest(column.name, names, 3)}."
+    if not column.table and len(tables) == 1:
+        [schema] = tables.values()
     if schema:
         return f"{schema.label} has only: {', '.join(schema.columns):.600}. {hint}"
     return f"The query joins no table as {column.table}. {hint}" if column.table else hint

@@ -21,14 +21,16 @@ _ASKS_FOR_A_FILE = re.compile(
     r"(?i)chart|gra(ph|fi)|diagram|plot|draw|visual|picture|image|\b(pie|bars?|csv|file|save)\b"
 )
 _LESS_USED = ("stacked_bar", "histogram", "heatmap", "parquet", "json")
+_RARE_ARGUMENTS = ("run_in_background", "resume")  # A small model fills in every argument it sees.
 
 
 class Offers(Middleware):
     """This middleware describes the specialists to the lead only once the user may want one.
 
-    The same goes for the rarer kinds of chart and export. A first question is shown those two
-    tools only if it asks for a chart or a file, and once there is a result.
-    A call to any of them always works.
+    The same goes for the rarer kinds of chart and export. Those two tools are shown once the user
+    asks for a chart or a file. A call to any of them always works.
+
+    Only the user's words decide, so the tools stay the same, and cached, throughout a turn.
     """
 
     def __init__(self, specialists: Collection[str]) -> None:
@@ -39,17 +41,13 @@ class Offers(Middleware):
     ) -> ModelReply:
         asked = [message.text for message in request.messages if message.role == "user"]
         if request.agent == LEAD and not any(map(_ASKS_FOR_MORE.search, asked)):
-            # A small model fills in every argument, and a first question has nobody to resume.
-            unused = ["run_in_background", "resume"] if len(asked) == 1 else ["run_in_background"]
-            tools: Iterable[ToolSpec] = (self._shortened(spec, unused) for spec in request.tools)
-            has_result = request.messages[-1].role == "tool"
-            if len(asked) == 1 and not (has_result and _ASKS_FOR_A_FILE.search(asked[0])):
-                # They need a result, and a small model that is shown them stops delegating.
+            tools: Iterable[ToolSpec] = map(self._shortened, request.tools)
+            if not any(map(_ASKS_FOR_A_FILE.search, asked)):
                 tools = (spec for spec in tools if spec.name not in ("draw_chart", "export"))
             request = replace(request, tools=tuple(tools))
         return await proceed(request)
 
-    def _shortened(self, spec: ToolSpec, unused: Collection[str]) -> ToolSpec:
+    def _shortened(self, spec: ToolSpec) -> ToolSpec:
         if spec.name not in ("task", "draw_chart", "export"):
             return spec
         hidden = self._specialists if spec.name == "task" else _LESS_USED
@@ -60,7 +58,7 @@ class Offers(Middleware):
             if "enum" in schema
             else schema
             for name, schema in spec.parameters["properties"].items()
-            if name not in unused
+            if name not in _RARE_ARGUMENTS
         }
         parameters = {**spec.parameters, "properties": arguments}
         if spec.name == "draw_chart" and "y" in arguments.keys() - parameters["required"]:
