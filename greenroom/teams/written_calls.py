@@ -15,7 +15,8 @@ def written_call(request: ModelRequest, reply: ModelReply) -> tuple[str, dict[st
     text, offered = reply.message.text[:20_000], [spec.name for spec in request.tools]
     for start in list(_START.finditer(text))[:20]:
         try:
-            found, _ = json.JSONDecoder().raw_decode(text, start.start())
+            # A query in such a call often has real line breaks.
+            found, _ = json.JSONDecoder(strict=False).raw_decode(text, start.start())
         except (ValueError, RecursionError):
             continue
         is_task = start[1] == "subagent_type"

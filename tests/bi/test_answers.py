@@ -1,5 +1,7 @@
 """What code does for an analyst, and how an answer shows its grounds."""
 
+from itertools import pairwise
+
 import pytest
 
 from greenroom import Runtime, Source
@@ -42,6 +44,32 @@ async def test_sql_in_a_reply_is_run_and_the_whole_question_takes_three_requests
     assert len(model.requests) == result.usage.requests == 3
 
 
+async def test_a_call_written_in_a_block_is_made_though_its_query_has_line_breaks(ask):
+    sql = COUNT.replace(" FROM", "\nFROM")
+    written = f'```sql\n{{"name": "sql_execute", "arguments": {{"sql": "{sql}"}}}}\n```'
+    result, _ = await ask([written], repeat)
+    assert result.sources == (Source(sql, "result-1"),)
+
+
+async def test_an_analyst_is_asked_for_a_bare_query_and_shown_a_failed_one_once(ask):
+    _, model = await ask(["```sql\nSELECT x FROM sales\n```", block(COUNT)], "1,200.")
+    system, _, written, error = model.requests_from("sql-analyst")[1].messages
+    assert system.text.endswith("in a ```sql block, and nothing else.")
+    assert (written.text, len(written.tool_calls)) == ("", 1)
+    assert error.text.endswith("only the corrected query, in a ```sql block.")
+
+
+async def test_each_request_starts_with_the_one_before_so_that_caches_hit(ask):
+    tries = [block("SELECT x FROM sales"), block("SELECT y FROM sales"), block(COUNT)]
+    _, model = await ask(tries, "1,200.", "As I said.", questions=["How many?", "Really?"])
+    for agent in ("bi-lead", "sql-analyst"):
+        requests = model.requests_from(agent)
+        assert len(requests) == 3
+        for before, after in pairwise(requests):
+            assert after.tools == before.tools
+            assert after.messages[: len(before.messages)] == before.messages
+
+
 async def test_sql_that_has_run_is_not_run_again_for_being_quoted(ask):
     result, _ = await ask(
         [call("sql_execute", sql=COUNT), f"1,200, by `{COUNT};`\n{COUNT};"], repeat
@@ -58,7 +86,12 @@ async def test_sql_that_has_run_is_not_run_again_for_being_quoted(ask):
         ("SELECT s.price FROM sales s, products p", "Write p.price in place of s.price."),
         ("SELECT id FROM sales s, products p", "Write s.id or p.id in place of id."),
         ("SELECT c.customer_id FROM sales s, customers c", "Write c.id in place of c.customer_id."),
-        ("SELECT s.country FROM sales s", "Columns like country: customers.country,"),
+        ("SELECT s.country FROM sales s", "country is in customers, which the query does not join."),
+        ("SELECT sold FROM sales", "Columns like sold: sales.sold_on, sales.id,"),
+        (
+            "SELECT 1 FROM sales s JOIN products p ON p.price = s.price",
+            "sales has only: id, sold_on,",
+        ),
         (
             "SELECT count(*) FROM products p WHERE p.category IN ('tea')",
             "No row has products.category = 'tea'. Its values are: 'Infusions', 'Tea', 'Teaware'.",
@@ -176,7 +209,7 @@ async def test_the_chart_tool_is_shown_throughout_a_turn_that_wishes_for_it(ask,
     offered = [[spec.name for spec in each.tools] for each in model.requests_from("bi-lead")]
     assert ["draw_chart" in names for names in offered] == [is_shown, is_shown]
     task = next(spec for spec in model.requests[0].tools if spec.name == "task")
-    assert set(task.parameters["properties"]) == {"subagent_type", "prompt", "description"}
+    assert set(task.parameters["properties"]) == {"subagent_type", "prompt"}
 
 
 async def test_small_talk_is_left_alone(ask):

@@ -14,6 +14,7 @@ MAX_FAILED_QUERIES = 4
 NO_QUERY = "(No query ran, so no figure above was computed from the data.)"
 
 _FROM_REPLY = "sql_in_reply_"
+_CORRECT_IT = "Reply with only the corrected query, in a ```sql block."
 _QUERY = r"(?:\s*--[^\n]*\n)*[\s(]*(?:SELECT\b|WITH\s+\S+(?:\s+\S+)?\s*(?:AS\b|\())"
 _FENCED = re.compile(r"```([^\n`]*\n)?(.*?)(?:```|\Z)", re.DOTALL)
 _BARE = re.compile(rf"(?m)^(?={_QUERY})(?:[^\n;]|\n(?!\n))+")
@@ -51,7 +52,7 @@ class Analysis(Middleware):
         attempts, is_delegated = _attempts(request.messages, tool), "/" in request.agent_path
         if request.output_schema is None and (text := _settled(request, attempts, is_delegated)):
             return ModelReply(Message.assistant(text), "", Usage())
-        reply = await proceed(request)
+        reply = await proceed(replace(request, messages=tuple(map(_reminding, request.messages))))
         if reply.message.tool_calls or reply.finish_reason != "stop" or request.output_schema:
             return reply
         written, number = written_call(request, reply), len(request.messages)
@@ -77,6 +78,13 @@ def sql_in(text: str) -> str | None:
     queries = [block for block in blocks if re.match(_QUERY, block, re.IGNORECASE)]
     found = queries or _BARE.findall(text)
     return found[-1].strip() if found else None
+
+
+def _reminding(message: Message) -> Message:
+    """Ask again for a bare query after a failed one, or a small model explains at length first."""
+    if (message.call_id or "").startswith(_FROM_REPLY) and message.text.startswith("Error:"):
+        return replace(message, content=f"{message.text}\n\n{_CORRECT_IT}")
+    return message
 
 
 def _attempts(messages: Sequence[Message], tool: str) -> list[_Attempt]:

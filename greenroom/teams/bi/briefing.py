@@ -33,8 +33,7 @@ _RESULTS_DESCRIBED = 10
 _UNREAD = "The data could not be read in advance. Explore it with your tools."
 _FIND_THE_REST = "Find them with schema_list, and their columns with schema_describe."
 _WRITE_IT = (
-    "Start your reply with ```sql and write one query that answers the question. "
-    "It will be run for you."
+    "You need no tool for this. Answer with one plain SELECT in a ```sql block, and nothing else."
 )
 """This comes last, where a small model heeds it. Its SQL is better in a block than in JSON."""
 
@@ -99,7 +98,8 @@ class Briefing(Middleware):
         data = await self._read(partial(describe, scope, question, notes), scope)
         setup = setup.adding(data or _UNREAD).adding(self._today()).adding(notes)
         is_complete = name == SQL_ANALYST and data and not data.endswith(_FIND_THE_REST)
-        return setup.adding(_WRITE_IT) if is_complete else setup
+        # Without a lead, the analyst has to put the rows into words itself.
+        return setup.adding(_WRITE_IT) if is_complete and setup.parent else setup
 
     async def _prepare_lead(self, setup: AgentSetup) -> AgentSetup:
         scope, lines = setup.scope, []

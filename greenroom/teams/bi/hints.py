@@ -111,12 +111,18 @@ def _column_hint(column: exp.Column, tables: dict[str, TableSchema], catalog: Ca
         for key in (key for other in catalog.tables.values() for key in other.keys):
             if found := re.search(refers, key):
                 return f"Write {column.table}.{found[1]} in place of {column.table}.{column.name}."
-    if column.table and (spellings := _spellings(column, tables)):
+    # The other side of a join is no mend: the column would be compared with itself.
+    compared = column.parent.sql().lower() if isinstance(column.parent, exp.EQ) else ""
+    spellings = [each for each in _spellings(column, tables) if each.lower() not in compared]
+    if column.table and spellings:
         return f"Write {' or '.join(spellings)} in place of {column.table}.{column.name}."
-    names = [f"{s.label}.{name}" for s in catalog.tables.values() for name in s.columns]
-    hint = f"Columns like {column.name}: {_nearest(column.name, names, 3)}."
-    if not column.table and len(tables) == 1:
-        [schema] = tables.values()
+    unjoined = [each for each in catalog.tables.values() if each not in tables.values()]
+    if owners := [s.label for s in unjoined if _owner(exp.column(column.name), {"": s})]:
+        hint = f"{column.name} is in {' and '.join(owners[:3])}, which the query does not join."
+    else:
+        meant = [schema] if schema else tables.values() or unjoined
+        names = [f"{each.label}.{name}" for each in meant for name in each.columns]
+        hint = f"Columns like {column.name}: {_nearest(column.name, names, 3)}."
     if schema:
         return f"{schema.label} has only: {', '.join(schema.columns):.600}. {hint}"
     return f"The query joins no table as {column.table}. {hint}" if column.table else hint

@@ -21,7 +21,7 @@ _ASKS_FOR_A_FILE = re.compile(
     r"(?i)chart|gra(ph|fi)|diagram|plot|draw|visual|picture|image|\b(pie|bars?|csv|file|save)\b"
 )
 _LESS_USED = ("stacked_bar", "histogram", "heatmap", "parquet", "json")
-_RARE_ARGUMENTS = ("run_in_background", "resume")  # A small model fills in every argument it sees.
+_OPTIONAL = ("description", "run_in_background", "resume")  # A small model fills in all it sees.
 
 
 class Offers(Middleware):
@@ -58,7 +58,7 @@ class Offers(Middleware):
             if "enum" in schema
             else schema
             for name, schema in spec.parameters["properties"].items()
-            if name not in _RARE_ARGUMENTS
+            if name not in _OPTIONAL
         }
         parameters = {**spec.parameters, "properties": arguments}
         if spec.name == "draw_chart" and "y" in arguments.keys() - parameters["required"]:
