@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from greenroom import ModelReply, ModelRequest, ToolCall
+from greenroom import Message, ModelReply, ModelRequest, ToolCall
 
 _START = re.compile(r'\{\s*"(name|subagent_type)"\s*:')
 
@@ -31,6 +32,11 @@ def calling(reply: ModelReply, call_id: str, tool: str, arguments: dict[str, Any
     call = ToolCall(call_id, tool, json.dumps(arguments, ensure_ascii=False))
     message = replace(reply.message, tool_calls=(call,))
     return replace(reply, message=message, finish_reason="tool_calls")
+
+
+def turn_start(messages: Sequence[Message]) -> int:
+    """Return the index of the user's last message."""
+    return max((n for n, message in enumerate(messages) if message.role == "user"), default=0)
 
 
 def delegates_in(request: ModelRequest) -> list[str]:

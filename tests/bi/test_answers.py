@@ -86,7 +86,10 @@ async def test_sql_that_has_run_is_not_run_again_for_being_quoted(ask):
         ("SELECT s.price FROM sales s, products p", "Write p.price in place of s.price."),
         ("SELECT id FROM sales s, products p", "Write s.id or p.id in place of id."),
         ("SELECT c.customer_id FROM sales s, customers c", "Write c.id in place of c.customer_id."),
-        ("SELECT s.country FROM sales s", "country is in customers, which the query does not join."),
+        (
+            "SELECT s.country FROM sales s",
+            "country is in customers, which the query does not join.",
+        ),
         ("SELECT sold FROM sales", "Columns like sold: sales.sold_on, sales.id,"),
         (
             "SELECT 1 FROM sales s JOIN products p ON p.price = s.price",
@@ -204,7 +207,9 @@ async def test_the_analyst_gets_the_part_of_a_question_that_the_lead_dropped(ask
 
 
 @pytest.mark.parametrize(("question", "is_shown"), [("How many?", False), ("Draw it", True)])
-async def test_the_chart_tool_is_shown_throughout_a_turn_that_wishes_for_it(ask, question, is_shown):
+async def test_the_chart_tool_is_shown_throughout_a_turn_that_wishes_for_it(
+    ask, question, is_shown
+):
     _, model = await ask([block(COUNT)], "1,200.", questions=[question])
     offered = [[spec.name for spec in each.tools] for each in model.requests_from("bi-lead")]
     assert ["draw_chart" in names for names in offered] == [is_shown, is_shown]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from greenroom import Message, Middleware, ModelReply, ModelRequest, ToolCall, Usage
 from greenroom.teams.bi.names import QUERY_TOOLS, SQL_ANALYST
 from greenroom.teams.bi.rows import NO_SUCH_VALUE, handle_in
-from greenroom.teams.written_calls import calling, written_call
+from greenroom.teams.written_calls import calling, turn_start, written_call
 
 MAX_FAILED_QUERIES = 4
 NO_QUERY = "(No query ran, so no figure above was computed from the data.)"
@@ -88,7 +88,7 @@ def _reminding(message: Message) -> Message:
 
 
 def _attempts(messages: Sequence[Message], tool: str) -> list[_Attempt]:
-    start = max((n for n, message in enumerate(messages) if message.role == "user"), default=0)
+    start = turn_start(messages)
     results = {message.call_id: message.text for message in messages[start:]}
     return [
         _Attempt(call, sql, results.get(call.id, "Error:"))

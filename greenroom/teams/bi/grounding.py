@@ -21,6 +21,7 @@ from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.figures import Figure, Numbers, figures_in, warning
 from greenroom.teams.bi.names import LEAD, QUERY_TOOLS
 from greenroom.teams.bi.rows import Rows, handle_in
+from greenroom.teams.written_calls import turn_start
 from greenroom.tools import in_thread
 
 _HANDLE = re.compile(r"\bresult-\d+\b")
@@ -66,7 +67,7 @@ class Grounding(Middleware):
         scope, text = request.scope, reply.message.text
         run = await self._runtime.get_run(str(scope.run_id), tenant=scope.tenant)
         evidence = _evidence(await run.entries(), request.agent_path)
-        start = max(n for n, message in enumerate(request.messages) if message.role == "user")
+        start = turn_start(request.messages)
         # A follow-up may be answered from an earlier turn's results.
         earlier = [m.text for m in request.messages[: start + 1] if m.role != "assistant"]
         sources, missing = await in_thread(partial(self._check, scope, text, evidence, earlier))

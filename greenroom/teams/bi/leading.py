@@ -10,7 +10,7 @@ from greenroom import Message, Middleware, ModelReply, ModelRequest, Usage
 from greenroom.teams.bi.analysis import sql_in
 from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, QUERY_TOOLS, SQL_ANALYST
 from greenroom.teams.bi.rows import handle_in
-from greenroom.teams.written_calls import calling, delegates_in, written_call
+from greenroom.teams.written_calls import calling, delegates_in, turn_start, written_call
 
 _CHART_BY_CODE = "chart_for_reply_"
 _WORDS_LOST = 5
@@ -41,8 +41,7 @@ class Leading(Middleware):
             return _in_the_users_words(reply, messages) if messages[-1].role == "user" else reply
         if reply.finish_reason != "stop":
             return reply
-        start = max(n for n, message in enumerate(messages) if message.role == "user")
-        turn, number = messages[start:], len(messages)
+        turn, number = messages[turn_start(messages) :], len(messages)
         if call := _intended_call(request, reply, turn):
             # With the words gone, the history shows the model how a call is made.
             wordless = replace(reply, message=replace(reply.message, content=""))
