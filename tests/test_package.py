@@ -48,6 +48,12 @@ def test_the_root_offers_its_exports_and_nothing_else():
         from greenroom import AgentServer  # noqa: F401
 
 
+@pytest.mark.parametrize("name", ["Endpoint", "EndpointFactory", "Gateway", "Retry"])
+def test_the_gateways_names_are_still_where_the_first_release_had_them(name):
+    old, new = import_module("greenroom.llm.gateway"), import_module("greenroom.models")
+    assert getattr(old, name) is getattr(new, name)
+
+
 @pytest.mark.parametrize("folder", sorted(UPPER))
 def test_a_user_could_have_written_the_upper_folders(folder):
     private = [
