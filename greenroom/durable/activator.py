@@ -98,7 +98,7 @@ class Activator:
 
     def interrupt(self) -> None:
         for server in list(self.awake.values()):
-            server.stop()
+            server.request_stop()
 
     async def wait_until_released(self) -> None:
         if self.activations:
@@ -111,7 +111,7 @@ class Activator:
             self._alarms.clear(address)
             if (server := self.awake.get(address)) is not None:
                 server.abandons_runs = abandons_runs
-                server.kill()
+                server.request_stop(now=True)
                 killed.append(server)
         for server in killed:
             await server.ended
