@@ -10,7 +10,7 @@ from typing import Any
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError
 from greenroom.llm import facts
-from greenroom.llm.conversation import IN_THE_BACKGROUND, ConversationState, Proceed, last_states
+from greenroom.llm.conversation import IN_THE_BACKGROUND, ConversationState, last_states
 from greenroom.llm.tool_access import HANDOFF, TASK_CONTROL
 from greenroom.llm.tool_calls import ChildWaiting, ToolOverBudget
 from greenroom.llm.tree import ConversationServer
@@ -152,7 +152,7 @@ async def _task_control(
         return f"{child.path} had already ended."
     child.abort(STOPPED)
     await child.ended
-    parent.send(Proceed())  # If it waited for a person, its call has yet to hear.
+    parent.proceed()  # If it waited for a person, its call has yet to hear.
     return f"{child.path} has stopped."
 
 

@@ -118,7 +118,7 @@ async def _complete(
     layers = [middleware.around_model for middleware in services.middleware]
     requests = _MeteredRequests(context, stream and (guard or stream), guard is not None)
     try:
-        reply = await wrap(requests.send, layers)(request)
+        reply = await wrap(requests.ask, layers)(request)
         return await requests.keep(reply if guard is None else guard.finish(reply))
     except Exception:
         await requests.discard()
@@ -150,7 +150,7 @@ class _MeteredRequests:
     _started: int = 0
     _uncounted: list[ModelReply] = field(default_factory=list)
 
-    async def send(self, request: ModelRequest) -> ModelReply:
+    async def ask(self, request: ModelRequest) -> ModelReply:
         """Ask the model. This is what the innermost middleware calls as `proceed`."""
         services, self._started = self.context.services, self._started + 1
         if self._started > 1:

@@ -85,7 +85,7 @@ class ConversationTree:
         """Go on until there is an answer, a failure, or nothing to do but wait for a person."""
         if self.is_active:
             # In a task of its own, so that stopping it can never interrupt the caller.
-            task = self._task = self.services.supervisor.system.start_task(self._work())
+            task = self._task = self.services.supervisor.system.start_task(self._answer_prompt())
             await asyncio.wait([task])
             self._task = None
             if task.cancelled():
@@ -101,7 +101,7 @@ class ConversationTree:
             self.root.abort(self._stop_reason)
             await self.root.ended
 
-    async def _work(self) -> None:
+    async def _answer_prompt(self) -> None:
         await self.converse(self.root or await self.add(self._first_agent(), self.request.prompt))
 
     def _first_agent(self) -> Definition:
@@ -112,7 +112,7 @@ class ConversationTree:
 
     async def converse(self, server: "ConversationServer") -> "ConversationServer":
         """Work on a conversation, through its hand-offs. Returns the one that ended or waits."""
-        while (finished := await server.work()) is not None and finished.handed_to is not None:
+        while (finished := await server.advance()) is not None and finished.handed_to is not None:
             server = await self._continue(server, self.resolver.definitions[finished.handed_to])
         return server
 
@@ -402,12 +402,12 @@ class ConversationServer(AgentServer):
 
     # Working.
 
-    async def work(self) -> facts.ConversationFinished | None:
+    async def advance(self) -> facts.ConversationFinished | None:
         """Work until the conversation ends, or return `None` when it has to wait for a person."""
         if self.state.finished is None:
             try:
                 if (pool := self.tree.pool) is None:
-                    await self._work()
+                    await self._run_in_time()
                 else:
                     above, revoke = self.parent and self.parent._seat, partial(self.abort, _REVOKED)
                     if self.parent is None:
@@ -415,7 +415,7 @@ class ConversationServer(AgentServer):
                     async with pool.seat(self.scope, self.path, above, revoke) as self._seat:
                         if self.parent is None:
                             self.tree.recorder.set_queued(is_queued=False)
-                        await self._work()
+                        await self._run_in_time()
             except asyncio.CancelledError:
                 self.abort(CANCELLED)
                 raise
@@ -425,7 +425,7 @@ class ConversationServer(AgentServer):
         finished: facts.ConversationFinished | None = self.state.finished
         return finished
 
-    async def _work(self) -> None:
+    async def _run_in_time(self) -> None:
         clock, deadline = self.system.clock, None
         # An ancestor keeps its own time, so only the root looks at the run's.
         meters = (self.meter,) if self.parent else (self.meter, self.tree.meter)
@@ -440,9 +440,9 @@ class ConversationServer(AgentServer):
         try:
             if self.phase != "dead":
                 if self.supervisor is None:
-                    self._start()
+                    self._start_under_supervisor()
                 self._at_rest = self.system.home.loop.create_future()
-                self.send(Proceed())  # `AgentServer.handle` gives it to `Conversation.cmd`.
+                self.proceed()
                 await self._at_rest
         except asyncio.CancelledError:
             self.abort(CANCELLED)
@@ -455,15 +455,16 @@ class ConversationServer(AgentServer):
             for meter in meters:
                 meter.seconds += clock.now() - began
 
-    def _start(self) -> None:
+    def _start_under_supervisor(self) -> None:
         supervisor = self.tree.services.supervisor
         if (parent := self.parent) is not None:
             parent.child_supervisor = parent.child_supervisor or supervisor.branch(parent.id)
             supervisor = parent.child_supervisor
         supervisor.start_child(ChildSpec(self, self.scope.tenant, "transient"))
 
-    def send(self, action: facts.ConversationFact | Proceed) -> None:
-        self.mailbox.hand_over(action, None, "reserved")
+    def proceed(self) -> None:
+        """Have the actor issue what is due. The mailbox calls `AgentServer.receive` with this."""
+        self.mailbox.hand_over(Proceed(), None, "reserved")
 
     async def take(self, fact: facts.ConversationFact) -> bool:
         """Give it a fact from outside, and wake it. Returns whether it was there to record that."""
@@ -478,7 +479,7 @@ class ConversationServer(AgentServer):
         while above is not None and above.state.is_parked:
             above = above.parent
         if above is not None and above is not self:
-            above.send(Proceed())
+            above.proceed()
         return True
 
     async def until(self, condition: Callable[[ConversationState], object]) -> None:
@@ -487,7 +488,7 @@ class ConversationServer(AgentServer):
             await self._next_step.wait()
 
     def report_rest(self) -> None:
-        """End the wait in `work`: the conversation has parked, or ended."""
+        """End the wait in `advance`: the conversation has parked, or ended."""
         if self._at_rest is not None and not self._at_rest.done():
             self._at_rest.set_result(None)
 
@@ -510,6 +511,7 @@ class ConversationServer(AgentServer):
     # Its journal and signals.
 
     def append(self, step: Step) -> None:
+        """It is its own actor's `journal`: it passes each new fact to the run's, the `recorder`."""
         if step.state is not self.state and isinstance(step.action, facts.ConversationFact):
             self._record(step.action)
         if self._next_step is not None:
