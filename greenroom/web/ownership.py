@@ -8,6 +8,7 @@ from typing import Any
 
 from greenroom import Definition, NotFound, Run, RunInfo, Runtime, Scope
 from greenroom.teams.org import Conversation
+from greenroom.teams.org.routing import METADATA_KEY
 from greenroom.web.caller import Caller
 from greenroom.web.context import Context
 from greenroom.web.keys import digest
@@ -76,16 +77,28 @@ async def conversation_for(ctx: Context, id: str) -> str:
 
 
 async def visible_runs(ctx: Context, runs: Sequence[RunInfo]) -> list[RunInfo]:
-    """A conversation's runs are for those who see it. Others are for their owner and admins."""
+    """A conversation's runs are for those who see it. Others are for their owner and admins.
+
+    One whose agents saw pay is only for those who may see pay now.
+    """
+    settings, is_admin = ctx.orchestrator.settings, ctx.caller.is_admin
+    if any(map(_saw_pay, runs)) and not await settings.shows_pay(
+        ctx.organization, as_admin=is_admin
+    ):
+        runs = [each for each in runs if not _saw_pay(each)]
     sessions = (each.session for each in runs if each.session and owner_of(each) is None)
     owners = await ctx.orchestrator.chat.owners(ctx.organization, sessions)
 
     def is_visible(info: RunInfo) -> bool:
         if info.session is not None and info.session in owners:
             return owners[info.session] in (None, ctx.caller.user)
-        return ctx.caller.is_admin or owner_of(info) == ctx.caller.user
+        return is_admin or owner_of(info) == ctx.caller.user
 
     return list(filter(is_visible, runs))
+
+
+def _saw_pay(info: RunInfo) -> bool:
+    return info.metadata.get(METADATA_KEY, {}).get("pay") is True
 
 
 async def may_see(ctx: Context, info: RunInfo) -> bool:

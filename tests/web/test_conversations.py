@@ -151,7 +151,8 @@ async def test_an_admin_hears_nothing_of_a_private_conversation_even_once_it_is_
     async with listening(root, "signals") as signals:
         ok(await ada.post(f"conversations/{id}/messages?wait=true", json={"message": "A secret"}))
         rig.runtime.bus.publish("last.one", tenant="acme")
-        assert "secret" not in str(await until(signals, "last.one"))
+        heard = str(await until(signals, "last.one"))
+        assert ("secret" in heard, id in heard) == (False, False)
     assert len(ok(await ada.get("pauses"))["items"]) == 1
     for listed in ("pauses", "sessions?all=true"):
         assert ok(await root.get(listed))["items"] == []

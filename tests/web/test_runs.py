@@ -273,3 +273,16 @@ async def test_usage_is_listed_for_admins_by_day_model_and_agent(serve, clock):
     assert ok(await root.get("usage?until=1999-01-01"))["items"] == []
     refused(await root.get("usage?since=soon"), 400)
     refused(await ada.get("usage"), 403)
+
+
+async def test_an_admin_who_has_become_a_member_no_longer_sees_its_runs_that_saw_pay(serve):
+    rig = await serve()
+    admin, member = await rig.as_user("ada", "admin"), await rig.as_user("ada")
+    asked = {"specialistKey": "people", "query": "Who earns most?"}
+    with_pay, without = [
+        ok(await api.post("ai/consult-specialist", json=asked))["runId"] for api in (admin, member)
+    ]
+    ok(await admin.get(f"runs/{with_pay}"))
+    assert [each["id"] for each in ok(await member.get("runs"))["items"]] == [without]
+    refused(await member.get(f"runs/{with_pay}"), 404)
+    refused(await member.post(f"runs/{with_pay}/retry"), 404)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from greenroom import NotFound
+from greenroom import NotFound, Signal
 from greenroom.web.context import AdminContext, StreamContext
 from greenroom.web.ownership import may_see_run
 from greenroom.web.run_views import UsageView
@@ -117,7 +117,7 @@ async def follow_signals(
         is_shown: dict[str, bool] = {}
         async with aclosing(tail.read(start)) as signals:
             async for id, signal in signals:
-                if signal is not None and (run_id := signal.run_id) is not None:
+                if signal is not None and (run_id := _run_of(signal)) is not None:
                     if run_id not in is_shown:
                         if len(is_shown) >= _REMEMBERED_RUNS:
                             is_shown.clear()
@@ -129,6 +129,13 @@ async def follow_signals(
                 yield id, gap if signal is None else signal_view(signal)
 
     return event_stream(ctx, events(), start=start)
+
+
+def _run_of(signal: Signal) -> str | None:
+    """A pool names the run that takes or frees a worker as its workflow."""
+    if signal.type in ("agent.allocated", "agent.released"):
+        return signal.data.workflow if str(signal.data.workflow).startswith("run_") else None
+    return signal.run_id
 
 
 def _own(children: Iterable[Any], organization: str) -> list[ChildView]:
