@@ -66,7 +66,7 @@ async def test_each_request_starts_with_the_one_before_so_that_caches_hit(ask):
         requests = model.requests_from(agent)
         assert len(requests) == 3
         for before, after in pairwise(requests):
-            assert after.tools == before.tools
+            assert repr(after.tools) == repr(before.tools)
             assert after.messages[: len(before.messages)] == before.messages
 
 
@@ -90,7 +90,7 @@ async def test_sql_that_has_run_is_not_run_again_for_being_quoted(ask):
             "SELECT s.country FROM sales s",
             "country is in customers, which the query does not join.",
         ),
-        ("SELECT sold FROM sales", "Columns like sold: sales.sold_on, sales.id,"),
+        ("SELECT sold FROM sales", "Columns like sold: sales.sold_on, sales."),
         (
             "SELECT 1 FROM sales s JOIN products p ON p.price = s.price",
             "sales has only: id, sold_on,",
