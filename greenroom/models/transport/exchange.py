@@ -23,6 +23,7 @@ from greenroom.models.transport.watchdog import Watchdog
 _SDKS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "gemini": "gemini"}
 _NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError, httpx2.RequestError, OSError)
 _MAX_ERROR_BYTES = 64 * 1024
+_CROWD = 128  # Requests in flight. Pacing fewer only makes for smaller reads and commits.
 _LINGER = 1.0  # A connection can be used again only if its response is read to the very end.
 
 
@@ -77,8 +78,9 @@ class Transport:
             self._watchdogs.discard(watchdog)
 
     async def _admit(self, response: aiohttp.ClientResponse) -> None:
-        """Hold a response until its turn. An error is raised here, as an SDK would read it all."""
-        await self._responses.wait(current_tenant.get())
+        """Pace a crowd's responses. An error is raised here, as an SDK would read all of it."""
+        if len(self._watchdogs) > _CROWD:
+            await self._responses.wait(current_tenant.get())
         if response.status < 300:
             return
         if response.status < 400:
