@@ -234,7 +234,13 @@ async def test_a_run_that_another_runtime_continues_stays_in_its_trace(traced, s
 
 
 async def test_dropped_signals_leave_no_span_open(spans):
-    async with Runtime(model=ScriptedModel(lambda r: "done"), definitions=TEAM) as rt:
+    together = asyncio.Barrier(15)  # Starts are paced, so it is the ends that flood the queue.
+
+    async def reply(request):
+        await together.wait()
+        return "done"
+
+    async with Runtime(model=ScriptedModel(reply), definitions=TEAM) as rt:
         tracing = instrument(rt, tracer_provider=spans.provider, max_queue=20)
         await asyncio.gather(*(rt.run("lead", "Go.") for _ in range(15)))
         await wait_until_idle()
