@@ -116,6 +116,11 @@ async def test_a_result_that_is_rightly_empty_costs_no_request(ask):
     assert result.output.startswith("0 rows")
 
 
+async def test_an_analyst_that_repeats_a_query_is_stopped_with_its_result(ask):
+    result, _ = await ask([call("sql_execute", sql=COUNT)] * 3, repeat)
+    assert result.output == '1 row, handle result-3\n["n"]\n[1200]'
+
+
 async def test_repairs_are_bounded(ask):
     tries = [block(f"SELECT x{n} FROM sales") for n in range(MAX_FAILED_QUERIES)]
     result, _ = await ask(tries, repeat)

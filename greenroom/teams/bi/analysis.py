@@ -13,6 +13,7 @@ from greenroom.teams.written_calls import calling, turn_start, written_call
 MAX_FAILED_QUERIES = 4
 NO_QUERY = "(No query ran, so no figure above was computed from the data.)"
 
+_REPEATS = 3
 _FROM_REPLY = "sql_in_reply_"
 _CORRECT_IT = "Reply with only the corrected query, in a ```sql block."
 _QUERY = r"(?:\s*--[^\n]*\n)*[\s(]*(?:SELECT\b|WITH\s+\S+(?:\s+\S+)?\s*(?:AS\b|\())"
@@ -109,6 +110,9 @@ def _settled(request: ModelRequest, attempts: Sequence[_Attempt], is_delegated: 
     recent = [any(ran) for ran in tries if ran][-MAX_FAILED_QUERIES:]
     if len(recent) == MAX_FAILED_QUERIES and not any(recent):
         return f"I gave up after {MAX_FAILED_QUERIES} queries in a row failed. {last.result}"
+    is_stuck = len(recent) >= _REPEATS and len({_same(a.sql) for a in attempts[-_REPEATS:]}) == 1
+    if is_stuck and last.has_run and request.agent == SQL_ANALYST:  # The other one turns pages.
+        return last.result
     # A spreadsheet's result may come with a doubt that the analyst has to put to the user.
     is_final = last.call.id.startswith(_FROM_REPLY) and request.agent == SQL_ANALYST
     if is_final and is_delegated and last.is_sound:
