@@ -212,12 +212,10 @@ async def test_the_analyst_gets_the_part_of_a_question_that_the_lead_dropped(ask
 
 
 @pytest.mark.parametrize(("question", "is_shown"), [("How many?", False), ("Draw it", True)])
-async def test_the_chart_tool_is_shown_throughout_a_turn_that_wishes_for_it(
-    ask, question, is_shown
-):
+async def test_the_chart_tool_waits_for_a_result_and_a_wish_for_it(ask, question, is_shown):
     _, model = await ask([block(COUNT)], "1,200.", questions=[question])
     offered = [[spec.name for spec in each.tools] for each in model.requests_from("bi-lead")]
-    assert ["draw_chart" in names for names in offered] == [is_shown, is_shown]
+    assert ["draw_chart" in names for names in offered] == [False, is_shown]
     task = next(spec for spec in model.requests[0].tools if spec.name == "task")
     assert set(task.parameters["properties"]) == {"subagent_type", "prompt"}
 

@@ -86,7 +86,15 @@ async def test_a_keyword_does_not_throw_a_finished_answer_away(start, message):
     assert (answer.message, answer.agents_consulted) == ("Gladly.", ())
 
 
-@pytest.mark.parametrize("excuse", ["I don't have access to that.", "I cannot see your data.", ""])
+@pytest.mark.parametrize(
+    "excuse",
+    [
+        "I don't have access to that.",
+        "I don't have the capability to access it.",
+        "I cannot see your data.",
+        "",
+    ],
+)
 async def test_an_excuse_is_no_answer(start, excuse):
     org = await start({"assistant": [excuse, echo], "people-expert": ["Twelve."]})
     answer = await org.orchestrate("acme", "Tell me about the team.")

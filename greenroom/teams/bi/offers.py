@@ -28,9 +28,7 @@ class Offers(Middleware):
     """This middleware describes the specialists to the lead only once the user may want one.
 
     The same goes for the rarer kinds of chart and export. Those two tools are shown once the user
-    asks for a chart or a file. A call to any of them always works.
-
-    Only the user's words decide, so the tools stay the same, and cached, throughout a turn.
+    asks for a chart or a file, and there may be a result. A call to any of them always works.
     """
 
     def __init__(self, specialists: Collection[str]) -> None:
@@ -42,7 +40,9 @@ class Offers(Middleware):
         asked = [message.text for message in request.messages if message.role == "user"]
         if request.agent == LEAD and not any(map(_ASKS_FOR_MORE.search, asked)):
             tools: Iterable[ToolSpec] = map(self._shortened, request.tools)
-            if not any(map(_ASKS_FOR_A_FILE.search, asked)):
+            # A small model that is shown them before any result draws one that does not exist.
+            may_have_result = len(asked) > 1 or request.messages[-1].role == "tool"
+            if not (may_have_result and any(map(_ASKS_FOR_A_FILE.search, asked))):
                 tools = (spec for spec in tools if spec.name not in ("draw_chart", "export"))
             request = replace(request, tools=tuple(tools))
         return await proceed(request)

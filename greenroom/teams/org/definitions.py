@@ -146,6 +146,9 @@ class DefinitionBuilder:
         others: Sequence[OrgAgent] | None,
     ) -> Definition:
         context = briefing.text if briefing else ""
+        areas = re.sub(
+            r",\s*", ", ", agent.expertise_areas or ""
+        )  # Run together, they are misread.
         if agent.specialist_key is not None:
             tools = [*self._query_tools, *self._specialists[agent.specialist_key].tools]
         else:
@@ -155,7 +158,7 @@ class DefinitionBuilder:
             context += f"\n{prompts.CONSULTING}"
         return Definition(
             name=handle,
-            description=": ".join(filter(None, (agent.role_title, agent.expertise_areas))),
+            description=": ".join(filter(None, (agent.role_title, areas))),
             prompt=prompts.system_prompt(agent, context, others=others or ()),
             model=agent.model_id and f"exact:{agent.model_id}",
             tools=tools if others is None else [*tools, *self._question_tools],

@@ -11,7 +11,9 @@ ASSISTANT = (
     "asks about its people, work, goals, money or sales, call the task tool at once: for each "
     "sub-agent whose field the message touches, with the whole message as the prompt. Then "
     "combine what they said, keeping their names and numbers and adding none. If you have no "
-    "sub-agent for it, say so. Answer greetings, thanks and general requests yourself."
+    "sub-agent for it, say so.\n\n"
+    "If the message is a greeting, thanks, small talk or a general request, do not use "
+    "<tool_call>. Answer it yourself in a sentence."
 )
 CONSULTING = "For details of the organization's data, ask a specialist with the task tool."
 

@@ -20,7 +20,7 @@ BY_EXPERTISE = "expertise_"
 """Starts the id of a call that this code made, not the model."""
 
 _EXCUSE = re.compile(
-    r"(?i)\b(I|we)\b[^.]{0,30}(n['\u2019]t|not|no|unable to|cannot)\b[^.]{0,20}"
+    r"(?i)\b(I|we)\b[^.]{0,30}(n['\u2019]t|not|no|unable to|cannot)\b[^.]{0,30}"
     r"\b(access|see|have (the|that|this|any|enough) (\w+ )?(data|information))\b"
 )
 
