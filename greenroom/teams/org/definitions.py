@@ -146,9 +146,8 @@ class DefinitionBuilder:
         others: Sequence[OrgAgent] | None,
     ) -> Definition:
         context = briefing.text if briefing else ""
-        areas = re.sub(
-            r",\s*", ", ", agent.expertise_areas or ""
-        )  # Run together, they are misread.
+        # Without the spaces, a small model misreads the list and asks the wrong agent.
+        areas = re.sub(r",\s*", ", ", agent.expertise_areas or "")
         if agent.specialist_key is not None:
             tools = [*self._query_tools, *self._specialists[agent.specialist_key].tools]
         else:
