@@ -3,7 +3,6 @@
 import asyncio
 import shutil
 import sqlite3
-from collections import Counter
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -260,11 +259,12 @@ async def test_those_who_wait_for_results_from_another_process_share_one_poll(sh
     owner, watcher = await shared.start(), await shared.start()
     receipts = [await owner.send(Diary, "d", Question(delay=1e5)) for _ in range(10)]
     await shared.ask(owner, "asked")
-    calls, backend = Counter(), watcher.durable._backend
+    calls, backend = [], watcher.durable._backend
 
     def counting(name, method):
         def call(rows, *args):
-            calls[name] += rows._heartbeat.owner == backend.owner
+            if rows._heartbeat.owner == backend.owner:
+                calls.append(len(args[0]) if name == "progress" else name)
             return method(rows, *args)
 
         return call
@@ -272,8 +272,9 @@ async def test_those_who_wait_for_results_from_another_process_share_one_poll(sh
     for name in ("message", "progress"):
         monkeypatch.setattr(SqlAgentRows, name, counting(name, getattr(SqlAgentRows, name)))
     results = asyncio.gather(*map(watcher.durable.result, receipts))
-    await shared.eventually(lambda: asyncio.sleep(0, calls["progress"] >= 5))
-    assert calls["message"] <= 20  # Each looks at once, and when the poll first sees its message.
+    # Once each has looked for itself, there are only polls, each for all ten.
+    await shared.eventually(lambda: asyncio.sleep(0, calls[-5:] == [10] * 5))
+    assert not results.done()
     await owner.durable.delete("d")
     with pytest.raises(NotFound):
         await shared.until(results)
