@@ -25,9 +25,9 @@ from decimal import Decimal
 from itertools import product
 from pathlib import Path
 
+from model_options import chosen_model, model_parser
+
 from greenroom import Budget, Definition, Refused, Runtime
-from greenroom.cli.endpoint import require_endpoint, served_model
-from greenroom.cli.options import ModelOptions
 from greenroom.teams.bi import BiTeam, Database, sample
 from greenroom.teams.bi.rows import Cell, Rows
 
@@ -192,20 +192,14 @@ async def measure(arguments: argparse.Namespace, model: dict) -> list[Score]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = model_parser(__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--model", help="a model's name, or local: for the embedded one")
-    parser.add_argument("--base-url")
     parser.add_argument("--postgres", help="a server on which databases may be created")
     parser.add_argument("--only", choices=["baseline", "team"], action="append")
     parser.add_argument("--parallel", type=int, default=1, help="databases asked about at once")
     parser.add_argument("--details", type=Path, help="save each query and answer here, as JSON")
     arguments = parser.parse_args()
-    options = ModelOptions(model=arguments.model, base_url=arguments.base_url)
-    require_endpoint(options)
-    with served_model(options) as model:
+    with chosen_model(arguments) as model:
         scores = asyncio.run(measure(arguments, model))
     if arguments.details:
         arguments.details.write_text(json.dumps(list(map(asdict, scores)), indent=1))

@@ -7,15 +7,14 @@ Routing is right when some of those are consulted and no other, or nobody where 
 Only the assistant's first request goes to the model.
 """
 
-import argparse
 import asyncio
 import csv
 import tempfile
 from pathlib import Path
 
+from model_options import chosen_model, model_parser
+
 from greenroom import Message, Middleware, ModelReply, Runtime, Usage
-from greenroom.cli.endpoint import require_endpoint, served_model
-from greenroom.cli.options import ModelOptions
 from greenroom.teams.bi import BiTeam, sample
 from greenroom.teams.org import Orchestrator
 
@@ -57,15 +56,7 @@ async def measure(model: dict) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--model", help="a model's name, or local: for the embedded one")
-    parser.add_argument("--base-url")
-    arguments = parser.parse_args()
-    options = ModelOptions(model=arguments.model, base_url=arguments.base_url)
-    require_endpoint(options)
-    with served_model(options) as model:
+    with chosen_model(model_parser(__doc__).parse_args()) as model:
         asyncio.run(measure(model))
 
 
