@@ -7,18 +7,19 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from greenroom import AgentSetup, Clock, Middleware, Refused, Scope, log_error
 from greenroom.teams.bi.artifacts import Artifact, ArtifactStore
 from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.catalog import Catalog, TableSchema
 from greenroom.teams.bi.database import Database
+from greenroom.teams.bi.engines.reader import quote
 from greenroom.teams.bi.knowledge import KnowledgeFolder
 from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, SQL_ANALYST, VALIDATION_AGENT
 from greenroom.teams.bi.rows import Rows
 from greenroom.teams.bi.sheets.attachments import Attachments
-from greenroom.teams.bi.sheets.report import columns_of, identifier
+from greenroom.teams.bi.sheets.report import columns_of
 from greenroom.tools import in_thread
 
 T = TypeVar("T")
@@ -32,10 +33,18 @@ _FILES_DESCRIBED = 3
 _RESULTS_DESCRIBED = 10
 _UNREAD = "The data could not be read in advance. Explore it with your tools."
 _FIND_THE_REST = "Find them with schema_list, and their columns with schema_describe."
+_TODAY = "Today is"
 _WRITE_IT = (
     "You need no tool for this. Answer with one plain SELECT in a ```sql block, and nothing else."
 )
 """This comes last, where a small model heeds it. Its SQL is better in a block than in JSON."""
+
+
+class _Schema(NamedTuple):
+    """This is what an agent is told of the database, and whether that has every table."""
+
+    text: str = ""
+    is_complete: bool = False
 
 
 class Catalogs:
@@ -93,18 +102,19 @@ class Briefing(Middleware):
             return await self._prepare_specialist(setup)
         if name not in (SQL_ANALYST, EXCEL_ANALYST):
             return setup
-        notes = await self._read(partial(self._notes, scope, question), scope) or ""
-        describe = self._schema if name == SQL_ANALYST else self._sheets
-        data = await self._read(partial(describe, scope, question, notes), scope)
+        notes = await self._read(self._notes, scope, question) or ""
+        if name == SQL_ANALYST:
+            data, is_complete = await self._read(self._schema, scope, question, notes) or _Schema()
+        else:
+            data, is_complete = await self._read(self._sheets, scope, question, notes) or "", False
         setup = setup.adding(data or _UNREAD).adding(self._today()).adding(notes)
-        is_complete = name == SQL_ANALYST and data and not data.endswith(_FIND_THE_REST)
         # Without a lead, the analyst has to put the rows into words itself.
         return setup.adding(_WRITE_IT) if is_complete and setup.parent else setup
 
     async def _prepare_lead(self, setup: AgentSetup) -> AgentSetup:
         scope, lines = setup.scope, []
         if self._databases(scope) is not None:
-            tables = await self._read(partial(self._table_names, scope), scope)
+            tables = await self._read(self._table_names, scope)
             lines.append(f"{SQL_ANALYST} can query the company's {tables or 'database'}.")
         files = await in_thread(partial(self._files, scope))
         if attached := [file.name for file in reversed(files) if file.kind == "attachment"]:
@@ -127,25 +137,26 @@ class Briefing(Middleware):
 
     async def _prepare_specialist(self, setup: AgentSetup) -> AgentSetup:
         """A specialist is told what the lead is, and what the session has made so far."""
-        scope, question, parts = setup.scope, setup.prompt.text, []
+        scope, question, parts = setup.scope, setup.prompt.text, list[str | None]()
         if setup.definition.name == VALIDATION_AGENT:
             # It has no analyst to ask, and writes its rules against the tables itself.
             setup = replace(await self._prepare_lead(setup), instructions=setup.instructions)
-            notes = await self._read(partial(self._notes, scope, question), scope) or ""
-            parts += [await self._read(partial(self._schema, scope, question, notes), scope), notes]
+            notes = await self._read(self._notes, scope, question) or ""
+            schema = await self._read(self._schema, scope, question, notes) or _Schema()
+            parts += [schema.text, notes]
         else:
             setup = await self._prepare_lead(setup)
         if await in_thread(partial(self._files, scope)):
-            parts.append(await self._read(partial(self._sheets, scope, question, ""), scope))
-        parts += [await self._read(partial(self._made, scope), scope), self._today()]
+            parts.append(await self._read(self._sheets, scope, question, ""))
+        parts += [await self._read(self._made, scope), self._today()]
         return setup.adding("\n\n".join(filter(None, parts)))
 
-    async def _read(self, work: Callable[[threading.Event], T], scope: Scope) -> T | None:
+    async def _read(self, work: Callable[..., T], scope: Scope, *texts: str) -> T | None:
         """Do blocking work within the query time-out. Without it the agent still has its tools."""
         cancelled = threading.Event()
         try:
             async with self._clock.timeout(self._timeout):
-                return await in_thread(partial(work, cancelled))
+                return await in_thread(partial(work, scope, *texts, cancelled))
         except (Refused, TimeoutError) as error:
             log_error("could not brief an agent", error, tenant=scope.tenant, run=scope.run_id)
             return None
@@ -153,7 +164,7 @@ class Briefing(Middleware):
             cancelled.set()
 
     def _today(self) -> str:
-        return f"Today is {datetime.fromtimestamp(self._clock.now(), UTC):%Y-%m-%d}."
+        return f"{_TODAY} {datetime.fromtimestamp(self._clock.now(), UTC):%Y-%m-%d}."
 
     def _table_names(self, scope: Scope, cancelled: threading.Event) -> str | None:
         if (database := self._databases(scope)) is None:
@@ -164,9 +175,9 @@ class Briefing(Middleware):
 
     def _schema(
         self, scope: Scope, question: str, notes: str, cancelled: threading.Event
-    ) -> str | None:
+    ) -> _Schema:
         if (database := self._databases(scope)) is None:
-            return None
+            return _Schema()
         catalog = self._catalogs.of(database, scope.tenant, cancelled)
         # The notes' share is set aside whether or not any match, so the tables' text stays put.
         room = self._room * 3 // 4 if self._folders(scope) else self._room
@@ -180,7 +191,7 @@ class Briefing(Middleware):
         lines = [f"The database is {catalog.dialect}.", *_definitions(catalog, chosen, room)]
         if left_out := len(everything) - len(chosen):
             lines.append(f"{left_out:,} more tables are not shown. {_FIND_THE_REST}")
-        return "\n".join(lines)
+        return _Schema("\n".join(lines), is_complete=not left_out)
 
     def _sheets(self, scope: Scope, question: str, notes: str, cancelled: threading.Event) -> str:
         files = [file for file in reversed(self._files(scope)) if file.kind == "attachment"]
@@ -199,7 +210,7 @@ class Briefing(Middleware):
         held, lines = store.of_session(scope) if store else [], []
         for result in [file for file in held if file.kind == "result"][-_RESULTS_DESCRIBED:]:
             about = Rows.heading_of(result)
-            columns, sql = ", ".join(map(identifier, about.columns)), " ".join(about.sql.split())
+            columns, sql = ", ".join(map(quote, about.columns)), " ".join(about.sql.split())
             lines.append(f"{result.name} ({columns:.200}): {sql:.200}")
         charts = [file.name for file in held if file.kind == "chart" and file.name.endswith(".png")]
         lines += [f"Charts: {_listed(charts[::-1], _NAMES_FOR_THE_LEAD)}."] if charts else []
@@ -218,6 +229,11 @@ class Briefing(Middleware):
             if len("\n\n".join([text, *fitting, str(passage)])) <= self._room // 4:
                 fitting.append(str(passage))
         return "\n\n".join([text, *fitting]) if fitting else ""
+
+
+def date_and_notes(instructions: str) -> str:
+    """Return the end of a recorded briefing. A journal has the instructions only as one text."""
+    return instructions.rpartition(_TODAY)[2]
 
 
 def _fitting(schemas: Iterable[TableSchema], room: int) -> list[TableSchema]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from greenroom import InvalidInput
-from greenroom.teams.bi.engines.reader import Column, Key, Reader, Table
+from greenroom.teams.bi.engines.reader import Column, Reader, Table
 from greenroom.teams.bi.rows import Rows
 
 ROWS_READ = 10_000
@@ -49,10 +49,14 @@ class Catalog:
 
     def __init__(self, reader: Reader) -> None:
         self.dialect = reader.dialect
-        by_name = {(t.schema.lower(), t.name.lower()): t for t in reader.tables}
-        by_name |= {(t.schema, t.name): t for t in reader.tables}
         self.tables = {
-            table: _schema(reader, table, columns, keys, by_name)
+            table: TableSchema(
+                table,
+                reader.label(table),
+                {reader.spell(column.name): column for column in columns},
+                list(reader.clauses(keys)),
+                list(filter(None, map(reader.target_of, keys))),
+            )
             for table, (columns, keys) in reader.outline().items()
         }
         self._values: dict[Table, dict[str, str]] = {}
@@ -125,28 +129,6 @@ def comment(text: str | None) -> str:
 def literal(value: object) -> str:
     """Write a value as a SQL string."""
     return "'" + str(value).replace("'", "''") + "'"
-
-
-def _schema(
-    reader: Reader,
-    table: Table,
-    columns: Sequence[Column],
-    keys: Sequence[Key],
-    visible: Mapping[tuple[str, str], Table],
-) -> TableSchema:
-    clauses, targets = [], []
-    for key in keys:
-        own = ", ".join(map(reader.spell, key.columns))
-        if key.target is None:
-            clauses.append(f"PRIMARY KEY ({own})")
-            continue
-        schema, name = key.target
-        if target := visible.get(key.target) or visible.get((schema.lower(), name.lower())):
-            other = ", ".join(map(reader.spell, key.target_columns))
-            clauses.append(f"FOREIGN KEY ({own}) REFERENCES {reader.label(target)} ({other})")
-            targets.append(target)
-    spelt = {reader.spell(column.name): column for column in columns}
-    return TableSchema(table, reader.label(table), spelt, clauses, targets)
 
 
 def _few_values(reader: Reader, schema: TableSchema) -> Iterator[tuple[str, str]]:

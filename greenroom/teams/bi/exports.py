@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -16,7 +15,7 @@ from typing import Any, Literal
 
 from greenroom import InvalidInput, LimitReached, needs_extra
 from greenroom.teams.bi.formatting import ACCENT, decimal_places, is_label
-from greenroom.teams.bi.rows import Cell, Rows, number_text
+from greenroom.teams.bi.rows import Cell, Rows, json_text, number_text
 
 NumberFormat = Literal["integer", "decimal", "percent", "plain"]
 
@@ -46,15 +45,9 @@ def to_csv(result: Rows) -> bytes:
 
 def to_json(result: Rows) -> bytes:
     """An array of objects, whose numbers have every digit."""
-
-    def value(cell: Cell) -> str:
-        return (
-            number_text(cell) if isinstance(cell, Decimal) else json.dumps(cell, ensure_ascii=False)
-        )
-
-    keys = list(map(value, result.columns))
+    keys = list(map(json_text, result.columns))
     objects = (
-        ", ".join(f"{key}: {value(cell)}" for key, cell in zip(keys, row, strict=True))
+        ", ".join(f"{key}: {json_text(cell)}" for key, cell in zip(keys, row, strict=True))
         for row in result.rows
     )
     return ("[" + ",".join(f"\n{{{each}}}" for each in objects) + "\n]\n").encode()

@@ -17,6 +17,7 @@ from greenroom import (
     facts,
 )
 from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.briefing import date_and_notes
 from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.figures import Figure, Numbers, figures_in, warning
 from greenroom.teams.bi.names import LEAD, QUERY_TOOLS
@@ -146,6 +147,5 @@ def _evidence(entries: Sequence[facts.Entry], path: str) -> _Evidence:
             else:
                 evidence.texts.append(fact.text)
         elif isinstance(fact, facts.ConversationStarted) and agent != path:
-            # Its briefing ends with the date and the notes, which an answer may quote.
-            evidence.texts.append(fact.instructions.rpartition("Today is")[2])
+            evidence.texts.append(date_and_notes(fact.instructions))  # An answer may quote these.
     return evidence

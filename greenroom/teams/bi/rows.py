@@ -60,8 +60,7 @@ class Rows:
         artifact = store.get(scope, handle)
         if artifact.kind != "result":
             raise InvalidInput(f"{artifact.name} is not a query's result, such as result-1")
-        saved = json.loads(artifact.path.read_bytes(), parse_float=Decimal)
-        return cls._from_json(saved)
+        return cls._from_json(json.loads(artifact.path.read_bytes(), parse_float=Decimal))
 
     @classmethod
     def load_whole(cls, store: ArtifactStore, scope: Scope, handle: str) -> Self:
@@ -102,9 +101,9 @@ class Rows:
         first = self.rows[:SHOWN_ROWS]
         share = characters // max(1, len(self.columns))
         width = max(share // max(1, len(first)), min(share, 200), 20)
-        lines = [_line(_shorten(name, 200) for name in self.columns)]
+        lines = [_line(shorten(name, 200) for name in self.columns)]
         for row in first:
-            line = _line(_shorten(cell, width) for cell in row)
+            line = _line(shorten(cell, width) for cell in row)
             characters -= len(line)
             if characters < 0 and len(lines) > 1:
                 break
@@ -158,15 +157,16 @@ def number_text(number: int | Decimal) -> str:
     return f"{number:f}" if plain else str(number)
 
 
+def json_text(cell: Cell) -> str:
+    """Write a cell as JSON, with every digit of a number."""
+    return number_text(cell) if isinstance(cell, Decimal) else json.dumps(cell, ensure_ascii=False)
+
+
 def _line(cells: Iterable[Cell]) -> str:
-    texts = (
-        number_text(cell) if isinstance(cell, Decimal) else json.dumps(cell, ensure_ascii=False)
-        for cell in cells
-    )
-    return f"[{', '.join(texts)}]"
+    return f"[{', '.join(map(json_text, cells))}]"
 
 
-def _shorten(cell: Cell, width: int) -> Cell:
+def shorten(cell: Cell, width: int) -> Cell:
     text = str(cell)
     return f"{text[:width]}… (cut from {len(text):,} characters)" if len(text) > width else cell
 

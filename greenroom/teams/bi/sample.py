@@ -42,12 +42,16 @@ CREATE TABLE sales (
 
 
 class Customer(NamedTuple):
+    """A customer is a business that buys from the merchant."""
+
     id: int
     name: str
     country: str
 
 
 class Product(NamedTuple):
+    """A product is something that the merchant sells, with the price of one."""
+
     id: int
     name: str
     category: str
@@ -55,6 +59,8 @@ class Product(NamedTuple):
 
 
 class Sale(NamedTuple):
+    """A sale is a quantity of one product that a customer bought on one day."""
+
     id: int
     sold_on: date
     customer: Customer

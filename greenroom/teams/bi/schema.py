@@ -1,12 +1,10 @@
 """This module describes a database's tables for the model."""
 
-from collections.abc import Iterator
-
 from rapidfuzz import process
 
 from greenroom import InvalidInput, NotFound
 from greenroom.teams.bi.catalog import comment
-from greenroom.teams.bi.engines.reader import Key, Reader, Table
+from greenroom.teams.bi.engines.reader import Reader, Table
 from greenroom.teams.bi.rows import Rows
 
 MAX_CHARACTERS = 24_000
@@ -32,7 +30,7 @@ def describe_table(reader: Reader, name: str, *, sample_values: bool = True) -> 
     for column in reader.columns(table):
         parts = (reader.spell(column.name), column.type, "" if column.nullable else "NOT NULL")
         lines.append(" ".join(filter(None, parts)) + comment(column.comment))
-    lines += [line for key in reader.keys(table) for line in _key(reader, key)]
+    lines += reader.clauses(reader.keys(table))
     if not sample_values:
         return _within_limit(lines)
     try:
@@ -57,17 +55,6 @@ def find_table(reader: Reader, name: str) -> Table:
 
 def _heading(reader: Reader, table: Table, columns: str = "") -> str:
     return f"{reader.label(table)}{columns}{' (view)' * table.is_view}{comment(table.comment)}"
-
-
-def _key(reader: Reader, key: Key) -> Iterator[str]:
-    """A line for the key, unless it leads to a hidden table."""
-    columns = ", ".join(map(reader.spell, key.columns))
-    if key.target is None:
-        yield f"PRIMARY KEY ({columns})"
-        return
-    for target in reader.named(".".join(key.target), reader.tables)[:1]:
-        target_columns = ", ".join(map(reader.spell, key.target_columns))
-        yield f"FOREIGN KEY ({columns}) REFERENCES {reader.label(target)} ({target_columns})"
 
 
 def _within_limit(lines: list[str], advice: str = "") -> str:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -115,6 +115,28 @@ class Reader(ABC):
         """A table's name as a query should spell it."""
         name = self.spell(table.name)
         return name if table.schema == self.default_schema else f"{self.spell(table.schema)}.{name}"
+
+    def target_of(self, key: Key) -> Table | None:
+        """Return the table that a foreign key leads to, if it is visible."""
+        if key.target is None:
+            return None
+        schema, name = key.target
+        return self._by_name.get(key.target) or self._by_name.get((schema.lower(), name.lower()))
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], Table]:
+        in_lower_case = {(t.schema.lower(), t.name.lower()): t for t in self.tables}
+        return in_lower_case | {(t.schema, t.name): t for t in self.tables}
+
+    def clauses(self, keys: Iterable[Key]) -> Iterator[str]:
+        """Write keys as a CREATE TABLE has them, but for those that lead to a hidden table."""
+        for key in keys:
+            own = ", ".join(map(self.spell, key.columns))
+            if key.target is None:
+                yield f"PRIMARY KEY ({own})"
+            elif target := self.target_of(key):
+                other = ", ".join(map(self.spell, key.target_columns))
+                yield f"FOREIGN KEY ({own}) REFERENCES {self.label(target)} ({other})"
 
     def limited(self, select: str, rows: int) -> str:
         return f"{select} LIMIT {rows}"

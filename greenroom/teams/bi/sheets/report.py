@@ -1,11 +1,10 @@
 """This module describes an attachment for the model. Its text is quoted and bounded."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 
 from greenroom.teams.bi.artifacts import Artifact
-from greenroom.teams.bi.rows import number_text, to_cell
+from greenroom.teams.bi.engines.reader import quote
+from greenroom.teams.bi.rows import json_text, shorten, to_cell
 from greenroom.tools.spreadsheet import (
     Column,
     ColumnProfile,
@@ -28,9 +27,9 @@ def attachments(files: Sequence[Artifact]) -> str:
 
 def tables(book: Spreadsheet) -> str:
     sheets = (
-        f"{identifier(sheet.name)} ({sheet.row_count:,} rows{', hidden' * sheet.hidden})"
+        f"{quote(sheet.name)} ({sheet.row_count:,} rows{', hidden' * sheet.hidden})"
         if sheet.columns
-        else f"{identifier(sheet.name)} (empty)"
+        else f"{quote(sheet.name)} (empty)"
         for sheet in book.sheets
     )
     return f"Sheets of {book.name}, which are the tables for sql: {', '.join(sheets)}"
@@ -40,20 +39,20 @@ def columns_of(book: Spreadsheet, room: int) -> str:
     """List a file's sheets with their columns and doubts, in about `room` characters."""
     lines = [tables(book)]
     for sheet in book.sheets:
-        columns = (f"{identifier(column.name)} {column.type}" for column in sheet.columns)
-        lines += [f"{identifier(sheet.name)}: {', '.join(columns)}", *_doubts(sheet, sheet.columns)]
+        columns = (f"{quote(column.name)} {column.type}" for column in sheet.columns)
+        lines += [f"{quote(sheet.name)}: {', '.join(columns)}", *_doubts(sheet, sheet.columns)]
     return "\n".join(_fitting(lines, room))
 
 
 def overview(book: Spreadsheet, sheet: Sheet, profile: Profile) -> str:
-    lines = [tables(book), "", f"Columns of {identifier(sheet.name)}, over all its rows:"]
+    lines = [tables(book), "", f"Columns of {quote(sheet.name)}, over all its rows:"]
     lines += _fitting(map(_facts, profile.columns), MAX_CHARACTERS)
     problems = [*_doubts(sheet, sheet.columns), *sheet.notes, *_problems(sheet, profile)]
     lines += ["", "Data quality:" if problems else "Data quality: no problems found."]
     lines += _fitting((f"- {problem}" for problem in problems), MAX_CHARACTERS)
     if any(column.notes for column in sheet.columns):
         lines.append(
-            f"In sql, written.{identifier(sheet.name)} has the cells as text, "
+            f"In sql, written.{quote(sheet.name)} has the cells as text, "
             "and _line is a row's line in the file."
         )
     return "\n".join(lines)
@@ -69,7 +68,7 @@ def page(book: Spreadsheet, sheet: Sheet, offset: int, limit: int) -> str:
         if lines and room < 0:
             break
         lines.append(line)
-    end, name = offset + len(lines), identifier(sheet.name)
+    end, name = offset + len(lines), quote(sheet.name)
     if not lines:
         return f"No rows shown: {name} has {sheet.row_count:,}."
     heading = f"Rows {offset + 1:,} to {end:,} of {sheet.row_count:,} in {name}"
@@ -91,16 +90,12 @@ def cautions(sheets: Iterable[tuple[str, Sheet]], sql: str) -> list[str]:
     for file, sheet in read:
         columns = [c for c in sheet.columns if every or c.stray or mentioned(c.name)]
         notes = [*_doubts(sheet, columns), *sheet.notes]
-        notes += [f"{identifier(c.name)}: {note}" for c in columns for note in c.notes]
-        notes += [f"{identifier(c.name)} is in {c.unit}" for c in columns if len(c.unit or "") > 1]
-        where = f"{identifier(file)}.{identifier(sheet.name)}: " * (len(read) > 1)
+        notes += [f"{quote(c.name)}: {note}" for c in columns for note in c.notes]
+        notes += [f"{quote(c.name)} is in {c.unit}" for c in columns if len(c.unit or "") > 1]
+        where = f"{quote(file)}.{quote(sheet.name)}: " * (len(read) > 1)
         found += [where + note for note in notes]
     found.sort(key=lambda note: "AMBIGUOUS" not in note)
     return [f"Note: {line}" for line in _fitting(found, MAX_CHARACTERS // 4)]
-
-
-def qualified(book: Spreadsheet, sheet: Sheet) -> str:
-    return f"{identifier(book.name)}.{identifier(sheet.name)}"
 
 
 def _facts(profile: ColumnProfile) -> str:
@@ -114,7 +109,7 @@ def _facts(profile: ColumnProfile) -> str:
     if profile.commonest and column.type in ("text", "boolean"):
         counts = (f"{_show(value)} ({count:,})" for value, count in profile.commonest)
         facts.append(f"commonest {', '.join(counts)}")
-    return f"- {identifier(column.name)}: {'; '.join(facts)}"
+    return f"- {quote(column.name)}: {'; '.join(facts)}"
 
 
 def _doubts(sheet: Sheet, columns: Iterable[Column]) -> Iterator[str]:
@@ -123,7 +118,7 @@ def _doubts(sheet: Sheet, columns: Iterable[Column]) -> Iterator[str]:
     for column in columns:
         if column.question:
             yield (
-                f"AMBIGUOUS, so still text: {identifier(column.name)}: {column.question}. "
+                f"AMBIGUOUS, so still text: {quote(column.name)}: {column.question}. "
                 "Ask the user which."
             )
 
@@ -133,7 +128,7 @@ def _problems(sheet: Sheet, profile: Profile) -> Iterator[str]:
         pairs = (f"line {later} repeats line {first}" for first, later in profile.duplicate_lines)
         yield f"duplicate rows: {profile.duplicates:,} ({', '.join(pairs)})"
     for found in profile.columns:
-        name = identifier(found.column.name)
+        name = quote(found.column.name)
         if found.blanks:
             yield f"{name}: blank in {found.blanks:,} of {sheet.row_count:,} rows"
         yield from (f"{name}: {note}" for note in found.column.notes)
@@ -158,13 +153,4 @@ def _row(values: Iterable[Value], width: int) -> str:
 
 
 def _show(value: Value, width: int = 40) -> str:
-    cell = to_cell(value)
-    if isinstance(cell, Decimal):
-        return number_text(cell)
-    if isinstance(value, str) and len(value) > width:
-        cell = f"{value[:width]}… (cut from {len(value):,} characters)"
-    return json.dumps(cell, ensure_ascii=False)
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return json_text(shorten(value, width) if isinstance(value, str) else to_cell(value))

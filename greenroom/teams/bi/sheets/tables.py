@@ -16,7 +16,7 @@ from greenroom.teams.bi.artifacts import Artifact, ArtifactStore
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.engines.duck import DuckReader, duck_errors
 from greenroom.teams.bi.engines.duck_worker import View, locked_instance
-from greenroom.teams.bi.engines.reader import Reader
+from greenroom.teams.bi.engines.reader import Reader, quote
 from greenroom.teams.bi.rows import MAX_BYTES, MAX_ROWS, Rows
 from greenroom.teams.bi.sheets import report
 from greenroom.teams.bi.sheets.attachments import Attachments
@@ -78,7 +78,7 @@ class SessionDatabase(Database):
         found = found or self._sheets(name, [*self._workbooks, *self._text_files_named(name)])
         found = found or self._only_sheet(self._books_named(name))
         if len(found) > 1:
-            names = " or ".join(report.qualified(book, sheet) for book, sheet in found[:_LISTED])
+            names = " or ".join(f"{quote(b.name)}.{quote(s.name)}" for b, s in found[:_LISTED])
             raise InvalidInput(f"{'.'.join(path):.80} may be {names}; write which")
         return (self._artifacts[found[0][0].name.casefold()], found[0][1]) if found else None
 
@@ -106,7 +106,7 @@ class SessionDatabase(Database):
         """Name the tables, for a query that failed. Files that have not been read stay unread."""
         lines = list(map(report.tables, self._books.values()))[:_LISTED]
         others = [a for a in self._artifacts.values() if a.kind in ("attachment", "result")]
-        if names := [report.identifier(a.name) for a in others if a.name not in self._books]:
+        if names := [quote(a.name) for a in others if a.name not in self._books]:
             lines.append(f"Also tables, in double quotes: {', '.join(names[-2 * _LISTED :])}")
         return lines
 

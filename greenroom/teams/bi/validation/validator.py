@@ -132,8 +132,7 @@ def _table(database: Database, reader: Reader, table: Table, *, keyed: bool = Tr
     foreign = [
         (key.columns, _table(database, reader, parent, keyed=False), key.target_columns)
         for key in keys
-        if key.target and len(key.target_columns) == len(key.columns)
-        for parent in reader.named(".".join(key.target), reader.tables)[:1]
+        if (parent := reader.target_of(key)) and len(key.target_columns) == len(key.columns)
     ]
     is_keyed = any(key.target is None for key in keys)
     return Target(
