@@ -145,14 +145,20 @@ async def test_a_private_conversation_is_only_its_owners_until_shared(serve):
 
 
 async def test_an_admin_hears_nothing_of_a_private_conversation_even_once_it_is_deleted(serve):
-    rig = await serve([call("ask_user_question", question="Which secret?")])
+    held = Held(call("ask_user_question", question="Which secret?"))
+    rig = await serve([held])
     ada, root = await rig.as_user("ada"), await rig.as_user("root", "admin")
     id = ok(await ada.post("conversations", json={"private": True}), 201)["id"]
     async with listening(root, "signals") as signals:
-        ok(await ada.post(f"conversations/{id}/messages?wait=true", json={"message": "A secret"}))
+        turn = ok(await ada.post(f"conversations/{id}/messages", json={"message": "A secret"}), 202)
+        await held.reached.wait()
+        pool, tree = ok(await root.get("pool")), ok(await root.get("supervision"))
+        assert len(pool["busy"]) == 1
+        held.released.set()
+        await rig.orchestrator.chat.wait("acme", id, turn["id"])
         rig.runtime.bus.publish("last.one", tenant="acme")
-        heard = str(await until(signals, "last.one"))
-        assert ("secret" in heard, id in heard) == (False, False)
+        heard = str([pool, tree, await until(signals, "last.one")])
+        assert [each for each in ("secret", id, "run_", "assistant") if each in heard] == []
     assert len(ok(await ada.get("pauses"))["items"]) == 1
     for listed in ("pauses", "sessions?all=true"):
         assert ok(await root.get(listed))["items"] == []

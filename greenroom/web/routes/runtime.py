@@ -1,5 +1,6 @@
 """These routes show an organization its usage, and its part of the pool, tree and signals."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from datetime import date, datetime
@@ -10,17 +11,18 @@ from pydantic import Field
 
 from greenroom import NotFound, Signal
 from greenroom.web.context import AdminContext, StreamContext
-from greenroom.web.ownership import may_see_run
+from greenroom.web.ownership import may_see_run, private_to_others, visible_runs
 from greenroom.web.run_views import UsageView
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, moment, page_of
 from greenroom.web.signal_views import SignalView, signal_view
 from greenroom.web.streams import Events, LastEventId, event_stream, streaming
 
 _REMEMBERED_RUNS = 10_000
+_RUN_ID = re.compile("run_[0-9a-f]{24}")
 
 
 class WorkerView(View):
-    """This is a pool's worker. Of another organization's, only the name and state are given."""
+    """This is a pool's worker. Of another organization's or a private one, only the state shows."""
 
     name: str
     state: Literal["available", "allocated", "busy", "resting"]
@@ -89,7 +91,12 @@ async def get_pool(ctx: AdminContext, name: str | None = None) -> PoolView:
     pools = ctx.runtime.pools
     if (pool := pools.get(name or ctx.services.pool or next(iter(pools), ""))) is None:
         raise NotFound("no such pool is running")
-    return PoolView.model_validate(await pool.status(tenant=ctx.organization))
+    view = PoolView.model_validate(await pool.status(tenant=ctx.organization))
+    hidden = await private_to_others(ctx, filter(None, (w.session for w in view.workers.values())))
+    for each in view.workers.values():
+        if each.session in hidden:
+            each.session = each.workflow = each.role = each.task = each.since = None
+    return view
 
 
 async def list_supervised(
@@ -97,7 +104,10 @@ async def list_supervised(
 ) -> Page[ChildView]:
     """Admins only. The organization's agents in this process, under their supervisors."""
     children = await ctx.runtime.supervisor.which_children()
-    return page_of(_own(children, ctx.organization), cursor, limit)
+    running = await ctx.runtime.list_runs(tenant=ctx.organization, status="running")
+    shown = {None, *(each.id for each in await visible_runs(ctx, running))}
+    visible = (each for each in children if _run_in(each.id) in shown)
+    return page_of(_own(visible, ctx.organization), cursor, limit)
 
 
 async def follow_signals(
@@ -132,10 +142,14 @@ async def follow_signals(
 
 
 def _run_of(signal: Signal) -> str | None:
-    """A pool names the run that takes or frees a worker as its workflow."""
-    if signal.type in ("agent.allocated", "agent.released"):
-        return signal.data.workflow if str(signal.data.workflow).startswith("run_") else None
-    return signal.run_id
+    """A pool names a run as its workflow, and the signals about its actors give their ids."""
+    ids = (getattr(signal.data, name, None) for name in ("workflow", "agent_id", "id"))
+    return signal.run_id or next(filter(None, map(_run_in, ids)), None)
+
+
+def _run_in(id: object) -> str | None:
+    """The id of a run's actor begins with the run's."""
+    return found[0] if isinstance(id, str) and (found := _RUN_ID.match(id)) else None
 
 
 def _own(children: Iterable[Any], organization: str) -> list[ChildView]:

@@ -91,7 +91,7 @@ function worker({ name, state, role, task, workflow, restLeft }) {
   }
   const about = role
     ? [role, task !== role && task].filter(Boolean).join(" · ")
-    : "Another organization";
+    : "Another organization, or a private chat";
   const title = workflow?.startsWith("run_")
     ? el("a", { href: path`run?id=${workflow}` }, name)
     : name;
