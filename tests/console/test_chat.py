@@ -186,8 +186,9 @@ def test_conversations_keep_their_drafts_and_can_be_changed_and_deleted(page, si
 
     button(page, "Participants").click()
     page.get_by_role("checkbox", name="Process Expert").check()
+    site.do(site.orchestrator.chat.update(ORG, staff, {"title": "Staffing"}))
     button(page, "Save changes").click()
-    expect(page.locator("#room-head")).to_contain_text("People Expert, Process Expert")
+    expect(page.locator("#room-head")).to_contain_text("StaffingPeople Expert, Process Expert")
 
     button(page, "Delete conversation").click()
     button(page, "Delete").click()

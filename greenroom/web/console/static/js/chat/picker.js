@@ -22,7 +22,12 @@ export function pickParticipants(conversation, save) {
   openForm(
     dialog,
     conversation ? "Participants" : "New conversation",
-    () => save({ title: title.value.trim() || null, participantIds: [...chosen] }),
+    // Only what was edited is sent, so that somebody else's change to the other field stays.
+    ({ edits }) =>
+      save({
+        ...("title" in edits && { title: title.value.trim() || null }),
+        ...("ids" in edits && { participantIds: [...chosen] }),
+      }),
     { record, name: conversation?.id },
   );
   load();
