@@ -14,6 +14,7 @@ from greenroom.base.budget import Budget
 from greenroom.base.frozen import EMPTY
 from greenroom.base.results import Pause, RunError, RunResult, Source, Usage
 from greenroom.base.settings import ModelSettings
+from greenroom.models.events import ModelRetry as ModelRetry
 from greenroom.models.messages import Message
 from greenroom.registry.definition import Definition
 from greenroom.tools.workspace import Workspace
@@ -307,6 +308,7 @@ Fact = (
     | RunRecovered
     | RunFinished
     | ConversationStarted
+    | ModelRetry
     | ReplyDiscarded
     | ConversationFact
 )

@@ -204,7 +204,9 @@ class _MeteredRequests:
             await spend(context.recorder, limiter.charge_usage(context.scope.tenant, usage))
 
     def _signal(self, event: ModelEvent) -> None:
-        if not self.is_filtered or isinstance(event, ModelRetry):
+        if isinstance(event, ModelRetry):
+            self.context.recorder.record(self.context.path, event)
+        elif not self.is_filtered:
             self.context.recorder.signal(self.context.path, event.signal_type, event)
             if isinstance(event, ModelReasoning) and isinstance(self.stream, _Deltas):
                 self.stream.reasoning.append(event.text)

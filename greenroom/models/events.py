@@ -28,9 +28,13 @@ class ModelArguments:
 
 @dataclass(frozen=True, slots=True)
 class ModelRetry:
-    """An attempt failed, and the request will be made again after about `wait` seconds."""
+    """A request will be made in about `wait` seconds. It failed, or another met a rate limit.
+
+    A run records this as one of its facts.
+    """
 
     signal_type: ClassVar[str] = "model.retry"
+    requires: ClassVar[str] = f"fact:{signal_type}"
     endpoint: str
     """The name of the endpoint that failed."""
     kind: str

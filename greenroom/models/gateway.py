@@ -64,11 +64,13 @@ class _Target:
     endpoint: Endpoint
     stream: Stream | None
     listener: Listener | None
+    has_announced_wait: bool = False
 
     def describe(self, failure: Failure) -> str:
         return " ".join(self.endpoint.redact(failure.detail)[:_MAX_DETAIL].split())
 
     def announce(self, failure: Failure, wait: float = 0.0, change: str | None = None) -> None:
+        self.has_announced_wait |= wait > 0
         if self.listener is not None:
             self.listener(ModelRetry(self.name, failure.kind, self.describe(failure), wait, change))
 
@@ -223,7 +225,7 @@ class Gateway:
         transport, protocol = self._transport, PROTOCOLS[attempt.protocol]
         if transport is None or not transport.speaks(attempt.protocol):
             transport = await self._load(attempt.protocol)
-        await self._acquire_permit(target.endpoint, route)
+        await self._acquire_permit(target, route)
         reader = protocol.reader(attempt, target.stream, target.listener)
         try:
             # Written only now, so that a long queue does not hold a copy of every history.
@@ -249,13 +251,16 @@ class Gateway:
             failure.detail = f"after {failures} attempts, {failure.detail}"
         return None
 
-    async def _acquire_permit(self, endpoint: Endpoint, route: Route) -> None:
+    async def _acquire_permit(self, target: _Target, route: Route) -> None:
         """Return holding a permit, at a moment when the endpoint asks for no wait."""
+        endpoint = target.endpoint
         while True:
             while wait := self._waits.remaining(endpoint):
                 if wait > self._retry.max_retry_after:
                     detail = f"the provider asks for a wait of {wait:.0f} s, over max_retry_after"
                     raise Failure("rate_limited", detail, is_final=True)
+                if not target.has_announced_wait:
+                    target.announce(Failure("rate_limited", "the provider asks for a wait"), wait)
                 await self._clock.sleep(wait * random.uniform(1.0, 1.1))
             await self._permits.acquire(*route)
             if not (self._closed or self._waits.remaining(endpoint)):

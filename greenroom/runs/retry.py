@@ -24,6 +24,7 @@ _NOT_INHERITED = (
     facts.RunWaiting,
     facts.RunRecovered,
     facts.RunFinished,
+    facts.ModelRetry,
     facts.PauseOpened,
     facts.PauseAnswered,
 )

@@ -51,6 +51,8 @@ class RunInfo:
     """Set while it waits and once it has ended. A typed output is kept as its JSON value."""
     prompt: str = ""
     """The first 200 characters of its prompt. A run that version 0.1 stored has none."""
+    retrying: str | None = None
+    """The kind of error, such as `rate_limited`, while its latest fact is a `model.retry`."""
 
     @property
     def scope(self) -> Scope:

@@ -24,7 +24,8 @@ class MessageEvent(View):
 class DraftEvent(View):
     """`delta` and `thinking` add to a reply's draft, and `reset` empties it.
 
-    `consulting` names an agent, and `retrying` the kind of error that a request is repeated for.
+    `consulting` names an agent. `retrying` names the kind of error that a request waits out, or
+    nothing once a reply has come.
     """
 
     type: Literal["delta", "thinking", "reset", "consulting", "retrying"]
@@ -57,6 +58,7 @@ class _Reading:
     """This is how far a stream has read one run."""
 
     sequence: int = 0
+    is_retrying: bool = False
     progress: Progress = field(default_factory=Progress)
 
 
@@ -85,6 +87,9 @@ async def _draft(ctx: Context, reply: ChatMessage, read: dict[str, _Reading]) ->
         async for signal in run.signals(reading.sequence):
             reading.sequence = signal.sequence or reading.sequence
             data, is_root = signal.data, "/" not in (signal.agent_path or "")
+            if reading.is_retrying and isinstance(data, facts.ModelReplied):
+                reading.is_retrying = False
+                yield None, DraftEvent(type="retrying", message_id=reply.id)
             if is_root and signal.type == "model.delta":
                 yield None, DraftEvent(type="delta", message_id=reply.id, text=data.text)
             elif is_root and signal.type == "model.reasoning":
@@ -95,6 +100,7 @@ async def _draft(ctx: Context, reply: ChatMessage, read: dict[str, _Reading]) ->
             elif is_root and signal.type in ("model.requested", "model.reset"):
                 yield None, DraftEvent(type="reset", message_id=reply.id)
             elif signal.type == "model.retry":
+                reading.is_retrying = True
                 yield None, DraftEvent(type="retrying", message_id=reply.id, text=data.kind)
             elif not is_root and isinstance(data, facts.ConversationStarted):
                 handle = data.definition.name

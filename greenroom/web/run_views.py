@@ -82,6 +82,7 @@ class RunView(ResultView):
     answered_by: str | None = Field(None, description="The agent in charge after any hand-offs.")
     agent_names: Mapping[str, str] = Field(description="What people call an organization's agents.")
     status: RunStatus = Field(description="`queued` behind its session, or for a pool's worker.")
+    retrying: str | None = Field(description="The kind of error that a model request waits out.")
     prompt: str = Field(description="Its first 200 characters.")
     session: str | None
     conversation_id: str | None = Field(description="Set if it writes a reply in a conversation.")
@@ -151,6 +152,7 @@ def run_view(info: RunInfo) -> RunView:
         agent=info.agent,
         answered_by=info.result.agent if info.result else None,
         status=info.status,
+        retrying=info.retrying,
         prompt=info.prompt,
         session=given_name(info),
         conversation_id=info.session if METADATA_KEY in info.metadata else None,

@@ -114,7 +114,7 @@ def test_a_run_is_queued_then_slowed_down_then_fails_and_is_retried(page, site):
     site.do(site.pool.force_release(names[0]))
 
     expect(page.get_by_role("alert")).to_contain_text("did not accept this server's key")
-    expect(timeline).to_contain_text(re.compile("will ask the model again.*provider is busy"))
+    expect(timeline).to_contain_text(re.compile("will ask the model in.*provider is busy"))
     button(page, "Retry").click()
     site.do(site.pool.force_release(names[1]))
     expect(status).to_have_text("Completed")

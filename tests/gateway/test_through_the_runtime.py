@@ -71,6 +71,20 @@ async def test_six_children_refused_together_wait_together_and_then_answer(start
     assert [each["content"] for each in results_in(server.bodies[-1])] == ["an answer"] * 6
 
 
+async def test_a_run_that_anothers_rate_limit_holds_back_records_why(start, clock):
+    rt, _ = await start([fail(429, retry_after=10), "done", "done"])
+    runs = []
+    for _ in range(2):
+        runs.append(await rt.start("clerk", "go"))
+        await until(lambda: clock.sleepers == len(runs))
+    assert [each.retrying for each in await rt.list_runs()] == ["rate_limited"] * 2
+    await clock.advance(12)
+    for run in runs:
+        assert ((await run.result()).output, (await run.info()).retrying) == ("done", None)
+        retries = [e.fact for e in await run.entries() if e.fact.signal_type == "model.retry"]
+        assert [each.wait for each in retries] == [10]
+
+
 async def test_a_providers_error_is_an_outcome_and_never_an_answer(start):
     rt, _ = await start([fail(401)])
     result = await rt.run("clerk", "go")

@@ -92,6 +92,14 @@ async def test_a_run_reads_back_as_it_was_given(store):
     assert await store.get("acme", "r") == replace(given, status="completed", result=result)
 
 
+async def test_a_run_is_retrying_until_its_next_fact(store):
+    lease = await begin(store, "r")
+    await append(store, lease, 2, facts.ModelRetry("default", "rate_limited", "slow down", 5))
+    assert [each.retrying for each in await store.list_runs("acme")] == ["rate_limited"]
+    await append(store, lease, 3, facts.OutputRejected("again"))
+    assert (await store.get("acme", "r")).retrying is None
+
+
 async def test_entries_keep_their_order_and_are_read_from_a_cursor(store):
     lease = await begin(store, "r")
     written = [entry(n, facts.OutputRejected(str(n))) for n in [*range(2, 200), 7 * 10**9]]

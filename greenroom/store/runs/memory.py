@@ -11,6 +11,7 @@ from itertools import chain, dropwhile, islice
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause, Usage
 from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered
+from greenroom.models.events import ModelRetry
 from greenroom.models.messages import Message
 from greenroom.store.records import (
     Addressed,
@@ -44,9 +45,14 @@ class _Run:
 
     @property
     def info(self) -> RunInfo:
-        row = self.row
-        result = None if row.result_entry is None else self.entries[-1].fact.result  # type: ignore[union-attr]
-        return replace(self.first_info, status=row.status, updated_at=row.updated_at, result=result)
+        row, last = self.row, self.entries[-1].fact
+        return replace(
+            self.first_info,
+            status=row.status,
+            updated_at=row.updated_at,
+            result=None if row.result_entry is None else last.result,  # type: ignore[union-attr]
+            retrying=last.kind if isinstance(last, ModelRetry) else None,
+        )
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Connection,
     Row,
     bindparam,
+    case,
     delete,
     exists,
     false,
@@ -25,6 +26,7 @@ from sqlalchemy import (
 from greenroom.base.limiter import Resource
 from greenroom.base.results import Pause, Usage
 from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered, RunFinished, RunWaiting
+from greenroom.models.events import ModelRetry
 from greenroom.models.messages import Message
 from greenroom.store.database.bulk import execute_values, insert_sql, marks, update_sql
 from greenroom.store.database.heartbeat import Heartbeat, is_unowned, owners
@@ -64,7 +66,14 @@ _ADD_RUNS = f"{insert_sql(runs, (*_ADDED, *_FIXED, 'details', 'requires'))} RETU
 _SAVE_RUNS = update_sql(runs, _CHANGING)
 _ADD_ENTRIES = insert_sql(entries, entries.c.keys())
 _UPDATE_RUN = update(runs).where(runs.c.number == bindparam("row"))
-_INFOS = select(runs, entries.c.fact).outerjoin(
+_last = entries.alias()
+_RETRY = (
+    select(case((_last.c.type == ModelRetry.signal_type, _last.c.fact)))
+    .where(_last.c.run == runs.c.number, runs.c.result_entry.is_(None))
+    .order_by(_last.c.sequence.desc())
+    .limit(1)
+)
+_INFOS = select(runs, entries.c.fact, _RETRY.label("retry")).outerjoin(
     entries, (entries.c.run == runs.c.number) & (entries.c.sequence == runs.c.result_entry)
 )
 _OF_TENANT = _INFOS.where(runs.c.tenant == bindparam("tenant"))
@@ -572,6 +581,7 @@ def _info(row: Row[Any]) -> RunInfo:
         metadata=details.metadata,
         requires=details.requires,
         prompt=details.prompt,
+        retrying=row.retry and decode(ModelRetry, row.retry).kind,
         # `RunWaiting` has the same one field.
         result=None if row.fact is None else decode(RunFinished, row.fact).result,
     )

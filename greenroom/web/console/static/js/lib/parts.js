@@ -7,7 +7,7 @@ const SPECIALIST_ICONS = ["people", "process", "strategy", "finance"];
 const TONES = {
   good: ["completed", "ok", "approved", "answered"],
   info: ["running", "working", "writing"],
-  warn: ["waiting", "partial", "restarting", "warning", "denied", "expired"],
+  warn: ["waiting", "partial", "restarting", "retrying", "warning", "denied", "expired"],
   danger: ["failed", "error", "timed_out", "critical"],
 };
 

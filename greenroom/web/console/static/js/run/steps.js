@@ -102,7 +102,7 @@ const LOOKS = {
   retry: ({ reason, wait }) => [
     "restart",
     "warn",
-    `will ask the model again in ${duration(wait * 1000)}`,
+    `will ask the model in ${duration(wait * 1000)}`,
     words(whyRetrying(reason)),
   ],
   crashed: () => ["alert", "danger", "crashed"],

@@ -6,7 +6,7 @@ import { duration, number, when } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
 import { emptyState, reporting, statusBadge, table } from "../lib/parts.js";
 import { Usage } from "../lib/usage.js";
-import { agentName, whyFailed } from "../lib/wording.js";
+import { agentName, whyFailed, whyRetrying } from "../lib/wording.js";
 
 const PAGE_SIZE = 50;
 const ENDED = ["completed", "failed", "cancelled"];
@@ -106,7 +106,9 @@ function row(run) {
   const gist =
     typeof output === "string"
       ? output.trim().split("\n", 1)[0].slice(0, 200).replace(/[*`#]/g, "")
-      : status === "failed" && whyFailed(error);
+      : status === "failed"
+        ? whyFailed(error)
+        : run.retrying && whyRetrying(run.retrying);
   return el(
     "tr",
     el(
@@ -115,7 +117,7 @@ function row(run) {
       prompt && el("p.clip", { title: prompt }, prompt),
       gist && el("p.hint.clip", gist),
     ),
-    el("td", statusBadge(status)),
+    el("td", statusBadge(run.retrying ? "retrying" : status)),
     el("td.muted.wide-only", when(createdAt)),
     el(
       "td.number.wide-only",
