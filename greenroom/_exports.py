@@ -57,8 +57,7 @@ from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runs.handle import Run
 from greenroom.runtime.blocking import BlockingRuntime
-from greenroom.runtime.runtime import Runtime
-from greenroom.runtime.statistics import Statistics
+from greenroom.runtime.runtime import Runtime, Statistics
 from greenroom.signals.signal import Signal
 from greenroom.signals.subscription import Subscription
 from greenroom.store.records import RunInfo

@@ -13,6 +13,7 @@ from greenroom.llm.guardrails import filter_request
 from greenroom.runs.handle import LocalRun, Run
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
+from greenroom.runs.start import plan_run
 from greenroom.store.records import FINAL, RunInfo
 
 _SECONDS_AFTER_A_FAILURE = 5.0
@@ -61,15 +62,13 @@ class AttachedRuns:
             idempotency_key=key,
         )
         try:
-            plan = runs.planner.plan(
-                directive.agent, directive.prompt, directive.output_type, options
-            )
+            plan = plan_run(runs, directive.agent, directive.prompt, directive.output_type, options)
         except Refused:
             # A run keeps its definition, so it may exist though it could not be started here.
             if key in self.inherited and (info := await self._search(directive.session, key)):
                 return LocalRun(runs, info)
             raise
-        request = await filter_request(runs.middleware, plan.request, plan.scope)
+        request = await filter_request(runs.services.middleware, plan.request, plan.scope)
         plan = replace(plan, request=request)
         return LocalRun(runs, *await runs.begin(plan, buffered=False, queue=True))
 

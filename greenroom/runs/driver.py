@@ -71,7 +71,7 @@ class RunDriver:
         """Return the result that was recorded, or `None` if the run was left unfinished."""
         self.journal.on_error = self._on_store_failure
         try:
-            if (result := await self._drive(past, group)) is None:
+            if (result := await self._work(past, group)) is None:
                 await self.journal.wait_for_writes()
             return result
         except StoreError as error:
@@ -121,7 +121,7 @@ class RunDriver:
     def _is_suspended(self) -> bool:
         return self.tree.phase == "suspended"
 
-    async def _drive(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
+    async def _work(self, past: Sequence[Entry], group: Meter | None) -> RunResult[Any] | None:
         tree = self.tree
         await self._wait_for_the_session()
         if self._is_suspended:

@@ -1,6 +1,5 @@
 """A group is a fan-out of runs that is written in code."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any, Self, Unpack
 
 from greenroom.base.budget import Budget
@@ -14,9 +13,10 @@ from greenroom.llm.budgets import Meter, budget_error
 from greenroom.llm.tree import CANCELLED
 from greenroom.models.messages import Prompt
 from greenroom.registry.definition import Definition
-from greenroom.runs.handle import LocalRun, Run, result_or_cancel
+from greenroom.runs.handle import LocalRun, Run
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import Output, RunOptions
+from greenroom.runs.start import result_or_cancel, start_run
 
 
 class RunGroup:
@@ -28,11 +28,9 @@ class RunGroup:
     Leaving the block waits for them or, on an exception, cancels them.
     """
 
-    def __init__(
-        self, runs: Runs, start: Callable[..., Awaitable[LocalRun[Any]]], budget: Budget | None
-    ) -> None:
+    def __init__(self, runs: Runs, budget: Budget | None) -> None:
         check(Budget | None, budget=budget)
-        self._runs, self._start_run, self._home = runs, start, runs.system.home
+        self._runs, self._home = runs, runs.system.home
         self._meter = Meter("the group", budget, None)
         self._members: list[Run[Any]] = []
         self._deadline: Timer | None = None
@@ -83,26 +81,25 @@ class RunGroup:
 
     @on_the_loop
     async def __aexit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        wait = error is None
+        has_waited = False
         try:
-            for run in self._members if wait else ():
-                await run.result()
-        except BaseException:
-            wait = False
-            raise
+            if error is None:
+                for run in self._members:
+                    await run.result()
+                has_waited = True
         finally:
             self._is_open = False
             if self._deadline is not None:
                 self._deadline.cancel()
             for run in self._members:
                 self._runs.group_meters.pop(run.id, None)
-            if not wait and not self._runs.is_closed:
+            if not has_waited and not self._runs.is_closed:
                 await self.cancel()
 
     async def _start(self, *request: Any, is_awaited: bool = False) -> LocalRun[Any]:
         if not self._is_open:
             raise Refused("a group starts runs only inside `async with rt.group() as group:`")
-        run = await self._start_run(*request, is_awaited=is_awaited)
+        run = await start_run(self._runs, *request, is_awaited=is_awaited)
         # Its driver has yet to take its first step, so nothing has been spent.
         self._runs.group_meters[run.id] = self._meter
         self._members.append(run)

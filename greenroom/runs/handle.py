@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, Generic, TypeGuard, TypeVar
@@ -36,7 +36,6 @@ from greenroom.llm.guardrails import filter_message, filter_text
 from greenroom.llm.tool_calls import calling_scopes
 from greenroom.models.messages import Message, Prompt
 from greenroom.runs.manager import RunAttempt, Runs
-from greenroom.runs.planner import Plan
 from greenroom.runs.retry import plan_retry
 from greenroom.runs.stream import SignalReader
 from greenroom.signals.signal import Signal
@@ -151,7 +150,8 @@ class LocalRun(Run[T]):
     ) -> str:
         check_optional_names(by=by, message_id=message_id)
         check(str | None, agent_path=agent_path)
-        kept = await filter_message(self._runs.middleware, Message.user(message), self._info.scope)
+        middleware = self._runs.services.middleware
+        kept = await filter_message(middleware, Message.user(message), self._info.scope)
         fact = MessageReceived(message_id or new_id("message"), kept, by)
         await self.deliver(fact, agent_path)
         return fact.id
@@ -224,9 +224,8 @@ class LocalRun(Run[T]):
         pause = await runs.store.get_pause(self.tenant, self.id, pause_id)
         fact = replace(answer_fact(pause, answer, by), message_id=message_id)
         if fact.text:
-            fact = replace(
-                fact, text=await filter_text(runs.middleware, fact.text, self._info.scope)
-            )
+            text = await filter_text(runs.services.middleware, fact.text, self._info.scope)
+            fact = replace(fact, text=text)
         if fact.arguments is not None:
             await self._check_arguments(pause, to_json(fact.arguments).decode())
         await runs.store.answer(self.tenant, self.id, fact)
@@ -286,33 +285,6 @@ class LocalRun(Run[T]):
         ):
             return replace(result, output=typed.convert(result.output))
         return result
-
-
-async def start_or_steer(runs: Runs, plan: Plan, session: str, *, buffered: bool) -> LocalRun[Any]:
-    """Send the prompt to the session's run at work, or else start a run with it."""
-    store, tenant, key = runs.store, plan.info.tenant, plan.info.idempotency_key
-    if key is not None and (run_id := await store.run_with_message(tenant, session, key)):
-        return LocalRun(runs, await store.get(tenant, run_id))
-    with suppress(Conflict):
-        return LocalRun(runs, *await runs.begin(plan, buffered=buffered, queue=False))
-    for run_id, _ in (await store.first_in_sessions([(tenant, session)])).values():
-        busy: LocalRun[Any] = LocalRun(runs, await store.get(tenant, run_id))
-        with suppress(Conflict):  # It has just ended, so the prompt starts the next turn.
-            await busy.deliver(MessageReceived(key or new_id("message"), plan.request.prompt), None)
-            return busy
-    return LocalRun(runs, *await runs.begin(plan, buffered=buffered, queue=True))
-
-
-async def result_or_cancel(starting: Awaitable[LocalRun[Any]]) -> RunResult[Any]:
-    """Wait for a run's result, and cancel the run if the wait is cancelled."""
-    run = await starting
-    try:
-        return await run.result()
-    except asyncio.CancelledError:
-        if not run.outlives_caller and not run._runs.is_closed:
-            with suppress(StoreError, Refused):  # Neither may take the place of a cancellation.
-                await run.cancel()
-        raise
 
 
 def _check_addressee(entries: Sequence[Entry], agent_path: str, message_id: str) -> None:

@@ -17,7 +17,6 @@ from greenroom.base.results import RunError, RunResult
 from greenroom.base.turnstile import Turnstile
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunStarted
-from greenroom.llm.middleware import Middleware
 from greenroom.llm.services import Services
 from greenroom.runs.driver import RunDriver
 from greenroom.runs.entries import EntryReader
@@ -60,6 +59,7 @@ class Runs:
         grace: float,
         wake_recovery: Callable[[], None],
     ) -> None:
+        self.services = services
         self.system = services.supervisor.system
         self.store = store
         self.planner = planner
@@ -78,7 +78,6 @@ class Runs:
         responses = (services.default_gateway or services.gateway).turnstile
         self.admission = Turnstile(self.system.clock, per_turn=2, gives_way_to=responses)
         """Runs start through it, so a crowd waits here while the loop has responses to read."""
-        self._services = services
         self._claims: set[asyncio.Task[RunAttempt | None]] = set()
         self._releases: dict[Lease, Release] = {}
         self._backoffs: dict[str, tuple[float, float]] = {}
@@ -86,10 +85,6 @@ class Runs:
         self._poll = SharedPoll(self.changes, lambda: store.poll_interval, store.versions)
         self._queues = SessionQueues(store, self.changes)
         self._readers: WeakValueDictionary[tuple[str, str], EntryReader] = WeakValueDictionary()
-
-    @property
-    def middleware(self) -> Sequence[Middleware]:
-        return self._services.middleware
 
     def check_open(self) -> None:
         self.system.home.check_running()
@@ -190,15 +185,14 @@ class Runs:
     def _launch(
         self, plan: Plan, lease: Lease, journal: RunJournal, past: Sequence[Entry]
     ) -> RunAttempt:
-        services, aside = self._services, self.is_shared and self.resumes
         driver = RunDriver(
-            services,
+            self.services,
             self.store,
             self._queues,
             plan,
             lease,
             journal,
-            may_step_aside=aside,
+            may_step_aside=self.is_shared and self.resumes,
             grace=self.grace,
         )
         attempt = RunAttempt(journal, self.system.home.loop.create_future())
@@ -209,11 +203,11 @@ class Runs:
             self._stop_for_shutdown(driver)
         if past:
             self._announce("run.resumed", lease, plan.request)
-        self.system.start_task(self._drive(driver, attempt, past))
+        self.system.start_task(self._attempt(driver, attempt, past))
         self.changes.notify(lease.run_id)
         return attempt
 
-    async def _drive(self, driver: RunDriver, attempt: RunAttempt, past: Sequence[Entry]) -> None:
+    async def _attempt(self, driver: RunDriver, attempt: RunAttempt, past: Sequence[Entry]) -> None:
         run_id, result = driver.lease.run_id, None
         current_tenant.set(driver.lease.tenant)
         try:
@@ -232,13 +226,13 @@ class Runs:
             self.changes.notify(run_id)
 
     def _left_unfinished(self, driver: RunDriver) -> RunResult[Any] | None:
-        lease, error = driver.lease, self.attempts[driver.lease.run_id].journal.error
+        lease, error = driver.lease, driver.journal.error
         if isinstance(error, LeaseLost):
             return None
         self._give_back(Release(lease) if error is None else self._after_failure(driver))
         if driver.has_stepped_aside:
             return None
-        if isinstance(error, StoreError):
+        if error is not None:
             logger(tenant=lease.tenant, run=lease.run_id).error("run suspended", error=str(error))
             why = RunError("store", f"{error}; the run continues when the store is back", True)
         else:
@@ -258,7 +252,7 @@ class Runs:
         while next(iter(self._backoffs.values()))[0] < now - 10 * _MAX_BACKOFF:
             del self._backoffs[next(iter(self._backoffs))]
         spent = replace(meter.usage, requests=meter.requests) if meter.agents else None
-        return Release(driver.lease, now + wait, spent, self.attempts[run_id].journal.tool_results)
+        return Release(driver.lease, now + wait, spent, driver.journal.tool_results)
 
     def _give_back(self, release: Release) -> None:
         self._releases[release.lease] = release

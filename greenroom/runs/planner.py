@@ -1,4 +1,4 @@
-"""The planner turns a request into names that can be recorded, and those back into things."""
+"""A run records only names. The planner finds the things that they stand for in this process."""
 
 import json
 import sys
@@ -9,10 +9,9 @@ from functools import lru_cache, reduce
 from typing import Any
 
 from greenroom.base.budget import Budget
-from greenroom.base.errors import InvalidInput, NotFound
-from greenroom.base.frozen import EMPTY, frozen_json
-from greenroom.base.ids import new_id
-from greenroom.base.scope import DEFAULT_TENANT, Scope
+from greenroom.base.errors import InvalidInput
+from greenroom.base.frozen import EMPTY
+from greenroom.base.scope import Scope
 from greenroom.llm.answers import ASK_USER
 from greenroom.llm.facts import HandedOff, RunStarted, is_known
 from greenroom.llm.output import OutputType
@@ -20,13 +19,10 @@ from greenroom.llm.services import Services
 from greenroom.llm.tool_access import ToolResolver
 from greenroom.llm.toolbox import Toolbox
 from greenroom.models.directory import DEFAULT
-from greenroom.models.messages import Message, Prompt
 from greenroom.registry.definition import Definition
-from greenroom.registry.lookup import unknown_agent
 from greenroom.registry.models import resolve_model
 from greenroom.registry.registry import Registry
 from greenroom.registry.tool_names import WORKSPACE_TOOLS
-from greenroom.runs.options import RunOptions, check_options
 from greenroom.store.records import RunInfo
 from greenroom.tools.workspace.workspace import Workspace, unguarded_tools
 
@@ -49,7 +45,7 @@ class Plan:
 
 
 class Planner:
-    """The planner makes the plan for a new run, and again for a run that is continued."""
+    """The planner finds a run's tools and output type, and says what it needs of a process."""
 
     def __init__(
         self, services: Services, registry: Registry, toolbox: Toolbox, budget: Budget
@@ -58,80 +54,53 @@ class Planner:
         self._clock = services.supervisor.system.clock
         self._registry = registry
         self._toolbox = toolbox
-        self._budget = budget
+        self.budget = budget
+        """The runtime's, which fills the gaps in a run's own."""
         self._resolvers: deque[ToolResolver] = deque(maxlen=_SHARED_RESOLVERS)
         self._output_types: dict[str, OutputType] = {}
         self._analyse = lru_cache(_REMEMBERED_TYPES)(OutputType)
 
-    def plan(
-        self, agent: str | Definition, prompt: Prompt, output_type: Any, options: RunOptions
-    ) -> Plan:
-        check_options(options)
-        message, metadata = Message.user(prompt), options.get("metadata")
-        own = list(options.get("definitions") or ())
-        if isinstance(agent, Definition):
-            own.append(agent)
-            agent = agent.name
-        scope = Scope(
-            options.get("tenant", DEFAULT_TENANT),
-            options.get("session"),
-            new_id("run"),
-            frozen_json("metadata", metadata) if metadata else EMPTY,
-        )
-        listed, workspace = options.get("tools"), options.get("workspace")
-        ceiling = None if listed is None else tuple(str(getattr(t, "name", t)) for t in listed)
-        resolver = self._resolver(scope, own, workspace, ceiling)
-        if not isinstance(agent, str) or agent not in resolver.definitions:
-            raise unknown_agent(agent, resolver.definitions)
-        for problem in resolver.environment.rules.settings.errors:
-            raise InvalidInput(f"the workspace's restrictions cannot be read: {problem}")
-        reach = resolver.reach(agent)
-        for name in reach[0].definition.handoffs:
-            if name not in resolver.definitions:
-                raise unknown_agent(name, resolver.definitions)
-        kept = {each.name: each for each in [*(toolset.definition for toolset in reach), *own]}
-        typed = self.output_type(output_type)
-        budget, trace = options.get("budget"), self._services.trace_source
-        request = RunStarted(
-            agent=agent,
-            prompt=message,
-            definitions=tuple(kept.values()),
-            budget=self._budget if budget is None else budget.over(self._budget),
-            history=tuple(options.get("history") or ()),
-            model=options.get("model"),
-            endpoints=tuple(options.get("endpoints") or ()),
-            settings=options.get("settings"),
-            workspace=workspace,
-            tools=ceiling,
-            output_type=typed.key if typed else None,
-            pool=self._pool_name(options.get("pool")),
-            session=scope.session,
-            remember=options.get("remember") is not False,
-            trace=frozen_json("trace headers", trace()) if trace else EMPTY,
-        )
-        now = self._clock.now()
-        info = RunInfo(
-            id=str(scope.run_id),
-            tenant=scope.tenant,
-            agent=agent,
-            status="running" if scope.session is None else "queued",
-            created_at=now,
-            updated_at=now,
-            session=scope.session,
-            metadata=scope.metadata,
-            idempotency_key=options.get("idempotency_key"),
-            requires=(
-                *_requirements(request, resolver),
-                *self._endpoints_needed(request),
-                *self.added_models_needed(request),
-            ),
-        )
-        return Plan(info, request, resolver, typed)
-
     def recall(self, info: RunInfo, request: RunStarted) -> Plan:
         own, workspace = request.definitions, request.workspace
-        resolver = self._resolver(info.scope, own, workspace, request.tools)
+        resolver = self.resolver(info.scope, own, workspace, request.tools)
         return Plan(info, request, resolver, self.output_type_of(info))
+
+    def resolver(
+        self,
+        scope: Scope,
+        own: Sequence[Definition],
+        workspace: Workspace | None,
+        ceiling: tuple[str, ...] | None,
+    ) -> ToolResolver:
+        definitions, snapshot = self._registry.offered(scope), self._toolbox.snapshot
+        environment = self._toolbox.environment.for_run(workspace)
+        if own:
+            definitions = {**definitions, **{each.name: each for each in own}}
+        if workspace is not None:
+            tools = {name: t for name, t in snapshot.tools.items() if name not in WORKSPACE_TOOLS}
+            tools.update((tool.name, tool) for tool in unguarded_tools(workspace, self._clock))
+            return ToolResolver(definitions, replace(snapshot, tools=tools), ceiling, environment)
+        wanted = (definitions, snapshot, ceiling, environment)
+        for known in self._resolvers:
+            if (known.definitions, known.snapshot, known.ceiling, known.environment) == wanted:
+                return known
+        self._resolvers.appendleft(ToolResolver(*wanted))
+        return self._resolvers[0]
+
+    def requirements(self, request: RunStarted, resolver: ToolResolver) -> tuple[str, ...]:
+        """List what a process must have in order to continue a run, as `RunInfo.requires`."""
+        environment, hosted = resolver.environment, resolver.snapshot.tools
+        given = {name for toolset in resolver.reach(request.agent) for name in toolset.tools}
+        tools = {name if name in hosted else environment.aliases.get(name, name) for name in given}
+        brought = (ASK_USER, *WORKSPACE_TOOLS) if request.workspace else (ASK_USER,)
+        needs = [f"tool:{name}" for name in sorted(tools) if name in hosted and name not in brought]
+        if environment.has_restrictions or any(each.hooks for each in request.definitions):
+            needs.append("rules:scoped")  # A version that would not enforce them leaves it alone.
+        if any(definition.handoffs for definition in request.definitions):
+            needs.append(HandedOff.requires)
+        named = {"pool": request.pool, "output": request.output_type}
+        needs += (f"{kind}:{name}" for kind, name in named.items() if name)
+        return (*needs, *self._endpoints_needed(request), *self.added_models_needed(request))
 
     def lacks(self, requires: Iterable[str]) -> list[str]:
         """What this process would need in order to continue a run that `requires` these."""
@@ -217,45 +186,3 @@ class Planner:
 
     def _aliases(self) -> dict[str, str]:
         return {alias.casefold(): model for alias, model in self._services.model_aliases.items()}
-
-    def _pool_name(self, pool: Any) -> str | None:
-        name: str | None = getattr(pool, "name", pool)
-        if name is not None and name not in self._services.pools:
-            raise NotFound(f"this runtime has no pool named {name!r:.60}")
-        return name
-
-    def _resolver(
-        self,
-        scope: Scope,
-        own: Sequence[Definition],
-        workspace: Workspace | None,
-        ceiling: tuple[str, ...] | None,
-    ) -> ToolResolver:
-        definitions, snapshot = self._registry.offered(scope), self._toolbox.snapshot
-        environment = self._toolbox.environment.for_run(workspace)
-        if own:
-            definitions = {**definitions, **{each.name: each for each in own}}
-        if workspace is not None:
-            tools = {name: t for name, t in snapshot.tools.items() if name not in WORKSPACE_TOOLS}
-            tools.update((tool.name, tool) for tool in unguarded_tools(workspace, self._clock))
-            return ToolResolver(definitions, replace(snapshot, tools=tools), ceiling, environment)
-        wanted = (definitions, snapshot, ceiling, environment)
-        for known in self._resolvers:
-            if (known.definitions, known.snapshot, known.ceiling, known.environment) == wanted:
-                return known
-        self._resolvers.appendleft(ToolResolver(*wanted))
-        return self._resolvers[0]
-
-
-def _requirements(request: RunStarted, resolver: ToolResolver) -> tuple[str, ...]:
-    environment, hosted = resolver.environment, resolver.snapshot.tools
-    given = {name for toolset in resolver.reach(request.agent) for name in toolset.tools}
-    tools = {name if name in hosted else environment.aliases.get(name, name) for name in given}
-    brought = (ASK_USER, *WORKSPACE_TOOLS) if request.workspace else (ASK_USER,)
-    needs = [f"tool:{name}" for name in sorted(tools) if name in hosted and name not in brought]
-    if environment.has_restrictions or any(each.hooks for each in request.definitions):
-        needs.append("rules:scoped")  # A version that would not enforce them leaves the run alone.
-    if any(definition.handoffs for definition in request.definitions):
-        needs.append(HandedOff.requires)
-    named = {"pool": request.pool, "output": request.output_type}
-    return (*needs, *(f"{kind}:{name}" for kind, name in named.items() if name))

@@ -40,8 +40,7 @@ class Recovery:
         found = await runs.store.poll(self._can_resume if runs.resumes else None)
         for lease in found.lost:
             if (driver := runs.drivers.get(lease.run_id)) and driver.lease == lease:
-                error = LeaseLost(f"run {lease.run_id} has passed to another process")
-                runs.attempts[lease.run_id].journal.fail(error)
+                driver.journal.fail(LeaseLost(f"run {lease.run_id} has passed to another process"))
         for run_id in found.cancelled:
             if driver := runs.drivers.get(run_id):
                 driver.stop()

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, Self, Unpack, cast
 
@@ -29,13 +29,13 @@ from greenroom.defined.triggers import Triggers
 from greenroom.directives.builtin import RunAgent
 from greenroom.directives.directive import Directive
 from greenroom.directives.router import Issuer
+from greenroom.durable.activator import Activator
 from greenroom.durable.agents import DurableAgents
 from greenroom.durable.receipts import Receipt
 from greenroom.durable.recovery import AgentRecovery
 from greenroom.durable.service import DurableService
 from greenroom.llm.budgets import DEFAULT_BUDGET
 from greenroom.llm.executors import add_conversation_executors
-from greenroom.llm.guardrails import filter_request
 from greenroom.llm.middleware import Middleware
 from greenroom.llm.model_calls import add_model_executors
 from greenroom.llm.toolbox import Toolbox
@@ -46,19 +46,13 @@ from greenroom.pool.pools import PoolOptions, Pools
 from greenroom.registry.definition import Definition
 from greenroom.registry.registry import Registry
 from greenroom.runs.group import RunGroup
-from greenroom.runs.handle import (
-    LocalRun,
-    Run,
-    refuse_to_wait_on_itself,
-    result_or_cancel,
-    start_or_steer,
-)
+from greenroom.runs.handle import LocalRun, Run
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import Output, RunOptions
 from greenroom.runs.planner import Planner
 from greenroom.runs.recovery import Recovery
 from greenroom.runs.sessions import Sessions
-from greenroom.runs.shutdown import SHUTDOWN_GRACE, LeaseHolder, shut_down
+from greenroom.runs.start import result_or_cancel, start_run
 from greenroom.runtime.options import (
     RuntimeOptions,
     load_agents,
@@ -66,7 +60,6 @@ from greenroom.runtime.options import (
     make_services,
     make_store,
 )
-from greenroom.runtime.statistics import Statistics
 from greenroom.store.poller import Poll, Poller
 from greenroom.store.records import ACTIVE, RunInfo, RunStatus, Spending, StorePolicy
 from greenroom.supervision.agents import AgentFactory, AgentSource, SpawnOptions
@@ -83,6 +76,24 @@ A = TypeVar("A", default=Any)
 D = TypeVar("D", bound=Directive)
 
 _SECONDS_FOR_SUBSCRIBERS = 5.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Statistics:
+    """These are counts of what a runtime holds at one moment."""
+
+    agents: int
+    """This includes conversations that are at work."""
+    queued_messages: int
+    runs: int
+    """Queued or at work in this process. A waiting run is not counted, for it holds nothing."""
+    model_requests: int
+    model_requests_waiting: int
+    pool_workers: int
+    """Allocated or busy, in all pools."""
+    pool_requests_waiting: int
+    tasks: int
+    subscriptions: int
 
 
 class Runtime:
@@ -126,14 +137,14 @@ class Runtime:
         self._services = make_services(options, self._root, self._gateway, self.store)
         budget = (options.get("budget") or DEFAULT_BUDGET).over(DEFAULT_BUDGET)
         planner = Planner(self._services, self.registry, self._toolbox, budget)
-        resume, self._pollers = options.get("resume", True), AsyncExitStack()
+        self._pollers = AsyncExitStack()
         self._recovery = Poller(self.clock, lambda: recovery.poll())
         self._runs = Runs(
             self._services,
             self.store,
             planner,
-            resume=resume,
-            grace=options.get("shutdown_grace", SHUTDOWN_GRACE),
+            resume=options.get("resume", True),
+            grace=options.get("shutdown_grace", 5.0),
             wake_recovery=self._recovery.wake,
         )
         recovery: Recovery = Recovery(self._runs)
@@ -171,8 +182,8 @@ class Runtime:
             resources.push_async_callback(self._pollers.aclose)
             self._start_poller(self._recovery)
             resources.push_async_callback(self.supervisor.stop)
-            holders: list[LeaseHolder] = [self._runs]
-            resources.push_async_callback(shut_down, holders, self.clock, self._runs.grace)
+            holders: list[Runs | Activator] = [self._runs]
+            resources.push_async_callback(self._give_up_leases, holders)
             resources.enter_context(self._triggers.listening())
             if self._options.get("watch_agents"):
                 resources.push_async_callback(_cancel, asyncio.create_task(self.registry.watch()))
@@ -234,7 +245,7 @@ class Runtime:
 
         `RunOptions` lists the options. Cancelling this call cancels the run.
         """
-        starting = self._start(agent, prompt, output_type, options, is_awaited=True)
+        starting = start_run(self._runs, agent, prompt, output_type, options, is_awaited=True)
         return await self._home.run(result_or_cancel(starting))
 
     async def start(
@@ -246,37 +257,11 @@ class Runtime:
         **options: Unpack[RunOptions],
     ) -> Run[Output]:
         """Like `run`, but return as soon as the run is recorded, and stream its replies."""
-        return await self._home.run(self._start(agent, prompt, output_type, options))
-
-    async def _start(
-        self,
-        agent: str | Definition,
-        prompt: Prompt,
-        output_type: Any,
-        options: RunOptions,
-        *,
-        is_awaited: bool = False,
-    ) -> LocalRun[Any]:
-        """Check a request, record it and set to work. Nobody streams a run that `is_awaited`."""
-        runs = self._runs
-        runs.check_open()
-        await runs.admission.wait(str(options.get("tenant", DEFAULT_TENANT)))
-        plan = runs.planner.plan(agent, prompt, output_type, options)
-        if runs.middleware:
-            request = await filter_request(runs.middleware, plan.request, plan.scope)
-            plan = replace(plan, request=request)
-        if is_awaited:
-            refuse_to_wait_on_itself(runs, plan.info, by_session=True)
-        if options.get("when_busy") == "steer" and plan.info.session is not None:
-            run = await start_or_steer(runs, plan, plan.info.session, buffered=not is_awaited)
-            run.outlives_caller = True
-            return run
-        queue = options.get("when_busy") != "reject"
-        return LocalRun(runs, *await runs.begin(plan, buffered=not is_awaited, queue=queue))
+        return await self._home.run(start_run(self._runs, agent, prompt, output_type, options))
 
     def group(self, *, budget: Budget | None = None) -> RunGroup:
         """Start runs that share a budget and a cancel: `async with rt.group() as group:`."""
-        return RunGroup(self._runs, self._start, budget)
+        return RunGroup(self._runs, budget)
 
     async def get_run(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Run[Any]:
         """Return a run's handle. Another tenant's run raises `NotFound`, as a missing one does."""
@@ -510,6 +495,22 @@ class Runtime:
     async def _unwind(self, resources: AsyncExitStack) -> None:
         async with self._closing:  # Or a second caller would close the store under the first.
             await resources.aclose()
+
+    async def _give_up_leases(self, holders: Sequence[Runs | Activator]) -> None:
+        """Runs and durable agents share one grace to reach a point where nothing is lost."""
+        for holder in holders:
+            holder.hand_back()
+        try:
+            with suppress(TimeoutError):
+                # In real time too, or a test that fails would hang here on its stopped clock.
+                async with self.clock.timeout(self._runs.grace), asyncio.timeout(self._runs.grace):
+                    for holder in holders:
+                        await holder.wait_until_released()
+        finally:
+            for holder in holders:
+                holder.interrupt()
+        for holder in holders:
+            await holder.wait_until_released()
 
     async def _end_leftover_tasks(self) -> None:
         with suppress(TimeoutError):
