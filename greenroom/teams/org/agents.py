@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from pydantic.alias_generators import to_camel
@@ -12,7 +13,7 @@ from greenroom.store import Database
 from greenroom.teams.org.chat.speakers import EVERYONE, folded
 from greenroom.teams.org.models import AgentChanges, LockedFields, NewAgent, OrgAgent, now
 from greenroom.teams.org.specialists import Specialist
-from greenroom.teams.org.tables import COMPONENT, agents
+from greenroom.teams.org.tables import agents, read, upsert, write
 
 T = TypeVar("T")
 
@@ -45,9 +46,7 @@ class Agents:
         """Built-in agents first, then by `sort_order` and name."""
         if type not in (None, "builtin", "custom"):
             raise InvalidInput(f"type must be 'builtin' or 'custom', not {type!r:.60}")
-        check_name("an organization", organization)
-        await self._database.install(COMPONENT)
-        found = await self._database.read(lambda connection: self._read(connection, organization))
+        found = await read(self._database, organization, partial(self._read, organization))
         if sum(each.is_system_provided for each in found) < len(self._specialists):
             found = await self._write(organization, lambda _, seeded: seeded)
         return [each for each in found if type in (None, each.agent_type.lower())]
@@ -57,8 +56,7 @@ class Agents:
 
     async def create(self, organization: str, agent: NewAgent | Mapping[str, Any]) -> OrgAgent:
         check_name("an organization", organization)
-        fields = dict(NewAgent.parse(agent))
-        made = self._new(organization, str(uuid.uuid4()), fields)
+        made = self._new(organization, dict(NewAgent.parse(agent)))
         self._check_provider(made.provider)
 
         def add(connection: Connection, others: Sequence[OrgAgent]) -> OrgAgent:
@@ -125,20 +123,16 @@ class Agents:
     async def _write(
         self, organization: str, change: Callable[[Connection, Sequence[OrgAgent]], T]
     ) -> T:
-        check_name("an organization", organization)
-        await self._database.install(COMPONENT)
-
         def work(connection: Connection) -> T:
-            self._database.lock(connection, agents.name, organization)
-            present = {each.specialist_key for each in self._read(connection, organization)}
+            present = {each.specialist_key for each in self._read(organization, connection)}
             for key in self._specialists.keys() - present:
                 fields = self._specialists[key].agent_fields()
-                self._save(connection, self._new(organization, str(uuid.uuid4()), fields))
-            return change(connection, self._read(connection, organization))
+                self._save(connection, self._new(organization, fields))
+            return change(connection, self._read(organization, connection))
 
-        return await self._database.write(work)
+        return await write(self._database, agents, (organization,), work)
 
-    def _read(self, connection: Connection, organization: str) -> Sequence[OrgAgent]:
+    def _read(self, organization: str, connection: Connection) -> Sequence[OrgAgent]:
         live = select(agents.c.json).where(
             agents.c.tenant == organization, agents.c.deleted_at.is_(None)
         )
@@ -155,19 +149,13 @@ class Agents:
     def _save(
         self, connection: Connection, agent: OrgAgent, deleted_at: float | None = None
     ) -> OrgAgent:
-        values = {"json": agent.model_dump_json(), "deleted_at": deleted_at}
-        connection.execute(
-            self._database.insert(agents)
-            .values(tenant=agent.organization_id, id=agent.id, **values)
-            .on_conflict_do_update(index_elements=agents.primary_key, set_=values)
-        )
+        row = {"id": agent.id, "json": agent.model_dump_json(), "deleted_at": deleted_at}
+        upsert(self._database, connection, agents, tenant=agent.organization_id, **row)
         return agent
 
-    def _new(self, organization: str, agent_id: str, fields: Mapping[str, Any]) -> OrgAgent:
-        at = now(self._clock)
-        return OrgAgent(
-            id=agent_id, organization_id=organization, created_at=at, updated_at=at, **fields
-        )
+    def _new(self, organization: str, fields: Mapping[str, Any]) -> OrgAgent:
+        id, at = str(uuid.uuid4()), now(self._clock)
+        return OrgAgent(id=id, organization_id=organization, created_at=at, updated_at=at, **fields)
 
     def _check_provider(self, provider: str) -> None:
         if self._providers is not None and provider not in self._providers:

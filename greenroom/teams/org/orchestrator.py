@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from greenroom import Conflict, Definition, InvalidInput, NotFound, Runtime
+from greenroom.base.checks import Timeout, check
 from greenroom.schedules import Schedules
 from greenroom.store import SqlStore
 from greenroom.teams.org.agents import Agents
@@ -59,6 +60,7 @@ class Orchestrator:
             raise InvalidInput('an Orchestrator needs a store, as in Runtime(store="greenroom.db")')
         if not isinstance(pool, str | None):
             raise InvalidInput(f"pool is the name of a pool, not a {type(pool).__name__}")
+        check(Timeout, memory=memory)
         self.runtime = runtime
         self.artifacts = artifacts
         self.pool = pool
@@ -93,11 +95,9 @@ class Orchestrator:
         )
         self.agents = Agents(database, runtime.clock, by_key, self.providers)
         self.files = Files(artifacts, self._store)
-        self._turns = TurnDriver(
-            runtime, self.agents, self._store, self._definitions, self.files, memory
-        )
-        self.chat = Chat(runtime, self.agents, self._store, self._turns, self.files)
-        self._recovery = TurnRecovery(runtime, self._store, self._turns)
+        self._turns = TurnDriver(runtime, self.agents, self._store, builder, self.files, memory)
+        self.chat = Chat(self._turns)
+        self._recovery = TurnRecovery(self._turns)
         advisor = Advisor(runtime, monitored, self.context, self.agents, builder)
         self._monitor = Monitor(runtime, monitored, self.alerts, self.learning, advisor)
 

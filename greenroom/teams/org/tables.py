@@ -1,6 +1,11 @@
-"""This team's tables. All are declared here, because a tenant is erased from those listed."""
+"""These are the team's tables, and the transactions on one organization's rows.
 
+All tables are declared here, because a tenant is erased from those listed.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     Column,
@@ -17,7 +22,10 @@ from sqlalchemy import (
     union,
 )
 
+from greenroom import check_name
 from greenroom.store import Component, Database
+
+T = TypeVar("T")
 
 metadata = MetaData()
 
@@ -114,6 +122,32 @@ messages = Table(
 )
 
 COMPONENT = Component("org", metadata, Path(__file__).with_name("migrations"))
+
+
+async def read(database: Database, organization: str, work: Callable[[Connection], T]) -> T:
+    check_name("an organization", organization)
+    await database.install(COMPONENT)
+    return await database.read(work)
+
+
+async def write(
+    database: Database, table: Table, key: tuple[str, ...], work: Callable[[Connection], T]
+) -> T:
+    """Call `work` while no process can write under `key`, which starts with the organization."""
+
+    def locked(connection: Connection) -> T:
+        database.lock(connection, table.name, *key)
+        return work(connection)
+
+    check_name("an organization", key[0])
+    await database.install(COMPONENT)
+    return await database.write(locked)
+
+
+def upsert(database: Database, connection: Connection, table: Table, **row: Any) -> None:
+    changed = {name: value for name, value in row.items() if name not in table.primary_key}
+    insert = database.insert(table).values(row)
+    connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed))
 
 
 def organizations(connection: Connection) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from greenroom import Approve, Deny, InvalidInput, NotFound, Runtime, check_name
+from greenroom import Approve, Deny, InvalidInput, NotFound, check_name
 from greenroom.base.checks import check
-from greenroom.teams.org.agents import Agents, find
+from greenroom.teams.org.agents import find
 from greenroom.teams.org.chat.models import (
     ChatMessage,
     Conversation,
@@ -19,9 +19,7 @@ from greenroom.teams.org.chat.models import (
     WhenBusy,
 )
 from greenroom.teams.org.chat.state import ChatKey, ChatState
-from greenroom.teams.org.chat.store import ChatStore
 from greenroom.teams.org.chat.turns import TurnDriver
-from greenroom.teams.org.files import Files
 from greenroom.teams.org.models import Page
 
 MAX_PAGE = 200
@@ -39,14 +37,8 @@ class Chat:
     Each method raises `NotFound` alike for a missing conversation and another tenant's.
     """
 
-    def __init__(
-        self, runtime: Runtime, agents: Agents, store: ChatStore, turns: TurnDriver, files: Files
-    ) -> None:
-        self._runtime = runtime
-        self._agents = agents
-        self._store = store
-        self._turns = turns
-        self._files = files
+    def __init__(self, turns: TurnDriver) -> None:
+        self._turns, self._store, self._agents = turns, turns.store, turns.agents
 
     async def create(
         self,
@@ -107,13 +99,12 @@ class Chat:
         key = ChatKey(organization, conversation_id)
         while True:
             await self._turns.stop(key)
-            if (
-                await self._store.state(key)
-            ).owner is not None:  # Nothing would say whose they are.
-                await self._runtime.sessions.delete(conversation_id, tenant=organization)
+            if (await self._store.state(key)).owner is not None:
+                # Nothing would say whose they are.
+                await self._turns.runtime.sessions.delete(conversation_id, tenant=organization)
             if await self._store.delete_if_idle(key):
                 break
-        await self._files.erase(*key)
+        await self._turns.files.erase(*key)
 
     async def messages(
         self, organization: str, conversation_id: str, *, cursor: str | None = None, limit: int = 50
@@ -196,7 +187,7 @@ class Chat:
         reply = (await self._store.state(key)).reply
         if reply is None or reply.run_id is None:
             raise NotFound("nothing in this conversation waits for an answer")
-        run = await self._runtime.get_run(reply.run_id, tenant=organization)
+        run = await self._turns.runtime.get_run(reply.run_id, tenant=organization)
         await run.answer(pause_id, answer, by=by)
         await self._turns.advance(key)
         return await self._store.turn(key, reply.turn_id)

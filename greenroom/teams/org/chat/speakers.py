@@ -1,9 +1,9 @@
 """These functions choose who answers a message: by mention, expertise and personality."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
+from greenroom.teams.org.data.cells import fold
 from greenroom.teams.org.models import OrgAgent
 
 EVERYONE = ("all", "everyone")
@@ -15,8 +15,7 @@ _JOINS_IN_AT = 70
 
 def folded(text: str) -> str:
     """Without the differences of case, spacing and Unicode form that a reader would not see."""
-    plain = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
-    return " ".join(plain.casefold().split())
+    return fold(text).replace("\u2019", "'")
 
 
 def mentioned(

@@ -16,7 +16,7 @@ from greenroom.store import Database
 from greenroom.teams.org.chat.models import ChatMessage, NewConversation, Turn, TurnStatus
 from greenroom.teams.org.chat.state import ChatKey, ChatState
 from greenroom.teams.org.models import now
-from greenroom.teams.org.tables import COMPONENT, conversations, messages
+from greenroom.teams.org.tables import conversations, messages, read, upsert, write
 
 T = TypeVar("T")
 
@@ -44,9 +44,7 @@ class ChatStore:
         self, key: ChatKey, settings: NewConversation, owner: str | None = None
     ) -> None:
         """Add a conversation, unless it exists."""
-        await self._prepare(key)
-        time = now(self._clock)
-        organization, id = key
+        (organization, id), time = _checked(key), now(self._clock)
         state = ChatState(
             organization=organization,
             id=id,
@@ -57,7 +55,7 @@ class ChatStore:
         )
         adding = self._database.insert(conversations).on_conflict_do_nothing()
         row = {"tenant": organization, "id": id, **_columns(state)}
-        await self._database.write(lambda connection: connection.execute(adding, row).close())
+        await write(self._database, conversations, key, lambda c: c.execute(adding, row).close())
 
     async def change(self, key: ChatKey, edit: Callable[[ChatState], object]) -> ChatState:
         """Call `edit` on another thread, while no process can change the conversation."""
@@ -69,9 +67,7 @@ class ChatStore:
         """Like `change`, but does nothing if the turn exists."""
 
         def work(connection: Connection, state: ChatState) -> None:
-            if not _messages(
-                connection, _select_messages(key, messages.c.turn == turn_id).limit(1)
-            ):
+            if not connection.scalar(_select_messages(key, messages.c.turn == turn_id).limit(1)):
                 self._edit(connection, state, begin)
 
         await self._write(key, work)
@@ -152,29 +148,21 @@ class ChatStore:
 
         return await self._database.read(work)
 
-    async def _prepare(self, key: ChatKey) -> None:
-        check_name("an organization", key.organization)
-        check_name("a conversation's id", key.conversation)
-        await self._database.install(COMPONENT)
-
     async def _read(
         self, key: ChatKey, query: Select[Any] | None
     ) -> tuple[ChatState, list[ChatMessage]]:
         def work(connection: Connection) -> tuple[ChatState, list[ChatMessage]]:
             return _state(connection, key), [] if query is None else _messages(connection, query)
 
-        await self._prepare(key)
-        state, found = await self._database.read(work)
+        state, found = await read(self._database, _checked(key).organization, work)
         # Slow readers of a long message then hold one copy of it between them.
         return state, [self._in_use.setdefault((key, m.id, m.revision), m) for m in found]
 
     async def _write(self, key: ChatKey, change: Callable[[Connection, ChatState], T]) -> T:
         def work(connection: Connection) -> T:
-            self._database.lock(connection, conversations.name, *key)
             return change(connection, _state(connection, key))
 
-        await self._prepare(key)
-        result = await self._database.write(work)
+        result = await write(self._database, conversations, _checked(key), work)
         self.changes.notify(key)
         return result
 
@@ -186,13 +174,15 @@ class ChatStore:
         connection.execute(update(conversations).where(_is_conversation(key)), _columns(state))
         for message in state.unsaved:
             place = {"tenant": key.organization, "conversation": state.id, "turn": message.turn_id}
-            values = {"revision": message.revision, "json": message.model_dump_json()}
-            connection.execute(
-                self._database.insert(messages)
-                .values(**place, position=message.position, **values)
-                .on_conflict_do_update(index_elements=messages.primary_key, set_=values)
-            )
+            row = {"revision": message.revision, "json": message.model_dump_json()}
+            upsert(self._database, connection, messages, **place, position=message.position, **row)
         return state
+
+
+def _checked(key: ChatKey) -> ChatKey:
+    check_name("an organization", key.organization)
+    check_name("a conversation's id", key.conversation)
+    return key
 
 
 def _columns(state: ChatState) -> dict[str, Any]:

@@ -65,16 +65,8 @@ class Graph:
 
     def sole_functions(self, person: Resource) -> list[str]:
         """The ids of the functions that no other active resource has."""
-        return [
-            id
-            for id in dict.fromkeys(person.functions)
-            if not any(
-                edge.scope == "resources"
-                and edge.record.id != person.id
-                and _is_active(edge.record)
-                for edge in self.incoming("functions", id)
-            )
-        ]
+        holders = {id: self.holders("functions", id) for id in person.functions}
+        return [id for id in holders if all(each.id == person.id for each in holders[id])]
 
     def link(self, depth: int, scope: str, record: Record, text: str, *fields: str) -> Link:
         evidence = record.model_dump(mode="json", include=set(fields))
@@ -84,7 +76,3 @@ class Graph:
 def listed(names: Iterable[str], most: int = 5) -> str:
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")
-
-
-def _is_active(record: Record) -> bool:
-    return isinstance(record, Resource) and record.status == "active"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from greenroom import ToolError
 from greenroom.teams.org.context.findings import number
@@ -17,9 +17,7 @@ _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": opera
 
 
 # One test on a column. A docstring would go into the schema of every request.
-class Condition(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Condition(BaseModel, extra="forbid"):
     column: str
     op: Literal["=", "!=", ">", ">=", "<", "<=", "contains"] = "="
     value: str | float | bool | None

@@ -4,6 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import chain
 from typing import Annotated, Any, Protocol
@@ -71,16 +72,14 @@ class Loader(Protocol):
     def without_pay(self) -> "Loader": ...
 
 
+@dataclass(frozen=True, slots=True)
 class OrgTools:
     """These are the query tools. Each method's docstring is its description for the model."""
 
-    def __init__(
-        self, loader: Loader, scopes_of: ScopesOf, sees_pay: SeesPay, max_tokens: int
-    ) -> None:
-        self._loader = loader
-        self._sees_pay = sees_pay
-        self._scopes_of = scopes_of
-        self._max_tokens = max_tokens
+    loader: Loader
+    scopes_of: ScopesOf
+    sees_pay: SeesPay
+    max_tokens: int
 
     def all(self) -> list[Tool]:
         return [tool(getattr(self, name), idempotent=True) for name in TOOL_NAMES]
@@ -130,11 +129,9 @@ class OrgTools:
         self, context: ToolContext[Any], kind: str | None = None, offset: Offset = 0
     ) -> str:
         """List problems computed from your scopes, worst first. Without a kind, list every kind."""
-        allowed = await self._allowed(context)
+        loader, allowed = await self._access(context)
         with as_tool_error():
-            found = await self._view(context).health_signals(
-                context.tenant, allowed, kind=kind or None
-            )
+            found = await loader.health_signals(context.tenant, allowed, kind=kind or None)
         kinds = Counter(finding.kind for finding in found)
         header = "Kinds: " + ", ".join(f"{name} ({count:,})" for name, count in kinds.items())
         lines = map(finding_line, interleave_kinds(found)[offset:])
@@ -148,11 +145,11 @@ class OrgTools:
         offset: Offset = 0,
     ) -> str:
         """List what changed in your scopes over a period, and each trend with its figures."""
-        allowed, today = await self._allowed(context), self._loader.today()
+        (loader, allowed), today = await self._access(context), self.loader.today()
         last = min(max(until or today, date(1970, 1, 1)), today)
         since = last - timedelta(days - 1)
         with as_tool_error():
-            changes = await self._view(context).trends(
+            changes = await loader.trends(
                 context.tenant, allowed, since=since, until=until and last
             )
         if not (lines := changes.lines()):
@@ -169,19 +166,12 @@ class OrgTools:
         offset: Offset = 0,
     ) -> str:
         """Explain why something has a problem, as a chain of causes with their figures."""
-        allowed = await self._allowed(context)
+        loader, allowed = await self._access(context)
         with as_tool_error():
-            found = await self._view(context).explain(
-                context.tenant, name, allowed, kind=kind or None
-            )
+            found = await loader.explain(context.tenant, name, allowed, kind=kind or None)
         lines = [line for each in found for line in each.lines()]
-        return self._page(
-            "lines",
-            "An indented line accounts for the one above it.",
-            lines[offset:],
-            offset,
-            len(lines),
-        )
+        header = "An indented line accounts for the one above it."
+        return self._page("lines", header, lines[offset:], offset, len(lines))
 
     async def org_impact(
         self,
@@ -191,35 +181,29 @@ class OrgTools:
         offset: Offset = 0,
     ) -> str:
         """List what would be affected if a person, role or partner were lost."""
-        allowed = await self._allowed(context)
+        loader, allowed = await self._access(context)
         with as_tool_error():
-            impact = await self._view(context).impact(
-                context.tenant, name, allowed, scope=scope or None
-            )
+            impact = await loader.impact(context.tenant, name, allowed, scope=scope or None)
         header = f"Without {one_line(impact.name, 200)}:"
         if not (lines := impact.lines()):
             return f"{header} nothing in your scopes is recorded as depending on it."
         return self._page("effects", header, lines[offset:], offset, len(lines))
 
-    def _view(self, context: ToolContext[Any]) -> Loader:
-        return self._loader if self._sees_pay(context) else self._loader.without_pay()
-
-    async def _allowed(self, context: ToolContext[Any]) -> list[str]:
-        scopes = self._scopes_of(context)
-        allowed = self._loader.resolve(await scopes if inspect.isawaitable(scopes) else scopes)
+    async def _access(self, context: ToolContext[Any]) -> tuple[Loader, list[str]]:
+        """Return the caller's view of the data, and its scopes."""
+        scopes = self.scopes_of(context)
+        allowed = self.loader.resolve(await scopes if inspect.isawaitable(scopes) else scopes)
         if not allowed:
             raise ToolError("You have no access to organization data.")
-        return list(allowed)
+        return self.loader if self.sees_pay(context) else self.loader.without_pay(), list(allowed)
 
     async def _table(self, context: ToolContext[Any], scope: str) -> Table:
-        allowed = await self._allowed(context)
+        loader, allowed = await self._access(context)
         if scope not in allowed:
             raise ToolError(f"You cannot read {scope!r:.60}. Your scopes: {', '.join(allowed)}.")
-        referred = {ref.scope for ref in references(self._loader.scopes[scope].model).values()}
+        referred = {ref.scope for ref in references(self.loader.scopes[scope].model).values()}
         needed = [name for name in allowed if name == scope or name in referred]
-        return await to_thread(
-            Table, await self._view(context).snapshot(context.tenant, needed), scope
-        )
+        return await to_thread(Table, await loader.snapshot(context.tenant, needed), scope)
 
     def _page(self, noun: str, header: str, lines: Iterable[str], offset: int, total: int) -> str:
         if offset >= total:
@@ -229,8 +213,8 @@ class OrgTools:
             ending = f"; the next page has offset {end}." if more else "."
             return f"{noun.capitalize()} {offset + 1} to {end} of {total}{ending}\n{header}"
 
-        count = self._loader.count_tokens
-        room = self._max_tokens - count(caption(total, more=True) + "\n")
+        count = self.loader.count_tokens
+        room = self.max_tokens - count(caption(total, more=True) + "\n")
         lines = iter(lines)
         first = next(lines)
         # Paging must get past a line that is too long by itself.

@@ -64,7 +64,7 @@ async def import_files(
     records raises `Conflict`.
     """
     check(Count | None, max_removed=max_removed)
-    scopes, problems = all_scopes(extra_scopes), Problems()
+    scopes, problems = all_scopes(extra_scopes), Problems([])
     if isinstance(files, str | os.PathLike) or not files:
         raise InvalidInput('files is a list of paths or (name, content), as in ["org.xlsx"]')
     if scope is not None and scope not in scopes:
@@ -84,7 +84,7 @@ async def import_files(
     report = ImportReport((), ())
 
     def link(kept: Records) -> Records:
-        found = problems.copy()
+        found = Problems([*problems.found])
         rows = {
             name: [Row(row.place, row.record) for row in reader.rows.get(name, ())]
             or _stored_rows(name, kept)

@@ -54,26 +54,21 @@ class ImportRefused(InvalidInput):
         return "\n  ".join(lines)
 
 
+@dataclass(frozen=True, slots=True)
 class Problems:
     """This collects faults, to be mended in one go, and gives up on a hopeless file."""
 
-    def __init__(self) -> None:
-        self._found: list[ImportProblem] = []
-
-    def copy(self) -> "Problems":
-        twin = Problems()
-        twin._found = list(self._found)
-        return twin
+    found: list[ImportProblem]
 
     def add(self, place: Place, column: str | None, message: str) -> None:
-        self._found.append(ImportProblem(*place, column, message))
-        if len(self._found) >= MAX_PROBLEMS:
+        self.found.append(ImportProblem(*place, column, message))
+        if len(self.found) >= MAX_PROBLEMS:
             self.raise_any()
 
     def raise_any(self) -> None:
-        if self._found:
-            self._found.sort(key=lambda each: (each.file, each.sheet or "", each.line or 0))
-            raise ImportRefused(self._found)
+        if self.found:
+            self.found.sort(key=lambda each: (each.file, each.sheet or "", each.line or 0))
+            raise ImportRefused(self.found)
 
 
 def suggest(text: str, choices: Iterable[str]) -> str:

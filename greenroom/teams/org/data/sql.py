@@ -12,13 +12,14 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from sqlalchemy import Connection, delete, func, insert, select
 
-from greenroom import Clock, Conflict, InvalidInput, StoreError, check_name
+from greenroom import Clock, Conflict, InvalidInput, StoreError
 from greenroom.base.fairness import to_thread
 from greenroom.store import Database
 from greenroom.teams.org.data.record import Record, moment_of
 from greenroom.teams.org.data.scopes import DataScope
 from greenroom.teams.org.data.source import DataVersion, FreshStart, Records
-from greenroom.teams.org.tables import COMPONENT, records, versions, wake_monitor
+from greenroom.teams.org.models import now
+from greenroom.teams.org.tables import read, records, versions, wake_monitor, write
 
 MAX_VERSIONS = 200
 MAX_HISTORY_BYTES = 64 << 20
@@ -49,14 +50,11 @@ class SqlOrgData:
         self._clock = clock or Clock()
 
     async def load(self, organization: str, scopes: Sequence[DataScope]) -> Records:
-        await self._prepare(organization)
-        names = [scope.name for scope in scopes]
-        documents = await self._database.read(partial(_documents, organization, names))
-        return await to_thread(_parse_all, scopes, documents)
+        work = partial(_documents, organization, [scope.name for scope in scopes])
+        return await to_thread(_parse_all, scopes, await read(self._database, organization, work))
 
     async def version(self, organization: str) -> Hashable | None:
-        await self._prepare(organization)
-        revisions = await self._database.read(partial(_revisions, organization))
+        revisions = await read(self._database, organization, partial(_revisions, organization))
         return frozenset(revisions.items()) or None  # Having none can come round again.
 
     async def update(
@@ -69,18 +67,16 @@ class SqlOrgData:
         by: str | None = None,
         is_sample: bool = False,
     ) -> None:
-        await self._prepare(organization)
-        now = datetime.fromtimestamp(self._clock.now(), UTC)
+        present = now(self._clock)
         dated = None if as_of is None else moment_of(as_of)
         # East of Greenwich, today begins before it does in UTC.
-        if dated and not datetime(1970, 1, 2, tzinfo=UTC) < dated <= now + timedelta(hours=14):
+        if dated and not datetime(1970, 1, 2, tzinfo=UTC) < dated <= present + timedelta(hours=14):
             raise InvalidInput(f"an import is dated from 1970 to today, not {dated:%Y-%m-%d}")
 
-        def read(connection: Connection) -> tuple[dict[str, str], dict[str, str]]:
+        def look(connection: Connection) -> tuple[dict[str, str], dict[str, str]]:
             return _revisions(organization, connection), _documents(organization, None, connection)
 
-        def write(seen: Mapping[str, str], update: _Update, connection: Connection) -> bool:
-            self._database.lock(connection, records.name, organization)
+        def store(seen: Mapping[str, str], update: _Update, connection: Connection) -> bool:
             if _revisions(organization, connection) != seen:
                 return False
             if update.is_fresh_start:
@@ -89,7 +85,7 @@ class SqlOrgData:
                 last = next(reversed(_history(organization, connection)), None)
                 version = DataVersion(
                     last.number + 1 if last else 1,
-                    _time_after(last, dated, now),
+                    _time_after(last, dated, present),
                     last.at if last else None,
                     by,
                     tuple(update.replaced),
@@ -102,21 +98,19 @@ class SqlOrgData:
         # `change` may take seconds, for which SQLite's one write lock would hold up every run.
         # So it runs unlocked, and again if another update got in first.
         while True:
-            seen, documents = await self._database.read(read)
+            seen, documents = await read(self._database, organization, look)
             update = await to_thread(_apply, change, scopes, documents)
-            if not update.documents or await self._database.write(partial(write, seen, update)):
+            work = partial(store, seen, update)
+            if not update.documents or await write(self._database, records, (organization,), work):
                 return
 
     async def history(self, organization: str) -> Sequence[DataVersion]:
-        await self._prepare(organization)
-        return await self._database.read(partial(_history, organization))
+        return await read(self._database, organization, partial(_history, organization))
 
     async def load_before(
         self, organization: str, scopes: Sequence[DataScope], number: int
     ) -> Records:
-        await self._prepare(organization)
-
-        def read(connection: Connection) -> dict[str, str]:
+        def work(connection: Connection) -> dict[str, str]:
             replaced = {
                 scope.name: connection.scalar(
                     select(versions.c.replaced)
@@ -130,13 +124,10 @@ class SqlOrgData:
             old = {name: zlib.decompress(data).decode() for name, data in replaced.items() if data}
             return old | _documents(organization, list(replaced.keys() - old), connection)
 
-        return await to_thread(_parse_all, scopes, await self._database.read(read))
+        return await to_thread(_parse_all, scopes, await read(self._database, organization, work))
 
     async def undo(self, organization: str, number: int | None = None) -> DataVersion:
-        await self._prepare(organization)
-
-        def write(connection: Connection) -> DataVersion:
-            self._database.lock(connection, records.name, organization)
+        def work(connection: Connection) -> DataVersion:
             last = next(reversed(_history(organization, connection)), None)
             if last is None:
                 raise Conflict("there is no import to undo")
@@ -151,11 +142,7 @@ class SqlOrgData:
             self._replace(organization, old, connection)
             return last
 
-        return await self._database.write(write)
-
-    async def _prepare(self, organization: str) -> None:
-        check_name("an organization", organization)
-        await self._database.install(COMPONENT)
+        return await write(self._database, records, (organization,), work)
 
     def _replace(
         self, organization: str, documents: Mapping[str, str], connection: Connection

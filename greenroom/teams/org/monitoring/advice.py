@@ -1,5 +1,6 @@
 """A specialist advises on an alert. The alert has already been sent, whatever happens here."""
 
+from dataclasses import dataclass
 from functools import partial
 
 from greenroom import Budget, Conflict, InvalidInput, LimitReached, NotFound, Runtime
@@ -16,30 +17,23 @@ _REQUEST = "An alert has been raised. In at most three sentences, say what to do
 _MAX_REQUESTS, _MAX_SECONDS = 6, 600
 
 
+@dataclass(frozen=True, slots=True)
 class Advisor:
     """This starts a run for each alert that awaits advice, and records its answer.
 
     Any process may repeat a step: the run's idempotency key is the alert's.
     """
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        store: MonitorStore,
-        context: ContextLoader,
-        agents: Agents,
-        definitions: DefinitionBuilder,
-    ) -> None:
-        self._runtime = runtime
-        self._store = store
-        self._context = context.without_pay()
-        self._agents = agents
-        self._definitions = definitions
+    runtime: Runtime
+    store: MonitorStore
+    context: ContextLoader
+    agents: Agents
+    definitions: DefinitionBuilder
 
     async def advance(self, organization: str) -> bool:
         """Returns whether any advice is still being written."""
         is_pending = False
-        live = await self._store.read(organization, lambda rows: rows.alerts.list(LIVE))
+        live = await self.store.read(organization, lambda rows: rows.alerts.list(LIVE))
         for alert in live:
             if alert.advice and alert.advice.status == "pending":
                 try:
@@ -47,14 +41,14 @@ class Advisor:
                 except (Conflict, InvalidInput, LimitReached, NotFound) as refusal:
                     advice = Advice(status="skipped", text=str(refusal))
                 if advice != alert.advice:
-                    await self._store.write(organization, partial(_record, alert, advice))
+                    await self.store.write(organization, partial(_record, alert, advice))
                 is_pending |= advice.status == "pending"
         return is_pending
 
     async def _next(self, alert: Alert, advice: Advice) -> Advice:
         if advice.run_id is None:
             return await self._start(alert)
-        run = await self._runtime.get_run(advice.run_id, tenant=alert.organization_id)
+        run = await self.runtime.get_run(advice.run_id, tenant=alert.organization_id)
         if (result := (await run.info()).result) is None:
             return advice
         if result.status == "waiting":
@@ -66,19 +60,20 @@ class Advisor:
         return advice.model_copy(update={"status": "failed", "text": why})
 
     async def _start(self, alert: Alert) -> Advice:
-        organization, check = alert.organization_id, self._context.checks.get(alert.kind)
+        context = self.context.without_pay()
+        organization, check = alert.organization_id, context.checks.get(alert.kind)
         able = (
             agent
-            for agent in await self._agents.list(organization, type="builtin")
+            for agent in await self.agents.list(organization, type="builtin")
             if check and agent.is_active and set(check.scopes) <= set(agent.context_scopes)
         )
         if (agent := next(able, None)) is None:
             raise NotFound("no active specialist has the scopes of this finding")
         # Explained afresh, since the alert's own chain may pass through scopes that it lacks.
-        why, *_ = await self._context.explain(organization, alert.key, agent.context_scopes)
-        tokens = await self._store.write(organization, partial(self._charge, alert, agent.name))
-        lead, options = await self._definitions.build(organization, agent, [agent], pay=False)
-        run = await self._runtime.start(
+        why, *_ = await context.explain(organization, alert.key, agent.context_scopes)
+        tokens = await self.store.write(organization, partial(self._charge, alert, agent.name))
+        lead, options = await self.definitions.build(organization, agent, [agent], pay=False)
+        run = await self.runtime.start(
             lead,
             "\n".join([_REQUEST, *why.lines()]),
             idempotency_key=f"alert:{alert.id}:{alert.times_worsened}",
@@ -89,7 +84,7 @@ class Advisor:
 
     def _charge(self, alert: Alert, agent: str, rows: OrgRows) -> int:
         """Count it once against the day's allowance, and return its budget of tokens."""
-        state, settings, today = rows.state, rows.settings, now(self._runtime.clock).date()
+        state, settings, today = rows.state, rows.settings, now(self.runtime.clock).date()
         current = rows.alerts.require(alert.id)
         if not settings.advice:
             raise Conflict("advice has been turned off")

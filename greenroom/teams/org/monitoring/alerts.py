@@ -120,14 +120,13 @@ class Alerts:
         at, live = now(self._clock), {alert.key: alert for alert in rows.alerts.list(LIVE)}
         advice = Advice() if rows.settings.advice else None
         for key, alert in live.items():
-            if (
-                alert.kind in self._context.checks
-            ):  # Otherwise it is for a process that has its check.
-                signal, changes = _next(alert, problems.get(key), causes.get(key), advice, at)
-                if any(getattr(alert, name) != value for name, value in changes.items()):
-                    rows.alerts.save(alert, **changes, updated_at=at)
-                if signal:
-                    rows.signal(signal, alert)
+            if alert.kind not in self._context.checks:  # It is for a process that has its check.
+                continue
+            signal, changes = _next(alert, problems.get(key), causes.get(key), advice, at)
+            if any(getattr(alert, name) != value for name, value in changes.items()):
+                rows.alerts.save(alert, **changes, updated_at=at)
+            if signal:
+                rows.signal(signal, alert)
         # The worst is saved last, so that it heads the list.
         for key in reversed([key for key in causes if key not in live]):
             finding = problems[key]

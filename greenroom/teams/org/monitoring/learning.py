@@ -187,10 +187,9 @@ class Learning:
                     measured[view] = await self._measure(organization, each)
                 changes = _outcome(each, *measured[view])
             if any(getattr(each, name) != value for name, value in changes.items()):
-                await self._amend(organization, each.id, **changes, is_remembered=False)
-                await self._remember(organization, each.model_copy(update=changes), again=True)
-            else:
-                await self._remember(organization, each)
+                changes["is_remembered"] = False
+                await self._amend(organization, each.id, **changes)
+            await self._remember(organization, each.model_copy(update=changes))
 
     def tools(
         self, specialist_of: Callable[[ToolContext[Any]], Specialist | None], sees_pay: SeesPay
@@ -278,10 +277,8 @@ class Learning:
         mark = await to_thread(lambda: blake2b(to_json(records), digest_size=8).hexdigest())
         return {each.key: each for each in await loader.health_signals(organization, scopes)}, mark
 
-    async def _remember(
-        self, organization: str, decided: Recommendation, *, again: bool = False
-    ) -> Recommendation:
-        if decided.is_remembered and not again:
+    async def _remember(self, organization: str, decided: Recommendation) -> Recommendation:
+        if decided.is_remembered:
             return decided
         subject = _subject(decided.specialist_key, pay=decided.may_show_pay)
         id, text = _DECISION_NOTE + decided.id, decided.summary()

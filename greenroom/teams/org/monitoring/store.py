@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
@@ -14,7 +14,7 @@ from greenroom.store import Database
 from greenroom.teams.org import tables
 from greenroom.teams.org.models import Page
 from greenroom.teams.org.monitoring.models import Alert, OrgSettings, Recommendation
-from greenroom.teams.org.tables import COMPONENT, monitors, wake_monitor
+from greenroom.teams.org.tables import monitors, upsert, wake_monitor
 
 T = TypeVar("T")
 D = TypeVar("D", Alert, Recommendation)
@@ -38,6 +38,7 @@ class Documents(Generic[D]):
 
     def __init__(self, rows: "OrgRows", table: Table, model: type[D]) -> None:
         self._rows: OrgRows = rows
+        self._connection: Connection = rows.connection
         self._table: Table = table
         self._model: type[D] = model
         self._ours = table.c.tenant == rows.organization
@@ -45,7 +46,7 @@ class Documents(Generic[D]):
     def get(self, id: str) -> D | None:
         check_name("an id", id)
         query = select(self._table.c.json).where(self._ours, self._table.c.id == id)
-        found = self._rows.connection.scalar(query)
+        found = self._connection.scalar(query)
         return None if found is None else self._model.model_validate_json(found)
 
     def require(self, id: str) -> D:
@@ -61,40 +62,33 @@ class Documents(Generic[D]):
         query = select(columns.json).where(self._ours, columns.status.in_(statuses))
         if before is not None:
             query = query.where(columns.number < before)
-        found = self._rows.connection.scalars(query.order_by(columns.number.desc()).limit(limit))
+        found = self._connection.scalars(query.order_by(columns.number.desc()).limit(limit))
         return [self._model.model_validate_json(each) for each in found]
 
     def count(self, statuses: Collection[str]) -> int:
         query = select(func.count()).where(self._ours, self._table.c.status.in_(statuses))
-        return int(self._rows.connection.scalar(query) or 0)
+        return int(self._connection.scalar(query) or 0)
 
     def next_number(self) -> int:
-        last = self._rows.connection.scalar(
-            select(func.max(self._table.c.number)).where(self._ours)
-        )
+        last = self._connection.scalar(select(func.max(self._table.c.number)).where(self._ours))
         return int(last or 0) + 1
 
     def save(self, document: D, **changes: Any) -> D:
         new = document.model_copy(update=changes)
         values = {"number": new.number, "status": new.status, "json": new.model_dump_json()}
-        self._rows.connection.execute(
-            self._rows.database.insert(self._table)
-            .values(tenant=self._rows.organization, id=new.id, **values)
-            .on_conflict_do_update(index_elements=self._table.primary_key, set_=values)
-        )
+        key = {"tenant": self._rows.organization, "id": new.id}
+        upsert(self._rows.database, self._connection, self._table, **key, **values)
         return new
 
     def delete(self, id: str) -> None:
-        self._rows.connection.execute(delete(self._table).where(self._ours, self._table.c.id == id))
+        self._connection.execute(delete(self._table).where(self._ours, self._table.c.id == id))
 
     def keep_newest(self, count: int, statuses: Collection[str]) -> None:
         columns = self._table.c
         alike = self._ours & columns.status.in_(statuses)
         numbers = select(columns.number).where(alike).order_by(columns.number.desc())
-        if too_old := self._rows.connection.scalar(numbers.offset(count).limit(1)):
-            self._rows.connection.execute(
-                delete(self._table).where(alike, columns.number <= too_old)
-            )
+        if too_old := self._connection.scalar(numbers.offset(count).limit(1)):
+            self._connection.execute(delete(self._table).where(alike, columns.number <= too_old))
 
 
 class OrgRows:
@@ -144,22 +138,18 @@ class MonitorStore:
         self._database = database
 
     async def read(self, organization: str, work: Callable[[OrgRows], T]) -> T:
-        check_name("an organization", organization)
-        await self._database.install(COMPONENT)
-        return await self._database.read(lambda c: work(OrgRows(self._database, c, organization)))
+        rows = partial(OrgRows, self._database, organization=organization)
+        return await tables.read(self._database, organization, lambda c: work(rows(c)))
 
     async def write(self, organization: str, work: Callable[[OrgRows], T]) -> T:
-        def locked(connection: Connection) -> T:
-            # The lock that imports take, so none commits between a look at `wakes` and the end.
-            self._database.lock(connection, tables.records.name, organization)
+        def saving(connection: Connection) -> T:
             result = work(rows := OrgRows(self._database, connection, organization))
             if "state" in vars(rows):
                 rows.set(state=rows.state.model_dump_json())
             return result
 
-        check_name("an organization", organization)
-        await self._database.install(COMPONENT)
-        return await self._database.write(locked)
+        # The lock that imports take, so none commits between a look at `wakes` and the end.
+        return await tables.write(self._database, tables.records, (organization,), saving)
 
     async def claim(self, now: float, until: float, most: int) -> Sequence[str]:
         """Lease some of the organizations that are due. With none, it writes nothing."""
