@@ -101,10 +101,8 @@ class RunJournal:
         if self.error is not None:
             return
         try:
-            if entry.sequence == self._last_copied:
-                saving = self._store.append(self._lease, entry, is_copy=True)
-            else:
-                saving = self._store.append(self._lease, entry)
+            is_copy = entry.sequence == self._last_copied
+            saving = self._store.append(self._lease, entry, is_copy=is_copy)
         except StoreError as error:
             self.fail(error)
             return

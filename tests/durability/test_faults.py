@@ -80,11 +80,11 @@ def refuse_long_replies(rt):
     commits = rt.store._backend.commits
     append, apply, long = rt.store.append, commits._apply, set()
 
-    def note(lease, entry):
+    def note(lease, entry, **options):
+        saving = append(lease, entry, **options)
         if isinstance(entry.fact, facts.ModelReplied) and entry.fact.message.text == "long":
-            long.add(saving := append(lease, entry))
-            return saving
-        return append(lease, entry)
+            long.add(saving)
+        return saving
 
     def refuse(writes, connection):
         if any(write.outcome in long for write in writes):

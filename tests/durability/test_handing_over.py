@@ -106,7 +106,7 @@ async def test_a_cancel_that_could_not_be_recorded_is_made_again(process, monkey
     run = await runtime.start(TEAM[2], "Go.")
     await gate.reached.wait()
 
-    def fail_once(*_):
+    def fail_once(*_, **__):
         monkeypatch.undo()
         raise StoreError("it is locked")
 

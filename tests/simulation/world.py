@@ -226,7 +226,7 @@ class SharedRunRows(MemoryRunRows):
 
     def held(self, owner):
         mine = (run for run in self._active() if run.owner == owner)
-        return {Lease(run.id, run.tenant, run.epoch): run.is_cancelled for run in mine}
+        return {Lease(r.id, r.tenant, r.epoch): (r.is_cancelled, r.has_input) for r in mine}
 
     def versions(self, run_ids):
         found = ((self.run(id), each) for id, each in super().versions(run_ids).items())

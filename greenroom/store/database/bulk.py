@@ -4,21 +4,27 @@
 SQLAlchemy's own lists of values take longer to build than to execute.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import postgresql
 
+T = TypeVar("T")
+
 _ROWS_A_STATEMENT = 64
+
+
+def in_chunks(values: Sequence[T], size: int = 250) -> Iterator[Sequence[T]]:
+    """Split values into as many as one statement should take."""
+    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def execute_values(connection: Connection, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
     """Execute SQL with `rows` in the place of its `{values}`, and return the rows that it gives."""
     found: list[Any] = []
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        some = rows[start : start + _ROWS_A_STATEMENT]
+    for some in in_chunks(rows, _ROWS_A_STATEMENT):
         values = "VALUES " + ", ".join([marks(connection, len(some[0]))] * len(some))
         result = connection.exec_driver_sql(sql.format(values=values), tuple(chain(*some)))
         if result.returns_rows:

@@ -94,10 +94,8 @@ def migrate(connection: Connection, component: Component) -> None:
 
 def tenant_tables(connection: Connection) -> list[tuple[str, list[str]]]:
     """Return each table that has tenants' rows, in the order of erasing, with its key's columns."""
-    inspector, row_id = (
-        inspect(connection),
-        "rowid" if connection.dialect.name == "sqlite" else "ctid",
-    )
+    inspector = inspect(connection)
+    row_id = "rowid" if connection.dialect.name == "sqlite" else "ctid"
     return [
         (name, inspector.get_pk_constraint(name)["constrained_columns"] or [row_id])
         for name in _names(connection)

@@ -13,13 +13,14 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import Field
-from sqlalchemy import Connection, Table
+from sqlalchemy import URL, Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from greenroom.base.checks import check
 from greenroom.base.errors import StoreError
 from greenroom.base.extras import needs_extra
+from greenroom.base.frozen import FrozenDict
 from greenroom.base.scope import check_name
 from greenroom.store.backend import LockKey, StoreUnavailable
 from greenroom.store.database.component import (
@@ -30,7 +31,6 @@ from greenroom.store.database.component import (
     migrate,
     tenant_tables,
 )
-from greenroom.store.database.failures import store_error
 from greenroom.store.database.location import describe, locate
 from greenroom.store.database.sqlite import Sqlite
 from greenroom.store.database.workers import Workers
@@ -46,6 +46,19 @@ _ERASED_AT_FIRST = 50
 _SECONDS_TO_ERASE_SOME = 0.04
 _DEADLOCK = "40P01"
 _LOCK = "SELECT count(pg_advisory_xact_lock(key)) FROM unnest(%s::bigint[]) AS key"
+_STATES = FrozenDict(
+    {
+        # The start of SQLite's name for an error, or of PostgreSQL's code.
+        ("SQLITE_BUSY", "SQLITE_LOCKED", "55P03"): "is locked by another connection",
+        ("SQLITE_FULL", "53100"): "is full",
+        ("SQLITE_READONLY", "25006"): "is read-only",
+        ("SQLITE_NOTADB", "SQLITE_CORRUPT", "XX00"): "is damaged, or is not a database",
+        ("SQLITE_CANTOPEN",): "cannot be opened",
+        ("SQLITE_IOERR", "58030"): "cannot be read or written, and its disk may be full",
+        ("OperationalError", "08", "57P"): "cannot be reached",
+        ("25P03", "40", "53", "57014"): "is busy",
+    }
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,4 +222,21 @@ class Database:
         try:
             yield
         except (SQLAlchemyError, sqlite3.Error) as error:
-            raise store_error(self._url, error) from None
+            raise _store_error(self._url, error) from None
+
+
+def _store_error(url: URL, error: BaseException) -> StoreError:
+    """Put a driver's error into words that say what to look at."""
+    cause = getattr(error, "orig", None) or error
+    code = (
+        getattr(cause, "sqlite_errorname", None)
+        or getattr(cause, "sqlstate", None)
+        or type(cause).__name__.replace("ConnectionTimeout", "OperationalError")
+    )
+    state = next((words for codes, words in _STATES.items() if code.startswith(codes)), "failed")
+    # Later lines quote the statement and its values.
+    detail = str(cause).partition("\n")[0]
+    for secret in (url.password, *url.normalized_query.get("password", ())):
+        detail = detail.replace(secret, "***") if secret else detail
+    kind = StoreError if state == "failed" else StoreUnavailable
+    return kind(f"the store {describe(url)} {state}: {detail}")

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from sqlalchemy import Connection, delete, exists, insert, select
 
 from greenroom.base.errors import StoreError
+from greenroom.store.database.bulk import in_chunks
 from greenroom.store.runs.tables import file_uses, files
 
 REQUIREMENT = "format:files"
@@ -22,7 +23,6 @@ _INLINE = re.compile(rf';base64,([A-Za-z0-9+/]{{{_SHORTEST},}}+={{0,2}})(?=")')
 # No JSON encoder of ours writes the escape `\/`, so no text from outside can pass for this.
 _MARK = ";base64,\\/"
 _REFERENCE = re.compile(re.escape(_MARK) + "([0-9a-f]{64})")
-_KEYS_A_QUERY = 250
 _IS_UNUSED = ~exists().where(file_uses.c.file == files.c.number)
 
 
@@ -66,8 +66,8 @@ def load(connection: Connection, tenant: str, texts: Iterable[str]) -> dict[str,
     """Return the bytes that some stored JSON refers to, by digest."""
     wanted = list({d for text in texts if _MARK in text for d in _REFERENCE.findall(text)})
     found: dict[str, bytes] = {}
-    for start in range(0, len(wanted), _KEYS_A_QUERY):
-        is_wanted = files.c.digest.in_(wanted[start : start + _KEYS_A_QUERY])
+    for some in in_chunks(wanted):
+        is_wanted = files.c.digest.in_(some)
         query = select(files.c.digest, files.c.data).where(files.c.tenant == tenant, is_wanted)
         found.update((digest, bytes(data)) for digest, data in connection.execute(query))
     if len(found) < len(wanted):
@@ -79,8 +79,7 @@ def delete_unused(connection: Connection, limit: int | None, tenant: str | None 
     theirs = () if tenant is None else (files.c.tenant == tenant,)
     unused = select(files.c.number).where(_IS_UNUSED, *theirs).limit(limit)
     numbers = connection.scalars(unused.with_for_update(skip_locked=True)).all()
-    for start in range(0, len(numbers), _KEYS_A_QUERY):
+    for some in in_chunks(numbers):
         # Asked again under the lock, since a use may have been committed just before it.
-        some = files.c.number.in_(numbers[start : start + _KEYS_A_QUERY])
-        connection.execute(delete(files).where(some, _IS_UNUSED))
+        connection.execute(delete(files).where(files.c.number.in_(some), _IS_UNUSED))
     return len(numbers)

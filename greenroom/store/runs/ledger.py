@@ -49,7 +49,7 @@ from greenroom.store.records import (
     UsageKey,
 )
 from greenroom.store.runs.codec import decode, encode
-from greenroom.store.runs.rows import RunFilter, RunRow, RunRows, SessionKey
+from greenroom.store.runs.rows import HeldLeases, RunFilter, RunRow, RunRows, SessionKey
 
 T = TypeVar("T")
 
@@ -64,7 +64,6 @@ class _HeldRun(LeaseState):
     """This is what the ledger knows of a run while this process has its lease."""
 
     lease: Lease
-    has_session: bool = False
     may_have_pauses: bool = False
     deaths: int = 0
     has_input: bool = False
@@ -129,7 +128,7 @@ class RunLedger(ABC):
         held = self._held[info.id] = _HeldRun(lease=Lease(info.id, tenant))
         try:
             kept = await self._backend.write(create, locks=locks, lease=held, tenant=tenant)
-            held.has_session, held.is_changing = session is not None, kept is not info
+            held.is_changing = kept is not info
             return kept
         except asyncio.CancelledError:
             if key is None:  # It is stored all the same, and nobody can come back for it.
@@ -146,7 +145,7 @@ class RunLedger(ABC):
         """Take an active run, unless a live owner has it or it is queued behind a waiting one."""
         me = self._backend.owner
 
-        def claim(rows: RunRows) -> tuple[Lease, bool] | None:
+        def claim(rows: RunRows) -> Lease | None:
             run = _find(rows, tenant, run_id)
             if run.result_entry is not None:
                 return None
@@ -160,7 +159,7 @@ class RunLedger(ABC):
                 run.status = "running"
             rows.save(run)
             lost = None if run.lost_usage is None else decode(Usage, run.lost_usage)
-            return Lease(run_id, tenant, run.epoch, run.deaths, lost), run.session is not None
+            return Lease(run_id, tenant, run.epoch, run.deaths, lost)
 
         _check_run(tenant, run_id)
         if run_id in self._held:
@@ -168,13 +167,10 @@ class RunLedger(ABC):
             return None
         held = self._held[run_id] = _HeldRun(lease=Lease(run_id, tenant, -1), may_have_pauses=True)
         try:
-            if (
-                claimed := await self._backend.write(claim, run_id, lease=held, tenant=tenant)
-            ) is None:
-                return None
-            (held.lease, held.has_session), held.is_changing = claimed, False
-            held.deaths = held.lease.deaths
-            return held.lease
+            lease = await self._backend.write(claim, run_id, lease=held, tenant=tenant)
+            if lease is not None:
+                held.lease, held.deaths, held.is_changing = lease, lease.deaths, False
+            return lease
         finally:
             self._drop_if_changing(held)
 
@@ -193,8 +189,6 @@ class RunLedger(ABC):
             rows.save(run)
             return rows.history(session)
 
-        if not self._state(lease).has_session:
-            return ()
         history = await self._fenced(lease, take_turn)
         return None if history is None else tuple(history)
 
@@ -287,17 +281,15 @@ class RunLedger(ABC):
 
         if (held := self._held.get(lease.run_id)) is None or held.lease != lease:
             raise _lost(lease)
-        held.is_changing, is_over = True, False
+        held.is_changing = True
         try:
             await self._backend.write(
                 release, lease.run_id, lease=None if held.failure else held, tenant=lease.tenant
             )
-            is_over = True
-        except LeaseLost:
-            is_over = True
+        except BaseException as error:
+            held.is_changing = isinstance(error, LeaseLost)  # After any other, it is still held.
             raise
         finally:
-            held.is_changing = is_over
             self._drop_if_changing(held)
 
     def is_current(self, lease: Lease) -> bool:
@@ -338,7 +330,7 @@ class RunLedger(ABC):
         """
         backend, me, now = self._backend, self._backend.owner, self._clock.now()
 
-        def look(rows: RunRows) -> tuple[Mapping[Lease, bool], Collection[tuple[str, ...]]]:
+        def look(rows: RunRows) -> tuple[HeldLeases, Collection[tuple[str, ...]]]:
             return rows.held(me), () if can_resume is None else rows.unowned_requirements(me)
 
         if self._held:
@@ -371,8 +363,8 @@ class RunLedger(ABC):
         for lease in lost:
             held = self._held.pop(lease.run_id)
             held.failure = held.failure or _lost(lease)
-        cancelled = [lease.run_id for lease, is_cancelled in mine.items() if is_cancelled]
-        with_input = await backend.read(lambda rows: rows.held_with_input(me)) if mine else ()
+        cancelled = [lease.run_id for lease, (is_cancelled, _) in mine.items() if is_cancelled]
+        with_input = [lease.run_id for lease, (_, has_input) in mine.items() if has_input]
         return PollResult(unowned, cancelled, lost, self._next_poll(), with_input)
 
     # For anybody.
@@ -382,6 +374,9 @@ class RunLedger(ABC):
         if (info := await self._read(tenant, lambda rows: rows.info(tenant, run_id))) is None:
             raise _no_such_run(run_id)
         return info
+
+    async def find_by_key(self, tenant: str, idempotency_key: str) -> RunInfo | None:
+        return await self._read(tenant, lambda rows: rows.info_by_key(tenant, idempotency_key))
 
     async def list_runs(
         self,
@@ -499,12 +494,8 @@ class RunLedger(ABC):
     ) -> Sequence[SessionInfo]:
         if not _are_names(prefix, after):
             return []
-        page = (
-            prefix,
-            after or "",
-            min(limit, 2**31),
-            self._clock.now() - self._policy.session_ttl,
-        )
+        stale = self._clock.now() - self._policy.session_ttl
+        page = prefix, after or "", min(limit, 2**31), stale
         return await self._read(tenant, lambda rows: rows.list_sessions(tenant, *page))
 
     async def truncate_session(self, tenant: str, session: str, keep: int) -> None:

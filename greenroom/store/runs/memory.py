@@ -15,7 +15,6 @@ from greenroom.models.events import ModelRetry
 from greenroom.models.messages import Message
 from greenroom.store.records import (
     Addressed,
-    Lease,
     RunInfo,
     RunStatus,
     SessionChange,
@@ -24,7 +23,7 @@ from greenroom.store.records import (
     StorePolicy,
     UsageKey,
 )
-from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
+from greenroom.store.runs.rows import HeldLeases, RunFilter, RunRow, SessionKey
 
 MAX_FINISHED_RUNS = 1_000
 MAX_FINISHED_RUNS_WITH_KEYS = 10_000
@@ -144,7 +143,7 @@ class MemoryRunRows:
     def is_alive(self, owner: str) -> bool:
         return True
 
-    def held(self, owner: str) -> Mapping[Lease, bool]:
+    def held(self, owner: str) -> HeldLeases:
         return {}
 
     def unowned_requirements(self, me: str) -> Collection[tuple[str, ...]]:
@@ -204,9 +203,6 @@ class MemoryRunRows:
 
     def run_with_message(self, session: SessionKey, id: str) -> str | None:
         return self._by_message.get((*session, id))
-
-    def held_with_input(self, owner: str) -> Sequence[str]:
-        return ()
 
     # Sessions.
 

@@ -22,6 +22,8 @@ from greenroom.store.records import (
 
 SessionKey = tuple[str, str]
 """A tenant, and the name of one of its sessions."""
+HeldLeases = Mapping[Lease, tuple[bool, bool]]
+"""An owner's leases, each with its run's `is_cancelled` and `has_input`."""
 
 
 @dataclass(slots=True, eq=False)
@@ -78,9 +80,7 @@ class RunRows(Protocol):
         """Return for each run that exists a value that changes with its status or its journal."""
 
     def is_alive(self, owner: str) -> bool: ...
-    def held(self, owner: str) -> Mapping[Lease, bool]:
-        """Return an owner's leases, and whether each run has been asked to cancel."""
-
+    def held(self, owner: str) -> HeldLeases: ...
     def unowned_requirements(self, me: str) -> Collection[tuple[str, ...]]:
         """Return each `RunInfo.requires` that some `unowned` run has."""
 
@@ -109,7 +109,6 @@ class RunRows(Protocol):
         """Return those that have not been cleared, oldest first."""
 
     def run_with_message(self, session: SessionKey, id: str) -> str | None: ...
-    def held_with_input(self, owner: str) -> Sequence[str]: ...
 
     def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
         """Return the id and status of a session's unfinished runs, oldest first."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import (
     Connection,
@@ -28,7 +28,7 @@ from greenroom.base.results import Pause, Usage
 from greenroom.llm.facts import Entry, MessageReceived, PauseAnswered, RunFinished, RunWaiting
 from greenroom.models.events import ModelRetry
 from greenroom.models.messages import Message
-from greenroom.store.database.bulk import execute_values, insert_sql, marks, update_sql
+from greenroom.store.database.bulk import execute_values, in_chunks, insert_sql, marks, update_sql
 from greenroom.store.database.heartbeat import Heartbeat, is_unowned, owners
 from greenroom.store.records import (
     ACTIVE,
@@ -46,14 +46,11 @@ from greenroom.store.records import (
 from greenroom.store.runs import files, usage
 from greenroom.store.runs.codec import decode, decode_fact, encode
 from greenroom.store.runs.histories import CachedHistory, HistoryCache
-from greenroom.store.runs.rows import RunFilter, RunRow, SessionKey
+from greenroom.store.runs.rows import HeldLeases, RunFilter, RunRow, SessionKey
 from greenroom.store.runs.tables import entries, inbox, pauses, runs, sessions, spending, turns
-
-T = TypeVar("T")
 
 PRUNED_AT_ONCE = 200
 """So that the lock is never held for long."""
-_KEYS_A_QUERY = 250
 _MAX_INTEGER = 2**63 - 1
 
 # Statements on a run's path are built once, since building costs more than executing.
@@ -98,7 +95,7 @@ _IS_BEHIND_WAITING = (
     )
 )
 _IS_MINE = _IS_ACTIVE & (runs.c.owner == bindparam("me"))
-_HELD = select(*runs.c["id", "tenant", "epoch", "is_cancelled"]).where(_IS_MINE)
+_HELD = select(*runs.c["id", "tenant", "epoch", "is_cancelled", "has_input"]).where(_IS_MINE)
 _IS_UNOWNED = _IS_ACTIVE & is_unowned(runs.c.owner) & ~_IS_BEHIND_WAITING
 _VERSIONS = select(
     *runs.c["id", "status", "epoch"],
@@ -108,7 +105,6 @@ _VERSIONS = select(
 _REQUIRES = func.coalesce(runs.c.requires, "[]")
 _REQUIREMENTS = select(runs.c.requires).where(_IS_UNOWNED).distinct()
 _UNOWNED = select(*runs.c[_COLUMNS]).where(_IS_UNOWNED, _REQUIRES.in_(bindparam("requirements")))
-_HELD_WITH_INPUT = select(runs.c.id).where(_IS_MINE, runs.c.has_input == true())
 _IS_OPEN = pauses.c.is_open == true()
 _EXPIRED = (
     select(runs.c.id, pauses.c.id)
@@ -268,10 +264,8 @@ class SqlRunRows:
 
     def list_runs(self, wanted: RunFilter) -> Sequence[RunInfo]:
         mine = [] if wanted.tenant is None else [runs.c.tenant == wanted.tenant]
-        query, numbers = (
-            _INFOS.order_by(runs.c.number.desc()),
-            select(runs.c.number).correlate(None),
-        )
+        query = _INFOS.order_by(runs.c.number.desc())
+        numbers = select(runs.c.number).correlate(None)
         if wanted.statuses:
             query = query.where(runs.c.status.in_(wanted.statuses))
             if set(wanted.statuses) <= set(ACTIVE):  # The same runs, in the terms of an index.
@@ -313,7 +307,7 @@ class SqlRunRows:
 
     def versions(self, run_ids: Sequence[str]) -> Mapping[str, object]:
         given = self._as_seen_by(self._heartbeat.owner)
-        found = (self._execute(_VERSIONS, {**given, "ids": ids}) for ids in _in_chunks(run_ids))
+        found = (self._execute(_VERSIONS, {**given, "ids": ids}) for ids in in_chunks(run_ids))
         return {id: version for rows in found for id, *version in rows}
 
     # Owners.
@@ -321,8 +315,8 @@ class SqlRunRows:
     def is_alive(self, owner: str) -> bool:
         return self._heartbeat.is_alive(self._connection, owner)
 
-    def held(self, owner: str) -> Mapping[Lease, bool]:
-        return {Lease(*row[:3]): row.is_cancelled for row in self._execute(_HELD, {"me": owner})}
+    def held(self, owner: str) -> HeldLeases:
+        return {Lease(*row[:3]): row[3:] for row in self._execute(_HELD, {"me": owner})}
 
     def unowned_requirements(self, me: str) -> Collection[tuple[str, ...]]:
         found = self._connection.scalars(_REQUIREMENTS, self._as_seen_by(me))
@@ -413,9 +407,6 @@ class SqlRunRows:
         run_id: str | None = self._connection.scalar(query)
         return run_id
 
-    def held_with_input(self, owner: str) -> Sequence[str]:
-        return list(self._connection.scalars(_HELD_WITH_INPUT, {"me": owner}))
-
     # Sessions.
 
     def queue(self, session: SessionKey) -> Sequence[tuple[str, RunStatus]]:
@@ -427,7 +418,7 @@ class SqlRunRows:
         self, sessions: Sequence[SessionKey]
     ) -> Mapping[SessionKey, tuple[str, RunStatus]]:
         firsts = {}
-        for some in _in_chunks(sessions):
+        for some in in_chunks(sessions):
             tenants, names = (list(set(each)) for each in zip(*some, strict=True))
             for run in self._execute(_FIRSTS, {"tenants": tenants, "sessions": names}):
                 firsts[run.tenant, run.session] = run.id, run.status
@@ -585,10 +576,6 @@ def _info(row: Row[Any]) -> RunInfo:
         # `RunWaiting` has the same one field.
         result=None if row.fact is None else decode(RunFinished, row.fact).result,
     )
-
-
-def _in_chunks(keys: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (keys[start : start + _KEYS_A_QUERY] for start in range(0, len(keys), _KEYS_A_QUERY))
 
 
 def _named(session: SessionKey) -> dict[str, Any]:
