@@ -40,8 +40,9 @@ from greenroom.directives.builtin import (
 )
 from greenroom.directives.directive import Directive
 from greenroom.directives.router import Issuer
+from greenroom.durable.agents import DurableInfo
 from greenroom.durable.pending import Interrupted, OutcomeUnknown
-from greenroom.durable.receipts import DurableInfo, Receipt
+from greenroom.durable.service import Receipt
 from greenroom.llm import facts
 from greenroom.llm.answers import Approve, Deny
 from greenroom.llm.middleware import AgentSetup, Middleware, ToolRequest

@@ -1,7 +1,8 @@
 """`DurableAgents` reads and manages durable agents. Every argument and result is plain data."""
 
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import Field
@@ -11,26 +12,40 @@ from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.state import State
 from greenroom.base.checks import Timeout, check
 from greenroom.base.errors import InvalidInput, NotFound, Refused, TimedOut
+from greenroom.base.loop import on_the_loop
 from greenroom.base.scope import DEFAULT_TENANT, check_name
-from greenroom.durable.activator import Activator
 from greenroom.durable.outcomes import dump_outcome, load_outcome
-from greenroom.durable.receipts import DurableInfo, Receipt, describe
-from greenroom.durable.service import DurableService, address_of
+from greenroom.durable.service import DurableService, Receipt, address_of
 from greenroom.store.agents.ledger import check_kind, check_version, no_such_message
 from greenroom.store.agents.records import Address, Record
 from greenroom.store.agents.rows import AgentRows
 from greenroom.store.backend import Backend
 
 S = TypeVar("S", bound=State)
-T = TypeVar("T")
 _Limit = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+@dataclass(frozen=True, slots=True)
+class DurableInfo:
+    """This describes a durable agent, as `rt.durable.list` returns it."""
+
+    id: str
+    name: str
+    waiting: int
+    """Messages that it has yet to handle."""
+    failures: int
+    """Crashes in a row."""
+    error: str | None
+    retry_at: float | None
+    stuck_on: Receipt | None
+    """While it fails, the message that the others wait behind."""
 
 
 class DurableAgents:
     """This is `rt.durable`, as in `await rt.durable.result(await rt.send(Cart, "c7", action))`."""
 
     def __init__(self, service: DurableService) -> None:
-        self._service = service
+        self._service, self._home = service, service.runs.system.home
 
     async def state(
         self, agent: type[Agent[S, Any]] | str, id: str, *, tenant: str = DEFAULT_TENANT
@@ -43,58 +58,19 @@ class DurableAgents:
                 raise NotFound(f"there is no durable agent with the id {id!r}")
             return record, rows.snapshot(address)
 
-        record, snapshot = await self._on_the_loop(self._backend.read(read))
+        record, snapshot = await self._home.run(self._backend.read(read))
         check_kind(address, record, kind.name)
         check_version(address, record, kind.version)
         if snapshot is None:
             return cast(S, kind.agent.initial_state())
         return cast(S, kind.load_state(snapshot.state, record.version))
 
+    @on_the_loop
     async def result(self, receipt: Receipt, *, timeout: float | None = None) -> Any:
         """Wait until a message has been handled, and return its `Reply` as JSON data, or `None`."""
         check(Timeout | None, timeout=timeout)
-        address = _addressed(receipt)
-        return await self._on_the_loop(
-            self._result(self._service.activator, address, receipt.id, timeout)
-        )
+        address, id, activator = _addressed(receipt), receipt.id, self._service.activator
 
-    async def list(
-        self,
-        *,
-        tenant: str = DEFAULT_TENANT,
-        failing: bool = False,
-        after: str | None = None,
-        limit: int = 100,
-    ) -> Sequence[DurableInfo]:
-        """List agents in order of id. For the next page, give the last one's id as `after`."""
-        address_of(tenant, "any" if after is None else after)
-        check(_Limit, limit=limit)
-
-        def read(rows: AgentRows) -> Sequence[DurableInfo]:
-            found = rows.records(tenant, after or "", limit, failing)
-            return [describe(rows, Address(tenant, id), record) for id, record in found]
-
-        return await self._on_the_loop(self._backend.read(read))
-
-    async def discard(self, receipt: Receipt) -> None:
-        """Drop the message that an agent is stuck on, so that it goes on to the next."""
-        address = _addressed(receipt)
-        await self._on_the_loop(self._discard(self._service.activator, address, receipt.id))
-
-    async def delete(self, id: str, *, tenant: str = DEFAULT_TENANT) -> None:
-        """Delete an agent's state, timers and messages. A later message starts it afresh."""
-        await self._on_the_loop(self._service.activator.delete(address_of(tenant, id)))
-
-    @property
-    def _backend(self) -> Backend[AgentRows]:
-        return self._service.activator.ledger.backend
-
-    def _on_the_loop(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
-        return self._service.runs.system.home.run(work)
-
-    async def _result(
-        self, activator: Activator, address: Address, id: str, timeout: float | None
-    ) -> Any:
         def look(rows: AgentRows) -> str | None:
             record, message = rows.record(address), rows.message(address, id)
             if record is None or message is None:
@@ -120,10 +96,39 @@ class DurableAgents:
             outcome = outcome or await self._backend.read(look)
         return load_outcome(outcome)
 
-    async def _discard(self, activator: Activator, address: Address, id: str) -> None:
+    async def list(
+        self,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        failing: bool = False,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> Sequence[DurableInfo]:
+        """List agents in order of id. For the next page, give the last one's id as `after`."""
+        address_of(tenant, "any" if after is None else after)
+        check(_Limit, limit=limit)
+
+        def read(rows: AgentRows) -> Sequence[DurableInfo]:
+            found = rows.records(tenant, after or "", limit, failing)
+            return [_describe(rows, Address(tenant, id), record) for id, record in found]
+
+        return await self._home.run(self._backend.read(read))
+
+    @on_the_loop
+    async def discard(self, receipt: Receipt) -> None:
+        """Drop the message that an agent is stuck on, so that it goes on to the next."""
+        address, id, activator = _addressed(receipt), receipt.id, self._service.activator
         await activator.ledger.discard(address, id, dump_outcome(error=Refused("it was discarded")))
         activator.changes.notify((address, id))
         activator.wake(address)
+
+    async def delete(self, id: str, *, tenant: str = DEFAULT_TENANT) -> None:
+        """Delete an agent's state, timers and messages. A later message starts it afresh."""
+        await self._home.run(self._service.activator.delete(address_of(tenant, id)))
+
+    @property
+    def _backend(self) -> Backend[AgentRows]:
+        return self._service.activator.ledger.backend
 
 
 def _addressed(receipt: Receipt) -> Address:
@@ -131,3 +136,17 @@ def _addressed(receipt: Receipt) -> Address:
         raise InvalidInput(f"expected the Receipt that send() returned, not {receipt!r:.60}")
     check_name("a message's id", receipt.id)
     return address_of(receipt.tenant, receipt.agent_id)
+
+
+def _describe(rows: AgentRows, address: Address, record: Record) -> DurableInfo:
+    first = record.handled + 1
+    stuck = rows.messages(address, first, first) if record.failures and record.waiting else ()
+    return DurableInfo(
+        address.id,
+        record.kind,
+        record.waiting,
+        record.failures,
+        record.error,
+        record.retry_at if record.failures else None,
+        Receipt(address.id, stuck[0].id, address.tenant) if stuck else None,
+    )

@@ -2,22 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from greenroom.base.errors import Refused, StoreError
 from greenroom.base.results import RunResult
 from greenroom.directives.builtin import RunAgent
-from greenroom.llm.guardrails import filter_request
 from greenroom.runs.handle import LocalRun, Run
 from greenroom.runs.manager import Runs
 from greenroom.runs.options import RunOptions
-from greenroom.runs.start import plan_run
-from greenroom.store.records import FINAL, RunInfo
+from greenroom.runs.start import start_run
+from greenroom.store.records import FINAL
 
 _SECONDS_AFTER_A_FAILURE = 5.0
-_RUNS_PER_PAGE = 500
 
 
 class AttachedRuns:
@@ -27,8 +23,6 @@ class AttachedRuns:
         self._runs, self._tenant, self._is_abandoned = runs, tenant, is_abandoned
         self.paused: dict[str, str] = {}
         """By directive's key, the runs in flight that have had to wait for a person."""
-        self.inherited: set[str | None] = set()
-        """The keys of the directives that the agent woke with."""
 
     async def join(self, directive: RunAgent, key: str) -> Any:
         while True:
@@ -53,7 +47,6 @@ class AttachedRuns:
             self.paused.pop(key, None)
 
     async def _find(self, directive: RunAgent, key: str) -> Run[Any]:
-        runs = self._runs
         options = RunOptions(
             tenant=self._tenant,
             session=directive.session,
@@ -61,26 +54,14 @@ class AttachedRuns:
             metadata=directive.metadata,
             idempotency_key=key,
         )
+        request = directive.agent, directive.prompt, directive.output_type, options
         try:
-            plan = plan_run(runs, directive.agent, directive.prompt, directive.output_type, options)
+            return await start_run(self._runs, *request, is_awaited=True)
         except Refused:
             # A run keeps its definition, so it may exist though it could not be started here.
-            if key in self.inherited and (info := await self._search(directive.session, key)):
-                return LocalRun(runs, info)
-            raise
-        request = await filter_request(runs.services.middleware, plan.request, plan.scope)
-        plan = replace(plan, request=request)
-        return LocalRun(runs, *await runs.begin(plan, buffered=False, queue=True))
-
-    async def _search(self, session: str | None, key: str) -> RunInfo | None:
-        read = partial(self._runs.store.list_runs, self._tenant, session=session)
-        before = None
-        while page := await read(before=before, limit=_RUNS_PER_PAGE):
-            for info in page:
-                if info.idempotency_key == key:
-                    return info
-            before = page[-1].id
-        return None
+            if (info := await self._runs.store.find_by_key(self._tenant, key)) is None:
+                raise
+            return LocalRun(self._runs, info)
 
     async def _final_result(self, run: Run[Any], key: str) -> RunResult[Any]:
         """Only the store says that a run has ended. `result` also returns if it waits."""

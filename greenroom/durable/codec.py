@@ -4,7 +4,7 @@ Nothing stored can cause an import.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -101,8 +101,6 @@ class Kinds(dict[str, Kind]):
     """These are the classes in `Runtime(durable=[...])`, by name."""
 
     def __init__(self, sources: Iterable[DurableSource]) -> None:
-        if isinstance(sources, str | type | Mapping) or not isinstance(sources, Iterable):
-            raise InvalidInput(f"durable must be a list of Agent classes, not {sources!r:.60}")
         for kind in map(Kind, sources):
             if self.setdefault(kind.name, kind) is not kind:
                 raise InvalidInput(f"two durable agents are named {kind.name}; give one a name")

@@ -196,7 +196,6 @@ class DurableServer(AgentServer):
     def take_up_pending(self) -> None:
         """Issue again the directives that the agent woke with, and start on its mail."""
         if pending := list(self._recorder.pending):
-            self._runs.inherited.update(map(self._recorder.pending.key_of, pending))
             self.apply(Step(None, self.state, pending), issue=self._issue)
         self.inbox.go_on()
 

@@ -3,20 +3,30 @@
 import asyncio
 from collections.abc import Awaitable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 from greenroom.actors.server import AgentServer
 from greenroom.actors.subscriptions import report_dead_letter
 from greenroom.base.errors import GreenroomError, NotFound, Refused
-from greenroom.base.scope import check_name
+from greenroom.base.scope import DEFAULT_TENANT, check_name
 from greenroom.directives.builtin import Tell
 from greenroom.durable.activator import Activator
 from greenroom.durable.codec import DurableSource, Kinds
-from greenroom.durable.receipts import Receipt
 from greenroom.runs.manager import Runs
 from greenroom.store.agents.ledger import AgentLedger
 from greenroom.store.agents.records import Address
 from greenroom.supervision.supervisor import DynamicSupervisor
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """A receipt names a stored message in any process. `send` returns one for `durable.result`."""
+
+    agent_id: str
+    id: str
+    """The idempotency key, if the message had one."""
+    tenant: str = DEFAULT_TENANT
 
 
 class DurableService:
@@ -68,11 +78,8 @@ class DurableService:
     def _tell(self, tell: Tell, sender: AgentServer) -> Awaitable[None] | None:
         """Take a plain agent's `Tell`, unless that is for a plain agent which is running."""
         address = address_of(sender.scope.tenant, tell.id)
-        if (
-            tell.agent is None
-            and self._activator is not None
-            and self._activator.context.is_plain(address)
-        ):
+        assert self._activator is not None
+        if tell.agent is None and self._activator.context.is_plain(address):
             return None
         # A task of its own, so that the message is sent even if its sender stops in the same step.
         return asyncio.shield(self.runs.system.start_task(self._forward(address, tell, sender)))

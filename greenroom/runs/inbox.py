@@ -5,7 +5,6 @@ message at the store's next poll.
 """
 
 import asyncio
-from collections.abc import Callable
 from contextvars import copy_context
 
 from greenroom.base.errors import StoreError
@@ -28,10 +27,8 @@ class InboxReader:
         """Read what is in the store by now. The task ends when that has been delivered."""
         self._is_stale = True
         if self._reading is None or self._reading.done():
-            start: Callable[..., asyncio.Task[None]] = (
-                self._tree.services.supervisor.system.start_task
-            )
-            self._reading = self._context.run(start, self._read())
+            system = self._tree.services.supervisor.system
+            self._reading = self._context.run(system.start_task, self._read())
         return self._reading
 
     def read_if_any(self) -> asyncio.Task[None] | None:

@@ -2,13 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 from greenroom.base.checks import PositiveCount, check
 from greenroom.base.errors import Conflict, NotFound
 from greenroom.base.scope import DEFAULT_TENANT, check_names
 from greenroom.models.messages import Message
-from greenroom.runs.handle import Run
+from greenroom.runs.handle import LocalRun
 from greenroom.runs.manager import Runs
 from greenroom.store.records import ACTIVE, SessionInfo
 
@@ -25,9 +24,8 @@ class Sessions:
         await rt.sessions.truncate("s1", -1, tenant="acme")  # Take back the last turn.
     """
 
-    def __init__(self, runs: Runs, get_run: Callable[..., Awaitable[Run[Any]]]) -> None:
-        self._runs, self._get_run, self._store = runs, get_run, runs.store
-        self._on_the_loop = runs.system.home.run
+    def __init__(self, runs: Runs) -> None:
+        self._runs, self._store, self._home = runs, runs.store, runs.system.home
         self._erasers: list[Callable[[str, str], Awaitable[object]]] = []
 
     async def list(
@@ -43,7 +41,7 @@ class Sessions:
         check(str, prefix=prefix)
         check(str | None, after=after)
         check(PositiveCount, limit=limit)
-        return await self._on_the_loop(self._store.list_sessions(tenant, prefix, after, limit))
+        return await self._home.run(self._store.list_sessions(tenant, prefix, after, limit))
 
     async def messages(self, session: str, *, tenant: str = DEFAULT_TENANT) -> Sequence[Message]:
         """Return every message of the finished turns, even those that were compacted.
@@ -51,7 +49,7 @@ class Sessions:
         A session that is unknown or has expired has none.
         """
         self._check_names(tenant=tenant, session=session)
-        return await self._on_the_loop(self._store.whole_history(tenant, session))
+        return await self._home.run(self._store.whole_history(tenant, session))
 
     async def truncate(self, session: str, turns: int, *, tenant: str = DEFAULT_TENANT) -> None:
         """Keep the first `turns` turns or, as in a slice, all but the last `-turns`.
@@ -60,7 +58,7 @@ class Sessions:
         """
         self._check_names(tenant=tenant, session=session)
         check(int, turns=turns)
-        await self._on_the_loop(self._store.truncate_session(tenant, session, turns))
+        await self._home.run(self._store.truncate_session(tenant, session, turns))
 
     async def delete(self, session: str, *, tenant: str = DEFAULT_TENANT) -> None:
         """Cancel a session's unfinished runs, then delete its history, runs and files.
@@ -68,7 +66,7 @@ class Sessions:
         It also finds the runs and files of a session that has expired, and is safe to repeat.
         """
         self._check_names(tenant=tenant, session=session)
-        await self._on_the_loop(self._runs.system.run_apart(self._delete(tenant, session)))
+        await self._home.run(self._runs.system.run_apart(self._delete(tenant, session)))
 
     def add_eraser(self, erase: Callable[[str, str], Awaitable[object]]) -> None:
         """Have `delete` await `erase(tenant, session)` too, for data kept outside the store."""
@@ -82,7 +80,7 @@ class Sessions:
             # Newest first, so that no queued run gets its turn.
             for info in await self._store.list_runs(tenant, session=session, statuses=statuses):
                 with suppress(NotFound):  # Another process is deleting it too.
-                    await (await self._get_run(info.id, tenant=tenant)).cancel()
+                    await LocalRun(self._runs, info).cancel()
         else:
             raise Conflict(f"session {session!r} keeps getting new runs, so it was not deleted")
         self._runs.changes.notify_all()

@@ -47,7 +47,7 @@ async def start_run(
     """Check a request, record it and set to work. Nobody streams a run that `is_awaited`."""
     runs.check_open()
     await runs.admission.wait(str(options.get("tenant", DEFAULT_TENANT)))
-    plan = plan_run(runs, agent, prompt, output_type, options)
+    plan = _plan(runs, agent, prompt, output_type, options)
     if middleware := runs.services.middleware:
         plan = replace(plan, request=await filter_request(middleware, plan.request, plan.scope))
     if is_awaited:
@@ -60,7 +60,7 @@ async def start_run(
     return LocalRun(runs, *await runs.begin(plan, buffered=not is_awaited, queue=queue))
 
 
-def plan_run(
+def _plan(
     runs: Runs, agent: str | Definition, prompt: Prompt, output_type: Any, options: RunOptions
 ) -> Plan:
     """Check a request, and put it as names that can be recorded."""

@@ -56,12 +56,8 @@ class SignalReader:
     def _buffered_journal(self) -> RunJournal | None:
         attempt = self._attempt
         if attempt is None or not attempt.journal.buffer or self._cursor >= attempt.journal.last:
-            self._attempt = self._runs.attempts.get(self._run.run_id)
-        return (
-            self._attempt.journal
-            if self._attempt and self._attempt.journal.buffer is not None
-            else None
-        )
+            attempt = self._attempt = self._runs.attempts.get(self._run.run_id)
+        return None if attempt is None or attempt.journal.buffer is None else attempt.journal
 
     async def _from_buffer(self, journal: RunJournal) -> list[Item]:
         if self._cursor < journal.start and (before := await self._recorded(journal.start)):

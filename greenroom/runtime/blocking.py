@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, contextmanager, suppress
 from inspect import signature
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from greenroom.actors.agent import Agent, Outcome
 from greenroom.actors.ref import AgentRef
@@ -38,17 +38,11 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 
-class _Wait(Protocol):
-    """This is `BlockingRuntime.wait`, as the other blocking forms see it."""
-
-    def __call__(self, work: Awaitable[T]) -> T: ...
-
-
 class _Blocking:
-    """This is the base of the blocking forms. It holds the async object, and the way to wait."""
+    """This is the base of the blocking forms. It holds the async object, and who waits for it."""
 
-    def __init__(self, inner: Any, wait: _Wait) -> None:
-        self._inner, self._wait = inner, wait
+    def __init__(self, runtime: "BlockingRuntime", inner: Any) -> None:
+        self._runtime, self._inner = runtime, inner
 
 
 def _blocking(
@@ -58,7 +52,7 @@ def _blocking(
 
     def call(self: _Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
         work: Awaitable[T] = getattr(self._inner, method.__name__)(*args, **kwargs)
-        return self._wait(work)
+        return self._runtime.wait(work)
 
     # Not `wraps`, after which the API reference would show it as async.
     call.__name__, call.__doc__ = method.__name__, method.__doc__
@@ -77,13 +71,13 @@ class BlockingRuntime(_Blocking):
 
     def __init__(self, **options: Unpack[RuntimeOptions]) -> None:
         self.runtime = Runtime(**options)
-        super().__init__(self.runtime, self.wait)
+        super().__init__(self, self.runtime)
         self.bus = self.runtime.bus
         self.registry = self.runtime.registry
         self.add_tools = self.runtime.add_tools
         self.statistics = self.runtime.statistics
-        self.sessions = BlockingSessions(self.runtime.sessions, self.wait)
-        self.durable = BlockingDurableAgents(self.runtime.durable, self.wait)
+        self.sessions = BlockingSessions(self, self.runtime.sessions)
+        self.durable = BlockingDurableAgents(self, self.runtime.durable)
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._pid = 0
@@ -173,11 +167,11 @@ class BlockingRuntime(_Blocking):
         return [BlockingRun(self, run) for run in self.wait(self.runtime.unfinished_runs())]
 
     def start_pool(self, size: int = 20, **options: Unpack[PoolOptions]) -> "BlockingPool":
-        return BlockingPool(self.wait(self.runtime.start_pool(size, **options)), self.wait)
+        return BlockingPool(self, self.wait(self.runtime.start_pool(size, **options)))
 
     @property
     def pools(self) -> Mapping[str, "BlockingPool"]:
-        return {name: BlockingPool(pool, self.wait) for name, pool in self.runtime.pools.items()}
+        return {name: BlockingPool(self, pool) for name, pool in self.runtime.pools.items()}
 
     def _check_running(self) -> None:
         self.open()
@@ -203,8 +197,7 @@ class BlockingAgentRef(_Blocking, Generic[S, A]):
     _inner: AgentRef[S, A]
 
     def __init__(self, runtime: BlockingRuntime, ref: AgentRef[S, A]) -> None:
-        super().__init__(ref, runtime.wait)
-        self._runtime = runtime
+        super().__init__(runtime, ref)
         self.id, self.name, self.tenant = ref.id, ref.name, ref.tenant
         self.pykka, self.tell, self.is_alive = ref.pykka, ref.tell, ref.is_alive
 
@@ -232,8 +225,7 @@ class BlockingRun(_Blocking, Generic[T]):
     _inner: Run[T]
 
     def __init__(self, runtime: BlockingRuntime, run: Run[T]) -> None:
-        super().__init__(run, runtime.wait)
-        self._runtime = runtime
+        super().__init__(runtime, run)
         self.id, self.tenant = run.id, run.tenant
 
     answer = _blocking(Run.answer)
@@ -242,21 +234,21 @@ class BlockingRun(_Blocking, Generic[T]):
     entries = _blocking(Run.entries)
 
     def result(self) -> RunResult[T]:
-        return self._wait(self._inner.result())
+        return self._runtime.wait(self._inner.result())
 
     def signals(self, after: int = 0) -> Iterator[Signal]:
         signals = self._inner.signals(after)
-        while (signal := self._wait(anext(signals, None))) is not None:
+        while (signal := self._runtime.wait(anext(signals, None))) is not None:
             yield signal
 
     def cancel(self) -> RunResult[T]:
-        return self._wait(self._inner.cancel())
+        return self._runtime.wait(self._inner.cancel())
 
     def retry(self, *, budget: Budget | None = None) -> "BlockingRun[T]":
-        return BlockingRun(self._runtime, self._wait(self._inner.retry(budget=budget)))
+        return BlockingRun(self._runtime, self._runtime.wait(self._inner.retry(budget=budget)))
 
     def resume(self) -> RunResult[T]:
-        return self._wait(self._inner.resume())
+        return self._runtime.wait(self._inner.resume())
 
 
 class BlockingDurableAgents(_Blocking):
@@ -278,22 +270,24 @@ class BlockingSessions(_Blocking):
     delete = _blocking(Sessions.delete)
 
 
-class BlockingWorker:
+class BlockingWorker(_Blocking):
     """This is a `Worker` whose `run` blocks."""
 
-    def __init__(self, worker: Worker, wait: _Wait) -> None:
-        self._worker, self._wait = worker, wait
+    _inner: Worker
+
+    def __init__(self, runtime: BlockingRuntime, worker: Worker) -> None:
+        super().__init__(runtime, worker)
         self.name, self.role = worker.name, worker.role
 
     def run(self, prompt: Any, **options: Any) -> RunResult[Any]:
-        return self._wait(self._worker.run(prompt, **options))
+        return self._runtime.wait(self._inner.run(prompt, **options))
 
 
 class BlockingPool(_Blocking):
     """This is a `Pool` whose calls block, as in `with pool.lease() as worker:`."""
 
-    def __init__(self, pool: Pool, wait: _Wait) -> None:
-        super().__init__(pool, wait)
+    def __init__(self, runtime: BlockingRuntime, pool: Pool) -> None:
+        super().__init__(runtime, pool)
         self.name, self.roles, self.seat = pool.name, pool.roles, pool.seat
 
     allocate = _blocking(Pool.allocate)
@@ -323,9 +317,9 @@ class BlockingPool(_Blocking):
         lease = self._inner.lease(
             session, workflow, role, task=task, tenant=tenant, timeout=timeout
         )
-        stack = AsyncExitStack()
+        runtime, stack = self._runtime, AsyncExitStack()
         try:
-            yield BlockingWorker(self._wait(stack.enter_async_context(lease)), self._wait)
+            yield BlockingWorker(runtime, runtime.wait(stack.enter_async_context(lease)))
         finally:
             with suppress(Refused):  # The runtime has closed, and the pool with it.
-                self._wait(stack.aclose())
+                runtime.wait(stack.aclose())

@@ -31,9 +31,9 @@ from greenroom.directives.directive import Directive
 from greenroom.directives.router import Issuer
 from greenroom.durable.activator import Activator
 from greenroom.durable.agents import DurableAgents
-from greenroom.durable.receipts import Receipt
+from greenroom.durable.codec import name_of
 from greenroom.durable.recovery import AgentRecovery
-from greenroom.durable.service import DurableService
+from greenroom.durable.service import DurableService, Receipt
 from greenroom.llm.budgets import DEFAULT_BUDGET
 from greenroom.llm.executors import add_conversation_executors
 from greenroom.llm.middleware import Middleware
@@ -150,7 +150,7 @@ class Runtime:
         recovery: Recovery = Recovery(self._runs)
         self._durable = DurableService(options.get("durable", ()), self._runs, self._root)
         self.durable = DurableAgents(self._durable)
-        self.sessions = Sessions(self._runs, self.get_run)
+        self.sessions = Sessions(self._runs)
         self._pools = Pools(system, self.supervisor, self._services.pools)
 
         self._toolbox.add_source(DefinedTools(self._runs, defined))
@@ -364,8 +364,7 @@ class Runtime:
         **options: Unpack[SpawnOptions],
     ) -> Outcome[Any]:
         """Ask the agent that has `id`, starting it first if need be. `id` defaults to its name."""
-        kind = agent if isinstance(agent, type) else type(agent)
-        name = agent if isinstance(agent, str) else getattr(agent, "name", None) or kind.__name__
+        name = name_of(agent)
         id = options["id"] = options.get("id") or name
         tenant = options.get("tenant", DEFAULT_TENANT)
         while (ref := self.lookup(id, tenant=tenant)) is None or not ref.is_alive():
