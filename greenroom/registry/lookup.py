@@ -15,7 +15,7 @@ def unknown_agent(name: str, known_names: Iterable[str]) -> NotFound:
     message = f"there is no agent named {name!r:.80}"
     if not known:
         return NotFound(f"{message}, and none is available")
-    close = [each for each, _ in _closest(str(name), known)[:3]]
+    close = _closest(str(name), known)[:3]
     message += f"; did you mean {' or '.join(map(repr, close))}?" if close else "."
     more = f" and {len(known) - MAX_LISTED} more" if len(known) > MAX_LISTED else ""
     return NotFound(f"{message} Available: {', '.join(known[:MAX_LISTED])}{more}")
@@ -23,7 +23,7 @@ def unknown_agent(name: str, known_names: Iterable[str]) -> NotFound:
 
 def search(query: str, definitions: Mapping[str, Definition]) -> list[Definition]:
     """Those with a similar name, best first, then those whose description has the query's words."""
-    names = [name for name, _ in _closest(query, list(definitions))]
+    names = _closest(query, list(definitions))
     wanted = query.casefold().split()
     names += [
         name
@@ -46,7 +46,7 @@ def summary(definition: Definition) -> str:
     return text if len(text) <= MAX_DESCRIPTION else text[: MAX_DESCRIPTION - 1] + "…"
 
 
-def _closest(query: str, names: list[str]) -> list[tuple[str, float]]:
+def _closest(query: str, names: list[str]) -> list[str]:
     from rapidfuzz import fuzz, process, utils
 
     found = process.extract(
@@ -57,4 +57,4 @@ def _closest(query: str, names: list[str]) -> list[tuple[str, float]]:
         score_cutoff=70,
         limit=None,
     )
-    return [(name, score) for name, score, _ in found]
+    return [name for name, _, _ in found]

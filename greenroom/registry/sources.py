@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from greenroom.base.errors import LimitReached, NotFound
-from greenroom.base.frozen import EMPTY
 from greenroom.registry.definition import Definition
 from greenroom.registry.document import ParseError
 
@@ -63,9 +63,7 @@ class Source:
     """Where a change to it would show."""
 
 
-def read_source(
-    root: Path, *, trusted: bool, last_good: Mapping[str, Definition] = EMPTY
-) -> Source:
+def read_source(root: Path, *, trusted: bool, last_good: Mapping[str, Definition]) -> Source:
     from greenroom.registry import reader  # On use: most hosts that define agents in code never do.
 
     loaded: list[Definition] = []
@@ -127,11 +125,9 @@ def existing(path: str | os.PathLike[str]) -> Path:
 def _markdown_files(root: Path, errors: list[Notice], folders: set[Path]) -> list[Path]:
     if not root.is_dir():
         return [root] if root.exists() else []
-    files: list[Path] = []
-    for file in _walk(root, errors, folders):
-        if len(files) == MAX_FILES:
-            raise LimitReached(f"{root} holds more than the limit of {MAX_FILES:,} markdown files")
-        files.append(file)
+    files = list(islice(_walk(root, errors, folders), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise LimitReached(f"{root} holds more than the limit of {MAX_FILES:,} markdown files")
     return sorted(files, key=lambda file: len(file.parts))
 
 

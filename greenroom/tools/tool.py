@@ -43,9 +43,9 @@ def _parse_object(text: str) -> dict[str, Any]:
     return arguments
 
 
-def _parse_to_fit(schema: Mapping[str, Any], text: str) -> dict[str, Any]:
+def _parse_with(convert: Callable[[Any], dict[str, Any]], text: str) -> dict[str, Any]:
     try:
-        return dict(mend(_parse_object(text), schema))
+        return convert(_parse_object(text))
     except InvalidInput as error:
         raise ToolError(f"Invalid arguments: {error}") from None
 
@@ -90,7 +90,8 @@ class Tool(ToolSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.parse is _parse_object:
-            object.__setattr__(self, "parse", partial(_parse_to_fit, self.parameters))
+            fit = partial(mend, schema=self.parameters)
+            object.__setattr__(self, "parse", partial(_parse_with, fit))
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         """Apply a rule that is neither async nor takes a context. `check_approval` applies any."""
@@ -165,12 +166,7 @@ def tool(
         return lambda function: tool(function, **options)
 
     signature = Signature(function)
-
-    def parse(text: str) -> dict[str, Any]:
-        try:
-            return signature.parse(_parse_object(text))
-        except InvalidInput as error:
-            raise ToolError(f"Invalid arguments: {error}") from None
+    parse = partial(_parse_with, signature.parse)
 
     async def handler(arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
         if signature.context_parameter:

@@ -53,22 +53,20 @@ def is_about(hook: Hook, tool: str) -> bool:
         return True
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class HookRunner:
     """A HookRunner runs the hooks that are about one agent's tool, in the order written."""
 
-    def __init__(
-        self, tool: Tool, hooks: Sequence[Hook], agent: str, folder: Path, clock: Clock
-    ) -> None:
-        self._tool = tool
-        self._hooks = hooks
-        self._agent = agent
-        self._folder = folder
-        self._clock = clock
+    tool: Tool
+    hooks: Sequence[Hook]
+    agent: str
+    folder: Path
+    clock: Clock
 
     async def before(self, arguments: dict[str, Any], context: ToolContext[Any]) -> HookOutcome:
         """Raise `ToolError` if a hook blocks the call. A hook's `allow` skips no approval."""
         outcome = HookOutcome(arguments)
-        for hook in self._hooks:
+        for hook in self.hooks:
             if hook.event == "PreToolUse" and await self._applies(hook, outcome.arguments):
                 said = await self._run(hook, self._input(hook, outcome.arguments, context))
                 if (reason := _objection(said)) is not None:
@@ -76,14 +74,14 @@ class HookRunner:
                 outcome.must_ask |= said.get("permissionDecision") in ("ask", "defer")
                 outcome.notes += _notes(said.get("additionalContext"))
                 if isinstance(updated := said.get("updatedInput"), dict):
-                    outcome.arguments = self._tool.parse(json.dumps(updated))
+                    outcome.arguments = self.tool.parse(json.dumps(updated))
         if outcome.arguments != arguments:
             outcome.notes += _notes(f"the arguments were changed to {outcome.arguments}")
         return outcome
 
     async def after(self, outcome: HookOutcome, context: ToolContext[Any], result: Any) -> Any:
         """Return the result, or a hook's replacement. Feedback is added to the outcome's notes."""
-        for hook in self._hooks:
+        for hook in self.hooks:
             if hook.event == "PostToolUse" and await self._applies(hook, outcome.arguments):
                 given = self._input(hook, outcome.arguments, context)
                 given["tool_response"] = self._response(given["tool_input"], result)
@@ -95,29 +93,29 @@ class HookRunner:
     async def _applies(self, hook: Hook, arguments: dict[str, Any]) -> bool:
         if not hook.only_if:
             return True
-        judge = Judge(self._tool, [_condition(hook, self._tool.name)])
+        judge = Judge(self.tool, [_condition(hook, self.tool.name)])
         return (await in_thread(lambda: judge.call(arguments))).effect != "allow"
 
     def _input(
         self, hook: Hook, arguments: Mapping[str, Any], context: ToolContext[Any]
     ) -> dict[str, Any]:
-        tool, tool_input = self._tool, dict(arguments)
+        tool, tool_input = self.tool, dict(arguments)
         if isinstance(tool, ScopedTool) and tool.root and "file_path" in tool_input:
             # Hooks expect an absolute path, and a link or `..` must not hide the file from them.
             tool_input["file_path"] = str((tool.root / tool_input["file_path"]).resolve())
         return {
             "session_id": context.session or context.run_id,
-            "cwd": str(self._folder),
+            "cwd": str(self.folder),
             "permission_mode": "default",
             "hook_event_name": hook.event,
-            "agent_type": self._agent,
+            "agent_type": self.agent,
             "tool_name": _THEIR_NAMES.get(tool.name, (tool.name,))[0],
             "tool_input": tool_input,
             "tool_use_id": context.call_id,
         }
 
     def _response(self, tool_input: Mapping[str, Any], result: Any) -> Any:
-        match self._tool.name if isinstance(self._tool, ScopedTool) else None:
+        match self.tool.name if isinstance(self.tool, ScopedTool) else None:
             case "Bash":
                 return {"stdout": result, "stderr": "", "interrupted": False}
             case "Write" | "Edit":
@@ -132,14 +130,14 @@ class HookRunner:
             stdin.write(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
             stdin.seek(0)
             try:
-                async with self._clock.timeout(hook.timeout):
+                async with self.clock.timeout(hook.timeout):
                     status = await run_shell(
                         hook.command,
-                        self._folder,
+                        self.folder,
                         stdin=stdin.fileno(),
                         stdout=stdout.fileno(),
                         stderr=stderr.fileno(),
-                        variables={"CLAUDE_PROJECT_DIR": str(self._folder)},
+                        variables={"CLAUDE_PROJECT_DIR": str(self.folder)},
                     )
             except TimeoutError:  # It might have blocked the call, had it finished.
                 return {"decision": "block", "reason": f"it took over {hook.timeout:g} s."}
@@ -149,7 +147,7 @@ class HookRunner:
         if status == _BLOCKS:
             return {"decision": "block", "reason": text}
         if status:
-            logger(tool=self._tool.name).warning("a hook failed", hook=hook.event, status=status)
+            logger(tool=self.tool.name).warning("a hook failed", hook=hook.event, status=status)
             return {}
         try:
             said = from_json(text)

@@ -183,6 +183,7 @@ class Policy:
         return [target, *(alias for alias, each in self._aliases.items() if each == target)]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class _Guard:
     """This checks a call before anybody is asked to approve it, and again when it runs.
 
@@ -190,57 +191,50 @@ class _Guard:
     call may run in another process. Hooks run only once for the same call and arguments.
     """
 
-    def __init__(
-        self,
-        tool: Tool,
-        judge: Callable[[], Judge] | None,
-        hooks: HookRunner,
-        hooked: _Hooked | None,
-    ) -> None:
-        self._tool = tool
-        self._judge = judge
-        self._hooks = hooks
-        self._hooked = hooked
+    tool: Tool
+    judge: Callable[[], Judge] | None
+    hooks: HookRunner
+    hooked: _Hooked | None
 
     async def approval(self, arguments: dict[str, Any], context: ToolContext[Any]) -> bool:
         must_ask = await self._check(arguments)
-        outcome = await self._hooks.before(arguments, context)
+        outcome = await self.hooks.before(arguments, context)
         if outcome.arguments != arguments:
             must_ask = await self._check(outcome.arguments)
-        if self._hooked is not None:
-            if len(self._hooked) >= _REMEMBERED_CALLS:
-                del self._hooked[next(iter(self._hooked))]
-            self._hooked[context.idempotency_key] = (arguments, outcome)
-        own = await self._tool.check_approval(outcome.arguments, context)
+        if self.hooked is not None:
+            if len(self.hooked) >= _REMEMBERED_CALLS:
+                del self.hooked[next(iter(self.hooked))]
+            self.hooked[context.idempotency_key] = (arguments, outcome)
+        own = await self.tool.check_approval(outcome.arguments, context)
         return own or must_ask or outcome.must_ask
 
     async def handler(self, arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
-        hooked_with, outcome = (self._hooked or {}).pop(context.idempotency_key, (None, None))
+        hooked_with, outcome = (self.hooked or {}).pop(context.idempotency_key, (None, None))
         if outcome is None or hooked_with != arguments:
-            outcome = await self._hooks.before(arguments, context)
+            outcome = await self.hooks.before(arguments, context)
         was_asked = await self._check(outcome.arguments)
-        token = permits.set(self._filter(was_asked)) if self._judge else None
+        token = permits.set(self._filter(was_asked)) if self.judge else None
         try:
-            result = await self._tool.handler(outcome.arguments, context)
+            result = await self.tool.handler(outcome.arguments, context)
         finally:
             if token is not None:
                 permits.reset(token)
-        result = await self._hooks.after(outcome, context, result)
+        result = await self.hooks.after(outcome, context, result)
         return _with_notes(result, outcome.notes)
 
     async def _check(self, arguments: dict[str, Any]) -> bool:
         """Say whether the rules ask for a person, or raise `ToolError` if they deny the call."""
-        if self._judge is None:
+        if self.judge is None:
             return False
-        verdict = await in_thread(partial(self._judge().call, arguments))
+        verdict = await in_thread(partial(self.judge().call, arguments))
         if verdict.effect == "deny":
             raise ToolError(f"Not permitted: {verdict.reason}.")
         return verdict.effect == "ask"
 
     def _filter(self, was_asked: bool) -> Callable[[Path | str], bool]:
-        assert self._judge is not None
-        judge, outer = self._judge(), permits.get()
-        if not isinstance(self._tool, ScopedTool):  # It may start a run, whose rules are its own.
+        assert self.judge is not None
+        judge, outer = self.judge(), permits.get()
+        if not isinstance(self.tool, ScopedTool):  # It may start a run, whose rules are its own.
             return outer
         enough = ("allow", "ask") if was_asked else ("allow",)
         return lambda subject: outer(subject) and judge.subject(subject).effect in enough

@@ -13,7 +13,6 @@ from greenroom.tools.spreadsheet.patterns import (
     EITHER_ORDER,
     NUMBER_READINGS,
 )
-from greenroom.tools.spreadsheet.serials import serial_readings
 from greenroom.tools.spreadsheet.sheet import Column, ColumnType
 
 _FORMATTED = ("whole", "point", "comma", EITHER_MARK)
@@ -29,6 +28,17 @@ _ZEROS_DROPPED = "leading zeros are dropped from"
 _MAX_DIGITS = 38
 _ROUNDED_DIGITS = 30
 """Leaves room for a sum, where formulas have left dust such as 5.55111512312578e-17."""
+
+_NAMED_AS_DATE = re.compile(
+    r"(^|(?<!\bto) )(date|timestamp)$|^date of |datum$|(created|updated|modified) (at|on)$"
+)
+_BARE = ("plain", "plain point", "plain comma", "native")
+_SERIALS = "BETWEEN 10000 AND 73050"  # Days since 1899-12-30, from 1927 to 2099.
+_COMPACT = "BETWEEN 19000101 AND 20991231"
+_MOMENT = (
+    "if({0} > 1e6, try_strptime({0}::BIGINT::VARCHAR, '%Y%m%d'), "
+    "TIMESTAMP '1899-12-30' + to_seconds(round({0} * 86400)))"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +64,7 @@ class TypeInference:
         cells = self.cells
         filled = cells.count(cells.forms) - cells.count(["missing"])
         numbers, dates = [*NUMBER_READINGS, EITHER_MARK], [*DATE_READINGS, EITHER_ORDER]
-        if serials := serial_readings(self.name, cells):
+        if serials := _serial_readings(self.name, cells):
             self.notes.append(f"numbers are read as dates ({cells.first(serials)})")
             return self._dates(given.order or _settled(cells.orders, usual.order), serials)
         if 2 * cells.count([*numbers, "code"]) > filled:
@@ -253,6 +263,24 @@ class TypeInference:
 
     def _typed(self, kind: ColumnType, sql: str, unit: str | None = None) -> tuple[Column, str]:
         return Column(self.name, kind, unit, notes=tuple(self.notes)), sql
+
+
+def _serial_readings(name: str, cells: ColumnText) -> dict[str, str]:
+    """How to read numbers such as 45322 or 20240131 as dates, if the name or other cells say so."""
+    numbers = {
+        form: f"try_cast({NUMBER_READINGS[form]} AS DOUBLE)"
+        for form in _BARE
+        if form in cells.forms
+    }
+    dates, count = cells.count([*DATE_READINGS, EITHER_ORDER]), cells.count(numbers)
+    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    if not numbers or not (dates > count or _NAMED_AS_DATE.search(words)):
+        return {}
+    others = cells.count({"text", "code", EITHER_MARK, *NUMBER_READINGS} - set(numbers))
+    number = by_form(numbers)
+    if others >= dates + count or cells.where(f"NOT ({number} {_SERIALS} OR {number} {_COMPACT})"):
+        return {}
+    return {form: _MOMENT.format(sql) for form, sql in numbers.items()}
 
 
 def _settled(own: set[str], usual: str | None) -> str | None:
