@@ -2,11 +2,14 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from greenroom import Message, ModelReply, ModelRequest, ToolCall
+
+Proceed = Callable[[ModelRequest], Awaitable[ModelReply]]
+"""The rest of the way to the model, as `Middleware.around_model` is given it."""
 
 _START = re.compile(r'\{\s*"(name|subagent_type)"\s*:')
 

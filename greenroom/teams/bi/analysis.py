@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from greenroom import Message, Middleware, ModelReply, ModelRequest, ToolCall, Usage
 from greenroom.teams.bi.names import QUERY_TOOLS, SQL_ANALYST
 from greenroom.teams.bi.rows import NO_SUCH_VALUE, handle_in
-from greenroom.teams.written_calls import calling, turn_start, written_call
+from greenroom.teams.written_calls import Proceed, calling, turn_start, written_call
 
 MAX_FAILED_QUERIES = 4
 NO_QUERY = "(No query ran, so no figure above was computed from the data.)"
@@ -44,9 +44,7 @@ class Analysis(Middleware):
     It keeps no state: all that it decides follows from the messages, so a resumed run agrees.
     """
 
-    async def around_model(
-        self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
-    ) -> ModelReply:
+    async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
         tool = QUERY_TOOLS.get(request.agent)
         if tool is None or request.is_summary or all(spec.name != tool for spec in request.tools):
             return await proceed(request)

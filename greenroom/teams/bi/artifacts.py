@@ -183,6 +183,11 @@ class ArtifactStore:
         return len(sizes)
 
 
+def source_file(chart: Artifact) -> Path:
+    """This names the result that a chart was drawn from, unless an older release drew it."""
+    return chart.cache / "source"
+
+
 def _publish(draft: Path, file: Path, kind: ArtifactKind) -> Artifact:
     """Claim the first free name by renaming the draft, which only one process can do."""
     names = _numbered(file.name, always=kind == "result")

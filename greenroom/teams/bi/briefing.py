@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -27,7 +27,6 @@ T = TypeVar("T")
 CATALOG_SECONDS = 300.0
 
 _CATALOGS_KEPT = 128
-_CHARACTERS_PER_TOKEN = 3
 _NAMES_FOR_THE_LEAD = 600
 _FILES_DESCRIBED = 3
 _RESULTS_DESCRIBED = 10
@@ -70,35 +69,29 @@ class Catalogs:
         return catalog
 
 
+@dataclass(eq=False)
 class Briefing(Middleware):
     """This middleware adds the data to each agent's prompt, and withholds what cannot work.
 
     What changes least comes first, so that a provider's cache serves as much as it can.
     """
 
-    def __init__(
-        self,
-        databases: Lookup[Database],
-        stores: Lookup[ArtifactStore],
-        folders: Lookup[KnowledgeFolder],
-        catalogs: Catalogs,
-        attachments: Attachments,
-        *,
-        specialists: Sequence[str],
-        clock: Clock,
-        tokens: int,
-        timeout: float,
-    ) -> None:
-        self._databases, self._stores, self._folders = databases, stores, folders
-        self._catalogs, self._attachments = catalogs, attachments
-        self._specialists, self._clock, self._timeout = specialists, clock, timeout
-        self._room = tokens * _CHARACTERS_PER_TOKEN
+    databases: Lookup[Database]
+    stores: Lookup[ArtifactStore]
+    folders: Lookup[KnowledgeFolder]
+    catalogs: Catalogs
+    attachments: Attachments
+    specialists: Sequence[str]
+    clock: Clock
+    room: int
+    """How many characters an analyst may be told."""
+    timeout: float
 
     async def prepare(self, setup: AgentSetup) -> AgentSetup:
         name, scope, question = setup.definition.name, setup.scope, setup.prompt.text
         if name == LEAD:
             return await self._prepare_lead(setup)
-        if name in self._specialists:
+        if name in self.specialists:
             return await self._prepare_specialist(setup)
         if name not in (SQL_ANALYST, EXCEL_ANALYST):
             return setup
@@ -113,7 +106,7 @@ class Briefing(Middleware):
 
     async def _prepare_lead(self, setup: AgentSetup) -> AgentSetup:
         scope, lines = setup.scope, []
-        if self._databases(scope) is not None:
+        if self.databases(scope) is not None:
             tables = await self._read(self._table_names, scope)
             lines.append(f"{SQL_ANALYST} can query the company's {tables or 'database'}.")
         files = await in_thread(partial(self._files, scope))
@@ -124,14 +117,14 @@ class Briefing(Middleware):
             lines.append("No database is connected, and no file is attached.")
         if not files:
             setup = setup.without(delegates=[EXCEL_ANALYST])
-        if not files and self._databases(scope) is None:
-            setup = setup.without(delegates=self._specialists)
-        if self._databases(scope) is None:
+        if not files and self.databases(scope) is None:
+            setup = setup.without(delegates=self.specialists)
+        if self.databases(scope) is None:
             setup = setup.without(tools=["schema_list", "schema_describe"])
-        if self._stores(scope) is None:
+        if self.stores(scope) is None:
             setup = setup.without(tools=["draw_chart", "export"])
         with suppress(Refused):  # The tool will say what is wrong with the folder.
-            if self._folders(scope) is None:
+            if self.folders(scope) is None:
                 setup = setup.without(tools=["kb_search"])
         return setup.adding("\n".join(lines))
 
@@ -155,7 +148,7 @@ class Briefing(Middleware):
         """Do blocking work within the query time-out. Without it the agent still has its tools."""
         cancelled = threading.Event()
         try:
-            async with self._clock.timeout(self._timeout):
+            async with self.clock.timeout(self.timeout):
                 return await in_thread(partial(work, scope, *texts, cancelled))
         except (Refused, TimeoutError) as error:
             log_error("could not brief an agent", error, tenant=scope.tenant, run=scope.run_id)
@@ -164,23 +157,23 @@ class Briefing(Middleware):
             cancelled.set()
 
     def _today(self) -> str:
-        return f"{_TODAY} {datetime.fromtimestamp(self._clock.now(), UTC):%Y-%m-%d}."
+        return f"{_TODAY} {datetime.fromtimestamp(self.clock.now(), UTC):%Y-%m-%d}."
 
     def _table_names(self, scope: Scope, cancelled: threading.Event) -> str | None:
-        if (database := self._databases(scope)) is None:
+        if (database := self.databases(scope)) is None:
             return None
-        catalog = self._catalogs.of(database, scope.tenant, cancelled)
+        catalog = self.catalogs.of(database, scope.tenant, cancelled)
         names = _listed([each.label for each in catalog.tables.values()], _NAMES_FOR_THE_LEAD)
         return f"{catalog.dialect} database. Its tables: {names or 'none'}"
 
     def _schema(
         self, scope: Scope, question: str, notes: str, cancelled: threading.Event
     ) -> _Schema:
-        if (database := self._databases(scope)) is None:
+        if (database := self.databases(scope)) is None:
             return _Schema()
-        catalog = self._catalogs.of(database, scope.tenant, cancelled)
+        catalog = self.catalogs.of(database, scope.tenant, cancelled)
         # The notes' share is set aside whether or not any match, so the tables' text stays put.
-        room = self._room * 3 // 4 if self._folders(scope) else self._room
+        room = self.room * 3 // 4 if self.folders(scope) else self.room
         room -= 250  # For the lines around the tables.
         chosen = _fitting(everything := list(catalog.tables.values()), room)
         if len(chosen) < len(everything):
@@ -198,16 +191,15 @@ class Briefing(Middleware):
         files.sort(key=lambda file: file.name.casefold() not in question.casefold())
         names = _listed([file.name for file in files], _NAMES_FOR_THE_LEAD)
         lines = [f"Your SQL dialect is DuckDB. The attached files: {names or 'none'}."]
-        share = (self._room - len(notes) - len(lines[0])) // _FILES_DESCRIBED
+        share = (self.room - len(notes) - len(lines[0])) // _FILES_DESCRIBED
         for file in files[:_FILES_DESCRIBED]:
             with suppress(Refused):  # artifact_reader will say why it cannot be read.
-                book = self._attachments.read(file, {}, None, {}, cancelled)
+                book = self.attachments.read(file, {}, None, {}, cancelled)
                 lines.append(columns_of(book, share))
         return "\n".join(lines)
 
     def _made(self, scope: Scope, _: threading.Event) -> str:
-        store = self._stores(scope)
-        held, lines = store.of_session(scope) if store else [], []
+        held, lines = self._held(scope), []
         for result in [file for file in held if file.kind == "result"][-_RESULTS_DESCRIBED:]:
             about = Rows.heading_of(result)
             columns, sql = ", ".join(map(quote, about.columns)), " ".join(about.sql.split())
@@ -218,15 +210,16 @@ class Briefing(Middleware):
 
     def _files(self, scope: Scope) -> list[Artifact]:
         """Return the session's files that the spreadsheet analyst can read."""
-        store = self._stores(scope)
-        held = store.of_session(scope) if store else []
-        return [file for file in held if file.kind in ("attachment", "export")]
+        return [file for file in self._held(scope) if file.kind in ("attachment", "export")]
+
+    def _held(self, scope: Scope) -> list[Artifact]:
+        return store.of_session(scope) if (store := self.stores(scope)) else []
 
     def _notes(self, scope: Scope, question: str, _: threading.Event) -> str:
-        folder, text = self._folders(scope), "The company's notes that may apply:"
+        folder, text = self.folders(scope), "The company's notes that may apply:"
         fitting: list[str] = []
         for passage in folder.search(question, limit=3) if folder else ():
-            if len("\n\n".join([text, *fitting, str(passage)])) <= self._room // 4:
+            if len("\n\n".join([text, *fitting, str(passage)])) <= self.room // 4:
                 fitting.append(str(passage))
         return "\n\n".join([text, *fitting]) if fitting else ""
 

@@ -1,7 +1,7 @@
 """Grounding names the queries that an answer rests on, and checks its figures against them."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +22,7 @@ from greenroom.teams.bi.calls import Lookup
 from greenroom.teams.bi.figures import Figure, Numbers, figures_in, warning
 from greenroom.teams.bi.names import LEAD, QUERY_TOOLS
 from greenroom.teams.bi.rows import Rows, handle_in
-from greenroom.teams.written_calls import turn_start
+from greenroom.teams.written_calls import Proceed, turn_start
 from greenroom.tools import in_thread
 
 _HANDLE = re.compile(r"\bresult-\d+\b")
@@ -58,9 +58,7 @@ class Grounding(Middleware):
         self._runtime = runtime
         self._stores = stores
 
-    async def around_model(
-        self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
-    ) -> ModelReply:
+    async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
         reply = await proceed(request)
         answers_the_caller = request.agent == LEAD or request.agent_path in QUERY_TOOLS
         if not answers_the_caller or request.is_summary or reply.message.tool_calls:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from greenroom import Message, Middleware, ModelReply, ModelRequest, Usage
 from greenroom.teams.bi.analysis import sql_in
 from greenroom.teams.bi.names import EXCEL_ANALYST, LEAD, QUERY_TOOLS, SQL_ANALYST
 from greenroom.teams.bi.rows import handle_in
-from greenroom.teams.written_calls import calling, delegates_in, turn_start, written_call
+from greenroom.teams.written_calls import Proceed, calling, delegates_in, turn_start, written_call
 
 _CHART_BY_CODE = "chart_for_reply_"
 _WORDS_LOST = 5
@@ -27,9 +27,7 @@ class Leading(Middleware):
     A model that makes its own calls never meets it.
     """
 
-    async def around_model(
-        self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
-    ) -> ModelReply:
+    async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
         if request.agent != LEAD or request.output_schema is not None or request.is_summary:
             return await proceed(request)
         messages = request.messages

@@ -1,12 +1,13 @@
 """A plain question pays for no words about reports, checks, exports or elaborate charts."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
 from greenroom import Middleware, ModelReply, ModelRequest, ToolSpec
 from greenroom.teams.bi.names import LEAD
+from greenroom.teams.written_calls import Proceed
 
 _ASKS_FOR_MORE = re.compile(
     r"(?i)-agent\b|\b(?:reports?\b(?! to)|pdf|docx?\b|word\b|html|document|memo\b|brief|write.?up"
@@ -34,9 +35,7 @@ class Offers(Middleware):
     def __init__(self, specialists: Collection[str]) -> None:
         self._specialists = specialists
 
-    async def around_model(
-        self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelReply]]
-    ) -> ModelReply:
+    async def around_model(self, request: ModelRequest, proceed: Proceed) -> ModelReply:
         asked = [message.text for message in request.messages if message.role == "user"]
         if request.agent == LEAD and not any(map(_ASKS_FOR_MORE.search, asked)):
             tools: Iterable[ToolSpec] = map(self._shortened, request.tools)

@@ -8,8 +8,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from greenroom import Clock, Conflict, Registry, Runtime, Scope, Tool
+from greenroom import Clock, Conflict, Registry, Runtime, Scope, Tool, ToolContext
 from greenroom.base.checks import PositiveCount, check
+from greenroom.base.fairness import TenantSlots
 from greenroom.teams.bi.analysis import Analysis
 from greenroom.teams.bi.artifacts import AboveZero, ArtifactStore
 from greenroom.teams.bi.briefing import Briefing, Catalogs
@@ -28,7 +29,6 @@ from greenroom.teams.bi.names import (
     VALIDATION_AGENT,
 )
 from greenroom.teams.bi.offers import Offers
-from greenroom.teams.bi.pacing import paced
 from greenroom.teams.bi.reports.tool import report_tools
 from greenroom.teams.bi.sheets import sheet_tools
 from greenroom.teams.bi.sheets.attachments import Attachments
@@ -41,6 +41,7 @@ PerScope: TypeAlias = T | Callable[[Scope], T | None] | None
 Folder = str | os.PathLike[str]
 
 _AGENTS = Path(__file__).with_name("agents")
+_CHARACTERS_PER_TOKEN = 3
 _INDEXES_KEPT = 32
 
 
@@ -90,10 +91,9 @@ class BiTeam:
         clock, timeout = runtime.clock, self._query_timeout
         catalogs, attachments = Catalogs(clock), Attachments()
         grounding = Grounding(runtime, self.artifacts)
-        tools = {
-            tool.name: tool
-            for tool in paced(self._tools(catalogs, attachments, grounding, clock), self._max_calls)
-        }
+        made = self._tools(catalogs, attachments, grounding, clock)
+        slots = TenantSlots(self._max_calls)
+        tools = {tool.name: _paced(tool, slots) for tool in made}
         absent = {"kb_search", "draw_chart", "export", "schema_list", "schema_describe"} - {*tools}
         specialists = self._add_specialists_tools(runtime, tools)
         briefing = Briefing(
@@ -104,7 +104,7 @@ class BiTeam:
             attachments,
             specialists=specialists,
             clock=clock,
-            tokens=self._context_tokens,
+            room=self._context_tokens * _CHARACTERS_PER_TOKEN,
             timeout=timeout,
         )
         # Before the other tools, whose arrival lets the runtime continue interrupted runs.
@@ -157,6 +157,16 @@ class BiTeam:
     async def _erase(self, tenant: str, session: str | None = None) -> None:
         if (store := self.artifacts(Scope(tenant, session))) is not None:
             await in_thread(partial(store.erase, tenant, session))
+
+
+def _paced(tool: Tool, slots: TenantSlots) -> Tool:
+    """Keep one reply from starting hundreds of queries at once."""
+
+    async def handler(arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
+        async with slots.of(context.tenant):
+            return await tool.handler(arguments, context)
+
+    return replace(tool, handler=handler)
 
 
 def _lookup(source: Any, kind: type[T], make: Callable[[Any], T]) -> Lookup[T]:

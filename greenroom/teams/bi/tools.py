@@ -15,7 +15,7 @@ from greenroom import (
     needs_extra,
     tool,
 )
-from greenroom.teams.bi.artifacts import ArtifactStore
+from greenroom.teams.bi.artifacts import ArtifactStore, source_file
 from greenroom.teams.bi.briefing import Catalogs
 from greenroom.teams.bi.calls import (
     Lookup,
@@ -25,7 +25,6 @@ from greenroom.teams.bi.calls import (
     scope_unless_cancelled,
 )
 from greenroom.teams.bi.charts.plan import ChartKind, plan_chart
-from greenroom.teams.bi.charts.source import note_source
 from greenroom.teams.bi.database import Database
 from greenroom.teams.bi.exports import (
     NumberFormat,
@@ -131,7 +130,7 @@ def result_tools(stores: Lookup[ArtifactStore]) -> list[Tool]:
                 saved = store.save(
                     scope_unless_cancelled(context), f"{stem}.{suffix}", image, "chart"
                 )
-                note_source(saved, store.get(context.scope, handle).name)
+                source_file(saved).write_text(store.get(context.scope, handle).name)
                 names.append(saved.name)
             return " ".join((f"Saved {' and '.join(names)}.", *notes_on(plan, title)))
 

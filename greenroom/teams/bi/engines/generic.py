@@ -46,8 +46,6 @@ class GenericReader(InspectedReader):
         self.default_schema = self._inspector.default_schema_name or ""
         self._cursor: Any = None
 
-    outline = Reader.outline  # Table by table, which is all that some dialects can do.
-
     def all_tables(self) -> list[Table]:
         named = {name.rpartition(".")[0].lower() for name in self._allowed or ()} - {""}
         others = self._inspector.get_schema_names() if named else []

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
-from sqlalchemy.engine import ObjectKind
 from sqlalchemy.engine.interfaces import (
     ReflectedColumn,
     ReflectedForeignKeyConstraint,
@@ -52,21 +51,6 @@ class InspectedReader(Reader):
             self._inspector.get_pk_constraint(table.name, table.schema or None),
             self._inspector.get_foreign_keys(table.name, table.schema or None),
         )
-
-    def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:
-        """Ask once for each schema, since a thousand tables would take 3,000 round trips."""
-        columns, primary, foreign = dict[Any, Any](), dict[Any, Any](), dict[Any, Any]()
-        for schema in {table.schema for table in self.tables}:
-            names = [table.name for table in self.tables if table.schema == schema]
-            which: dict[str, Any] = {"filter_names": names, "kind": ObjectKind.ANY}
-            columns |= self._inspector.get_multi_columns(schema, **which)
-            primary |= self._inspector.get_multi_pk_constraint(schema, **which)
-            foreign |= self._inspector.get_multi_foreign_keys(schema, **which)
-        return {
-            table: (self._columns(columns[key]), self._keys(primary[key], foreign[key]))
-            for table in self.tables
-            if (key := (table.schema, table.name)) in columns
-        }
 
     def _columns(self, reflected: Sequence[ReflectedColumn]) -> list[Column]:
         dialect = self._connection.dialect

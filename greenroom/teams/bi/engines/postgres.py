@@ -11,6 +11,7 @@ from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus
 from psycopg.types.string import TextLoader
 from sqlalchemy import URL, Connection, make_url
+from sqlalchemy.engine import ObjectKind
 from sqlalchemy.exc import ArgumentError
 
 from greenroom import InvalidInput
@@ -100,9 +101,17 @@ class PostgresReader(InspectedReader):
         return self._typed({table: super().columns(table)})[table]
 
     def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:
-        outline = super().outline()
-        typed = self._typed({table: columns for table, (columns, _) in outline.items()})
-        return {table: (typed[table], keys) for table, (_, keys) in outline.items()}
+        """Ask once for each schema, since a thousand tables would take 3,000 round trips."""
+        columns, primary, foreign = dict[Any, Any](), dict[Any, Any](), dict[Any, Any]()
+        for schema in {table.schema for table in self.tables}:
+            names = [table.name for table in self.tables if table.schema == schema]
+            which: dict[str, Any] = {"filter_names": names, "kind": ObjectKind.ANY}
+            columns |= self._inspector.get_multi_columns(schema, **which)
+            primary |= self._inspector.get_multi_pk_constraint(schema, **which)
+            foreign |= self._inspector.get_multi_foreign_keys(schema, **which)
+        found = {t: key for t in self.tables if (key := (t.schema, t.name)) in columns}
+        typed = self._typed({table: self._columns(columns[key]) for table, key in found.items()})
+        return {t: (typed[t], self._keys(primary[key], foreign[key])) for t, key in found.items()}
 
     @contextmanager
     def stream(self, sql: str) -> Iterator[Stream]:

@@ -142,7 +142,7 @@ class Reader(ABC):
         return f"{select} LIMIT {rows}"
 
     def outline(self) -> dict[Table, tuple[list[Column], list[Key]]]:
-        """Return the columns and keys of every visible table."""
+        """Return each visible table's columns and keys. One broken view spoils no other."""
         return {table: (self.columns(table), self.keys(table)) for table in self.tables}
 
     @abstractmethod

@@ -43,8 +43,6 @@ class SqliteReader(InspectedReader):
 
     dialect = "SQLite"
 
-    outline = Reader.outline  # Table by table, so that a broken view spoils nothing else.
-
     def spell(self, name: str) -> str:
         return name if super().spell(name.lower()) == name.lower() else quote(name)
 

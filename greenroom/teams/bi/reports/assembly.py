@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import cache, partial
 
 from greenroom import InvalidInput, NotFound, Scope
-from greenroom.teams.bi.artifacts import ArtifactStore
-from greenroom.teams.bi.charts.source import handle_of_chart
+from greenroom.teams.bi.artifacts import ArtifactStore, source_file
 from greenroom.teams.bi.figures import Figure, Numbers, figures_in, warning
 from greenroom.teams.bi.reports.content import (
     Chart,
@@ -64,8 +63,8 @@ class Assembly:
         )
         if artifact.kind != "chart":
             raise InvalidInput(f"{artifact.name} is not a chart that draw_chart saved")
-        handle = handle_of_chart(artifact)
-        caption = f"Source: query {self._cite(handle)}." if handle else ""
+        source = source_file(artifact)
+        caption = f"Source: query {self._cite(source.read_text())}." if source.exists() else ""
         return Chart(artifact.path.read_bytes(), caption)
 
     def _cite(self, handle: str) -> int:

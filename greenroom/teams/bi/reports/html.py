@@ -13,8 +13,4 @@ _TEMPLATE = Path(__file__).with_name("report.html")
 
 def to_html(report: Report) -> bytes:
     template = Environment(autoescape=True, trim_blocks=True).from_string(_TEMPLATE.read_text())
-    return template.render(report=report, colours=formatting, base64=_base64).encode()
-
-
-def _base64(content: bytes) -> str:
-    return b64encode(content).decode()
+    return template.render(report=report, colours=formatting, base64=b64encode).encode()

@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 
-class SectionRequest(BaseModel):
+class SectionRequest(BaseModel, extra="forbid"):
     """A section has a heading, and any of text, a table and a chart."""
 
-    model_config = ConfigDict(extra="forbid")
     heading: str
     text: Annotated[
         str | None, Field(max_length=20_000, description="Paragraphs, lists and **bold**.")

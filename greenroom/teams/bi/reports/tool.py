@@ -1,8 +1,7 @@
 """This is the report agent's tool, `write_report`."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
@@ -39,31 +38,24 @@ def report_tools(
     ) -> str:
         """Save a report for the user. Its SQL is added as an appendix."""
         known = await given(context.scope)
-        return await in_thread(partial(write, title, format, sections, known, context))
-
-    def write(
-        title: str,
-        format: str,
-        sections: Sequence[SectionRequest],
-        known: Sequence[str],
-        context: ToolContext[Any],
-    ) -> str:
-        store = required(stores(context.scope), "storage for reports")
         today = datetime.fromtimestamp(clock.now(), UTC)
-        with as_tool_errors(), needs_extra("bi"):
-            from greenroom.teams.bi.reports.assembly import Assembly
 
-            assembly = Assembly(store, context.scope, known)
-            report = assembly.report(title, f"{today.day} {today:%B %Y}", sections)
-            content, remarks = _render(report, format)
-            name = f"{file_stem(title, 'report')}.{format}"
-            saved = store.save(scope_unless_cancelled(context), name, content, "export")
-        if doubts := [f"{s.heading}: {s.warning}" for s in report.sections if s.warning]:
-            remarks += [
-                *doubts,
-                "The report says so. Query those figures or drop them, and rewrite it.",
-            ]
-        return "\n".join([f"Saved {saved.name}.", *remarks])
+        def write() -> str:
+            store = required(stores(context.scope), "storage for reports")
+            with as_tool_errors(), needs_extra("bi"):
+                from greenroom.teams.bi.reports.assembly import Assembly
+
+                assembly = Assembly(store, context.scope, known)
+                report = assembly.report(title, f"{today.day} {today:%B %Y}", sections)
+                content, remarks = _render(report, format)
+                name = f"{file_stem(title, 'report')}.{format}"
+                saved = store.save(scope_unless_cancelled(context), name, content, "export")
+            if doubts := [f"{s.heading}: {s.warning}" for s in report.sections if s.warning]:
+                advice = "The report says so. Query those figures or drop them, and rewrite it."
+                remarks += [*doubts, advice]
+            return "\n".join([f"Saved {saved.name}.", *remarks])
+
+        return await in_thread(write)
 
     return [write_report]
 

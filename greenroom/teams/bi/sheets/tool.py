@@ -97,9 +97,23 @@ def sheet_tools(
         book: Spreadsheet | None, sql: str, store: ArtifactStore, context: ToolContext[Any]
     ) -> str:
         """Its deadline is its own, since the first call must also read the file."""
+
+        def run() -> str:
+            with needs_extra("bi"):
+                from greenroom.teams.bi.sheets.tables import SessionDatabase
+
+            database = SessionDatabase(store, context.scope, attachments, context.cancelled, book)
+            try:
+                result = database.query(sql, context.cancelled)
+            except InvalidInput as error:
+                lines = [f"{error!s:.1500}", *database.listing(), *database.cautions(sql)]
+                raise InvalidInput("\n".join(lines)) from None
+            published = result.publish(store, scope_unless_cancelled(context))
+            return "\n".join([published, *database.cautions(sql)])
+
         try:
             async with timer.timeout(query_timeout):
-                return await in_thread(partial(_query, book, sql, store, attachments, context))
+                return await in_thread(run)
         except TimeoutError:
             context.cancelled.set()
             raise ToolError(f"The query was stopped at its limit of {query_timeout:g} s.") from None
@@ -122,24 +136,3 @@ def _overview(book: Spreadsheet, name: str | None, cancelled: threading.Event) -
         text = report.overview(book, sheet, book.profile(sheet.name, cancelled=cancelled))
         replace_text(saved, text)
     return saved.read_text("utf-8")
-
-
-def _query(
-    book: Spreadsheet | None,
-    sql: str,
-    store: ArtifactStore,
-    attachments: Attachments,
-    context: ToolContext[Any],
-) -> str:
-    with needs_extra("bi"):
-        from greenroom.teams.bi.sheets.tables import SessionDatabase
-
-    database = SessionDatabase(store, context.scope, attachments, context.cancelled, book)
-    try:
-        result = database.query(sql, context.cancelled)
-    except InvalidInput as error:
-        lines = [f"{error!s:.1500}", *database.listing(), *database.cautions(sql)]
-        raise InvalidInput("\n".join(lines)) from None
-    return "\n".join(
-        [result.publish(store, scope_unless_cancelled(context)), *database.cautions(sql)]
-    )

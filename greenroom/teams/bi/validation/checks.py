@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from greenroom import InvalidInput
 from greenroom.teams.bi.catalog import literal
@@ -18,28 +18,25 @@ _KEY_TEXT = "regexp_replace(CAST({} AS VARCHAR), '([.]0+| 00:00:00)$', '')"
 _Bound = Annotated[float, Field(allow_inf_nan=False)] | str | None
 
 
-class Reference(BaseModel):
+class Reference(BaseModel, extra="forbid"):
     """Each value of the column must be in another table."""
 
-    model_config = ConfigDict(extra="forbid")
     column: str
     table: Annotated[str, Field(description="A table, a handle or a file.")]
     table_column: str
 
 
-class Range(BaseModel):
+class Range(BaseModel, extra="forbid"):
     """The column must lie from min to max, which are numbers or ISO dates."""
 
-    model_config = ConfigDict(extra="forbid")
     column: str
     min: _Bound = None
     max: _Bound = None
 
 
-class Rule(BaseModel):
+class Rule(BaseModel, extra="forbid"):
     """Each row must meet a business rule."""
 
-    model_config = ConfigDict(extra="forbid")
     name: str
     condition: Annotated[str, Field(description="SQL that is true of a good row.")]
 
