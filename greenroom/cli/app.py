@@ -4,19 +4,7 @@ from typing import Annotated
 
 import typer
 
-from greenroom.cli import (
-    agents,
-    chat,
-    demo,
-    keys,
-    memories,
-    org,
-    run,
-    runs,
-    schedules,
-    serve,
-    sessions,
-)
+from greenroom.cli import agents, demo, keys, memories, org, run, runs, schedules, sessions
 
 app = typer.Typer(
     help="Run LLM agents that delegate to one another, and look after their runs.",
@@ -47,13 +35,13 @@ def _root(
 
 app.command()(demo.demo)
 app.command()(run.run)
-app.command()(chat.chat)
+app.command()(run.chat)
 app.command()(run.resume)
 app.command()(run.answer)
 app.command()(run.retry)
 app.command()(runs.send)
 app.command()(runs.cancel)
-app.command()(serve.serve)
+app.command()(run.serve)
 app.add_typer(runs.app, name="runs")
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(memories.app, name="memories")

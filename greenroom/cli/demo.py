@@ -35,7 +35,7 @@ def demo(
 
     from greenroom import needs_extra
     from greenroom.cli.endpoint import LOCAL, is_configured
-    from greenroom.cli.following import Follower, conclude
+    from greenroom.cli.following import run_once
     from greenroom.cli.host import hosting
     from greenroom.teams.bi import sample
 
@@ -54,7 +54,4 @@ def demo(
         )
         with hosting(alone) as host:
             note(f"The data is two years of an invented tea merchant's sales.\n\n> {prompt}\n")
-            run = host.start("bi-lead", prompt, host.prepare("bi-lead", request), request)
-            follower = Follower(host, run, asks=False)
-            result = follower.finish_or_cancel()
-            conclude(host, run, result, as_json=as_json, interrupted=follower.was_interrupted)
+            run_once(host, "bi-lead", prompt, request, asks=False, as_json=as_json)

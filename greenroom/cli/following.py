@@ -11,6 +11,7 @@ import typer
 
 from greenroom import Run, RunResult, facts
 from greenroom.cli.host import Host
+from greenroom.cli.options import RequestOptions
 from greenroom.cli.pauses import ask_for_answer, describe
 from greenroom.cli.plain import PlainLines
 from greenroom.cli.terminal import note, one_line, write, write_json
@@ -72,6 +73,15 @@ class Follower:
             async for signal in self._run.signals(self._tree.cursor):
                 view.show(signal)
                 self._tree.cursor = signal.sequence or self._tree.cursor
+
+
+def run_once(
+    host: Host, agent: str, prompt: str, request: RequestOptions, *, asks: bool, as_json: bool
+) -> NoReturn:
+    run = host.start(agent, prompt, host.prepare(agent, request), request)
+    follower = Follower(host, run, asks=asks)
+    result = follower.finish_or_cancel()
+    conclude(host, run, result, as_json=as_json, interrupted=follower.was_interrupted)
 
 
 def report(host: Host, run: Run[Any], result: RunResult[Any], *, as_json: bool) -> None:

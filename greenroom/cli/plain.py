@@ -1,6 +1,7 @@
 """For a pipe or a file, a run is shown as one line for each event."""
 
-from typing import Any, Self
+from contextlib import nullcontext
+from typing import Any
 
 from greenroom import Signal, Usage, facts
 from greenroom.cli.terminal import duration, note, one_line
@@ -9,17 +10,12 @@ from greenroom.cli.tree import RunTree, brief, todo_list
 _WIDTH = 160
 
 
-class PlainLines:
+class PlainLines(nullcontext[None]):
     """This view writes a line for each signal that a person would want to see."""
 
     def __init__(self, tree: RunTree) -> None:
+        super().__init__()
         self._tree = tree
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
 
     def show(self, signal: Signal) -> None:
         self._tree.add(signal.type, signal.data, signal.agent_path, signal.timestamp)

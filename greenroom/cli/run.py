@@ -1,10 +1,10 @@
-"""The `greenroom run` command starts a run, and the others here continue a stored one."""
+"""These commands work on runs: `run`, `chat` and `serve` start some, and others continue one."""
 
 from typing import Annotated
 
 from typer import Argument, Option
 
-from greenroom.cli.options import AsJson, HostOptions, RequestOptions, with_groups
+from greenroom.cli.options import AsJson, HostOptions, RequestOptions, ServeOptions, with_groups
 from greenroom.cli.runs import RunId
 from greenroom.cli.terminal import is_interactive
 
@@ -21,16 +21,29 @@ def run(
     import sys
 
     from greenroom import InvalidInput
-    from greenroom.cli.following import Follower, conclude
+    from greenroom.cli.following import run_once
     from greenroom.cli.host import hosting
 
     if not (prompt := sys.stdin.read() if prompt == "-" else prompt).strip():
         raise InvalidInput("the prompt is empty")
     with hosting(options) as host:
-        started = host.start(agent, prompt, host.prepare(agent, request), request)
-        follower = Follower(host, started, asks=is_interactive())
-        result = follower.finish_or_cancel()
-        conclude(host, started, result, as_json=as_json, interrupted=follower.was_interrupted)
+        run_once(host, agent, prompt, request, asks=is_interactive(), as_json=as_json)
+
+
+@with_groups
+def chat(
+    agent: Annotated[str, Argument(metavar="[AGENT]")] = "bi-lead",
+    *,
+    options: HostOptions,
+    request: RequestOptions,
+    as_json: AsJson = False,
+) -> None:
+    """Talk to an agent. Ctrl-C cancels a turn, and Ctrl-D leaves."""
+    from greenroom.cli.chat_loop import converse
+    from greenroom.cli.host import hosting
+
+    with hosting(options) as host:
+        converse(host, agent, request, as_json=as_json)
 
 
 @with_groups
@@ -88,3 +101,11 @@ def answer(
     given = chosen_answer(text, approve=approve, arguments=arguments, deny=deny)
     with stored_host(options, needs_model=False) as host:
         answer_one(host, run_id, request.tenant, given, pause_id=pause, by=by, as_json=as_json)
+
+
+@with_groups
+def serve(server: ServeOptions, options: HostOptions) -> None:
+    """Serve the REST API and the console. The store is greenroom.db unless you name one."""
+    from greenroom.cli.serving import serve_until_stopped
+
+    serve_until_stopped(server, options)

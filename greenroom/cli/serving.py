@@ -62,12 +62,7 @@ def serve_until_stopped(server: ServeOptions, options: HostOptions) -> None:
         model = stack.enter_context(served_model(options))
         if server.max_model_requests is not None:
             model["max_model_requests"] = server.max_model_requests
-        runtime = make(
-            **model,
-            agents=options.agents,
-            **tools,
-            store=store,
-        )
+        runtime = make(**model, agents=options.agents, **tools, store=store)
         if options.agents is None:
             for problem in runtime.registry.discover().errors:
                 note(f"not loaded: {problem}")

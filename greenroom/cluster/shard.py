@@ -48,10 +48,7 @@ class Shard:
 
     async def run(self, _: Caller, request: RunRequest) -> RunResult[Any]:
         await self._prepare(request)
-        result: RunResult[Any] = await self._runtime.run(
-            request.agent, request.prompt, **request.options
-        )
-        return result
+        return await self._runtime.run(request.agent, request.prompt, **request.options)
 
     async def start(self, caller: Caller, request: RunRequest) -> None:
         """Emit the run's id, and keep its buffer of signals for as long as the caller wants."""
@@ -110,8 +107,7 @@ class Shard:
 
     async def _start(self, request: RunRequest) -> Run[Any]:
         await self._prepare(request)
-        run: Run[Any] = await self._runtime.start(request.agent, request.prompt, **request.options)
-        return run
+        return await self._runtime.start(request.agent, request.prompt, **request.options)
 
     async def _prepare(self, request: RunRequest) -> None:
         if isinstance(pool := request.options.get("pool"), str) and pool not in self._runtime.pools:

@@ -3,15 +3,18 @@
 import asyncio
 import secrets
 import weakref
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import Any, cast
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from greenroom import GreenroomError, Pool, Run, RunResult, Runtime, Scope, Tool
 from greenroom.cluster.fleet import Fleet
 from greenroom.cluster.link import Link
 from greenroom.cluster.run import ClusterRun
 from greenroom.cluster.shard import RunRequest
+
+T = TypeVar("T")
 
 DEFAULT_TENANT = Scope().tenant
 
@@ -38,38 +41,33 @@ class Submission:
         self._was_sent = False
 
     async def run(self) -> RunResult[Any]:
-        async def attempt(link: Link) -> RunResult[Any]:
-            self._was_sent = True
-            return cast(RunResult[Any], await link.call("run", self._request))
-
-        try:
-            return await self._fleet.retrying(self._key, attempt)
-        except asyncio.CancelledError:
-            await self._abandon()
-            raise
+        return cast(RunResult[Any], await self._send(lambda link: link.call("run", self._request)))
 
     async def start(self, runtime: Runtime) -> Run[Any]:
-        async def attempt(link: Link) -> Run[Any]:
+        return await self._send(partial(self._start, runtime))
+
+    async def _start(self, runtime: Runtime, link: Link) -> Run[Any]:
+        call = link.begin("start", self._request)
+        try:
+            run_id = await call.first_item()
+        except asyncio.CancelledError:
+            call.cancel()
+            raise
+        run: Run[Any] = ClusterRun(runtime, self._fleet, self._key, run_id)
+        # The shard keeps the run's buffer of signals for as long as this handle lives.
+        weakref.finalize(run, self._fleet.call_soon, call.cancel)
+        return run
+
+    async def _send(self, request: Callable[[Link], Awaitable[T]]) -> T:
+        def attempt(link: Link) -> Awaitable[T]:
             self._was_sent = True
-            call = link.begin("start", self._request)
-            try:
-                run_id = await call.first_item()
-            except asyncio.CancelledError:
-                call.cancel()
-                raise
-            run: Run[Any] = ClusterRun(runtime, self._fleet, self._key, run_id)
-            # The shard keeps the run's buffer of signals for as long as this handle lives.
-            weakref.finalize(run, self._fleet.call_soon, call.cancel)
-            return run
+            return request(link)
 
         try:
             return await self._fleet.retrying(self._key, attempt)
         except asyncio.CancelledError:
-            await self._abandon()
+            # Nobody else can come for a run that has no key of the caller's, and was not steered.
+            if self._was_sent and not self._outlives_caller:
+                with suppress(GreenroomError):
+                    await self._fleet.call(self._key, "abandon", self._request)
             raise
-
-    async def _abandon(self) -> None:
-        """Nobody else can come for a run that has no key of the caller's, and was not steered."""
-        if self._was_sent and not self._outlives_caller:
-            with suppress(GreenroomError):
-                await self._fleet.call(self._key, "abandon", self._request)

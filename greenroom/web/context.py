@@ -95,7 +95,7 @@ async def _admin_context(ctx: Context) -> RequestContext:
 
 
 async def _stream_context(ctx: Context) -> AsyncIterator[RequestContext]:
-    with ctx.services.counters.streams.one_more(ctx.organization):
+    with ctx.services.counters.open_stream(ctx.organization):
         yield ctx
 
 

@@ -32,7 +32,8 @@ def guarded_router(
 
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
-            takes_files = "multipart/form-data" in _described_body(self)
+            described = (self.openapi_extra or {}).get("requestBody", {})
+            takes_files = "multipart/form-data" in described.get("content", {})
             limit = limits.upload_bytes if takes_files else limits.body_bytes
             what = "upload" if takes_files else "body"
 
@@ -87,7 +88,3 @@ async def _turn(slots: asyncio.Semaphore) -> AsyncIterator[None]:
         yield
     finally:
         release()
-
-
-def _described_body(route: APIRoute) -> Any:
-    return (route.openapi_extra or {}).get("requestBody", {}).get("content", {})

@@ -2,9 +2,8 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from sqlalchemy import Connection, Executable, delete, insert, select, update
 
@@ -12,8 +11,6 @@ from greenroom import Clock, InvalidInput, NotFound
 from greenroom.store import Database
 from greenroom.web.caller import Caller, Role
 from greenroom.web.tables import COMPONENT, keys, sign_ins
-
-T = TypeVar("T")
 
 SIGN_IN_SECONDS = 12 * 3600
 
@@ -69,7 +66,7 @@ class ApiKeys:
             user_name=key.user,
             created_at=key.created_at,
         )
-        await self._write(lambda connection: connection.execute(row))
+        await self._write(row)
         return key, secret
 
     async def list(self, organization: str | None = None) -> Sequence[ApiKey]:
@@ -83,8 +80,7 @@ class ApiKeys:
             # Not quoted, since the usual mistake is to give the secret.
             raise NotFound("no key has that id; ids begin with key_, and `keys list` shows them")
         valid = update(keys).where(keys.c.id == id, keys.c.revoked_at.is_(None))
-        revocation = valid.values(revoked_at=self.clock.now())
-        await self._write(lambda connection: connection.execute(revocation))
+        await self._write(valid.values(revoked_at=self.clock.now()))
 
     async def were_ever_made(self) -> bool:
         return bool(await self._find(_KEYS.limit(1)))
@@ -102,12 +98,7 @@ class ApiKeys:
             key_id=key.id,
             expires_at=now + SIGN_IN_SECONDS,
         )
-
-        def record(connection: Connection) -> None:
-            connection.execute(delete(sign_ins).where(sign_ins.c.expires_at <= now))
-            connection.execute(row)
-
-        await self._write(record)
+        await self._write(delete(sign_ins).where(sign_ins.c.expires_at <= now), row)
         return token
 
     async def check_sign_in(self, token: str) -> ApiKey | None:
@@ -136,17 +127,16 @@ class ApiKeys:
         return await self._database.read(find)
 
     async def sign_out(self, token: str) -> None:
-        removal = delete(sign_ins).where(sign_ins.c.digest == digest(token))
-        await self._write(lambda connection: connection.execute(removal))
+        await self._write(delete(sign_ins).where(sign_ins.c.digest == digest(token)))
 
     async def _find(self, query: Executable) -> Sequence[ApiKey]:
         await self._database.install(COMPONENT)
         rows = await self._database.read(lambda connection: connection.execute(query).all())
         return [ApiKey(*row) for row in rows]
 
-    async def _write(self, work: Callable[[Connection], T]) -> None:
+    async def _write(self, *statements: Executable) -> None:
         await self._database.install(COMPONENT)
-        await self._database.write(work)
+        await self._database.write(lambda connection: [*map(connection.execute, statements)])
 
 
 def digest(secret: str) -> str:

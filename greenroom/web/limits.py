@@ -61,7 +61,7 @@ class LimitCounters:
     def __init__(self, limits: Limits, clock: Clock) -> None:
         self._requests = RateLimiter(clock, limits.requests_per_minute, "requests")
         self.runs = RateLimiter(clock, limits.runs_per_minute, "runs")
-        self.streams = OpenStreams(limits.streams)
+        self._max_streams, self._streams = limits.streams, Counter[str]()
 
     def admit(self, caller: Caller) -> None:
         """Count a request, and let the rest of it take its organization's turn at shared things."""
@@ -69,6 +69,16 @@ class LimitCounters:
             raise TypeError(f"auth must return a Caller, not a {type(caller).__name__}")
         self._requests.take((caller.organization, caller.user))
         current_tenant.set(caller.organization)
+
+    @contextmanager
+    def open_stream(self, organization: str) -> Iterator[None]:
+        if self._streams[organization] >= (most := self._max_streams):
+            raise ApiError(429, f"an organization may have {most:,} event streams open")
+        self._streams[organization] += 1
+        try:
+            yield
+        finally:
+            self._streams -= Counter([organization])  # Which drops a count of 0.
 
 
 def counters_of(limits: Limits, runtime: Runtime) -> LimitCounters:
@@ -99,24 +109,6 @@ class RateLimiter:
             wait = math.ceil(_MINUTE - elapsed)
             message = f"the limit is {self._limit:,} {self._what} a minute; try again in {wait} s"
             raise ApiError(429, message, headers={"Retry-After": str(wait)})
-
-
-class OpenStreams:
-    """This counts each organization's open event streams."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._counts: Counter[str] = Counter()
-
-    @contextmanager
-    def one_more(self, organization: str) -> Iterator[None]:
-        if self._counts[organization] >= self._limit:
-            raise ApiError(429, f"an organization may have {self._limit:,} event streams open")
-        self._counts[organization] += 1
-        try:
-            yield
-        finally:
-            self._counts -= Counter([organization])  # Which drops a count of 0.
 
 
 def with_body_limit(request: Request, limit: int, what: str) -> Request:

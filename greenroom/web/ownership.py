@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -31,11 +32,6 @@ def startable(runtime: Runtime, caller: Caller, patterns: Sequence[str]) -> dict
 
 def owner_of(info: RunInfo) -> str | None:
     return info.metadata.get(_OWNER)
-
-
-def subject_of_user(user: str) -> str:
-    """Name the subject of the notes that a user may read and delete."""
-    return f"user:{user}"
 
 
 def private_name(caller: Caller, name: str | None) -> str | None:
@@ -101,10 +97,6 @@ def _saw_pay(info: RunInfo) -> bool:
     return info.metadata.get(METADATA_KEY, {}).get("pay") is True
 
 
-async def may_see(ctx: Context, info: RunInfo) -> bool:
-    return bool(await visible_runs(ctx, [info]))
-
-
 async def may_see_run(ctx: Context, run_id: str) -> bool:
     """Nobody sees a run that is gone, since it may have been a private conversation's."""
     try:
@@ -121,10 +113,8 @@ async def private_to_others(ctx: Context, sessions: Iterable[str]) -> set[str]:
 
 
 async def visible_run(ctx: Context, run_id: str) -> tuple[Run[Any], RunInfo]:
-    try:
+    with suppress(NotFound):
         run = await ctx.runtime.get_run(run_id, tenant=ctx.organization)
-        if await may_see(ctx, info := await run.info()):
+        if await visible_runs(ctx, [info := await run.info()]):
             return run, info
-    except NotFound:
-        pass
     raise NotFound(f"there is no run {run_id!r:.60}")

@@ -75,21 +75,10 @@ def api_routers(
         tails=Tails(orchestrator.runtime),
     )
     admitted = [Depends(admission(auth, services))]
-    chat, organization = (
-        (agent_routes, assistant, conversations),
-        (data, records, insights, alerts, learning),
-    )
-    for module in (
-        *chat,
-        runs,
-        ag_ui,
-        sessions,
-        files,
-        memories,
-        *organization,
-        schedules,
-        runtime,
-    ):
+    chat = (agent_routes, assistant, conversations)
+    organization = (data, records, insights, alerts, learning)
+    running = (runs, ag_ui, sessions, files, memories)
+    for module in (*chat, *running, *organization, schedules, runtime):
         tag = module.__name__.removesuffix(".router").rpartition(".")[2]
         part = guarded_router(limits, prefix=ORGANIZATION, dependencies=admitted, tags=[tag])
         module.add_routes(part)

@@ -8,10 +8,9 @@ from typing import Any
 
 from a2a.utils import errors
 
-from greenroom import InvalidInput, NotFound, Run, RunInfo, Runtime, Scope
+from greenroom import InvalidInput, NotFound, Run, RunInfo, Runtime
 from greenroom.a2a.parts import digest
 from greenroom.base.changes import ChangeNotifier, SharedPoll
-from greenroom.teams.bi import ArtifactStore
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web import Caller
 from greenroom.web.errors import ApiError
@@ -38,9 +37,6 @@ class ServedAgent:
     pauses: SharedPoll[tuple[str, str]]
     """It finds, by tenant and run, the tasks whose pauses another process has closed."""
 
-    def files(self, scope: Scope) -> ArtifactStore | None:
-        return self.artifacts(scope) if callable(self.artifacts) else self.artifacts
-
 
 @dataclass(slots=True)
 class RequestContext:
@@ -55,8 +51,7 @@ class RequestContext:
     _checked_at: float = -math.inf
 
     def count_stream(self) -> None:
-        streams = self.served.counters.streams
-        self.exit_stack.enter_context(streams.one_more(self.caller.organization))
+        self.exit_stack.enter_context(self.served.counters.open_stream(self.caller.organization))
 
     async def is_still_valid(self) -> bool:
         """Whether a stream may go on. The credentials are checked every few seconds."""

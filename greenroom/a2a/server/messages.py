@@ -1,7 +1,6 @@
 """This module takes in a message, which starts a run or answers one that waits."""
 
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +15,7 @@ from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext
 from greenroom.a2a.server.views import input_request
 from greenroom.base.fairness import to_thread
 from greenroom.models import VIEWABLE_TYPES
+from greenroom.teams.org.files import store_of
 from greenroom.web.errors import ApiError
 from greenroom.web.ownership import run_metadata
 
@@ -92,7 +92,7 @@ async def _prompt_part(ctx: RequestContext, scope: Scope, part: Part) -> str | I
         if kind.startswith("image/"):
             return Image.from_bytes(part.raw, kind)
         return File.from_bytes(part.raw, kind, part.filename or None)
-    if kind in (WORKBOOK_TYPE, "text/csv") and (store := ctx.served.files(scope)) is not None:
+    if kind in (WORKBOOK_TYPE, "text/csv") and (store := store_of(ctx.served.artifacts, scope)):
         name = part.filename or ("table.csv" if kind == "text/csv" else "workbook.xlsx")
         saved = await to_thread(store.save, scope, name, part.raw)
         return f"[Attached: {saved.name}]"
@@ -107,7 +107,7 @@ async def _answer(ctx: RequestContext, message: Message) -> Received:
     if message.context_id not in ("", info.metadata[CONTEXT_ID]):
         raise InvalidInput("that task belongs to another contextId")
     user = ctx.caller.user
-    earlier = _answers_in(await run.entries())
+    earlier = [e.fact for e in await run.entries() if isinstance(e.fact, facts.PauseAnswered)]
     is_repeat = any((each.message_id, each.by) == (message.message_id, user) for each in earlier)
     if is_repeat and ctx.served.deduplicate:
         return Received(run)
@@ -128,10 +128,6 @@ async def _answer(ctx: RequestContext, message: Message) -> Received:
     for pause_id, answer in answers.items():
         await run.answer(pause_id, answer, by=user, message_id=message.message_id)
     return Received(run)
-
-
-def _answers_in(entries: Sequence[facts.Entry]) -> list[facts.PauseAnswered]:
-    return [entry.fact for entry in entries if isinstance(entry.fact, facts.PauseAnswered)]
 
 
 def _type(part: Part) -> str:

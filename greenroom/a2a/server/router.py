@@ -29,13 +29,14 @@ from pydantic_core import from_json
 from sse_starlette import EventSourceResponse
 from starlette.routing import Route
 
-from greenroom import InvalidInput, NotFound, Runtime
+from greenroom import NotFound, Runtime
 from greenroom.a2a.server.card import card_of, key_schemes
 from greenroom.a2a.server.context import RequestContext, ServedAgent, poll_of_pauses
 from greenroom.a2a.server.handler import RunHandler
 from greenroom.a2a.server.views import files_of
 from greenroom.teams.org.files import ArtifactSource
 from greenroom.web.caller import Auth, Caller
+from greenroom.web.context import check_router_options
 from greenroom.web.errors import ApiError
 from greenroom.web.guard import guarded_router
 from greenroom.web.limits import Limits, counters_of
@@ -65,8 +66,7 @@ def create_a2a_router(
     Every route but the card depends on `auth`, which returns the `Caller` or raises
     `HTTPException`. `public_url` is where clients find this router, if requests do not show it.
     """
-    if not callable(auth):
-        raise InvalidInput("auth must be a FastAPI dependency that returns a Caller")
+    check_router_options(auth, [agent])
     runtime.registry.get(agent)
     limits = limits or Limits()
     served = ServedAgent(

@@ -15,6 +15,7 @@ from greenroom.a2a.server.context import CONTEXT_ID, MESSAGE_ID, RequestContext
 from greenroom.base.fairness import to_thread
 from greenroom.teams import bi
 from greenroom.teams.org.faults import shown_error
+from greenroom.teams.org.files import made_by
 
 ANSWER = "answer"
 INLINE_BYTES = 4 << 20
@@ -103,9 +104,7 @@ async def file_artifacts(
 
 
 async def files_of(ctx: RequestContext, info: RunInfo) -> list[bi.Artifact]:
-    if (store := ctx.served.files(info.scope)) is None:
-        return []
-    made = await to_thread(store.of_run, info.scope)
+    made = await made_by(ctx.served.artifacts, info.scope)
     return [file for file in made if file.kind in ("chart", "export")]
 
 

@@ -32,7 +32,7 @@ class Files:
     ) -> ArtifactInfo:
         """Store a file. List the returned name, which may differ, in a message's `attachments`."""
         scope = await self._scope(organization, conversation_id)
-        if (store := self._store(scope)) is None:
+        if (store := store_of(self._source, scope)) is None:
             raise InvalidInput("attachments need artifact storage, and there is none")
         saved = await to_thread(store.save, scope, name, content)
         await to_thread(store.keep, scope)
@@ -40,7 +40,7 @@ class Files:
 
     async def get(self, organization: str, conversation_id: str, name: str) -> "Artifact":
         scope = await self._scope(organization, conversation_id)
-        if (store := self._store(scope)) is None:
+        if (store := store_of(self._source, scope)) is None:
             raise NotFound(f"this conversation has no artifact {name!r:.80}")
         return await to_thread(store.get, scope, name)
 
@@ -66,27 +66,33 @@ class Files:
 
     async def list(self, organization: str, conversation_id: str) -> Sequence[ArtifactInfo]:
         scope = await self._scope(organization, conversation_id)
-        store = self._store(scope)
+        store = store_of(self._source, scope)
         found = await to_thread(store.of_session, scope) if store else ()
         return tuple(map(describe, found))
 
     async def of_run(self, scope: Scope) -> tuple[ArtifactInfo, ...]:
         """Return what a reply's run made, and keep it for as long as the conversation."""
-        if (store := self._store(scope)) is None:
+        if (store := store_of(self._source, scope)) is None:
             return ()
         await to_thread(store.keep, scope)
         return tuple(map(describe, await to_thread(store.of_run, scope)))
 
     async def erase(self, organization: str, conversation_id: str | None = None) -> None:
-        if (store := self._store(Scope(organization, conversation_id))) is not None:
+        if (store := store_of(self._source, Scope(organization, conversation_id))) is not None:
             await to_thread(store.erase, organization, conversation_id)
 
     async def _scope(self, organization: str, conversation_id: str) -> Scope:
         await self._conversations.state(ChatKey(organization, conversation_id))
         return Scope(organization, conversation_id)
 
-    def _store(self, scope: Scope) -> "ArtifactStore | None":
-        return self._source(scope) if callable(self._source) else self._source
+
+def store_of(source: ArtifactSource, scope: Scope) -> "ArtifactStore | None":
+    return source(scope) if callable(source) else source
+
+
+async def made_by(source: ArtifactSource, scope: Scope) -> Sequence["Artifact"]:
+    """Return the files that the scope's run made."""
+    return await to_thread(store.of_run, scope) if (store := store_of(source, scope)) else ()
 
 
 def describe(file: "Artifact") -> ArtifactInfo:

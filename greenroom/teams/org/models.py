@@ -23,6 +23,8 @@ from greenroom.teams.org.wording import in_plain_words
 T = TypeVar("T")
 
 DEFAULT_PROVIDER = "default"
+MAX_PAGE = 200
+PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 
 
 class Model(BaseModel):

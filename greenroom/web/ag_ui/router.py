@@ -55,7 +55,7 @@ def create_ag_ui_router(
 
     async def admit(caller: Annotated[Caller, Depends(auth)]) -> AsyncIterator[Caller]:
         counters.admit(caller)
-        with counters.streams.one_more(caller.organization):
+        with counters.open_stream(caller.organization):
             yield caller
 
     @router.post(_PATH, **streaming(dict[str, Any]))

@@ -6,10 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 
 from greenroom import NotFound
-from greenroom.base.fairness import to_thread
 from greenroom.teams.bi import Artifact
 from greenroom.teams.org import ArtifactInfo
-from greenroom.teams.org.files import describe
+from greenroom.teams.org.files import describe, made_by
 from greenroom.web.context import Context
 from greenroom.web.ownership import visible_run
 from greenroom.web.routes.conversations import ConversationId
@@ -65,6 +64,4 @@ async def get_run_artifact(ctx: Context, id: RunId, name: FileName) -> Response:
 
 async def _made_by(ctx: Context, run_id: str) -> Sequence[Artifact]:
     _, info = await visible_run(ctx, run_id)
-    source = ctx.services.artifacts
-    store = source(info.scope) if callable(source) else source
-    return await to_thread(store.of_run, info.scope) if store else ()
+    return await made_by(ctx.services.artifacts, info.scope)

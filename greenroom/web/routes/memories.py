@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from greenroom.web.context import AdminContext, Context
-from greenroom.web.ownership import subject_of_user
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, page_of
 
 Subject = Annotated[
@@ -59,7 +58,7 @@ async def forget_memory(
 
 
 def _permitted(ctx: Context, subject: str | None) -> str:
-    own = subject_of_user(ctx.caller.user)
+    own = f"user:{ctx.caller.user}"
     if subject not in (None, own):
         ctx.require_admin("use another subject's notes")
     return own if subject is None else subject

@@ -101,7 +101,8 @@ async def list_definitions(
     ctx: Context, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[DefinitionView]:
     """The agents that `POST /runs` can start."""
-    return page_of(_startable(ctx), cursor, limit)
+    definitions = startable(ctx.runtime, ctx.caller, ctx.services.agents).values()
+    return page_of([DefinitionView.model_validate(each) for each in definitions], cursor, limit)
 
 
 async def list_runs(
@@ -234,7 +235,7 @@ async def list_pauses(
 
 
 def check_startable(ctx: Context, agent: str) -> None:
-    if agent not in (each.name for each in _startable(ctx)):
+    if agent not in startable(ctx.runtime, ctx.caller, ctx.services.agents):
         raise NotFound(f"there is no agent {agent!r:.60} to start; see GET /definitions")
 
 
@@ -250,11 +251,6 @@ async def _run_to_continue(ctx: Context, id: str) -> Run[Any]:
         raise Conflict(f"run {id} was not started by POST /runs, so it cannot be continued here")
     ctx.count_run()
     return run
-
-
-def _startable(ctx: Context) -> list[DefinitionView]:
-    definitions = startable(ctx.runtime, ctx.caller, ctx.services.agents)
-    return [DefinitionView.model_validate(each) for each in definitions.values()]
 
 
 async def _shown(run: Run[Any], response: Response, *, wait: bool) -> RunView:

@@ -20,11 +20,8 @@ from greenroom.teams.org.chat.models import (
 )
 from greenroom.teams.org.chat.state import ChatKey, ChatState
 from greenroom.teams.org.chat.turns import TurnDriver
-from greenroom.teams.org.models import Page
+from greenroom.teams.org.models import MAX_PAGE, Page, PageSize
 
-MAX_PAGE = 200
-
-PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 Revision = Annotated[int, Field(ge=0, lt=2**31)]
 
 

@@ -22,35 +22,31 @@ class Row:
     """It was there before the import, so its references are ids already."""
 
 
+@dataclass
 class Linker:
     """This resolves the references of one import's rows."""
 
-    def __init__(
-        self,
-        scopes: Mapping[str, DataScope],
-        rows: Mapping[str, Sequence[Row]],
-        rejected: Mapping[str, set[str]],
-        problems: Problems,
-    ) -> None:
-        """`rejected` has the folded names and ids of bad rows, which need no second complaint."""
-        self._scopes = scopes
-        self._rows = rows
-        self._rejected = rejected
-        self._problems = problems
+    scopes: Mapping[str, DataScope]
+    rows: Mapping[str, Sequence[Row]]
+    rejected: Mapping[str, set[str]]
+    """The folded names and ids of bad rows, which need no second complaint."""
+    problems: Problems
+
+    def __post_init__(self) -> None:
         self._by_id: dict[str, dict[str, Row]] = defaultdict(dict)
         self._by_name: dict[tuple[str, str], list[Row]] = defaultdict(list)
 
     def link(self) -> None:
         """Put ids in every row's references, and report duplicates, dangling names and cycles."""
-        for name in self._scopes:
+        for name in self.scopes:
             if name != "activities":
                 self._index(name)
-        for row in self._rows["activities"]:
+        for row in self.rows["activities"]:
             self._settle_activity_id(row)
         self._index("activities")
-        for name, scope in self._scopes.items():
+        for name, scope in self.scopes.items():
             refs = references(scope.model)
-            for row in self._rows[name]:
+            for row in self.rows[name]:
                 ids = {field: self._resolve(row, field, ref.scope) for field, ref in refs.items()}
                 if any(value != getattr(row.record, field) for field, value in ids.items()):
                     row.record = row.record.model_copy(update=ids)
@@ -59,13 +55,13 @@ class Linker:
                     self._report_cycles(name, field)
 
     def _index(self, scope: str) -> None:
-        for row in self._rows[scope]:
+        for row in self.rows[scope]:
             first = self._by_id[scope].setdefault(fold(row.record.id), row)
             if first is row:
                 self._by_name[scope, fold(row.record.name)].append(row)
             else:
                 message = f"{row.record.id!r} is already at {first.place}"
-                self._problems.add(row.place, None, f"{message}; remove one, or give each an id")
+                self.problems.add(row.place, None, f"{message}; remove one, or give each an id")
 
     def _settle_activity_id(self, row: Row) -> None:
         """Its default id holds its process, however that was spelled."""
@@ -115,15 +111,15 @@ class Linker:
         if found:
             ids = ", ".join(each.record.id for each in found[:5])
             message = f"{len(found):,} {scope} are named {text!r}; use an id, such as {ids}"
-            self._problems.add(row.place, field, message)
-        elif fold(text) in self._rejected.get(scope, ()):
+            self.problems.add(row.place, field, message)
+        elif fold(text) in self.rejected.get(scope, ()):
             pass
         elif row.stored:
             message = f"{row.record.name!r} refers to {text!r}, which the new {scope} lack"
-            self._problems.add(row.place, field, message)
+            self.problems.add(row.place, field, message)
         else:
-            hint = suggest(text, (each.record.name for each in self._rows[scope]))
-            self._problems.add(row.place, field, f"{text!r} is not among the {scope}{hint}")
+            hint = suggest(text, (each.record.name for each in self.rows[scope]))
+            self.problems.add(row.place, field, f"{text!r} is not among the {scope}{hint}")
         return text
 
     def _report_cycles(self, scope: str, field: str) -> None:
@@ -132,7 +128,7 @@ class Linker:
             names = [rows[id].record.name for id in cycle[:10]]
             names += ["..."] * (len(cycle) > 10) + names[:1]
             message = f"it leads round in a cycle: {' > '.join(names)}"
-            self._problems.add(rows[cycle[0]].place, field, message)
+            self.problems.add(rows[cycle[0]].place, field, message)
 
 
 def _cycles(edges: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:

@@ -10,16 +10,16 @@ from pydantic.alias_generators import to_camel
 from sqlalchemy import Connection, Table, delete, func, or_, select, update
 
 from greenroom import InvalidInput, NotFound, check_name
+from greenroom.base.checks import check
 from greenroom.store import Database
 from greenroom.teams.org import tables
-from greenroom.teams.org.models import Page
+from greenroom.teams.org.models import Page, PageSize
 from greenroom.teams.org.monitoring.models import Alert, OrgSettings, Recommendation
 from greenroom.teams.org.tables import monitors, upsert, wake_monitor
 
 T = TypeVar("T")
 D = TypeVar("D", Alert, Recommendation)
 
-MAX_PAGE = 200
 MAX_UNSENT = 1000
 
 
@@ -213,8 +213,7 @@ class Settings:
 
 def check_paging(cursor: str | None, limit: int) -> int | None:
     """Returns the number that a cursor stands for."""
-    if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
-        raise InvalidInput(f"limit must be from 1 to {MAX_PAGE}, not {limit!r:.60}")
+    check(PageSize, limit=limit)
     if cursor and not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= 9):
         raise InvalidInput(f"{cursor!r:.60} is not a cursor that this list gave out")
     return int(cursor) if cursor else None
