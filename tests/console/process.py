@@ -1,4 +1,4 @@
-"""A server for a process of its own. It takes a store and a folder, and prints its URL."""
+"""A server for a process of its own. It takes a store, a folder and a port, and prints its URL."""
 
 import asyncio
 import socket
@@ -9,33 +9,30 @@ import uvicorn
 
 from greenroom import Definition, Runtime, tool
 from greenroom.teams.org import Orchestrator
+from greenroom.tools.workspace import Workspace
 from greenroom.web import create_app
 
 LEASE = 3.0
 
 
-async def serve(store, folder):
-    def record(line):
-        with Path(folder, "effects").open("a") as file:
-            print(line, file=file)
-
+async def serve(store, folder, port):
     @tool(approval=True)
-    async def refund(order: int) -> str:
+    def refund(order: int) -> str:
         """Pay an order back."""
-        record(f"refund {order}")
+        with Path(folder, "effects").open("a") as file:
+            print("refund", order, file=file)
         return "Refunded."
 
-    @tool
-    async def ship(order: int) -> str:
-        """Send an order, and wait for the carrier."""
-        record(f"ship {order}")
-        await asyncio.Event().wait()
-
-    clerk = Definition(name="clerk", tools=["ship"])
-    runtime = Runtime(store=store, tools=[refund, ship], definitions=[clerk], lease=LEASE)
+    runtime = Runtime(
+        store=store,
+        tools=[refund],
+        definitions=[Definition(name="clerk", tools=["Bash", "refund"])],
+        workspace=Workspace(folder, allow=["Bash"]),
+        lease=LEASE,
+    )
     async with runtime, Orchestrator(runtime, tools=["refund"], delegates=()) as orchestrator:
         app = create_app(orchestrator, open_on_loopback=True)
-        with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_server(("127.0.0.1", int(port))) as listener:
             print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
             await uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listener])
 

@@ -10,6 +10,10 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def figure(page, name):
+    return page.locator("dl > div").filter(has=page.get_by_text(name, exact=True)).locator("dd")
+
+
 def sign_in(page, secret):
     page.get_by_label("API key").fill(secret)
     button(page, "Sign in").click()

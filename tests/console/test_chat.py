@@ -1,9 +1,11 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
+from greenroom.teams.bi import ArtifactStore
 from greenroom.testing import call, fail, stall
 from tests.console.server import ORG
 from tests.console.steps import REFUSED, button, csv, message_box, open_chat, reply_of, say
@@ -138,6 +140,8 @@ def test_an_attachment_comes_back_as_an_exact_table_and_a_chart(page, site):
     )
     expect(reply.get_by_role("img", name="Chart: sales")).not_to_have_js_property("naturalWidth", 0)
     expect(page.get_by_text("wrong.csv")).to_have_count(0)
+    in_a_year = SimpleNamespace(now=lambda: site.runtime.clock.now() + 365 * 86_400)
+    ArtifactStore(site.folder / "artifacts", clock=in_a_year).prune()
     with page.expect_download() as download:
         page.get_by_role("link", name="sales.csv").click()
     assert Path(download.value.path()).read_text() == sales
@@ -162,6 +166,24 @@ def test_failures_are_shown_and_an_unsent_message_is_kept(page, site, expected_e
     say(page, "x" * 32_001)
     expect(page.locator(".composer").get_by_role("alert")).to_contain_text("32,000")
     expect(message_box(page)).to_have_value("x" * 32_001)
+
+
+def test_a_thread_says_who_will_not_answer_and_that_a_reply_was_empty(page, site):
+    site.add_agent("Ann")
+    site.script("ann", " ")
+    open_chat(page, site.add_conversation("Ann", "People Expert", max_agent_turns=1))
+    page.locator("#room-thread [type=file]").set_input_files(csv("sales.csv", "a\n1\n"))
+    say(page, "@Finance Expert and @all: well?")
+    for _ in range(2):
+        expect(page.get_by_role("log").locator(".notice")).to_contain_text(
+            [
+                "Finance Expert is not in this conversation",
+                "Ann reads only images and PDFs",
+                "No answer. The model's reply was empty.",
+                "People Expert did not get to speak",
+            ]
+        )
+        page.reload()
 
 
 def test_a_file_that_cannot_be_read_is_named(page, site):

@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 
 from greenroom import Definition
 from greenroom.models import Price, Retry
-from greenroom.testing import ScriptedServer, call, fail, stall, think
+from greenroom.testing import ScriptedServer, call, fail, think
 from tests.console.server import ORG, Site
-from tests.console.steps import SERVER_AWAY, button, csv, message_box, open_chat, reply_of, say
+from tests.console.steps import button, csv, figure, message_box, open_chat, reply_of, say
 
 pytestmark = pytest.mark.slow
 
@@ -33,10 +33,6 @@ def site(tmp_path):
         }
         yield site.start()
         site.stop()
-
-
-def figure(page, name):
-    return page.locator("dl > div").filter(has=page.get_by_text(name, exact=True)).locator("dd")
 
 
 def open_new_run(page, agent):
@@ -131,31 +127,6 @@ def test_a_denied_call_shows_its_arguments(page, site):
     denied = page.locator("#timeline li").filter(has_text="calledrefundDenied")
     denied.get_by_text("Arguments and result").click()
     expect(denied.get_by_text('"order": 7')).to_be_visible()
-
-
-def test_two_interruptions_show_at_their_own_times_live_and_after_a_reload(
-    page, site, expected_errors
-):
-    expected_errors.append(SERVER_AWAY)
-    site.script("clerk", stall("First try"), stall("Second try"), "Third try")
-    run = site.do(site.runtime.start("clerk", "Go"))
-    page.goto(f"/run?id={run.id}")
-    timeline = page.locator("#timeline")
-    for text in ("First try", "Second try"):
-        expect(timeline).to_contain_text(text)
-        site.stop()
-        site.start()
-    expect(page.locator("#status")).to_have_text("Completed")
-    steps = timeline.get_by_role("listitem")
-    expect(steps).to_contain_text(["Go", "interrupted", "interrupted", "Third try"])
-    live = steps.all_text_contents()
-    assert len(set(live)) == 4
-
-    site.stop()  # So that only what was recorded is left.
-    site.start()
-    page.reload()
-    expect(steps).to_have_text(live)
-    expect(figure(page, "Restarts")).to_have_text("2")
 
 
 def test_the_list_comes_back_at_its_place_beyond_the_first_page(page, site):

@@ -10,15 +10,11 @@ from playwright.sync_api import expect
 from greenroom import Agent, AgentDied, Definition, State, facts
 from greenroom.testing import call, fail, stall
 from tests.console.server import ORG
-from tests.console.steps import REFUSED, button, csv
+from tests.console.steps import REFUSED, button, csv, figure
 
 pytestmark = pytest.mark.slow
 
 BOSS = Definition(name="boss", description="Delegates.", tools=["refund", "task"])
-
-
-def figure(page, name):
-    return page.locator("dl > div").filter(has=page.get_by_text(name, exact=True)).locator("dd")
 
 
 def test_a_run_is_watched_as_it_delegates_asks_and_finishes(page, site):

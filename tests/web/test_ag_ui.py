@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 from fastapi import FastAPI, HTTPException
 
-from greenroom import Definition, Middleware
+from greenroom import Definition, Middleware, tool
 from greenroom.testing import call, fail
 from greenroom.web import Caller, create_ag_ui_router
 from tests.web.rig import HOST_SECRET, _events, custom, ok, refused
@@ -127,6 +127,29 @@ async def test_a_message_to_a_waiting_thread_is_answered_and_its_interrupt_comes
     assert (text_of(second), resume(second)) == ("It awaits approval.", resume(first))
     last = await post(api, request(resume=resume(second)))
     assert (last[1]["metadata"]["greenroom"]["outcome"], text_of(last)) == ("denied", "Not paid.")
+
+
+@pytest.mark.parametrize("payload", [{"approved": True}, None])
+async def test_an_interrupt_that_has_expired_is_denied_whatever_the_client_answers(
+    serve, clock, payload
+):
+    @tool(approval=True, expires_after=60)
+    async def wire() -> str:
+        """Send the money."""
+        return "Sent."
+
+    rig = await serve([call("wire"), "Too late."], clock=clock)
+    rig.runtime.add_tools([wire])
+    rig.runtime.registry.register(Definition(name="teller", tools=["wire"]))
+    api = rig.client()
+    first = await post(api, request("Pay."), "teller")
+    assert first[-1]["outcome"]["interrupts"][0]["expiresAt"]
+    await clock.advance(60)
+    while await rig.runtime.list_pauses(tenant="acme"):  # Until the store's next poll.
+        await clock.advance(1)
+    last = await post(api, request(resume=resume(first, payload)), "teller")
+    assert (last[1]["metadata"]["greenroom"]["outcome"], text_of(last)) == ("denied", "Too late.")
+    assert last[-1]["outcome"]["type"] == "success"
 
 
 async def test_a_reply_that_middleware_changes_is_taken_back(serve):

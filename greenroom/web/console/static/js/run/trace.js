@@ -69,7 +69,8 @@ export class Trace {
   get status() {
     const { status, lastEventId } = this.run;
     const isQueued = status === "queued" && this.#lastWork <= lastEventId;
-    return this.#status === "running" && isQueued ? "queued" : this.#status;
+    if (this.#status !== "running") return this.#status;
+    return isQueued ? "queued" : this.steps.at(-1)?.kind === "retry" ? "retrying" : "running";
   }
 
   /** No signal says that a run waits for a worker, so while this holds, `run` must be read again. */
