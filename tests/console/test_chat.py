@@ -178,7 +178,7 @@ def test_a_thread_says_who_will_not_answer_and_that_a_reply_was_empty(page, site
         expect(page.get_by_role("log").locator(".notice")).to_contain_text(
             [
                 "Finance Expert is not in this conversation",
-                "Ann reads only images and PDFs",
+                "Ann can read only images and PDFs",
                 "No answer. The model's reply was empty.",
                 "People Expert did not get to speak",
             ]

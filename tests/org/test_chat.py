@@ -82,9 +82,10 @@ async def test_a_reply_streams_from_its_run_and_following_resumes(start):
     async for message in org.chat.follow(*at):
         seen.append(message)
         if message.run_id and not held.released.is_set():
-            held.released.set()
             run = await org.runtime.get_run(message.run_id, tenant="acme")
-            deltas = [s.data.text async for s in run.signals() if s.type == "model.delta"]
+            async for signal in run.signals():
+                held.released.set()  # Only now, since a run that has ended keeps no deltas.
+                deltas += [signal.data.text] if signal.type == "model.delta" else []
     assert deltas == ["One ", "two."]
     assert [each.message for each in seen if not each.is_open] == ["@all", "One two.", "Three."]
     rest = [each async for each in org.chat.follow(*at, after=seen[-2].revision)]

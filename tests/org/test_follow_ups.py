@@ -62,7 +62,8 @@ async def test_a_retry_repeats_no_tool_and_keeps_the_replys_place_and_approval(s
         refunds.append(order)
         return "refunded"
 
-    script = [call("refund", order=7), fail(503), echo]
+    held = Held("Paid.")
+    script = [call("refund", order=7), fail(503), held]
     org = await start(script, runtime={"tools": [refund]}, tools=["refund"])
     chat = await new_conversation(org, await add_agent(org, "Ann"))
     turn = await org.chat.send(*chat, "Refund it.")
@@ -71,8 +72,10 @@ async def test_a_retry_repeats_no_tool_and_keeps_the_replys_place_and_approval(s
     assert failed.status == "failed"
 
     await asyncio.gather(org.chat.retry(*chat), org.chat.retry(*chat))
+    held.released.set()
     _, reply = (await org.chat.wait(*chat, turn.id)).messages
-    assert (reply.id, reply.message, reply.error, refunds) == (failed.id, "refunded", None, [7])
+    assert (reply.id, reply.message, reply.error, refunds) == (failed.id, "Paid.", None, [7])
+    assert echo(org.model.requests[-1]) == "refunded"
     assert reply.answered == failed.answered != ()
     with pytest.raises(Conflict, match="only if it is a failed reply"):
         await org.chat.retry(*chat)

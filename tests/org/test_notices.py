@@ -49,11 +49,11 @@ async def test_a_file_lasts_as_long_as_its_chat_which_says_who_cannot_read_it(
 ):
     store = ArtifactStore(tmp_path / "files", clock=clock)
     org = await start(lambda _: "Yes.", artifacts=store)
-    chat = await new_conversation(org, await add_agent(org, "Ann"))
+    chat = await new_conversation(org, await add_agent(org, "Ann"), await add_agent(org, "Bo"))
     file = await org.files.attach(*chat, "a.csv", b"a")
-    turn = await org.chat.send(*chat, {"message": "See this", "attachments": [file.name]})
+    turn = await org.chat.send(*chat, {"message": "@all, see", "attachments": [file.name]})
     assert turn.messages[0].notices == (
-        "Ann reads only images and PDFs. The assistant can read other files.",
+        "Ann, Bo can read only images and PDFs. The assistant reads the rest.",
     )
     store.save(Scope("acme", "no chat"), "b.csv", b"b")
     later = clock.now() + 40 * DAY

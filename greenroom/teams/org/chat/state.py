@@ -114,12 +114,9 @@ class ChatState(BaseModel):
         called, speakers = ([], []) if everyone is None else self._speakers(new.message, everyone)
         self.title = self.title or textwrap.wrap(" ".join(new.message[:999].split()) or "…", 60)[0]
         notices = [*self._absences(new.message, everyone or ())]
-        needs_a_tool = any(file.media_type not in VIEWABLE_TYPES for file in attachments)
-        notices += (
-            f"{agent.name} reads only images and PDFs. The assistant can read other files."
-            for agent in speakers[: self.max_agent_turns]
-            if needs_a_tool and not reads_files(agent)
-        )
+        unable = ", ".join(a.name for a in speakers[: self.max_agent_turns] if not reads_files(a))
+        if unable and any(file.media_type not in VIEWABLE_TYPES for file in attachments):
+            notices.append(f"{unable} can read only images and PDFs. The assistant reads the rest.")
         self._add(
             id=turn_id,
             turn_id=turn_id,

@@ -20,7 +20,7 @@ export function setMarkdown(element, text) {
     element.classList.add("unrendered");
     element.textContent = text;
   }
-  if (text.length > BATCH_CHARACTERS) waiting.delete(element);
+  if (!text || text.length > BATCH_CHARACTERS) waiting.delete(element);
   else waiting.set(element, text);
   work();
   return element;
@@ -47,7 +47,7 @@ async function render(batch) {
   const texts = batch.map(([, text]) => text.toWellFormed());
   const trees = await api.post(ENDPOINT, { texts }).catch(() => null);
   batch.forEach(([element, text], index) => {
-    if (!waiting.has(element)) return; // It has grown too long meanwhile.
+    if (!waiting.has(element)) return; // It was emptied, or grew too long, meanwhile.
     element.classList.toggle("unrendered", !trees);
     fill(element, trees ? trees[index].map(build) : waiting.get(element));
     if (trees && waiting.get(element) === text) waiting.delete(element);
