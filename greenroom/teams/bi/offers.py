@@ -30,6 +30,7 @@ class Offers(Middleware):
 
     The same goes for the rarer kinds of chart and export. Those two tools are shown once the user
     asks for a chart or a file, and there may be a result. A call to any of them always works.
+    Each change of tools costs a session one miss in the provider's cache.
     """
 
     def __init__(self, specialists: Collection[str]) -> None:
