@@ -41,18 +41,15 @@ class Recording:
             raise InvalidInput(f"run {run.id} is {info.status}, so it cannot be replayed")
         request = entries[0].fact
         assert isinstance(request, facts.RunStarted)
-        if info.session is not None and any(
-            isinstance(e.fact, facts.HistoryCompacted) for e in entries
-        ):
-            raise InvalidInput(f"run {run.id} compacted its session, which is not recorded with it")
-        if any(_was_compacted_early(entry.fact) for entry in entries):
-            raise InvalidInput(f"run {run.id} summarised or cleared history, so cannot be replayed")
-        for entry in entries:
-            if isinstance(entry.fact, facts.MessageReceived | facts.ToolDetached):
-                raise InvalidInput(
-                    f"run {run.id} had messages or background work, whose timing is not recorded"
-                )
         told = [(str(entry.agent_path), entry.fact) for entry in entries]
+        if info.session is not None and any(isinstance(f, facts.HistoryCompacted) for _, f in told):
+            raise InvalidInput(f"run {run.id} compacted its session, which is not recorded with it")
+        if any(_was_compacted_early(fact) for _, fact in told):
+            raise InvalidInput(f"run {run.id} summarised or cleared history, so cannot be replayed")
+        if any(isinstance(f, facts.MessageReceived | facts.ToolDetached) for _, f in told):
+            raise InvalidInput(
+                f"run {run.id} had messages or background work, whose timing is not recorded"
+            )
         calls = {f.pause.id: f.call_id for _, f in told if isinstance(f, facts.PauseOpened)}
         return cls(
             request=request,

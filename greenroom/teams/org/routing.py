@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from greenroom import Message, Middleware, ModelError, ModelReply, ModelRequest, ToolCall, Usage
 from greenroom.teams.org.models import DEFAULT_PROVIDER
-from greenroom.teams.written_calls import calling, delegates_in, written_call
+from greenroom.teams.written_calls import Proceed, calling, delegates_in, written_call
 
 METADATA_KEY = "greenroom.org"
 """Under it, a run records `agents` by their names in the run, the `fallback` among them, and
@@ -23,8 +23,6 @@ _EXCUSE = re.compile(
     r"(?i)\b(I|we)\b[^.]{0,30}(n['\u2019]t|not|no|unable to|cannot)\b[^.]{0,30}"
     r"\b(access|see|have (the|that|this|any|enough) (\w+ )?(data|information))\b"
 )
-
-Proceed = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 
 class Routing(Middleware):

@@ -65,27 +65,22 @@ monitors = Table(
     Index("greenroom_org_monitors_by_due", "due_at"),
 )
 
-alerts = Table(
-    "greenroom_org_alerts",
-    metadata,
-    Column("tenant", String, primary_key=True),
-    Column("id", String, primary_key=True),
-    Column("number", Integer, nullable=False),
-    Column("status", String, nullable=False),
-    Column("json", Text, nullable=False),
-    Index("greenroom_org_alerts_by_number", "tenant", "number"),
-)
 
-recommendations = Table(
-    "greenroom_org_recommendations",
-    metadata,
-    Column("tenant", String, primary_key=True),
-    Column("id", String, primary_key=True),
-    Column("number", Integer, nullable=False),
-    Column("status", String, nullable=False),
-    Column("json", Text, nullable=False),
-    Index("greenroom_org_recommendations_by_number", "tenant", "number"),
-)
+def _numbered_documents(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("tenant", String, primary_key=True),
+        Column("id", String, primary_key=True),
+        Column("number", Integer, nullable=False),
+        Column("status", String, nullable=False),
+        Column("json", Text, nullable=False),
+        Index(f"{name}_by_number", "tenant", "number"),
+    )
+
+
+alerts = _numbered_documents("greenroom_org_alerts")
+recommendations = _numbered_documents("greenroom_org_recommendations")
 
 agents = Table(
     "greenroom_org_agents",

@@ -86,12 +86,11 @@ class Monitor:
             await self._send_digest(organization)
             due_at = await self._store.read(organization, self._next_due)
             due_at = min(due_at, self._clock.now() + POLL_INTERVAL) if is_advising else due_at
+            lease_end = self._clock.now()
         except Exception as error:
             if not isinstance(error, Refused):  # A refusal means that the runtime is closing.
                 log_error("could not check for alerts", error, tenant=organization)
             lease_end = self._clock.now() + _RETRY_AFTER
-        else:
-            lease_end = self._clock.now()
         await self._store.release(organization, lease, lease_end, due_at, wakes)
 
     async def _send_signals(self, organization: str) -> None:
