@@ -25,6 +25,7 @@ from greenroom.durable.recorder import Recorder
 from greenroom.store.agents.ledger import Claim
 from greenroom.store.agents.records import Change, StoredMessage, Wait
 from greenroom.store.backend import CommitUnknown, LeaseState, StoreUnavailable
+from greenroom.store.records import LeaseLost
 
 _RESUMABLE = (RunAgent, Schedule)
 
@@ -39,7 +40,7 @@ class DurableServer(AgentServer):
     """Whether its runs are cancelled when it ends."""
     wait: Wait | None = None
     lost_its_store = False
-    """Whether it ended because the store was failing, which is no fault of its message."""
+    """Whether it ended because the store failed or had moved on, which is no message's fault."""
     last_outcome: tuple[str, str | None] = ("", None)
     """The id of the message that it handled last, and its outcome if it has one yet."""
     _change: Change
@@ -158,7 +159,7 @@ class DurableServer(AgentServer):
         """Crash with no restart: memory and the store may disagree, so it must be woken anew."""
         if self.phase != "dead":
             cause = error.__cause__ or error
-            self.lost_its_store = isinstance(cause, StoreUnavailable | CommitUnknown)
+            self.lost_its_store = isinstance(cause, StoreUnavailable | CommitUnknown | LeaseLost)
             self.report_exit = None
             self.crash(error)
 
@@ -174,7 +175,8 @@ class DurableServer(AgentServer):
             self._leave_if_done()
 
         if isinstance(message, Delivery):
-            self.hold_mail(self._context.ledger.fail(self.lease, summarise(error)), noted)
+            failing = self._context.ledger.fail(self.lease, message.message, summarise(error))
+            self.hold_mail(failing, noted)
         elif not isinstance(message, Result):
             self.crash(error)
         elif (requeued := self._requeue(message)) is not None:

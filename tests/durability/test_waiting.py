@@ -58,6 +58,7 @@ async def test_a_sessions_queue_is_idle_while_it_waits_and_drains_in_linear_time
     await gate.reached.wait()
     calls = counted(second.store, "take_turn", "poll")
     queued = [await second.start(CLERK, str(n), session="s") for n in range(12)]
+    await until(second.store, lambda: calls["take_turn"] >= 12)
     calls["poll"] = 0
     await until(second.store, lambda: calls["poll"] >= 8)
     assert calls["take_turn"] == 12

@@ -14,11 +14,13 @@ class World:
 
     def __init__(self, store, clock, stack):
         self.store, self.clock, self._stack = store, clock, stack
+        self._databases = []
 
     async def start(self, *durable, **options):
         # The lease is long, so that no test depends on how far `until` turns the clock.
         options = {"store": self.store, "clock": self.clock, "lease": 1e6, **options}
         runtime = Runtime(durable=durable or [Diary], **options)
+        self._databases += [] if self.store is None else [runtime.store.database]
         return await self._stack.enter_async_context(runtime)
 
     async def until(self, work):
@@ -26,8 +28,13 @@ class World:
         task = asyncio.ensure_future(work)
         async with asyncio.timeout(30):
             while not (await asyncio.wait([task], timeout=0.02))[0]:
-                await self.clock.advance(0.25)
+                if not self._is_in_a_transaction():  # Or a slow thread would make timers fire.
+                    await self.clock.advance(0.25)
         return task.result()
+
+    def _is_in_a_transaction(self):
+        connected = [each for database in self._databases for each in database._connected.values()]
+        return any(each.readers._running or each.writers._running for each in connected)
 
     async def eventually(self, look):
         async def poll():

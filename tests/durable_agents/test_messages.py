@@ -96,9 +96,12 @@ async def test_an_idle_agent_leaves_memory_and_wakes_with_its_state(world):
     async def is_gone():
         return rt.statistics().tasks == rt.statistics().agents == 0
 
+    async def is_freed():  # A poll that began earlier holds the agent until it ends.
+        gc.collect()
+        return state() is None
+
     await world.eventually(is_gone)
-    gc.collect()
-    assert state() is None
+    await world.eventually(is_freed)
     await world.ask(rt, "b")
     assert await world.notes(rt) == ["born", "a", "b"]
     assert signals.types == ["agent.started", "agent.state_changed"]
@@ -106,6 +109,7 @@ async def test_an_idle_agent_leaves_memory_and_wakes_with_its_state(world):
 
 async def test_a_message_that_crashes_is_kept_and_tried_again_later_and_later(world):
     rt = await world.start(fragile(poison := {"bad"}))
+    began = world.clock.now()
     bad, after = [await rt.send("Diary", "d", Note(text=text)) for text in ("bad", "after")]
     with pytest.raises(AgentDied, match=r"choked on bad.*is kept"):
         await world.until(rt.durable.result(bad))
@@ -113,10 +117,9 @@ async def test_a_message_that_crashes_is_kept_and_tried_again_later_and_later(wo
     async def fifth_failure():
         return [info for info in await rt.durable.list(failing=True) if info.failures >= 5]
 
-    began = world.clock.now()
     [info] = await world.eventually(fifth_failure)
     assert (info.stuck_on, info.waiting) == (bad, 2)
-    assert info.retry_at - began >= 2 + 4 + 8 + 16
+    assert info.retry_at - began >= 1 + 2 + 4 + 8 + 16
     poison.clear()
     await world.clock.advance(16)
     assert await world.until(rt.durable.result(after)) == 2
@@ -135,6 +138,25 @@ async def test_only_the_message_that_an_agent_is_stuck_on_can_be_discarded(world
     assert await world.until(rt.durable.result(after)) == 1
     with pytest.raises(Refused, match="discarded"):
         await rt.durable.result(bad)
+
+
+@pytest.mark.parametrize("ending", ["fail", "commit"])
+async def test_a_discard_during_a_retry_puts_no_blame_on_the_next_message(world, ending):
+    rt = await world.start(fragile(poison := {"bad"}))
+    bad, after = [await rt.send("Diary", "d", Note(text=text)) for text in ("bad", "after")]
+    with pytest.raises(AgentDied):
+        await world.until(rt.durable.result(bad))
+    ledger = rt._durable.activator.ledger
+
+    async def discard_first(*arguments):
+        delattr(ledger, ending)
+        await rt.durable.discard(bad)
+        await getattr(ledger, ending)(*arguments)
+
+    setattr(ledger, ending, discard_first)
+    if ending == "commit":
+        poison.clear()
+    assert await world.until(rt.durable.result(after)) == 1
 
 
 async def test_a_timer_whose_action_crashes_is_kept_as_a_message(world):

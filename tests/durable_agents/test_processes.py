@@ -44,8 +44,9 @@ async def charge(card):
 
 
 async def test_two_processes_send_to_one_owner(shared):
-    one, two = await shared.start(), await shared.start()
+    one = await shared.start()
     await shared.ask(one, "first")
+    two = await shared.start()  # Only now, or its first poll could claim the agent.
     sent = [(rt, f"{name}{n}") for n in range(5) for name, rt in (("a", one), ("b", two))]
     await asyncio.gather(*(rt.send(Diary, "d", Note(text=text)) for rt, text in sent))
     assert await shared.ask(two, "last") == 12
@@ -99,7 +100,7 @@ async def test_shutdown_lets_an_effect_finish_and_leaves_the_rest_to_the_next_ow
         return Note(text="paid")
 
     agent = scripted({"go": [Perform(pay)], "paid": [Schedule(0, Note(text="thanked"))]})
-    one = await shared.start(agent)
+    one = await shared.start(agent, shutdown_grace=500)  # The grace also runs in real time.
     await shared.ask(one, Remind(text="ring", delay=1000))
     await shared.ask(one, "go")
     closing = asyncio.create_task(one.close())
@@ -189,8 +190,9 @@ async def test_a_missing_migration_is_a_visible_failure(shared):
 async def test_a_process_without_the_class_can_erase_its_tenant(shared):
     owner, other = await shared.start(), await shared.start(diary(name="Other"))
     await shared.ask(owner, "a", tenant="acme")
+    agent = owner.lookup("d", tenant="acme")
     await other.erase_tenant("acme")
-    await shared.until(owner.lookup("d", tenant="acme").wait())
+    await shared.until(agent.wait())
     assert await owner.durable.list(tenant="acme") == []
 
 

@@ -175,9 +175,11 @@ class AgentLedger:
         while not self.backend.is_current(state):
             await self._write(lambda r: _held(r, lease), lease.address, lease=state, retry=True)
 
-    def fail(self, lease: AgentLease, error: str) -> asyncio.Future[None]:
+    def fail(self, lease: AgentLease, message: StoredMessage, error: str) -> asyncio.Future[None]:
         def fail(rows: AgentRows) -> None:
-            rows.put_record(lease.address, self._failed(_held(rows, lease), error), None)
+            record = _held(rows, lease)
+            if record.handled < message.number:  # Or it was discarded, and no longer counts.
+                rows.put_record(lease.address, self._failed(record, error), None)
 
         return self._write(fail, lease.address)
 
