@@ -12,7 +12,7 @@ from greenroom.teams.org import Orchestrator
 from greenroom.tools.workspace import Workspace
 from greenroom.web import create_app
 
-LEASE = 3.0
+LEASE = 5.0
 
 
 async def serve(store, folder, port):

@@ -119,9 +119,9 @@ def test_the_runtime_shows_its_pool_its_agents_and_the_signals_asked_for(page, s
     expect(column["Allocated"].get_by_role("listitem")).to_contain_text([alex, "Another org"])
     expect(column["Busy"]).to_contain_text(f"{betty}engineer · Fix the totals")
     countdown = page.get_by_role("region", name="Resting").get_by_role("timer")
-    first = countdown.inner_text()
-    expect(countdown).not_to_have_text(first)
-    assert 0 < int(countdown.inner_text().split()[0]) < int(first.split()[0]) <= 60
+    first = int(countdown.inner_text().split()[0])
+    assert first <= 60
+    expect(countdown).to_have_text(re.compile(f"^({'|'.join(map(str, range(1, first)))}) s"))
 
     site.script("boss", call("task", subagent_type="excel-analyst", prompt="Look"))
     site.script("excel-analyst", stall("Hm"))

@@ -1,4 +1,3 @@
-import asyncio
 import base64
 from itertools import count
 
@@ -8,6 +7,7 @@ from fastapi import FastAPI, HTTPException
 from greenroom import Definition, Middleware, tool
 from greenroom.testing import call, fail
 from greenroom.web import Caller, create_ag_ui_router
+from tests.org.helpers import Held
 from tests.web.rig import HOST_SECRET, _events, custom, ok, refused
 
 DELEGATE = call("task", subagent_type="clerk", prompt="Look.", description="Look")
@@ -217,20 +217,16 @@ async def test_a_file_comes_as_data_and_bad_input_starts_nothing(serve):
 
 
 async def test_an_onlooker_who_leaves_stops_nothing(serve):
-    may_reply = asyncio.Event()
-
-    async def held(_):
-        await may_reply.wait()
-        return "Late."
-
+    held = Held()
     rig = await serve([held])
     api, body = rig.client(), request("Hello.")
     async with api.stream("POST", "ag-ui/lead", json=body) as response:
         await anext(events := _events(response))
+        await held.reached.wait()
         async with api.stream("POST", "ag-ui/lead", json=body):
             pass
         assert ok(await api.get("runs"))["items"][0]["status"] == "running"
-        may_reply.set()
+        held.released.set()
         assert text_of([event async for event in events]) == "Late."
 
 
