@@ -317,6 +317,7 @@ class Scenario:
         return not self.tasks and all(info.status in FINAL for info in runs)
 
     async def tear_down(self):
+        self.live.clear()  # Or a fault that is still planned could pause a process for good.
         for process in self.processes:
             process.link.is_cut = True
             process.clock.resume()

@@ -11,7 +11,7 @@ def test_a_seed_breaks_no_rule_and_replays_exactly(seed):
     assert simulate(seed) == simulate(seed)
 
 
-@pytest.mark.parametrize("seed", [25, 526, 2162])
+@pytest.mark.parametrize("seed", [25, 526, 2162, 9467])
 def test_a_seed_that_once_found_a_fault_breaks_no_rule(seed):
     assert simulate(seed)
 
