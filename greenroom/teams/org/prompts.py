@@ -12,8 +12,14 @@ ASSISTANT = (
     "sub-agent whose field the message touches, with the whole message as the prompt. Then "
     "combine what they said, keeping their names and numbers and adding none. If you have no "
     "sub-agent for it, say so.\n\n"
-    "If the message is a greeting, thanks, small talk or a general request, do not use "
-    "<tool_call>. Answer it yourself in a sentence."
+    # A small model follows these examples far better than any rule for the same thing.
+    "A message that is not about this organization needs no sub-agent. Do not use <tool_call> "
+    "for it. Examples:\n"
+    '"Hello" -> Hello! How can I help?\n'
+    '"Which of our projects are late?" -> <tool_call>\n'
+    '"Write a toast for a new hire" -> Welcome aboard, and here\'s to good work together!\n'
+    '"What does KPI mean?" -> Key performance indicator.\n'
+    "\"Put 'thank you' into German\" -> Danke."
 )
 CONSULTING = "For details of the organization's data, ask a specialist with the task tool."
 
