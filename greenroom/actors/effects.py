@@ -49,7 +49,8 @@ class Effects:
     def __init__(self, actor: LoopActor, limit: int, labels: dict[str, Any]) -> None:
         self._actor, self._limit, self._labels = actor, limit, labels
         self._by_key: dict[Hashable, Effect] = {}
-        self._at_once: set[Effect] = set()
+        self._at_once = object()
+        """The key of the effects that never had a slot. A new one makes their results stale."""
         self._cancelled: list[Ending] = []
 
     def __iter__(self) -> Iterator[Effect]:
@@ -83,13 +84,12 @@ class Effects:
 
     def report_at_once(self, directive: Directive, error: Exception | None) -> None:
         """Report the end of a directive that never had a slot."""
-        self._at_once.add(effect := Effect(directive))
+        effect = Effect(directive, self._at_once)
         self._actor.mailbox.post(Result(effect, error=error), lane="reserved")
 
     def settle(self, effect: Effect) -> bool:
         """Free an effect's slot. False means it was cancelled, so its result is stale."""
-        if effect in self._at_once:
-            self._at_once.remove(effect)
+        if effect.key is self._at_once:
             return True
         return self.is_live(effect) and self._by_key.pop(effect.key) is effect
 
@@ -113,7 +113,7 @@ class Effects:
     def cancel_all(self) -> bool:
         """Returns whether any will take time to end."""
         self._cancelled = [ending for ending in self._cancelled if not _has_ended(ending)]
-        self._at_once.clear()
+        self._at_once = object()
         for key in list(self._by_key):
             self.cancel(key)
         return bool(self._cancelled)
@@ -135,7 +135,9 @@ class Effects:
         if (task := asyncio.current_task()) is not None:
             _current_work.set((id(self), weakref.ref(task)))
         try:
-            self.deliver(Result(effect, await work()))
+            working = work()
+            del work  # Less for the collector to visit during a long wait.
+            self.deliver(Result(effect, await working))
         except Exception as error:
             self.deliver(Result(effect, error=error))
         except asyncio.CancelledError:

@@ -19,15 +19,17 @@ T = TypeVar("T")
 class ActorFuture(pykka.Future[T]):
     """A future that is safe from any thread or loop. The first result set is the one kept."""
 
+    # Defaults live on the class, since most futures are done before anybody waits for them.
+    done = _derived = False
+    _value: T | None = None
+    _error: BaseException | None = None
+    _callbacks: dict[Callable[[], object], None] | None = None
+    _lock = threading.RLock()
+    """One lock serves all. It is reentrant, as the collector may end a wait while it is held."""
+
     def __init__(self, home: RuntimeLoop | None = None) -> None:
         # Pykka's constructor serves only get hooks, so it waits until one is set.
         self.home = home
-        self.done = False
-        self._value: T | None = None
-        self._error: BaseException | None = None
-        self._lock = threading.Lock()
-        self._callbacks: dict[Callable[[], object], None] = {}
-        self._derived = False
 
     def set(self, value: T | None = None) -> None:
         self._resolve(value, None)
@@ -46,13 +48,15 @@ class ActorFuture(pykka.Future[T]):
     def when_done(self, callback: Callable[[], object]) -> None:
         with self._lock:
             if not self.done:
+                self._callbacks = self._callbacks or {}
                 self._callbacks[callback] = None
                 return
         callback()
 
     def forget(self, callback: Callable[[], object]) -> None:
         with self._lock:
-            self._callbacks.pop(callback, None)
+            if self._callbacks:
+                self._callbacks.pop(callback, None)
 
     def result(self) -> T:
         """The result of a future that is done."""
@@ -94,7 +98,7 @@ class ActorFuture(pykka.Future[T]):
             self._value, self._error, self.done = value, error, True
             if not self._callbacks:
                 return
-            callbacks, self._callbacks = self._callbacks, {}
+            callbacks, self._callbacks = self._callbacks, None
         for callback in callbacks:
             callback()
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextvars import Context
 from types import TracebackType
 from typing import Protocol
 
@@ -39,6 +40,11 @@ class Clock:
         return Deadline(self, seconds)
 
 
+def call_later_alone(clock: Clock, delay: float, callback: Callable[[], object]) -> Timer:
+    """Set a timer without the caller's context, which the loop would keep long after a cancel."""
+    return Context().run(clock.call_later, delay, callback)
+
+
 class Deadline:
     """A deadline cancels its block when the time is up, and raises `TimeoutError` there."""
 
@@ -58,7 +64,7 @@ class Deadline:
     async def __aenter__(self) -> "Deadline":
         await self._guard.__aenter__()
         if self._seconds is not None:
-            self._timer = self._clock.call_later(self._seconds, self._expire)
+            self._timer = call_later_alone(self._clock, self._seconds, self._expire)
         return self
 
     async def __aexit__(

@@ -61,7 +61,7 @@ class ConversationState(State):
 
     messages: SkipValidation[Sequence[Any]] = FrozenList()
     """All but the system prompt. A reply's results join it together, in the order of the calls."""
-    calls: SkipValidation[Sequence[Any]] = FrozenList()
+    calls: SkipValidation[Sequence[Any]] = ()
     """Those of the latest reply, until all have something for the model to read."""
     detached: SkipValidation[Sequence[Any]] = ()
     """Open calls that the model has moved on from. Each one's result goes to the inbox."""
@@ -173,7 +173,7 @@ def fold(state: ConversationState, fact: facts.ConversationFact) -> Conversation
         case facts.ModelReplied(message):
             return state.evolve(
                 messages=FrozenList([*state.messages, message]),
-                calls=FrozenList(map(OpenCall, message.tool_calls)),
+                calls=tuple(map(OpenCall, message.tool_calls)),
                 call_ids=state.call_ids.union(call.id for call in message.tool_calls),
                 turns=state.turns + 1,
                 finish_reason=fact.finish_reason,
@@ -278,11 +278,11 @@ def _with_call(state: ConversationState, call_id: str, **changes: Any) -> Conver
     if state.is_detached(call_id):
         changed = (replace(c, **changes) if c.call.id == call_id else c for c in state.detached)
         return state.evolve(detached=tuple(changed))
-    calls = FrozenList(replace(c, **changes) if c.call.id == call_id else c for c in state.calls)
+    calls = tuple(replace(c, **changes) if c.call.id == call_id else c for c in state.calls)
     if any(each.phase != "finished" for each in calls):
         return state.evolve(calls=calls)
     results = (Message("tool", each.result, call_id=each.call.id) for each in calls)
-    return state.evolve(messages=FrozenList([*state.messages, *results]), calls=FrozenList())
+    return state.evolve(messages=FrozenList([*state.messages, *results]), calls=())
 
 
 # The directives. Each carries all that its executor needs to know of the state.
@@ -444,8 +444,8 @@ def _decide(state: ConversationState, busy: Collection[Subject]) -> Decision:
 
 
 def _proceed(state: ConversationState) -> Decision:
-    def retried(calls: Sequence[OpenCall]) -> FrozenList[OpenCall]:
-        return FrozenList(replace(c, phase="started") if c.phase == "waiting" else c for c in calls)
+    def retried(calls: Sequence[OpenCall]) -> Sequence[OpenCall]:
+        return tuple(replace(c, phase="started") if c.phase == "waiting" else c for c in calls)
 
     busy = () if state.is_parked else _subjects(state)
     calls, detached = retried(state.calls), retried(state.detached)

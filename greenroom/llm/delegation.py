@@ -4,9 +4,10 @@ Each may be called again after a crash, and then finds what the first call did.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from types import MethodType
 from typing import Any
 
+from greenroom.base.frozen import EMPTY
 from greenroom.base.limiter import OverBudget
 from greenroom.base.results import RunError
 from greenroom.llm import facts
@@ -18,7 +19,7 @@ from greenroom.models.messages import Message
 from greenroom.registry.lookup import unknown_agent
 from greenroom.registry.tool_names import TASK
 from greenroom.tools.context import ToolContext
-from greenroom.tools.tool import Tool, ToolError
+from greenroom.tools.tool import Tool, ToolError, parse_any
 
 MAX_HANDOFFS = 8
 STOPPED = RunError("cancelled", "its parent stopped it")
@@ -39,9 +40,14 @@ def built_in_tool(server: ConversationServer, name: str) -> Tool | None:
         handler = _handoff
     else:
         return None
-    bound = partial(handler, server)  # Budgets bound its time.
     return Tool(
-        name=name, description="", parameters={}, handler=bound, timeout=None, idempotent=True
+        name=name,
+        description="",
+        parameters=EMPTY,
+        handler=MethodType(handler, server),
+        parse=parse_any,
+        timeout=None,  # Budgets bound its time.
+        idempotent=True,
     )
 
 

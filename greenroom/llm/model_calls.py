@@ -112,10 +112,10 @@ async def _complete(
     services, default = context.services, None
     if request.model is None and (gateway := services.default_gateway) is not None:
         default = gateway.default_model(request.endpoints)
-    requested = ModelRequested(request.model, turn, default)
-    context.recorder.signal(context.path, requested.signal_type, requested)
+    kind = ModelRequested.signal_type
+    context.recorder.signal(context.path, kind, ModelRequested(request.model, turn, default))
     guard = OutputFilter.of(services.middleware, context.scope, stream)
-    layers = [middleware.around_model for middleware in services.middleware]
+    layers = tuple(middleware.around_model for middleware in services.middleware)
     requests = _MeteredRequests(context, stream and (guard or stream), guard is not None)
     try:
         reply = await wrap(requests.ask, layers)(request)

@@ -1,8 +1,11 @@
 """These executors admit and run tool calls. Each ends in a fact, whatever the tool does."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -17,7 +20,7 @@ from greenroom.llm import facts
 from greenroom.llm.answers import ASK_USER
 from greenroom.llm.conversation import AdmitTool, CallTool
 from greenroom.llm.guardrails import overriding
-from greenroom.llm.middleware import ToolRequest, wrap
+from greenroom.llm.middleware import Middleware, ToolRequest, wrap
 from greenroom.llm.services import ConversationContext
 from greenroom.models.messages import ToolCall
 from greenroom.tools.context import ToolContext
@@ -26,6 +29,7 @@ from greenroom.tools.tool import Tool, ToolError, takes_context
 
 calling_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("greenroom_calling", default=())
 """The runs whose tools the current code is inside, and which it therefore must not wait for."""
+_NO_DEADLINE = nullcontext()
 
 
 class ChildWaiting(BaseException):
@@ -113,16 +117,17 @@ async def call_tool(
     call, services = directive.call, context.services
     if tool is None or (directive.again and not tool.idempotent):
         return facts.unknown_call(call.id, call.name)
-    deadline = services.supervisor.system.clock.timeout(tool.timeout)
+    clock = services.supervisor.system.clock
+    deadline = None if tool.timeout is None else clock.timeout(tool.timeout)
     try:
-        async with deadline:
+        async with deadline or _NO_DEADLINE:
             result = await _invoke(tool, call, context)
     except ChildWaiting:
         return facts.ToolWaiting(call.id, call.name)
     except (asyncio.CancelledError, KeyboardInterrupt):
         raise
     except BaseException as error:  # Such as argparse's SystemExit, which would end the whole loop.
-        if deadline.expired:
+        if deadline and deadline.expired:
             why = f"{call.name} did not finish within {tool.timeout:g} s."
             return facts.failed_call(call.id, call.name, why, "timed_out")
         return _failure(call, error, context)
@@ -136,24 +141,38 @@ async def call_tool(
 async def _invoke(tool: Tool, call: ToolCall, context: ConversationContext) -> str:
     own = await _tool_context(call, context)
     request = ToolRequest(tool=tool.name, arguments=tool.parse(call.arguments), context=own)
-    layers = [middleware.around_tool for middleware in context.services.middleware]
-
-    made = ""
-
-    async def call_it(final: ToolRequest) -> str:
-        nonlocal made
-        await context.recorder.confirm()  # As late as can be, since middleware may have waited.
-        if call.name in context.toolset.tools:  # A built-in's result needs its other facts.
-            context.recorder.keep_result(context.path, call.id)
-        made = await tool.call(dict(final.arguments), final.context)
-        return made
-
     try:
-        edited = await wrap(call_it, layers)(request)
-        return with_attachments_of(made, edited)
+        if not (middleware := context.services.middleware):
+            return await _run(tool, call, context, request)
+        return await _run_inside(middleware, partial(_run, tool, call, context), request)
     except BaseException:
         own.cancelled.set()
         raise
+
+
+async def _run(
+    tool: Tool, call: ToolCall, context: ConversationContext, request: ToolRequest
+) -> str:
+    await context.recorder.confirm()  # As late as can be, since middleware may have waited.
+    if call.name in context.toolset.tools:  # A built-in's result needs its other facts.
+        context.recorder.keep_result(context.path, call.id)
+    return await tool.call(dict(request.arguments), request.context)
+
+
+async def _run_inside(
+    middleware: Sequence[Middleware],
+    run: Callable[[ToolRequest], Awaitable[str]],
+    request: ToolRequest,
+) -> str:
+    """Middleware may edit a result as text, and its attachments stay."""
+    made = ""
+
+    async def proceed(final: ToolRequest) -> str:
+        nonlocal made
+        return (made := await run(final))
+
+    edited = await wrap(proceed, [each.around_tool for each in middleware])(request)
+    return with_attachments_of(made, edited)
 
 
 async def _tool_context(

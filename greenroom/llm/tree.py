@@ -12,6 +12,7 @@ from greenroom.actors.events import AgentStarted
 from greenroom.actors.exits import AgentDied, Exit
 from greenroom.actors.future import ActorFuture
 from greenroom.actors.server import AgentServer
+from greenroom.base.clock import call_later_alone
 from greenroom.base.errors import Refused, StoreError
 from greenroom.base.frozen import FrozenDict
 from greenroom.base.journal import Step
@@ -435,7 +436,7 @@ class ConversationServer(AgentServer):
             if (left := tightest.seconds_left()) <= 0:
                 expire()
             else:
-                deadline = clock.call_later(left, expire)
+                deadline = call_later_alone(clock, left, expire)
         began = clock.now()
         try:
             if self.phase != "dead":

@@ -66,6 +66,9 @@ class _Target:
     listener: Listener | None
     has_announced_wait: bool = False
 
+    def reader(self, attempt: Attempt) -> ReplyReader:
+        return PROTOCOLS[attempt.protocol].reader(attempt, self.stream, self.listener)
+
     def describe(self, failure: Failure) -> str:
         return " ".join(self.endpoint.redact(failure.detail)[:_MAX_DETAIL].split())
 
@@ -226,14 +229,13 @@ class Gateway:
         if transport is None or not transport.speaks(attempt.protocol):
             transport = await self._load(attempt.protocol)
         await self._acquire_permit(target, route)
-        reader = protocol.reader(attempt, target.stream, target.listener)
         try:
             # Written only now, so that a long queue does not hold a copy of every history.
-            await transport.exchange(attempt, protocol.write(attempt), reader)
+            body = protocol.write(attempt)
+            reply = await transport.exchange(attempt, body, target.reader)
             self._waits.answered(target.endpoint)
-            return reader.build()
+            return reply
         except Failure as failure:
-            reader.retract()
             if failure.retryable and (failure.retry_after or failure.kind == "rate_limited"):
                 self._waits.refused(target.endpoint, failure.retry_after)
             raise

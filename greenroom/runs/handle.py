@@ -176,9 +176,9 @@ class LocalRun(Run[T]):
     async def _result(self, *, claim: bool = False) -> RunResult[T]:
         runs = self._runs
         while True:
-            change = runs.changes.watch(self.id)
             if (result := await self._own_result()) is not None:
                 return self._typed(result)
+            change = runs.changes.watch(self.id)
             runs.check_open()
             info = await runs.store.get(self.tenant, self.id)
             if info.result is not None:

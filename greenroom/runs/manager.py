@@ -14,7 +14,7 @@ from greenroom.base.errors import Refused, StoreError
 from greenroom.base.fairness import current_tenant
 from greenroom.base.log import logger
 from greenroom.base.results import RunError, RunResult
-from greenroom.base.turnstile import Turnstile
+from greenroom.base.turnstile import Admission
 from greenroom.llm.budgets import Meter
 from greenroom.llm.facts import Entry, RunStarted
 from greenroom.llm.services import Services
@@ -76,7 +76,7 @@ class Runs:
         self.grace = grace
         """Seconds that a tool may go on for, once its run has to be left to another process."""
         responses = (services.default_gateway or services.gateway).turnstile
-        self.admission = Turnstile(self.system.clock, per_turn=2, gives_way_to=responses)
+        self.admission = Admission(self.system.clock, responses)
         """Runs start through it, so a crowd waits here while the loop has responses to read."""
         self._claims: set[asyncio.Task[RunAttempt | None]] = set()
         self._releases: dict[Lease, Release] = {}

@@ -50,6 +50,10 @@ def _parse_with(convert: Callable[[Any], dict[str, Any]], text: str) -> dict[str
         raise ToolError(f"Invalid arguments: {error}") from None
 
 
+parse_any = partial(_parse_with, partial(mend, schema={}))
+"""This parses the arguments of a tool that has no schema, and checks them itself."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ToolSpec:
     """A tool spec is what the model is told about a tool: its name, purpose and arguments."""

@@ -1,11 +1,14 @@
 import asyncio
 import itertools
 from collections import Counter
+from contextlib import asynccontextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from greenroom.base.turnstile import Turnstile
+from greenroom.base import turnstile as module
+from greenroom.base.turnstile import Admission, Turnstile
 
 
 class Ticking:
@@ -49,19 +52,71 @@ async def test_a_waiter_that_is_cancelled_holds_up_nobody():
     assert [task.cancelled() for task in tasks] == [False, True, False, False]
 
 
-async def test_one_that_gives_way_is_slowed_and_never_stopped():
-    responses = Turnstile(Ticking(0), 1)
-    starts = Turnstile(Ticking(0.007), 1, gives_way_to=responses)
-    turns = await turns_of(*(each.wait("a") for each in [responses] * 40 + [starts] * 10))
-    assert sum(turn < turns[38] for turn in turns[40:]) == 3
+@pytest.fixture
+def machine(monkeypatch):
+    """The real time and the collector's count, which stand still until a test moves them."""
+    machine = SimpleNamespace(now=0.0, count=0, threshold=700, enabled=True)
+    collector = SimpleNamespace(
+        get_count=lambda: [machine.count],
+        get_threshold=lambda: [machine.threshold],
+        isenabled=lambda: machine.enabled,
+    )
+    monkeypatch.setattr(module, "monotonic", lambda: machine.now)
+    monkeypatch.setattr(module, "gc", collector)
+    monkeypatch.setattr(module, "_LOOK_AGAIN", 0)
+    return machine
 
 
-async def test_one_that_gives_way_lets_a_task_take_the_place_of_one_that_left():
-    responses = Turnstile(Ticking(0), 1)
-    starts = Turnstile(Ticking(0), 1, gives_way_to=responses)
-    tasks = [asyncio.ensure_future(each.wait("a")) for each in [responses] * 10 + [starts] * 3]
-    await asyncio.sleep(0)
-    starts.leave()
-    await asyncio.sleep(0)
-    assert [task.done() for task in tasks[10:]] == [True, True, False]
+@asynccontextmanager
+async def crowd(responses):
+    """Ten runs that want to start, beside some responses. `started()` counts after some turns."""
+    queue = Turnstile(Ticking(0), 1)
+    admission = Admission(Ticking(0), queue)
+    tasks = [asyncio.ensure_future(e.wait("a")) for e in [queue] * responses + [admission] * 10]
+
+    async def started(turns=8):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return sum(task.done() for task in tasks[responses:])
+
+    yield admission, started
+    for task in tasks:
+        task.cancel()
     await asyncio.wait(tasks)
+
+
+async def test_while_the_loop_is_behind_runs_are_slowed_and_never_stopped(machine):
+    async with crowd(100) as (_, started):
+        assert await started() == 2
+        machine.now = 0.05
+        assert await started() == 2
+        machine.now = 0.1
+        assert await started() == 3
+
+
+async def test_after_a_long_queue_they_start_slowly_for_a_second(machine):
+    async with crowd(20) as (_, started):
+        assert await started(turns=30) == 2
+        machine.now = 0.04
+        assert await started() == 3
+        machine.now = 1
+        assert await started() == 10
+
+
+async def test_a_short_queue_holds_them_up_only_while_it_lasts(machine):
+    async with crowd(5) as (_, started):
+        assert await started(turns=30) == 10
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"), [("count", 0), ("threshold", 50_000), ("enabled", False)]
+)
+async def test_a_run_takes_the_place_of_another_when_no_collection_is_near(machine, setting, value):
+    machine.count = 600
+    async with crowd(100) as (admission, started):
+        await started()
+        admission.leave()
+        admission.leave()
+        assert await started() == 2
+        setattr(machine, setting, value)
+        assert await started() == 4

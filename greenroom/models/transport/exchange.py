@@ -2,6 +2,7 @@
 
 import importlib
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from contextlib import suppress
 
 import aiohttp
@@ -13,6 +14,7 @@ from greenroom.base.fairness import current_tenant
 from greenroom.base.turnstile import Turnstile
 from greenroom.models.endpoint import Endpoint
 from greenroom.models.failures import Failure, read_retry_after, refusal
+from greenroom.models.model import ModelReply
 from greenroom.models.protocols.attempt import Attempt
 from greenroom.models.protocols.reader import ReplyReader
 from greenroom.models.transport.http import AiohttpClient
@@ -55,15 +57,19 @@ class Transport:
             watchdog.trip("the gateway was closed")
         await self._http.aclose()
 
-    async def exchange(self, attempt: Attempt, body: bytes, reader: ReplyReader) -> None:
-        """Send `body` and feed the response to `reader`, or raise `Failure`."""
+    async def exchange(
+        self, attempt: Attempt, body: bytes, new_reader: Callable[[Attempt], ReplyReader]
+    ) -> ModelReply:
+        """Send `body` and read the reply, or take back what was streamed and raise `Failure`."""
         endpoint, sender = attempt.endpoint, self._senders[_SDKS[attempt.protocol]]
         watchdog = Watchdog(self._clock, endpoint.timeout)
         self._watchdogs.add(watchdog)
+        reader = None  # Until there is a response, as a crowd's readers would slow the collector.
         try:
             async with watchdog:
                 response = await sender.post(attempt, body)
                 try:
+                    reader = new_reader(attempt)
                     if _has_events(response.content_type, attempt.is_streamed):
                         await _read_events(response, endpoint, reader, watchdog)
                     else:
@@ -72,10 +78,18 @@ class Transport:
                     await response.close()
         except Exception as error:
             failure = _explained(error, sender, endpoint)
+            if reader is None:
+                raise failure from None
             if not (reader.is_whole and failure.kind in ("connection_failed", "model_timeout")):
+                reader.retract()
                 raise failure from None
         finally:
             self._watchdogs.discard(watchdog)
+        try:
+            return reader.build()
+        except Failure:
+            reader.retract()
+            raise
 
     async def _admit(self, response: aiohttp.ClientResponse) -> None:
         """Pace a crowd's responses. An error is raised here, as an SDK would read all of it."""

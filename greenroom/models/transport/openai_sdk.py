@@ -1,7 +1,8 @@
 """This sender posts chat completions and Responses through the `openai` client."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import httpx2
 import openai
@@ -16,9 +17,18 @@ from greenroom.models.transport.http import AiohttpClient
 from greenroom.models.transport.senders import Response, Sender, connection_failure, headers_for
 
 _PATHS = {"chat": "/chat/completions", "responses": "/responses"}
-_POST = FinalRequestOptions.construct(method="post", url="", idempotency_key="", security={})
-"""Each request copies these options, which is far cheaper than having `post` make them."""
 _Unparsed = openai.AsyncStream[Any]
+
+
+class _Options(FinalRequestOptions):
+    """These options serve one attempt, so the client need not keep copies for its retries."""
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        return super().model_copy(update=update, deep=deep) if update else self
+
+
+_POST = _Options.construct(method="post", url="", idempotency_key="", security={})
+"""Each request copies these options, which is far cheaper than having `post` make them."""
 
 
 class _Client(openai.AsyncOpenAI):
@@ -28,6 +38,9 @@ class _Client(openai.AsyncOpenAI):
         headers: list[Any] = [*{**self.default_headers, **(options.headers or {})}.items()]
         body: Any = options.content
         return self._client.build_request("POST", options.url, headers=headers, content=body)
+
+    def _send_request(self, request: httpx2.Request, **_: Any) -> Any:
+        return self._client.send(request)  # It holds no credentials that it could refresh.
 
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:

@@ -5,7 +5,7 @@ import math
 from types import TracebackType
 from typing import Self
 
-from greenroom.base.clock import Clock, Timer
+from greenroom.base.clock import Clock, Timer, call_later_alone
 from greenroom.models.failures import Failure
 
 
@@ -60,7 +60,7 @@ class Watchdog:
             self._last_data + self._silence - now,
         )
         if (left := min(overall, silence)) > 0:
-            self._timer = self._clock.call_later(left, self._check)
+            self._timer = call_later_alone(self._clock, left, self._check)
             return
         self.trip(
             f"the reply took longer than timeout={self._timeout:g} s"
