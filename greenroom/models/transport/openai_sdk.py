@@ -20,7 +20,7 @@ _PATHS = {"chat": "/chat/completions", "responses": "/responses"}
 _Unparsed = openai.AsyncStream[Any]
 
 
-class _Options(FinalRequestOptions):
+class _Options(FinalRequestOptions):  # type: ignore[misc]
     """These options serve one attempt, so the client need not keep copies for its retries."""
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:

@@ -19,7 +19,7 @@ ASSISTANT = (
     '"Which of our projects are late?" -> <tool_call>\n'
     '"Write a toast for a new hire" -> Welcome aboard, and here\'s to good work together!\n'
     '"What does KPI mean?" -> Key performance indicator.\n'
-    "\"Put 'thank you' into German\" -> Danke."
+    '"Bye" -> Goodbye!'
 )
 CONSULTING = "For details of the organization's data, ask a specialist with the task tool."
 
