@@ -5,7 +5,7 @@ import "./chat/assistant.js";
 import { api, apiUrl, session } from "./lib/api.js";
 import { $ } from "./lib/dom.js";
 import { forgetDrafts } from "./lib/drafts.js";
-import { reporting } from "./lib/parts.js";
+import { onClick } from "./lib/parts.js";
 import { chooseOrganization } from "./organizations.js";
 
 $("#organization").textContent = session.organization;
@@ -24,14 +24,11 @@ addEventListener(
   { capture: true },
 );
 
-$("#sign-out")?.addEventListener(
-  "click",
-  reporting(async () => {
-    await api.delete(apiUrl("session"));
-    sessionStorage.removeItem("greenroom.assistant");
-    forgetDrafts();
-    location.assign("sign-in");
-  }),
-);
+onClick("#sign-out", async () => {
+  await api.delete(apiUrl("session"));
+  sessionStorage.removeItem("greenroom.assistant");
+  forgetDrafts();
+  location.assign("sign-in");
+});
 
-$("#switch")?.addEventListener("click", reporting(chooseOrganization));
+onClick("#switch", chooseOrganization);

@@ -2,17 +2,13 @@
 
 import { api, apiUrl, path, session } from "./lib/api.js";
 import { openForm } from "./lib/dialog.js";
-import { $, el, fill } from "./lib/dom.js";
+import { $, fillOptions } from "./lib/dom.js";
 
 export async function chooseOrganization() {
   const { items } = await api.list(apiUrl("session/organizations"));
   const names = [...new Set([...items, session.organization])];
   const { organization: chosen, name: typed } = $("#switcher form").elements;
-  fill(
-    chosen,
-    names.map((name) => el("option", { value: name }, name)),
-    el("option", { value: "" }, "Another…"),
-  );
+  fillOptions(chosen, [...names, ""], (name) => name || "Another…");
   chosen.onchange = () => (typed.disabled = typed.parentElement.hidden = Boolean(chosen.value));
   const save = () => open(chosen.value || resolve(typed.value.trim(), names));
   const record = { organization: session.organization };

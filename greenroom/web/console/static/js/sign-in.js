@@ -25,7 +25,4 @@ async function whyRefused(response) {
   return error ? `Not signed in: ${error.message}` : "The server is not answering. Try again.";
 }
 
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  signIn();
-});
+form.addEventListener("submit", signIn);

@@ -9,7 +9,8 @@ import { editAgent } from "./forms.js";
 const SHOWN_SCOPES = 3;
 
 const reload = keepLoaded($("#built-in"), read, show);
-const add = () => editAgent(null, reload);
+const edit = (agent) => editAgent(agent, reload);
+const add = () => edit(null);
 
 $("#add")?.addEventListener("click", add);
 
@@ -34,10 +35,7 @@ function show(agents) {
 }
 
 function addButton(selector, text) {
-  return (
-    session.isAdmin &&
-    el(selector, { type: "button", "data-key": "add", onclick: add }, icon("plus"), text)
-  );
+  return session.isAdmin && el(selector, { "data-key": "add", onclick: add }, icon("plus"), text);
 }
 
 function noCustomAgents() {
@@ -50,17 +48,11 @@ function noCustomAgents() {
 
 function card(agent) {
   const isCustom = agent.agentType === "Custom";
-  const action = (selector, verb, onclick, content = verb) =>
-    el(
-      selector,
-      {
-        type: "button",
-        "aria-label": `${verb} ${agent.name}`,
-        "data-key": verb + agent.id,
-        onclick,
-      },
-      content,
-    );
+  const isManaged = isCustom && session.isAdmin;
+  const action = (selector, verb, act, content = verb) => {
+    const names = { "aria-label": `${verb} ${agent.name}`, "data-key": verb + agent.id };
+    return el(selector, { ...names, onclick: () => act(agent) }, content);
+  };
   return el(
     agent.isActive ? "article.card.agent" : "article.card.agent.inactive",
     { "aria-label": agent.name },
@@ -70,12 +62,7 @@ function card(agent) {
       el("h3.clamp", { title: agent.name }, agent.name),
       el("p.muted.small.clamp", agent.roleTitle),
     ),
-    el(
-      "div.chips",
-      (isCustom ? traits(agent) : scopes(agent)).map((text) =>
-        el("span.chip", el("span.clip", text)),
-      ),
-    ),
+    el("div.chips", (isCustom ? traits(agent) : scopes(agent)).filter(Boolean).map(chip)),
     el(
       "footer.row",
       el(
@@ -83,31 +70,23 @@ function card(agent) {
         el("span.dot", { "data-tone": agent.isActive ? "good" : "plain" }),
         agent.isActive ? "Active" : "Inactive",
       ),
-      isCustom &&
-        session.isAdmin &&
-        action("button.button.quiet.square.small", "Delete", () => remove(agent), icon("trash")),
-      action("button.button.small", session.isAdmin ? "Edit" : "View", () =>
-        editAgent(agent, reload),
-      ),
+      isManaged && action("button.button.quiet.square.small", "Delete", remove, icon("trash")),
+      action("button.button.small", session.isAdmin ? "Edit" : "View", edit),
     ),
   );
 }
 
+const chip = (text) => el("span.chip", el("span.clip", text));
+
 function scopes({ contextScopes, customInstructions }) {
   const more = contextScopes.length - SHOWN_SCOPES;
   const shown = contextScopes.slice(0, SHOWN_SCOPES).map(label);
-  return [...shown, more > 0 && `${more} more`, customInstructions && "Has instructions"].filter(
-    Boolean,
-  );
+  return [...shown, more > 0 && `${more} more`, customInstructions && "Has instructions"];
 }
 
 function traits(agent) {
   const model = agent.modelDisplayName ?? agent.modelId;
-  return [
-    agent.communicationStyle,
-    model,
-    agent.canCallBuiltInAgents && "Consults built-ins",
-  ].filter(Boolean);
+  return [agent.communicationStyle, model, agent.canCallBuiltInAgents && "Consults built-ins"];
 }
 
 function remove(agent) {

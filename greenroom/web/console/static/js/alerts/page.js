@@ -4,20 +4,18 @@ import { disclosure } from "../lib/disclosure.js";
 import { $, el } from "../lib/dom.js";
 import { actionButton, afterChange, causes, facts } from "../lib/entries.js";
 import { filterBy } from "../lib/filters.js";
-import { counted, label, when } from "../lib/format.js";
+import { DAY, counted, label, when } from "../lib/format.js";
 import { keepListed } from "../lib/load.js";
 import { markdown } from "../lib/markdown.js";
-import { badge, emptyState, reporting, toneOf } from "../lib/parts.js";
+import { badge, emptyState, onClick, toneOf } from "../lib/parts.js";
 import { plainly } from "../lib/wording.js";
 import { reloadUnread } from "./unread.js";
-
-const DAY = 86_400_000;
 
 const filter = filterBy($("#status"), () => reloadList.fromStart());
 const reloadList = keepListed($("#alerts"), read, draw, { every: 5000 });
 const reload = () => Promise.all([reloadList(), reloadUnread()]);
 
-$("#settings")?.addEventListener("click", reporting(editSettings));
+onClick("#settings", editSettings);
 
 async function read(wanted) {
   const status = filter.value === "all" ? null : filter.value;

@@ -4,13 +4,10 @@ import { disclosure } from "../lib/disclosure.js";
 import { $, el } from "../lib/dom.js";
 import { actionButton, afterChange, facts, recordLink } from "../lib/entries.js";
 import { filterBy } from "../lib/filters.js";
-import { counted, label } from "../lib/format.js";
+import { counted, firstOfLast, label, valueText } from "../lib/format.js";
 import { keepListed } from "../lib/load.js";
 import { emptyState, table } from "../lib/parts.js";
-import { valueText } from "../records/values.js";
 import { dayOf, trendList } from "./trends.js";
-
-const DAY = 86_400_000;
 
 const period = filterBy($("#days"), () => reload());
 const reloadTrends = keepListed($("#trends"), readTrends, drawTrends, { size: 10 });
@@ -18,7 +15,7 @@ const reloadImports = keepListed($("#imports"), readImports, drawImports, { size
 const reload = () => Promise.all([reloadTrends.fromStart(), reloadImports.fromStart()]);
 
 function since() {
-  return period.value && new Date(Date.now() - (period.value - 1) * DAY).toISOString().slice(0, 10);
+  return period.value && firstOfLast(period.value);
 }
 
 async function readTrends(wanted) {
@@ -63,14 +60,16 @@ function entry(changes, index) {
 
 /** The API gives an import's records in parts. */
 function recordTable({ number, records, recordCount }) {
-  const shown = table("Records", ["Record", "Change"], records.map(row));
-  const { rows } = shown.tBodies[0];
+  const tableOf = (some) => table("Records", ["Record", "Change"], some.map(row));
+  const shown = tableOf(records);
+  const [body] = shown.tBodies;
   const more = actionButton("Show more", number, async () => {
-    const recordOffset = rows.length;
+    const recordOffset = body.rows.length;
     const { items } = await api.page("data/changes", number + 1, { limit: 1, recordOffset });
     if (items[0]?.number !== number) return reload();
-    if (recordOffset === rows.length) shown.tBodies[0].append(...items[0].records.map(row));
-    more.hidden = rows.length >= recordCount;
+    if (recordOffset === body.rows.length)
+      body.append(...tableOf(items[0].records).tBodies[0].rows);
+    more.hidden = body.rows.length >= recordCount;
   });
   more.classList.add("more");
   return el("div.scroll.framed.changes", shown, records.length < recordCount && more);
@@ -87,14 +86,10 @@ function row({ scope, id, name, change, fields }) {
         : valueText(old ?? now),
     );
   const values = fields.filter(({ field }) => change === "changed" || field !== "name").map(moved);
-  return el(
-    "tr",
-    el("td", title, el("p.hint", label(scope))),
-    el(
-      "td",
-      change === "changed" ? values : [el("p.label", label(change)), el("div.values", values)],
-    ),
-  );
+  return [
+    [title, el("p.hint", label(scope))],
+    change === "changed" ? values : [el("p.label", label(change)), el("div.values", values)],
+  ];
 }
 
 function undo({ number, end, recordCount }) {

@@ -1,9 +1,9 @@
 // The files of a message or a run: charts as pictures, results as tables, and the rest as downloads.
 
 import { path, request, url } from "../lib/api.js";
-import { el, fill, icon } from "../lib/dom.js";
-import { counted, fileSize, label, number } from "../lib/format.js";
-import { errorState, loadingState, table } from "../lib/parts.js";
+import { el, icon } from "../lib/dom.js";
+import { counted, dotted, fileSize, label, number } from "../lib/format.js";
+import { loadInto, loadingState, table } from "../lib/parts.js";
 
 const SHOWN_ROWS = 100;
 
@@ -71,20 +71,15 @@ function download(file, href) {
 /** A result may have 16 MB, so it is fetched only when it scrolls into view. */
 function result(file, address, source) {
   const figure = el("figure.result", loadingState());
-  async function load() {
-    try {
-      const text = await (await request("GET", address)).text();
-      const saved = JSON.parse(text, keepDigits);
-      const sql = source?.query || saved.sql;
-      fill(figure, resultTable(file, saved), sql ? query(sql) : null);
-    } catch (error) {
-      fill(figure, errorState(error, load));
-    }
+  async function read() {
+    const saved = JSON.parse(await (await request("GET", address)).text(), keepDigits);
+    const sql = source?.query || saved.sql;
+    return [resultTable(file, saved), sql ? query(sql) : null];
   }
   new IntersectionObserver((entries, observer) => {
     if (!entries.some((entry) => entry.isIntersecting)) return;
     observer.disconnect();
-    load();
+    loadInto(figure, read);
   }).observe(figure);
   return figure;
 }
@@ -96,31 +91,19 @@ function keepDigits(_key, value, context) {
 
 function resultTable(file, { columns, rows, cut }) {
   const shown = rows.slice(0, SHOWN_ROWS);
-  const style = columns.map((_, index) =>
-    shown.some((row) => row[index]?.digits) ? ".number" : "",
-  );
-  const headings = columns.map((name, index) => el(`th${style[index]}`, name));
-  const cell = (value, index) =>
-    el(
-      `td${style[index]}`,
-      value === null ? el("span.muted", "null") : (value.digits ?? String(value)),
-    );
-  const notes = [
+  const isNumber = (index) => shown.some((row) => row[index]?.digits);
+  const headings = columns.map((name, index) => el(isNumber(index) ? "th.number" : "th", name));
+  const cell = (value) =>
+    value === null ? el("span.muted", "null") : (value.digits ?? String(value));
+  const cells = shown.map((row) => row.map(cell));
+  const notes = dotted(
     label(file.name),
     counted(rows.length, "row"),
     rows.length > shown.length && `the first ${number(shown.length)} are shown`,
     cut && `incomplete: cut at ${cut}`,
-  ];
+  );
   return [
-    el(
-      "div.scroll.framed",
-      { tabindex: 0 },
-      table(
-        file.name,
-        headings,
-        shown.map((row) => el("tr", row.map(cell))),
-      ),
-    ),
-    el("p.hint", notes.filter(Boolean).join(" · ")),
+    el("div.scroll.framed", { tabindex: 0 }, table(file.name, headings, cells)),
+    el("p.hint", notes),
   ];
 }

@@ -27,8 +27,7 @@ export class Composer {
       event.preventDefault();
       form.requestSubmit();
     });
-    form.addEventListener("submit", (event) => {
-      event.preventDefault();
+    form.addEventListener("submit", () => {
       this.input.focus();
       this.#submit(send);
     });

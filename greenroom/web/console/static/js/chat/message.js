@@ -2,7 +2,7 @@
 
 import { api, path, session } from "../lib/api.js";
 import { arrange, el, fill, icon, refill } from "../lib/dom.js";
-import { pretty, when } from "../lib/format.js";
+import { dotted, pretty, when } from "../lib/format.js";
 import { markdown, setMarkdown } from "../lib/markdown.js";
 import { avatar, badge, kindBadge, notice, reporting } from "../lib/parts.js";
 import { pauseForm } from "../lib/pause.js";
@@ -29,7 +29,7 @@ const notices = (message) => message.notices.map((text) => notice("warn", text))
 
 /** What a person said while the reply was being written, after what the agent had said by then. */
 function followUp(sent, note) {
-  const by = el("p.hint", [sender(sent), note].filter(Boolean).join(" · "));
+  const by = el("p.hint", dotted(sender(sent), note));
   const own = el("div.stack.follow-up", el("p.bubble.verbatim", sent.message), by);
   return [sent.after ? markdown(sent.after) : null, own];
 }
@@ -191,10 +191,7 @@ export class Reply {
       status === "cancelled" && el("p", badge("plain", icon("stop"), "Stopped")),
       status === "failed" && [
         notice("danger", `No answer. ${whyFailed(error)}`),
-        el(
-          "p.retry",
-          el("button.button.small", { type: "button", onclick }, icon("restart"), "Retry"),
-        ),
+        el("p.retry", el("button.button.small", { onclick }, icon("restart"), "Retry")),
       ],
       status === "partial" &&
         failures.map((each) => notice("warn", `${agentName(each.agent)}: ${whyFailed(each)}`)),
@@ -234,18 +231,17 @@ export class Reply {
   #chips() {
     const { status, agentsConsulted, failures } = this.#message;
     const isLive = status === "writing";
-    const chips = [...new Set([...agentsConsulted, ...(isLive ? this.#consulting : [])])].map(
-      (name) => {
-        const agent = this.#agents.find((each) => each.name === name) ?? { name };
-        const hasFailed = failures.some((each) => each.agent === name);
-        return el(
-          hasFailed ? "span.chip.failed" : "span.chip",
-          avatar(agent, "tiny"),
-          el("span.clip", agentName(name)),
-          hasFailed && "(failed)",
-        );
-      },
-    );
+    const names = [...new Set([...agentsConsulted, ...(isLive ? this.#consulting : [])])];
+    const chips = names.map((name) => {
+      const agent = this.#agents.find((each) => each.name === name) ?? { name };
+      const hasFailed = failures.some((each) => each.agent === name);
+      return el(
+        hasFailed ? "span.chip.failed" : "span.chip",
+        avatar(agent, "tiny"),
+        el("span.clip", agentName(name)),
+        hasFailed && "(failed)",
+      );
+    });
     return chips.length > 0 && [el("span.hint", isLive ? "Consulting" : "Consulted"), chips];
   }
 }

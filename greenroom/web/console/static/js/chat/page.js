@@ -1,28 +1,19 @@
 import { api, path, session } from "../lib/api.js";
 import { confirmThen } from "../lib/dialog.js";
 import { $, el, icon, iconButton, refill } from "../lib/dom.js";
-import { when } from "../lib/format.js";
-import { keepLoaded } from "../lib/load.js";
+import { dotted, when } from "../lib/format.js";
+import { keepListed } from "../lib/load.js";
 import { emptyState, statusBadge } from "../lib/parts.js";
 import { pickParticipants } from "./picker.js";
 import { Thread } from "./thread.js";
 
-const PAGE_SIZE = 50;
-
-let wanted = PAGE_SIZE;
-let rooms = null;
-
 const openId = () => new URLSearchParams(location.search).get("id");
 const titleOf = (conversation) => conversation.title ?? "New conversation";
-const namesOf = ({ participants }) =>
-  participants.map((each) => each.name).join(", ") || "Assistant";
+const aboutRoom = ({ owner, participants }) =>
+  dotted(owner && "Private", participants.map((each) => each.name).join(", ") || "Assistant");
 
-const reloadRooms = keepLoaded(
-  $("#rooms"),
-  () => api.list("conversations", { wanted }),
-  showRooms,
-  { every: 10_000 },
-);
+const readRooms = (wanted) => api.list("conversations", { wanted });
+const reloadRooms = keepListed($("#rooms"), readRooms, drawRooms, { every: 10_000 });
 const thread = new Thread($("#room-thread"), { empty: noMessages, onChange: threadChanged });
 
 for (const button of [$("#new"), $("#no-room button")]) button.addEventListener("click", create);
@@ -36,7 +27,7 @@ function route() {
   $("#no-room").hidden = Boolean(id);
   thread.open(id);
   showHead();
-  if (rooms) showRooms(rooms);
+  for (const link of $("#rooms").children) link.ariaCurrent = link.dataset.key === id || null;
 }
 
 function go(id) {
@@ -50,30 +41,15 @@ function threadChanged() {
   reloadRooms();
 }
 
-function showRooms(found) {
-  rooms = found;
-  const more = () => {
-    wanted += PAGE_SIZE;
-    reloadRooms();
-  };
-  const none = emptyState("chat", "No conversations yet", "They will be listed here.");
-  refill(
-    $("#rooms"),
-    found.items.length ? found.items.map(roomLink) : none,
-    found.nextCursor &&
-      el(
-        "button.button.small.more",
-        { type: "button", "data-key": "more", onclick: more },
-        "Show more",
-      ),
-  );
-
+function drawRooms({ items }) {
   // The first message gives a conversation its title, and another tab may change who is in it.
-  const listed = found.items.find((each) => each.id === thread.conversation?.id);
+  const listed = items.find((each) => each.id === thread.conversation?.id);
   if (listed && listed.revision >= thread.conversation.revision) {
     thread.conversation = listed;
     showHead();
   }
+  const none = emptyState("chat", "No conversations yet", "They will be listed here.");
+  return items.length ? items.map(roomLink) : none;
 }
 
 function roomLink(room) {
@@ -93,7 +69,7 @@ function roomLink(room) {
     el("span.label.clip", titleOf(room)),
     el(
       "span.row.hint",
-      el("span.grow.clip", room.owner && "Private · ", namesOf(room)),
+      el("span.grow.clip", aboutRoom(room)),
       room.status === "idle" ? when(room.updatedAt) : statusBadge(room.status),
     ),
   );
@@ -101,23 +77,16 @@ function roomLink(room) {
 
 function showHead() {
   const room = thread.conversation;
-  const back = iconButton("back", "All conversations", () => go(null).focus());
+  const back = iconButton("back", "All conversations", () => go(null).focus(), "back");
   back.classList.add("to-rooms");
-  back.dataset.key = "back";
-  const people = {
-    type: "button",
-    "aria-label": "Participants",
-    "data-key": "people",
-    onclick: () => edit(room),
-  };
-  const sharer = { type: "button", "data-key": "share", onclick: () => share(room) };
-  const remover = iconButton("trash", "Delete conversation", () => remove(room));
-  remover.dataset.key = "delete";
+  const people = { "aria-label": "Participants", "data-key": "people", onclick: () => edit(room) };
+  const sharer = { "data-key": "share", onclick: () => share(room) };
+  const remover = iconButton("trash", "Delete conversation", () => remove(room), "delete");
   refill(
     $("#room-head"),
     back,
     room && [
-      el("div.grow", el("h2.clip", titleOf(room)), el("p.hint.clip", room.owner && "Private · ", namesOf(room))),
+      el("div.grow", el("h2.clip", titleOf(room)), el("p.hint.clip", aboutRoom(room))),
       room.owner && el("button.button.quiet.small", sharer, "Share"),
       el("button.button.quiet.small", people, icon("people"), el("span.wide-only", "Participants")),
       (session.isAdmin || room.owner) && remover,
@@ -156,7 +125,8 @@ function edit(room) {
 }
 
 function share(room) {
-  const text = "Everybody in the organization will see its messages and files. This cannot be undone.";
+  const text =
+    "Everybody in the organization will see its messages and files. This cannot be undone.";
   confirmThen({ title: `Share ${titleOf(room)}?`, text, action: "Share it" }, async () => {
     thread.conversation = await api.post(path`conversations/${room.id}/share`);
     threadChanged();

@@ -4,7 +4,7 @@ import { api } from "../lib/api.js";
 import { openForm } from "../lib/dialog.js";
 import { $, el, fill } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { avatar, badge, emptyState, errorState, loadingState } from "../lib/parts.js";
+import { avatar, badge, emptyState, loadingState, showError } from "../lib/parts.js";
 import { folded } from "./mentions.js";
 
 const dialog = $("#picker");
@@ -40,7 +40,7 @@ async function load() {
     agents = (await api.list("ai-agents")).items;
     showChosen();
   } catch (error) {
-    fill(choices, errorState(error, load));
+    showError(choices, error, load);
   }
 }
 

@@ -3,7 +3,7 @@
 import { api, path } from "../lib/api.js";
 import { onReconnect } from "../lib/connection.js";
 import { $, arrange, el, fill, followEnd } from "../lib/dom.js";
-import { errorState, loadingState, reporting } from "../lib/parts.js";
+import { loadingState, reporting, showError } from "../lib/parts.js";
 import { follow } from "../lib/stream.js";
 import { Composer } from "./composer.js";
 import { PersonMessage, Reply } from "./message.js";
@@ -59,10 +59,7 @@ export class Thread {
       if (signal.aborted) return;
       this.#hasFailed = true;
       this.conversation = null;
-      fill(
-        this.#list,
-        errorState(error, () => this.open(id)),
-      );
+      showError(this.#list, error, () => this.open(id));
       this.#options.onChange?.(error);
     };
     try {
@@ -160,9 +157,7 @@ export class Thread {
     if (forgotten) elements.splice(forgotten, 0, this.#memoryMark);
     const onclick = reporting(() => this.#showEarlier());
     if (this.#earlier)
-      elements.unshift(
-        el("button.button.small.more", { type: "button", onclick }, "Show earlier messages"),
-      );
+      elements.unshift(el("button.button.small.more", { onclick }, "Show earlier messages"));
     arrange(this.#list, elements.length ? elements : [this.#options.empty(this.conversation)]);
     this.composer.busy = entries.some(({ message }) =>
       ["writing", "waiting"].includes(message.status),
@@ -174,7 +169,8 @@ export class Thread {
     const { memorySeconds, memoryMessages } = this.conversation ?? {};
     const since = Date.now() - 1000 * (memorySeconds ?? Infinity);
     const first = entries.at(-1)?.message.position + 2 - memoryMessages;
-    const isOld = ({ message }) => message.position < first || Date.parse(message.createdAt) < since;
+    const isOld = ({ message }) =>
+      message.position < first || Date.parse(message.createdAt) < since;
     return entries.filter(isOld).length;
   }
 

@@ -2,7 +2,7 @@
 
 import { api } from "../lib/api.js";
 import { confirmThen } from "../lib/dialog.js";
-import { $, el, fill } from "../lib/dom.js";
+import { $, el, fill, fillOptions } from "../lib/dom.js";
 import { counted, label, number } from "../lib/format.js";
 import { notice, table } from "../lib/parts.js";
 
@@ -12,10 +12,8 @@ const MOST_PROBLEMS = 100; // The server stops checking there.
 
 export function offerScopes(scopes) {
   if (form.elements.scope.options.length) return;
-  const options = scopes.map((scope) =>
-    el("option", { value: scope }, `Contents: ${label(scope).toLowerCase()}`),
-  );
-  fill(form.elements.scope, el("option", { value: "" }, "Contents: by name"), options);
+  const contents = (scope) => `Contents: ${scope ? label(scope).toLowerCase() : "by name"}`;
+  fillOptions(form.elements.scope, ["", ...scopes], contents);
 }
 
 /** A plan is some files with their options. A preview and a confirmation belong to one plan. */
@@ -74,7 +72,6 @@ export function offerImport(onImported) {
     chooser.value = ""; // So that choosing the same file again, once mended, counts as a change.
   });
   form.addEventListener("submit", (event) => {
-    event.preventDefault();
     attempt(() => check(plan, { thenImport: event.submitter?.name !== "check" }));
   });
 }
@@ -102,17 +99,10 @@ function warning(preview) {
 }
 
 function changes(report, dryRun) {
-  const rows = report.changes.map((each) =>
-    el(
-      "tr",
-      el("td", label(each.scope)),
-      COUNTS.map((name) => el("td.number", number(each[name]))),
-    ),
-  );
-  const [records, removed] = [
-    counted(total(report, "records"), "record"),
-    total(report, "removed"),
-  ];
+  const row = (each) => [label(each.scope), ...COUNTS.map((name) => number(each[name]))];
+  const headings = ["Kind", ...COUNTS.map((name) => el("th.number", label(name)))];
+  const records = counted(total(report, "records"), "record");
+  const removed = total(report, "removed");
   const loss = removed ? `Importing them deletes ${counted(removed, "record")}. ` : "";
   return [
     dryRun
@@ -121,34 +111,26 @@ function changes(report, dryRun) {
           `The files are in order, with ${records}. ${loss}Nothing has been changed yet.`,
         )
       : notice("good", `Imported ${records}. `, el("a", { href: "changes" }, "See what changed")),
-    el(
-      "div.scroll.framed",
-      table("Changes", ["Kind", ...COUNTS.map((name) => el("th.number", label(name)))], rows),
-    ),
+    el("div.scroll.framed", table("Changes", headings, report.changes.map(row))),
     report.notes.length > 0 && notice("warn", report.notes.join("\n")),
   ];
 }
 
 function problems(found) {
-  const rows = found.map(({ file, sheet, line, column, message }) =>
-    el(
-      "tr",
-      el("td.unbroken", file),
-      el("td.unbroken", sheet),
-      el("td.number", line),
-      el("td", column),
-      el("td.problem-text", message),
-    ),
-  );
+  const row = ({ file, sheet, line, column, message }) => [file, sheet, line, column, message];
+  const headings = [
+    el("th.unbroken", "File"),
+    el("th.unbroken", "Sheet"),
+    el("th.number", "Line"),
+    "Column",
+    el("th.problem-text", "Problem"),
+  ];
   return [
     notice(
       "danger",
       `Nothing was imported. Mend ${counted(found.length, "problem")}, and choose the files again.`,
       found.length >= MOST_PROBLEMS && " Checking stopped there, so there may be more.",
     ),
-    el(
-      "div.scroll.framed.problems",
-      table("Problems", ["File", "Sheet", el("th.number", "Line"), "Column", "Problem"], rows),
-    ),
+    el("div.scroll.framed.problems", table("Problems", headings, found.map(row))),
   ];
 }

@@ -1,7 +1,7 @@
 // The REST API. A path is relative to the organization, unless it is a URL.
 
 import { reconnected } from "./connection.js";
-import { label } from "./format.js";
+import { capitalised, label } from "./format.js";
 import { plainly } from "./wording.js";
 
 const page = document.body.dataset;
@@ -16,12 +16,11 @@ export const session = {
     (page.access === "open" && localStorage.getItem("greenroom.organization")) || page.organization,
 };
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** A status of 0 means that the server did not answer. */
   constructor(status, { message, problems = [] }) {
     problems = problems.map((each) => ({ ...each, message: plainly(each.message) }));
-    const text = problems[0]?.field ? problems.map(withField).join("; ") : plainly(message);
-    super(text.charAt(0).toUpperCase() + text.slice(1));
+    super(capitalised(problems[0]?.field ? problems.map(withField).join("; ") : plainly(message)));
     Object.assign(this, { status, problems });
   }
 }
@@ -58,10 +57,9 @@ export async function request(method, address, { body, headers = {}, signal } = 
   if (response.status === 401 && page.access !== "host") location.reload(); // Which leads to the sign-in page.
   if (error?.code === "csrf")
     error.message = "You signed in again in another tab. Reload this page.";
-  throw new ApiError(
-    response.status,
-    error ?? { message: response.status === 413 ? TOO_LARGE : `The server could not do that (${response.status}).` },
-  );
+  const { status } = response;
+  const message = status === 413 ? TOO_LARGE : `The server could not do that (${status}).`;
+  throw new ApiError(status, error ?? { message });
 }
 
 function unanswered() {

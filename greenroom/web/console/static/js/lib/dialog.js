@@ -27,8 +27,7 @@ export function openForm(dialog, title, save, { record, name = title } = {}) {
   // While it saves, it can be closed, and even opened for something else.
   const isShown = () => dialog.open && form.onsubmit === submit;
 
-  async function submit(event) {
-    event.preventDefault();
+  async function submit() {
     if (form.ariaBusy) return;
     form.ariaBusy = true;
     try {
@@ -67,7 +66,7 @@ function tell(form, message) {
   fill($("[data-problem]", form), message).hidden = !message;
 }
 
-const smallButton = (text, onclick) => el("button.button.small", { type: "button", onclick }, text);
+const smallButton = (text, onclick) => el("button.button.small", { onclick }, text);
 
 function restored(form, draft) {
   const discard = smallButton("Discard", () => {

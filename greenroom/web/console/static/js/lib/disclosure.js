@@ -1,7 +1,7 @@
 // A folded part of a list, which stays as the reader left it when the list is drawn again.
 
-import { el, fill } from "./dom.js";
-import { errorState, loadingState } from "./parts.js";
+import { el } from "./dom.js";
+import { loadInto } from "./parts.js";
 
 const chosen = new Map();
 
@@ -10,20 +10,11 @@ export function disclosure(key, summary, content, { open = false } = {}) {
   const body = el("div.stack");
   const details = el("details.disclosure", el("summary", { "data-key": key }, summary), body);
 
-  async function load() {
-    fill(body, loadingState());
-    try {
-      fill(body, await content());
-    } catch (error) {
-      fill(body, errorState(error, load));
-    }
-  }
-
   details.open = chosen.get(key) ?? open;
-  if (details.open) load();
+  if (details.open) loadInto(body, content);
   details.addEventListener("toggle", () => {
     chosen.set(key, details.open);
-    if (details.open && !body.firstChild) load();
+    if (details.open && !body.firstChild) loadInto(body, content);
   });
   return details;
 }

@@ -3,12 +3,19 @@
 const SVG = "http://www.w3.org/2000/svg";
 const ICONS = new URL("../../icons.svg", import.meta.url);
 
+// Scripts send every form, so none may leave the page.
+addEventListener("submit", (event) => event.preventDefault(), { capture: true });
+
 export const $ = (selector, root = document) => root.querySelector(selector);
 
-/** `el("a.chip", { href, onclick }, "text")`. Attributes and children that are null or false are left out. */
+/**
+ * `el("a.chip", { href, onclick }, "text")`. Attributes and children that are null or false are left
+ * out. A button submits its form only if it is given that type.
+ */
 export function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
+  if (tag === "button") element.type = "button";
   if (classes.length) element.classList.add(...classes);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
@@ -26,6 +33,11 @@ export function fill(element, ...children) {
   return element;
 }
 
+export function fillOptions(list, values, textOf = String) {
+  const options = values.map((value) => new Option(textOf(value), value));
+  return fill(list, options);
+}
+
 export function icon(name) {
   const svg = document.createElementNS(SVG, "svg");
   svg.setAttribute("class", "icon");
@@ -34,8 +46,8 @@ export function icon(name) {
   return svg;
 }
 
-export function iconButton(name, label, onclick) {
-  const attributes = { type: "button", "aria-label": label, title: label, onclick };
+export function iconButton(name, label, onclick, key) {
+  const attributes = { "aria-label": label, title: label, "data-key": key, onclick };
   return el("button.button.quiet.square.small", attributes, icon(name));
 }
 

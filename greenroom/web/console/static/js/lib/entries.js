@@ -13,7 +13,7 @@ export const facts = (...parts) =>
 
 export function actionButton(text, id, act, selector = "button.button.small") {
   const onclick = reporting(async () => act());
-  return el(selector, { type: "button", "data-key": `${text} ${id}`, onclick }, text);
+  return el(selector, { "data-key": `${text} ${id}`, onclick }, text);
 }
 
 /**
@@ -25,6 +25,8 @@ export async function afterChange(change, reload, done) {
   toast("good", done);
   if (document.activeElement === document.body) $("#main").focus({ preventScroll: true });
 }
+
+export const runLink = (id, text = "View run") => el("a", { href: path`run?id=${id}` }, text);
 
 export const recordLink = (scope, id, text) =>
   el("a.record", { href: path`records?scope=${scope}&id=${id}` }, text);

@@ -2,15 +2,18 @@
 
 import { el } from "./dom.js";
 
+export const DAY = 86_400_000;
+
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 20 });
 
 export const counted = (count, one, many = `${one}s`) =>
   `${number(count)} ${count === 1 ? one : many}`;
 
-export function label(key) {
-  const words = key.replace(/[_-]/g, " ");
-  return words.charAt(0).toUpperCase() + words.slice(1);
-}
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const label = (key) => capitalised(key.replace(/[_-]/g, " "));
+
+/** Phrases on one line, of which those that are missing are left out. */
+export const dotted = (...phrases) => phrases.filter(Boolean).join(" · ");
 
 export function duration(milliseconds) {
   const whole = Math.max(0, Math.round(milliseconds));
@@ -26,6 +29,10 @@ export function fileSize(bytes) {
   return bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
+/** The date in UTC on which a period of so many days began, counting today. */
+export const firstOfLast = (days) =>
+  new Date(Date.now() - (days - 1) * DAY).toISOString().slice(0, 10);
+
 /** The time of day, with as much of the date as differs from today's. */
 export function when(moment) {
   const [date, now] = [new Date(moment), new Date()];
@@ -33,6 +40,14 @@ export function when(moment) {
   if (date.getFullYear() !== now.getFullYear()) day.year = "numeric";
   const text = date.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
   return el("time", { datetime: date.toISOString(), title: date.toLocaleString() }, text);
+}
+
+/** A record's value. Text is shown as it is stored, since it is the organization's own. */
+export function valueText(value) {
+  if (Array.isArray(value)) return value.map(valueText).join(", ");
+  if (typeof value === "boolean") return value ? "Yes" : "No";
+  if (typeof value === "number") return number(value);
+  return value && typeof value === "object" ? JSON.stringify(value) : (value ?? "");
 }
 
 export const pretty = (value) =>

@@ -1,8 +1,8 @@
 // Keeping a part of a page up to date, with its error state.
 
 import { delay, onReconnect } from "./connection.js";
-import { el, fill, refill } from "./dom.js";
-import { errorState, loadingState } from "./parts.js";
+import { fill, refill } from "./dom.js";
+import { loadingState, moreButton, showError } from "./parts.js";
 
 const PAGE_SIZE = 50;
 
@@ -26,7 +26,7 @@ export function keepLoaded(element, read, show, { every } = {}) {
       // While the server is away, the banner says so and the last answer stays.
       if (turn !== latest || (error.status === 0 && shown) || shown === error.message) return;
       shown = error.message;
-      fill(element, errorState(error, retry));
+      showError(element, error, retry);
     }
   }
 
@@ -59,13 +59,8 @@ export function keepListed(element, read, draw, { size = PAGE_SIZE, ...options }
     wanted = count;
     return load();
   };
-  const more = { type: "button", "data-key": "more", onclick: () => showUpTo(wanted + size) };
-  const show = (found) =>
-    refill(
-      element,
-      draw(found),
-      found.nextCursor && el("button.button.small.more", more, "Show more"),
-    );
+  const more = () => showUpTo(wanted + size);
+  const show = (found) => refill(element, draw(found), found.nextCursor && moreButton(more));
   const load = keepLoaded(element, () => read(wanted), show, options);
   return Object.assign(load, { fromStart: () => showUpTo(size) });
 }

@@ -31,21 +31,12 @@ export function kindBadge(agentType) {
 export function avatar(agent, size = "large") {
   const element = el(`span.avatar.${size}`, { "aria-hidden": "true" });
   if (agent.avatarColor) element.style.setProperty("--colour", agent.avatarColor);
-  if (agent.agentType !== "Custom") {
-    return fill(
-      element,
-      icon(SPECIALIST_ICONS.includes(agent.specialistKey) ? agent.specialistKey : "spark"),
-    );
-  }
+  const picture = SPECIALIST_ICONS.includes(agent.specialistKey) ? agent.specialistKey : "spark";
+  if (agent.agentType !== "Custom") return fill(element, icon(picture));
   element.classList.add("custom");
   const initials = agent.name.match(/(?<=^|\s)[\p{L}\p{N}]/gu) ?? [...agent.name];
-  return fill(
-    element,
-    initials
-      .slice(0, size === "tiny" ? 1 : 2)
-      .join("")
-      .toUpperCase(),
-  );
+  const shown = initials.slice(0, size === "tiny" ? 1 : 2);
+  return fill(element, shown.join("").toUpperCase());
 }
 
 export function notice(tone, ...children) {
@@ -68,6 +59,12 @@ export function toast(tone, text) {
 export const reporting = (action) => (event) =>
   action(event).catch((error) => toast("danger", error.message));
 
+export const onClick = (selector, action) =>
+  $(selector)?.addEventListener("click", reporting(action));
+
+export const moreButton = (onclick) =>
+  el("button.button.small.more", { "data-key": "more", onclick }, "Show more");
+
 export function loadingState() {
   return el(
     "div.skeleton",
@@ -84,29 +81,35 @@ export function emptyState(picture, title, text, action = null, tone = "good") {
   return el("div.state", mark, el("h3", title), el("p", text), action);
 }
 
-export function errorState(error, retry) {
+export function showError(element, error, retry) {
   const isFinal = [403, 404].includes(error.status);
-  const again = !isFinal && el("button.button", { type: "button", onclick: retry }, "Try again");
-  const title = { 403: "You do not have access to this", 404: "Not found" }[error.status];
-  const state = emptyState(
-    "alert",
-    title ?? "This could not be loaded",
-    error.message,
-    again,
-    "danger",
-  );
+  const again = !isFinal && el("button.button", { onclick: retry }, "Try again");
+  const titles = { 403: "You do not have access to this", 404: "Not found" };
+  const title = titles[error.status] ?? "This could not be loaded";
+  const state = emptyState("alert", title, error.message, again, "danger");
   state.role = "alert";
-  return state;
+  fill(element, state);
 }
 
+/** Show the loading state, and then what `content()` gives, or else its error. */
+export async function loadInto(element, content) {
+  fill(element, loadingState());
+  try {
+    fill(element, await content());
+  } catch (error) {
+    showError(element, error, () => loadInto(element, content));
+  }
+}
+
+/** Each row is a list of cells. One that is not a `td` already takes the classes of its heading. */
 export function table(name, headings, rows) {
-  const cell = (heading) => (heading instanceof Node ? heading : el("th", heading));
-  return el(
-    "table",
-    { "aria-label": name },
-    el("thead", el("tr", headings.map(cell))),
-    el("tbody", rows),
-  );
+  const heads = headings.map((heading) => (heading instanceof Node ? heading : el("th", heading)));
+  const cell = (content, index) =>
+    content?.tagName === "TD"
+      ? content
+      : el("td", { class: heads[index].className || null }, content);
+  const body = rows.map((cells) => el("tr", cells.map(cell)));
+  return el("table", { "aria-label": name }, el("thead", el("tr", heads)), el("tbody", body));
 }
 
 export const figures = (pairs) =>

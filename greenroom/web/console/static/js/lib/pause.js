@@ -33,27 +33,22 @@ export function pauseForm(pause, asker, post) {
     }
   }
 
-  const button = (style, text, answer) =>
-    el(style, { type: "button", onclick: () => send(answer()) }, text);
+  const button = (style, text, onclick) => el(style, { onclick }, text);
+  const approve = () => send({ approve: true });
+  const deny = () => send({ approve: false, text: input.value.trim() || null });
   // An approval has no submit button, so that Enter in the reason never approves.
   const buttons = isQuestion
     ? [
-        el("button.button.primary", "Answer"),
-        button("button.button", "Skip", () => ({ approve: false })),
+        el("button.button.primary", { type: "submit" }, "Answer"),
+        button("button.button", "Skip", () => send({ approve: false })),
       ]
     : [
-        session.isAdmin && button("button.button.primary", "Approve", () => ({ approve: true })),
-        button("button.button", "Deny", () => ({
-          approve: false,
-          text: input.value.trim() || null,
-        })),
+        session.isAdmin && button("button.button.primary", "Approve", approve),
+        button("button.button", "Deny", deny),
       ];
   const controls = el("fieldset.row.wrap", input, el("div.row", buttons));
   const title = isQuestion ? `${asker} asks` : `${asker} wants to run ${pause.tool}`;
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (isQuestion) send({ text: input.value });
-  };
+  const onsubmit = () => isQuestion && send({ text: input.value });
   const form = el(
     "form.pause.stack",
     { "aria-label": title, onsubmit },

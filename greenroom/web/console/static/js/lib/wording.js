@@ -1,5 +1,7 @@
 // The server writes for programs: ids, kinds of error and names of options. This says it for people.
 
+import { capitalised } from "./format.js";
+
 const ADMIN = "Whoever runs this server can mend that.";
 
 const FAILURES = {
@@ -60,8 +62,6 @@ const ACRONYMS = /^(ai|bi|ceo|cfo|coo|cto|hr|qa|sql)$/;
 function alike(kinds, sentence) {
   return Object.fromEntries(kinds.split(" ").map((kind) => [kind, sentence]));
 }
-
-const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** A message of the API, in the words that the pages use. */
 export const plainly = (message) =>

@@ -1,29 +1,22 @@
 import { api, path, session } from "../lib/api.js";
 import { confirmThen, openForm } from "../lib/dialog.js";
-import { $, el, fill } from "../lib/dom.js";
+import { $, el, fillOptions } from "../lib/dom.js";
 import { actionButton, afterChange, facts } from "../lib/entries.js";
 import { filterBy } from "../lib/filters.js";
 import { label, when } from "../lib/format.js";
 import { keepListed } from "../lib/load.js";
-import { emptyState, reporting } from "../lib/parts.js";
-import { specialistNames } from "../lib/specialists.js";
+import { emptyState, onClick } from "../lib/parts.js";
+import { listWithNames, specialistNames } from "../lib/specialists.js";
 
 const OWN = `user:${session.user}`;
 const OF_SPECIALISTS = /^org(:|$)/;
 
 const subjects = $("#subject");
+const readShared = (wanted) => listWithNames("ai/memories", { wanted });
 const reloadShared = keepListed($("#shared"), readShared, drawShared);
 const reloadNotes = keepListed($("#notes"), readNotes, drawNotes);
 
-$("#prefer").addEventListener("click", reporting(addPreference));
-
-async function readShared(wanted) {
-  const [found, names] = await Promise.all([
-    api.list("ai/memories", { wanted }),
-    specialistNames(),
-  ]);
-  return { ...found, names };
-}
+onClick("#prefer", addPreference);
 
 function drawShared({ items, names }) {
   const none = "Add a preference, or accept or reject a recommendation.";
@@ -44,11 +37,8 @@ async function readNotes(wanted) {
 async function offerSubjects() {
   const { items } = await api.list("memories/subjects");
   const others = items.filter((subject) => subject !== OWN && !OF_SPECIALISTS.test(subject));
-  fill(
-    subjects,
-    el("option", { value: "" }, "About you"),
-    others.map((value) => el("option", { value }, `About ${value.replace(/^user:/, "")}`)),
-  ).hidden = !others.length;
+  const about = (subject) => `About ${subject ? subject.replace(/^user:/, "") : "you"}`;
+  fillOptions(subjects, ["", ...others], about).hidden = !others.length;
   filterBy(subjects, () => reloadNotes.fromStart());
 }
 
@@ -82,11 +72,8 @@ function forget(title, text, address, reload) {
 }
 
 async function addPreference() {
-  const names = Object.entries(await specialistNames());
-  fill(
-    $("#preference select"),
-    [["", "All specialists"], ...names].map(([value, name]) => el("option", { value }, name)),
-  );
+  const names = { "": "All specialists", ...(await specialistNames()) };
+  fillOptions($("#preference select"), Object.keys(names), (key) => names[key]);
   openForm($("#preference"), "New preference", ({ values }) =>
     afterChange(api.post("ai/memories", values), reloadShared, "The specialists will know it."),
   );

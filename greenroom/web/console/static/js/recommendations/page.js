@@ -1,12 +1,12 @@
 import { api, path, session } from "../lib/api.js";
 import { confirmThen, openForm } from "../lib/dialog.js";
 import { $, el } from "../lib/dom.js";
-import { actionButton, afterChange, facts } from "../lib/entries.js";
+import { actionButton, afterChange, facts, runLink } from "../lib/entries.js";
 import { filterBy } from "../lib/filters.js";
 import { label, when } from "../lib/format.js";
 import { keepListed } from "../lib/load.js";
 import { badge, emptyState } from "../lib/parts.js";
-import { specialistNames } from "../lib/specialists.js";
+import { listWithNames } from "../lib/specialists.js";
 
 const STATUSES = {
   proposed: ["info", "To decide"],
@@ -20,11 +20,7 @@ const reload = keepListed($("#recommendations"), read, draw, { every: 10_000 });
 
 async function read(wanted) {
   const status = filter.value;
-  const [found, names] = await Promise.all([
-    api.list("recommendations", { wanted, status }),
-    specialistNames(),
-  ]);
-  return { ...found, status, names };
+  return { status, ...(await listWithNames("recommendations", { wanted, status })) };
 }
 
 function draw({ items, status, names }) {
@@ -46,7 +42,7 @@ function entry(recommendation, names) {
       facts(
         names[specialistKey] ?? label(specialistKey),
         when(recommendation.createdAt),
-        session.isAdmin && runId && el("a", { href: path`run?id=${runId}` }, "View run"),
+        session.isAdmin && runId && runLink(runId),
       ),
     ),
     el("p.headline", recommendation.text),

@@ -2,10 +2,9 @@ import { api } from "../lib/api.js";
 import { $, el, fill, refill } from "../lib/dom.js";
 import { actionButton, facts, recordLink } from "../lib/entries.js";
 import { filterBy, filters, setFilters } from "../lib/filters.js";
-import { counted, label, number } from "../lib/format.js";
+import { counted, label, number, valueText } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
 import { emptyState, table } from "../lib/parts.js";
-import { valueText } from "./values.js";
 
 const PAGE_SIZE = 50;
 
@@ -44,15 +43,8 @@ async function offerScopes() {
 function show(found) {
   const { scope, items, columns } = found;
   if (!items.length) return refill($("#records"), nothing(found));
-  const isNumber = ({ name }) => items.some(({ values }) => typeof values[name] === "number");
-  const kinds = columns.map((column) => (isNumber(column) ? ".number" : ""));
-  const rows = items.map(({ values }) =>
-    el(
-      "tr",
-      columns.map((column, index) => el(`td${kinds[index]}`, cell(column, values[column.name]))),
-    ),
-  );
-  const headings = columns.map(({ name }, index) => heading(`th${kinds[index]}`, name, found));
+  const headings = columns.map(({ name }) => heading(name, found));
+  const rows = items.map(({ values }) => columns.map((each) => cell(each, values[each.name])));
   const scroller = { tabindex: 0, role: "group", "aria-label": "Table" };
   const left = $("#records .scroll")?.scrollLeft;
   refill(
@@ -63,11 +55,12 @@ function show(found) {
   $("#records .scroll").scrollLeft = found.sortBy ? left : 0;
 }
 
-function heading(selector, name, { sortBy, descending }) {
+function heading(name, { items, sortBy, descending }) {
+  const isNumber = items.some(({ values }) => typeof values[name] === "number");
   const order = name === sortBy && (descending ? "descending" : "ascending");
   const sort = () => go({ sortBy: name, descending: order === "ascending" });
   return el(
-    selector,
+    isNumber ? "th.number" : "th",
     { "aria-sort": order },
     actionButton(label(name), "column", sort, "button.sorter"),
   );

@@ -1,7 +1,7 @@
 // How each agent of a run looks in the tree: its time, its cost and its to-do list.
 
 import { el, fill, icon } from "../lib/dom.js";
-import { counted, duration } from "../lib/format.js";
+import { counted, dotted, duration } from "../lib/format.js";
 import { badge, statusBadge, toneOf } from "../lib/parts.js";
 
 const TODO_LOOKS = new Map([
@@ -26,7 +26,7 @@ export class LaneView {
   constructor({ name, depth }, onclick) {
     const title = el("span.row", depth > 0 && icon("branch"), el("span.label.clip", name));
     const parts = [title, this.#status, this.#track, this.#spent, this.#about];
-    this.#button = el("button.lane", { type: "button", onclick }, parts);
+    this.#button = el("button.lane", { onclick }, parts);
     this.element = el("li", { "aria-level": depth + 1 }, this.#button, this.#todos);
     this.element.style.setProperty("--depth", depth);
   }
@@ -50,7 +50,7 @@ export class LaneView {
 
 /** Text that is replaced between the press and the release of a button would lose the click. */
 function write(element, ...phrases) {
-  const text = phrases.filter(Boolean).join(" · ");
+  const text = dotted(...phrases);
   if (element.textContent !== text) element.textContent = text;
 }
 

@@ -5,7 +5,7 @@ import { confirmThen } from "../lib/dialog.js";
 import { $, arrange, el, fill, oncePerFrame } from "../lib/dom.js";
 import { Draft } from "../lib/drafts.js";
 import { duration, number, when } from "../lib/format.js";
-import { errorState, figures, loadingState, notice, reporting } from "../lib/parts.js";
+import { figures, loadingState, notice, onClick, reporting, showError } from "../lib/parts.js";
 import { pauseForm } from "../lib/pause.js";
 import { follow } from "../lib/stream.js";
 import { whyFailed } from "../lib/wording.js";
@@ -36,7 +36,7 @@ $("#cancel").addEventListener("click", () => {
     return $("#main");
   });
 });
-$("#retry").addEventListener("click", reporting(retry));
+onClick("#retry", retry);
 sender.addEventListener("submit", reporting(send));
 onReconnect(() => $("#run").hidden && load());
 setInterval(() => trace && !trace.endedAt && redraw(), 500);
@@ -74,7 +74,7 @@ function fail(error) {
   following?.abort();
   trace = null;
   $("#run").hidden = true;
-  fill($("#state"), errorState(error, load));
+  showError($("#state"), error, load);
 }
 
 /** A waiting run's stream ends, so after an answer this opens it again without the usual delay. */
@@ -121,15 +121,9 @@ function draw() {
   ]);
   fill($("#figures"), tiles);
   arrange($("#attention"), [...problems(), ...[...trace.pauses.values()].map(showPause)]);
-  const lanes = [...trace.tree()].map((lane) =>
-    viewOf(lane, () => new LaneView(lane, () => choose(lane))).show(
-      lane,
-      trace,
-      elapsed,
-      lane === chosen,
-    ),
-  );
-  arrange($("#tree"), lanes);
+  const laneView = (lane) => viewOf(lane, () => new LaneView(lane, () => choose(lane)));
+  const showLane = (lane) => laneView(lane).show(lane, trace, elapsed, lane === chosen);
+  arrange($("#tree"), [...trace.tree()].map(showLane));
   const steps = trace.steps.filter(({ lane }) => !chosen || lane === chosen);
   const rows = steps.map((step) => viewOf(step, () => new StepView()).show(step, startedAt));
   arrange($("#timeline"), rows.length ? rows : [notStarted]);
@@ -155,10 +149,7 @@ async function showResults(shown) {
     const { items } = await api.list(`${address}/artifacts`);
     fill($("#files"), artifacts(address, items, shown.sources));
   } catch (error) {
-    fill(
-      $("#files"),
-      errorState(error, () => showResults(shown)),
-    );
+    showError($("#files"), error, () => showResults(shown));
   }
   $("#results").hidden = !$("#files").childElementCount;
 }
@@ -171,8 +162,7 @@ function choose(lane) {
 /** The agent that is chosen in the tree, if it can still read a message. */
 const addressee = () => (chosen && !chosen.endedAt ? chosen : null);
 
-async function send(event) {
-  event.preventDefault();
+async function send() {
   const { text } = sender.elements;
   if (sender.ariaBusy) return;
   sender.ariaBusy = text.readOnly = true;

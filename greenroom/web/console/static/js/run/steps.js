@@ -1,8 +1,8 @@
 // How each step of a run looks on the timeline.
 
-import { path } from "../lib/api.js";
 import { $, arrange, el, fill, icon } from "../lib/dom.js";
-import { counted, duration, pretty } from "../lib/format.js";
+import { runLink } from "../lib/entries.js";
+import { counted, dotted, duration, pretty } from "../lib/format.js";
 import { setMarkdown } from "../lib/markdown.js";
 import { badge, statusBadge, toneOf } from "../lib/parts.js";
 import { Thinking } from "../lib/thinking.js";
@@ -14,8 +14,8 @@ const folded = (summary, ...children) => el("details", el("summary", summary), c
 
 function spent(model, usage) {
   const { cost, dollars } = new Usage().add(usage);
-  const parts = [model, counted(usage.totalTokens, "token"), cost !== null && dollars];
-  return el("span.hint", parts.filter(Boolean).join(" · "));
+  const text = dotted(model, counted(usage.totalTokens, "token"), cost !== null && dollars);
+  return el("span.hint", text);
 }
 
 /** By kind of step: its icon, tone, what follows the agent's name, and what goes below. */
@@ -111,7 +111,7 @@ const LOOKS = {
   retried: ({ retryOf }) => [
     "restart",
     "plain",
-    ["This continues ", el("a", { href: path`run?id=${retryOf}` }, "a run that failed")],
+    ["This continues ", runLink(retryOf, "a run that failed")],
     words("It begins with that run's good steps, which are not done or paid for again."),
   ],
 };

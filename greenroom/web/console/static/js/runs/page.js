@@ -1,10 +1,10 @@
 import { api, path } from "../lib/api.js";
 import { openForm } from "../lib/dialog.js";
-import { $, el, fill, refill } from "../lib/dom.js";
+import { $, el, fillOptions, refill } from "../lib/dom.js";
 import { filterBy } from "../lib/filters.js";
 import { duration, number, when } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
-import { emptyState, reporting, statusBadge, table } from "../lib/parts.js";
+import { emptyState, moreButton, onClick, statusBadge, table } from "../lib/parts.js";
 import { Usage } from "../lib/usage.js";
 import { agentName, whyFailed, whyRetrying } from "../lib/wording.js";
 
@@ -12,7 +12,8 @@ const PAGE_SIZE = 50;
 const ENDED = ["completed", "failed", "cancelled"];
 
 // The filters are in the address, and the place in the list is in the history entry.
-const [filter, search] = [$("#status"), $("#search")].map((each) => filterBy(each, filterChanged));
+const filter = filterBy($("#status"), () => showUpTo(PAGE_SIZE));
+const search = filterBy($("#search"), () => showUpTo(PAGE_SIZE));
 let { wanted = PAGE_SIZE, scrolled = null } = history.state ?? {};
 
 const filters = () => ({ status: filter.value, q: search.value.trim() });
@@ -33,25 +34,23 @@ function remember() {
   history.replaceState({ wanted, scrolled: scrollers.map((each) => each.scrollTop) }, "");
 }
 
-function filterChanged() {
-  wanted = PAGE_SIZE;
+function showUpTo(count) {
+  wanted = count;
   remember();
   reload();
 }
 
 for (const event of ["scrollend", "click"]) addEventListener(event, remember, { capture: true });
 
-$("#start").addEventListener("click", reporting(startRun));
+onClick("#start", startRun);
 
 async function startRun() {
   const { items } = await api.list("definitions");
   if (!items.length)
     throw new Error("This server offers no agents to run directly. Use the chat instead.");
   const { agent, prompt } = $("#starter form").elements;
-  fill(
-    agent,
-    items.map(({ name }) => el("option", { value: name }, agentName(name))),
-  );
+  const names = items.map(({ name }) => name);
+  fillOptions(agent, names, agentName);
   agent.onchange = () =>
     ($("#starter-agent-hint").textContent = items[agent.selectedIndex].description);
   agent.onchange();
@@ -62,43 +61,26 @@ async function startRun() {
 }
 
 function show({ status, q, items, nextCursor }) {
-  if (!items.length)
-    return refill(
-      $("#runs"),
-      q
-        ? emptyState("search", "No runs match", "Try other words, or another status.")
-        : status
-          ? emptyState("search", `No ${status} runs`, "Try another status.")
-          : noRuns(),
-    );
+  if (!items.length) return refill($("#runs"), noRuns(status, q));
   const headings = [
     "Agent",
     "Status",
-    el("th.wide-only", "Started"),
+    el("th.muted.wide-only", "Started"),
     el("th.number.wide-only", "Duration"),
     el("th.number.wide-only", "Tokens"),
     el("th.number.wide-only", "Cost"),
   ];
-  const onclick = () => {
-    wanted += PAGE_SIZE;
-    remember();
-    reload();
-  };
-  const more =
-    nextCursor &&
-    el("button.button.small.more", { type: "button", "data-key": "more", onclick }, "Show more");
+  const more = nextCursor && moreButton(() => showUpTo(wanted + PAGE_SIZE));
   refill($("#runs"), el("div.run-list", table("Runs", headings, items.map(row))), more);
   scrolled?.forEach((top, index) => (scrollers[index].scrollTop = top));
   scrolled = null;
 }
 
-function noRuns() {
-  return emptyState(
-    "runs",
-    "No runs yet",
-    "Each reply in a chat is a run.",
-    el("a.button", { href: "chat" }, "Start a conversation"),
-  );
+function noRuns(status, q) {
+  if (q) return emptyState("search", "No runs match", "Try other words, or another status.");
+  if (status) return emptyState("search", `No ${status} runs`, "Try another status.");
+  const start = el("a.button", { href: "chat" }, "Start a conversation");
+  return emptyState("runs", "No runs yet", "Each reply in a chat is a run.", start);
 }
 
 function row(run) {
@@ -109,21 +91,16 @@ function row(run) {
       : status === "failed"
         ? whyFailed(error)
         : run.retrying && whyRetrying(run.retrying);
-  return el(
-    "tr",
-    el(
-      "td",
+  return [
+    [
       el("a", { href: path`run?id=${id}`, "data-key": id }, agentName(agent, agentNames)),
       prompt && el("p.clip", { title: prompt }, prompt),
       gist && el("p.hint.clip", gist),
-    ),
-    el("td", statusBadge(run.retrying ? "retrying" : status)),
-    el("td.muted.wide-only", when(createdAt)),
-    el(
-      "td.number.wide-only",
-      ENDED.includes(status) && duration(Date.parse(updatedAt) - Date.parse(createdAt)),
-    ),
-    el("td.number.wide-only", usage && number(usage.totalTokens)),
-    el("td.number.wide-only", usage && new Usage().add(usage).dollars),
-  );
+    ],
+    statusBadge(run.retrying ? "retrying" : status),
+    when(createdAt),
+    ENDED.includes(status) && duration(Date.parse(updatedAt) - Date.parse(createdAt)),
+    usage && number(usage.totalTokens),
+    usage && new Usage().add(usage).dollars,
+  ];
 }

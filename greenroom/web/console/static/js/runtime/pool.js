@@ -1,8 +1,9 @@
 // The pool's four columns. Countdowns tick between reads of it.
 
-import { api, path } from "../lib/api.js";
+import { api } from "../lib/api.js";
 import { $, el, fill } from "../lib/dom.js";
-import { counted, label, number } from "../lib/format.js";
+import { runLink } from "../lib/entries.js";
+import { counted, dotted, label, number } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
 import { emptyState } from "../lib/parts.js";
 
@@ -26,14 +27,7 @@ export function watchPool(element) {
   function show(pool) {
     const waiting = pool?.waiting ? `, and ${counted(pool.waiting, "request")} waiting` : "";
     $("#pool-about").textContent = pool ? `${counted(pool.total, "worker")}${waiting}.` : "";
-    if (!pool)
-      return fill(
-        element,
-        el(
-          "div.card.whole-row",
-          emptyState("people", "No pool is running", "The host starts one with start_pool()."),
-        ),
-      );
+    if (!pool) return fill(element, noPool());
     for (const [state, { count, list }] of columns) {
       const names = pool[state];
       const more =
@@ -65,19 +59,16 @@ export function watchPool(element) {
   setInterval(tick, 200);
 }
 
+function noPool() {
+  const text = "The host starts one with start_pool().";
+  return el("div.card.whole-row", emptyState("people", "No pool is running", text));
+}
+
 function column(state) {
   const [count, list] = [el("span.muted"), el("ul.workers.plain.scroll")];
   const head = el("h3.row", el("span.dot"), el("span.grow", label(state)), count);
-  return {
-    count,
-    list,
-    element: el(
-      "section.card.column",
-      { "data-tone": TONES[state], "aria-label": label(state) },
-      head,
-      list,
-    ),
-  };
+  const attributes = { "data-tone": TONES[state], "aria-label": label(state) };
+  return { count, list, element: el("section.card.column", attributes, head, list) };
 }
 
 function worker({ name, state, role, task, workflow, restLeft }) {
@@ -90,10 +81,8 @@ function worker({ name, state, role, task, workflow, restLeft }) {
     return el("li.worker.wide.row", el("span.grow.clip", name), countdown);
   }
   const about = role
-    ? [role, task !== role && task].filter(Boolean).join(" · ")
+    ? dotted(role, task !== role && task)
     : "Another organization, or a private chat";
-  const title = workflow?.startsWith("run_")
-    ? el("a", { href: path`run?id=${workflow}` }, name)
-    : name;
+  const title = workflow?.startsWith("run_") ? runLink(workflow, name) : name;
   return el("li.worker.wide", el("p.clip", title), el("p.hint.clip", { title: about }, about));
 }

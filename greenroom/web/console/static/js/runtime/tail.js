@@ -1,9 +1,10 @@
 // Signals as they happen, newest first.
 
-import { path, url } from "../lib/api.js";
+import { url } from "../lib/api.js";
 import { $, el, fill, oncePerFrame } from "../lib/dom.js";
+import { runLink } from "../lib/entries.js";
 import { pretty } from "../lib/format.js";
-import { emptyState, errorState, loadingState } from "../lib/parts.js";
+import { emptyState, loadingState, showError } from "../lib/parts.js";
 import { follow } from "../lib/stream.js";
 
 const KEPT = 200;
@@ -52,15 +53,11 @@ export function tailSignals() {
       if (unshown.push({ ...signal, count: (earlier?.count ?? 0) + 1 }) > KEPT) unshown.shift();
       flush();
     };
-    follow(address, { signal: following.signal, onOpen, onEvent }).catch((error) =>
-      fill(state, errorState(error, start)),
-    );
+    const fail = (error) => showError(state, error, start);
+    follow(address, { signal: following.signal, onOpen, onEvent }).catch(fail);
   }
 
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    start();
-  });
+  form.addEventListener("submit", start);
   pause.addEventListener("click", () => {
     isPaused = !isPaused;
     pause.textContent = isPaused ? "Resume" : "Pause";
@@ -97,7 +94,7 @@ function row({ count: _, ...signal }, count) {
     el("span", count > 1 ? `${type} × ${count}` : type),
     el("span.muted.clip", about),
   );
-  const link = runId && el("p", el("a", { href: path`run?id=${runId}` }, "View run"));
+  const link = runId && el("p", runLink(runId));
   const item = el("li", el("details", summary, link, el("pre.code", pretty(signal))));
   Object.assign(item.dataset, { type, count, stream: streamOf(signal) ?? "" });
   return item;

@@ -1,10 +1,10 @@
 import { api, path, session } from "../lib/api.js";
 import { confirmThen, openForm } from "../lib/dialog.js";
-import { $, el, fill } from "../lib/dom.js";
-import { actionButton, afterChange, facts } from "../lib/entries.js";
+import { $, el, fillOptions } from "../lib/dom.js";
+import { actionButton, afterChange, facts, runLink } from "../lib/entries.js";
 import { when } from "../lib/format.js";
 import { keepListed } from "../lib/load.js";
-import { emptyState, notice, reporting } from "../lib/parts.js";
+import { emptyState, notice, onClick } from "../lib/parts.js";
 import { agentName, plainly } from "../lib/wording.js";
 import { inWords } from "./cron.js";
 
@@ -21,18 +21,9 @@ function prepareForm() {
   const hint = $("#schedule-cron-hint");
   const format = hint.textContent;
   cron.oninput = cron.onchange = () => (hint.textContent = inWords(cron.value) ?? format);
-  fill(
-    $("#times"),
-    EXAMPLES.map((value) => el("option", { value }, inWords(value))),
-  );
-  fill(
-    $("#zones"),
-    ["UTC", ...Intl.supportedValuesOf("timeZone")].map((value) => el("option", { value })),
-  );
-  $("#add").addEventListener(
-    "click",
-    reporting(() => edit(null)),
-  );
+  fillOptions($("#times"), EXAMPLES, inWords);
+  fillOptions($("#zones"), ["UTC", ...Intl.supportedValuesOf("timeZone")]);
+  onClick("#add", () => edit(null));
 }
 
 function draw({ items }) {
@@ -59,7 +50,7 @@ function entry(schedule) {
       facts(
         ["Next ", when(nextAt)],
         lastAt && ["Last ", when(lastAt)],
-        lastRunId && el("a", { href: path`run?id=${lastRunId}` }, "View run"),
+        lastRunId && runLink(lastRunId),
       ),
       el(
         "div.row",
@@ -75,10 +66,8 @@ async function edit(schedule) {
   const { items } = await api.list("definitions");
   if (!items.length) throw new Error("This server offers no agents to run directly.");
   const { id, agent } = $("form", dialog).elements;
-  fill(
-    agent,
-    items.map(({ name }) => el("option", { value: name }, agentName(name))),
-  );
+  const names = items.map(({ name }) => name);
+  fillOptions(agent, names, agentName);
   id.readOnly = Boolean(schedule);
   $("[data-replaces]", dialog).hidden = !schedule;
   const record = schedule ?? { timezone: Intl.DateTimeFormat().resolvedOptions().timeZone };

@@ -1,13 +1,12 @@
 import { api, session } from "../lib/api.js";
 import { $, el, fill } from "../lib/dom.js";
 import { filterBy } from "../lib/filters.js";
-import { number } from "../lib/format.js";
+import { firstOfLast, number } from "../lib/format.js";
 import { keepLoaded } from "../lib/load.js";
 import { emptyState, figures, table } from "../lib/parts.js";
 import { Usage } from "../lib/usage.js";
 import { agentName } from "../lib/wording.js";
 
-const DAY = 86_400_000;
 const DAY_NAME = { month: "short", day: "numeric", timeZone: "UTC" };
 
 const period = $("#period");
@@ -18,8 +17,7 @@ if (session.isAdmin) {
 }
 
 function read() {
-  const since = new Date(Date.now() - (period.value - 1) * DAY).toISOString().slice(0, 10);
-  return api.list("usage", { since });
+  return api.list("usage", { since: firstOfLast(period.value) });
 }
 
 function show({ items }) {
@@ -68,14 +66,8 @@ function breakdown(heading, sums, measure) {
   const rows = sums.map(([name, sum]) => {
     const bar = el("div.track", { "data-tone": "good" }, el("i"));
     bar.style.setProperty("--length", sum[measure] / (most || 1));
-    return el(
-      "tr",
-      el("td.clip", { title: name }, name),
-      el("td.wide-only", bar),
-      el("td.number.wide-only", number(sum.requests)),
-      el("td.number", number(sum.totalTokens)),
-      el("td.number", sum.dollars),
-    );
+    const title = el("td.clip", { title: name }, name);
+    return [title, bar, number(sum.requests), number(sum.totalTokens), sum.dollars];
   });
   const headings = [
     heading,
