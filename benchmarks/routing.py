@@ -3,6 +3,7 @@
     python benchmarks/routing.py --model local:
 
 `questions/routing.csv` has model-labelled messages, each with the agents that could answer it.
+The prompt is tuned on those. `routing-check.csv` has as many again, to check it with.
 Routing is right when some of those are consulted and no other, or nobody where none is listed.
 Only the assistant's first request goes to the model.
 """
@@ -18,7 +19,7 @@ from greenroom import Message, Middleware, ModelReply, Runtime, Usage
 from greenroom.teams.bi import BiTeam, sample
 from greenroom.teams.org import Orchestrator
 
-MESSAGES = Path(__file__).with_name("questions") / "routing.csv"
+QUESTIONS = Path(__file__).with_name("questions")
 
 
 class FirstRequestOnly(Middleware):
@@ -30,8 +31,8 @@ class FirstRequestOnly(Middleware):
         return ModelReply(Message.assistant("Done."), "none", Usage())
 
 
-async def measure(model: dict) -> None:
-    with MESSAGES.open(encoding="utf-8", newline="") as file:
+async def measure(model: dict, messages: Path) -> None:
+    with messages.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     right = by_keywords = 0
     with tempfile.TemporaryDirectory() as folder:
@@ -52,12 +53,14 @@ async def measure(model: dict) -> None:
                     f"{sorted(asked)} by {answer.routed_by}" if asked else repr(answer.message)
                 )
                 print(f"{'right' if is_right else 'WRONG'}: {row['message']} {outcome:.120}")
-    print(f"\n{right} of {len(rows)} right ({right / len(rows):.0%}), {by_keywords} by keywords")
+    score = f"{right} of {len(rows)} right ({right / len(rows):.0%})"
+    print(f"\n{messages.name}: {score}, {by_keywords} by keywords\n")
 
 
 def main() -> None:
     with chosen_model(model_parser(__doc__).parse_args()) as model:
-        asyncio.run(measure(model))
+        for name in ("routing.csv", "routing-check.csv"):
+            asyncio.run(measure(model, QUESTIONS / name))
 
 
 if __name__ == "__main__":

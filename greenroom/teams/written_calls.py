@@ -25,6 +25,8 @@ def written_call(request: ModelRequest, reply: ModelReply) -> tuple[str, dict[st
             continue
         is_task = start[1] == "subagent_type"
         name, arguments = ("task", found) if is_task else (found["name"], found.get("arguments"))
+        if name in delegates_in(request) and isinstance(arguments, dict):  # Taken for a tool.
+            name, arguments = "task", {**arguments, "subagent_type": name}
         if name in offered and isinstance(arguments, dict):
             return name, arguments
     return None

@@ -12,14 +12,14 @@ ASSISTANT = (
     "sub-agent whose field the message touches, with the whole message as the prompt. Then "
     "combine what they said, keeping their names and numbers and adding none. If you have no "
     "sub-agent for it, say so.\n\n"
-    # A small model follows these examples far better than any rule for the same thing.
+    # A small model follows examples better than a rule, but takes on their language and manner.
     "A message that is not about this organization needs no sub-agent. Do not use <tool_call> "
     "for it. Examples:\n"
     '"Hello" -> Hello! How can I help?\n'
     '"Which of our projects are late?" -> <tool_call>\n'
     '"Write a toast for a new hire" -> Welcome aboard, and here\'s to good work together!\n'
     '"What does KPI mean?" -> Key performance indicator.\n'
-    '"Bye" -> Goodbye!'
+    "\"Put 'merci' into English\" -> Thank you."
 )
 CONSULTING = "For details of the organization's data, ask a specialist with the task tool."
 
