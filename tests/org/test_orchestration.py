@@ -71,6 +71,13 @@ async def test_expertise_routes_when_the_model_does_not(start):
         assert answer.message == "Is the team at capacity?"
 
 
+async def test_a_delegate_that_is_written_as_a_tool_is_consulted(start):
+    written = 'Task: {"name": "process-expert", "arguments": {"prompt": "What is slow?"}}'
+    org = await start({"assistant": [written, echo], "process-expert": echo})
+    answer = await org.orchestrate("acme", "Why do things take ages?")
+    assert (answer.message, answer.agents_consulted) == ("What is slow?", ("Process Expert",))
+
+
 @pytest.mark.parametrize(
     "message",
     [
