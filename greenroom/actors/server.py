@@ -6,6 +6,7 @@ the directives, `Stop` last; reply. So no side effect starts before its cause is
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -216,9 +217,12 @@ class AgentServer(LoopActor):
         return None if asker is None else asker.fail(error)
 
     def _announce_change(self, previous: State) -> None:
-        if _differs(self.state, previous):
-            changed = StateChanged(self.id, self.state, self.system.clock.now())
-            self.announce("agent.state_changed", changed)
+        # Arrays refuse to be compared, and a listener must never harm an agent.
+        with suppress(Exception):
+            if self.state == previous:
+                return
+        changed = StateChanged(self.id, self.state, self.system.clock.now())
+        self.announce("agent.state_changed", changed)
 
     def _issue_all(
         self, directives: Sequence[Directive], issue: Callable[[Directive], None]
@@ -427,10 +431,3 @@ def _stamp(action: Action, clock: Clock, reply_to: str | None) -> Action:
     if is_request(action):
         return action.evolve(at=clock.now(), reply_to=reply_to or new_id("reply"))
     return action.evolve(at=clock.now())
-
-
-def _differs(state: State, previous: State) -> bool:
-    try:
-        return state != previous
-    except Exception:  # Arrays refuse to be compared, and a listener must never harm an agent.
-        return True

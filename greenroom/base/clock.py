@@ -4,8 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextvars import Context
-from types import TracebackType
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class Timer(Protocol):
@@ -67,15 +66,10 @@ class Deadline:
             self._timer = call_later_alone(self._clock, self._seconds, self._expire)
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, *outcome: Any) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        await self._guard.__aexit__(kind, error, traceback)
+        await self._guard.__aexit__(*outcome)
 
     def _expire(self) -> None:
         self._guard.reschedule(0)

@@ -121,6 +121,10 @@ class ConversationState(State):
         return [each for each in (*self.calls, *self.detached) if each.phase != "finished"]
 
     @property
+    def pauses(self) -> list[Pause]:
+        return [each.pause for each in self.open_calls if each.pause and each.phase == "paused"]
+
+    @property
     def is_waiting(self) -> bool:
         """Whether nothing more can happen until a person answers."""
         return self.finished is None and not _subjects(self)

@@ -228,8 +228,7 @@ class ConversationTree:
         return False
 
     def pauses(self) -> tuple[Pause, ...]:
-        calls = (each for server in self.conversations.values() for each in server.state.open_calls)
-        return tuple(each.pause for each in calls if each.pause and each.phase == "paused")
+        return tuple(pause for each in self.conversations.values() for pause in each.state.pauses)
 
     def result(self) -> RunResult[Any]:
         root = self.root
@@ -588,12 +587,8 @@ class ConversationServer(AgentServer):
             why = f"its actor ended ({exit.reason}); see the log"  # The detail may hold a secret.
             reason = exit.error if isinstance(exit, _Aborted) else RunError("crashed", why, True)
             # While the run goes on, a pause must not stay open with nobody to take its answer.
-            paused = self.state.open_calls if self.parent and self.tree.is_active else ()
-            withdrawn = [
-                facts.PauseAnswered(each.pause.id, "expired")
-                for each in paused
-                if each.pause and each.phase == "paused"
-            ]
+            pauses = self.state.pauses if self.parent and self.tree.is_active else ()
+            withdrawn = [facts.PauseAnswered(pause.id, "expired") for pause in pauses]
             for fact in (*withdrawn, *closing_facts(self.state, reason, self._inherited_calls)):
                 self._record(fact)
                 self.state = fold(self.state, fact)

@@ -47,12 +47,10 @@ class WireProtocol:
 
 
 PROTOCOLS = FrozenDict(
-    {
-        "chat": WireProtocol(chat.write, chat.Reader),
-        "responses": WireProtocol(responses.write, responses.Reader),
-        "anthropic": WireProtocol(anthropic.write, anthropic.Reader),
-        "gemini": WireProtocol(gemini.write, gemini.Reader),
-    }
+    chat=WireProtocol(chat.write, chat.Reader),
+    responses=WireProtocol(responses.write, responses.Reader),
+    anthropic=WireProtocol(anthropic.write, anthropic.Reader),
+    gemini=WireProtocol(gemini.write, gemini.Reader),
 )
 
 
@@ -62,6 +60,7 @@ class _Target:
 
     name: str
     endpoint: Endpoint
+    route: Route
     stream: Stream | None
     listener: Listener | None
     has_announced_wait: bool = False
@@ -141,36 +140,28 @@ class Gateway:
         """`listener` hears of retries and, if there is a stream, of reasoning and arguments."""
         names = request.endpoints or (DEFAULT,)
         self._directory.check(names)
-        self._unanswered += 1
-        try:
-            return await self._ask_in_order(names, request, stream, listener)
-        finally:
-            self._unanswered -= 1
-
-    async def _ask_in_order(
-        self,
-        names: tuple[str, ...],
-        request: ModelRequest,
-        stream: Stream | None,
-        listener: Listener | None,
-    ) -> ModelReply:
         reports: list[str] = []
         failed: tuple[_Target, Failure] | None = None
-        for name in names:
-            endpoint = await self._directory.find(name, request.scope)
-            if endpoint is None:
-                continue
-            if failed is not None:
-                failed[0].announce(failed[1], change=f"asks the endpoint {name!r}")
-            # A fallback is often another provider, which knows nothing of the model asked for.
-            model = (endpoint.model if reports else None) or request.model or endpoint.model
-            target = _Target(name, endpoint, stream, listener)
-            try:
-                return await self._ask(target, model or self._model, request)
-            except Failure as failure:
-                reports.append(f"endpoint {name!r}: {target.describe(failure)}")
-                if not (failed := (target, failure))[1].may_fall_back:
-                    break
+        self._unanswered += 1
+        try:
+            for name in names:
+                endpoint = await self._directory.find(name, request.scope)
+                if endpoint is None:
+                    continue
+                if failed is not None:
+                    failed[0].announce(failed[1], change=f"asks the endpoint {name!r}")
+                # A fallback is often another provider, which knows nothing of the model asked for.
+                model = (endpoint.model if reports else None) or request.model or endpoint.model
+                url = endpoint.base_url if self._directory.has_several else None
+                target = _Target(name, endpoint, (request.scope.tenant, url), stream, listener)
+                try:
+                    return await self._ask(target, model or self._model, request)
+                except Failure as failure:
+                    reports.append(f"endpoint {name!r}: {target.describe(failure)}")
+                    if not (failed := (target, failure))[1].may_fall_back:
+                        break
+        finally:
+            self._unanswered -= 1
         # Raised out here so that it has no __context__, where a key could still be found.
         raise failed[1].as_error("; ".join(reports)) if failed else self._directory.missing(names)
 
@@ -200,12 +191,9 @@ class Gateway:
     ) -> tuple[ModelReply, Attempt]:
         """Return the reply, and the attempt that got it."""
         endpoint, failures = target.endpoint, 0
-        url = endpoint.base_url if self._directory.has_several else None
         while True:
             try:
-                return await self._send(
-                    target, attempt, (attempt.request.scope.tenant, url)
-                ), attempt
+                return await self._send(target, attempt), attempt
             except Failure as failure:
                 self._check_open()
                 if changed := _without_cause(attempt, failure):
@@ -224,14 +212,14 @@ class Gateway:
             if delay:
                 await self._clock.sleep(delay)
 
-    async def _send(self, target: _Target, attempt: Attempt, route: Route) -> ModelReply:
-        transport, protocol = self._transport, PROTOCOLS[attempt.protocol]
+    async def _send(self, target: _Target, attempt: Attempt) -> ModelReply:
+        transport = self._transport
         if transport is None or not transport.speaks(attempt.protocol):
             transport = await self._load(attempt.protocol)
-        await self._acquire_permit(target, route)
+        await self._acquire_permit(target)
         try:
             # Written only now, so that a long queue does not hold a copy of every history.
-            body = protocol.write(attempt)
+            body = PROTOCOLS[attempt.protocol].write(attempt)
             reply = await transport.exchange(attempt, body, target.reader)
             self._waits.answered(target.endpoint)
             return reply
@@ -240,7 +228,7 @@ class Gateway:
                 self._waits.refused(target.endpoint, failure.retry_after)
             raise
         finally:
-            self._permits.release(*route)
+            self._permits.release(*target.route)
 
     def _back_off(self, endpoint: Endpoint, failure: Failure, failures: int) -> float | None:
         """Return the least that this request now waits, or `None` to give up."""
@@ -253,7 +241,7 @@ class Gateway:
             failure.detail = f"after {failures} attempts, {failure.detail}"
         return None
 
-    async def _acquire_permit(self, target: _Target, route: Route) -> None:
+    async def _acquire_permit(self, target: _Target) -> None:
         """Return holding a permit, at a moment when the endpoint asks for no wait."""
         endpoint = target.endpoint
         while True:
@@ -264,10 +252,10 @@ class Gateway:
                 if not target.has_announced_wait:
                     target.announce(Failure("rate_limited", "the provider asks for a wait"), wait)
                 await self._clock.sleep(wait * random.uniform(1.0, 1.1))
-            await self._permits.acquire(*route)
+            await self._permits.acquire(*target.route)
             if not (self._closed or self._waits.remaining(endpoint)):
                 return
-            self._permits.release(*route)
+            self._permits.release(*target.route)
             self._check_open()
 
     async def _load(self, protocol: str) -> "Transport":

@@ -220,10 +220,6 @@ class Reader(ReplyReader):
         super().__init__(attempt, stream, listener)
         self._blocks: dict[int, _Block] = {}
 
-    @property
-    def is_whole(self) -> bool:
-        return self.finish_reason is not None
-
     def _read(self, chunk: Json, data: bytes) -> None:
         kind = chunk.get("type")
         if kind == "content_block_delta":

@@ -16,7 +16,6 @@ from greenroom.models.endpoint import Endpoint
 from greenroom.models.failures import Failure
 from greenroom.models.messages import Message, ToolCall
 from greenroom.models.model import ModelRequest
-from greenroom.models.output import OutputForm
 from greenroom.models.refusals import Feature
 from greenroom.tools.tool import ToolSpec
 
@@ -25,6 +24,8 @@ Json = dict[str, Any]
 NO_REPLY = "[No reply.]"
 """Stands for an empty reply, which providers refuse to read back."""
 NO_TEXT = "[Empty.]"
+ANSWER = "final_result"
+"""Names a typed answer's schema, or its tool."""
 THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
 """Tokens for each reasoning effort, on models that take no effort by name."""
 
@@ -33,6 +34,17 @@ _RESERVED = frozenset({"contents", "input", "messages", "stream"})
 _NOT_IN_A_NAME = re.compile(r"[^\w-]", re.ASCII)
 _PORTABLE_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _TEXT_TYPES = re.compile(r"text/.*|application/(.*\+)?(json|xml|(x-)?yaml|toml|sql)")
+
+
+@dataclass(frozen=True, slots=True)
+class OutputForm:
+    """An output form is a schema for the provider to enforce, a tool, or a line in the prompt."""
+
+    schema: Mapping[str, Any] | None = None
+    tool: ToolSpec | None = None
+    """A call to it becomes the reply's text."""
+    is_forced: bool = False
+    instruction: str = ""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -10,8 +10,8 @@ from greenroom.models.events import Listener
 from greenroom.models.failures import Failure, reported_error
 from greenroom.models.messages import Message, Part, ToolCall
 from greenroom.models.model import Stream
-from greenroom.models.output import NAME
 from greenroom.models.protocols.attempt import (
+    ANSWER,
     NO_REPLY,
     Attempt,
     Json,
@@ -56,7 +56,7 @@ def write(attempt: Attempt) -> bytes:
         "parallel_tool_calls": settings.parallel_tool_calls if tools else None,
     }
     if output.schema is not None:
-        schema = {"name": NAME, "schema": output.schema}
+        schema = {"name": ANSWER, "schema": output.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     if output.is_forced:
         body["tool_choice"] = "required"

@@ -3,23 +3,28 @@
 import hashlib
 import importlib.util
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic_core import to_json
+
 from greenroom.base.log import logger
 from greenroom.base.settings import ModelSettings
 from greenroom.models.endpoint import Endpoint
 from greenroom.models.model import ModelRequest
-from greenroom.models.output import UNTYPED, choose_form
 from greenroom.models.protocols import anthropic
-from greenroom.models.protocols.attempt import Attempt
+from greenroom.models.protocols.attempt import ANSWER, Attempt, OutputForm
 from greenroom.models.refusals import Feature
+from greenroom.tools.tool import ToolSpec
 
 _OPTIONAL = frozenset(
     {"temperature", "top_p", "seed", "stop", "parallel_tool_calls", "reasoning_effort"}
 )
+_UNTYPED = OutputForm()
+_ANSWER_DESCRIPTION = "Give your final answer. Call it alone, and last."
 _AZURE_DEPLOYMENT = re.compile(r"/openai/deployments/([^/?]+)")
 
 
@@ -52,12 +57,12 @@ def plan_attempt(
     if left_out := _OPTIONAL & refused:
         cleared: dict[str, Any] = dict.fromkeys(left_out)
         settings = replace(settings, **cleared)
-    output = UNTYPED
+    output = _UNTYPED
     if (schema := request.output_schema) is not None:
         mode = endpoint.structured_output
         if mode == "auto" and protocol == "anthropic" and not anthropic.can_enforce(schema):
             mode = "tool"
-        output = choose_form(schema, request.tools, mode, refused)
+        output = _choose_form(schema, request.tools, mode, refused)
     if protocol == "responses":  # Azure takes the deployment in the body there.
         model = deployment_of(endpoint) or model
     is_cut_here = stop and (protocol == "responses" or "stop" in refused)
@@ -79,6 +84,24 @@ def plan_attempt(
 def deployment_of(endpoint: Endpoint) -> str | None:
     """Return the Azure deployment that an endpoint's URL names, which is also its model."""
     return found[1] if (found := _AZURE_DEPLOYMENT.search(endpoint.base_url)) else None
+
+
+def _choose_form(
+    schema: Mapping[str, Any], tools: tuple[ToolSpec, ...], mode: str, refused: frozenset[Feature]
+) -> OutputForm:
+    """Return the strictest form that `mode` allows and the provider has not refused."""
+    if mode == "json_schema" or (mode == "auto" and "json_schema" not in refused):
+        return OutputForm(schema)
+    if "output_tool" in refused and not tools:
+        shown = to_json(schema).decode()
+        return OutputForm(instruction=f"Answer with only JSON that fits this schema:\n{shown}")
+    name = ANSWER
+    while any(tool.name == name for tool in tools):
+        name += "_"
+    tool = ToolSpec(name=name, description=_ANSWER_DESCRIPTION, parameters=schema)
+    if "forced_tool" in refused:
+        return OutputForm(tool=tool, instruction=f"Give your final answer by calling {name}.")
+    return OutputForm(tool=tool, is_forced=True)
 
 
 @lru_cache(maxsize=1024)

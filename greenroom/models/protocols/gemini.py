@@ -139,10 +139,6 @@ class Reader(ReplyReader):
         self._parts: list[PartialCall | Part | tuple[list[str], Json]] = []
         self._has_candidate = False
 
-    @property
-    def is_whole(self) -> bool:
-        return self.finish_reason is not None
-
     def _read(self, chunk: Json, data: bytes) -> None:
         self._usage |= chunk.get("usageMetadata") or {}
         self._model = chunk.get("modelVersion") or self._model

@@ -55,7 +55,7 @@ class ReplyReader(ABC):
     @property
     def is_whole(self) -> bool:
         """Nothing more of use can come."""
-        return self.done
+        return self.finish_reason is not None
 
     def add_events(self, events: list[bytes]) -> None:
         self._is_in_events = True

@@ -10,8 +10,8 @@ from greenroom.models.events import Listener
 from greenroom.models.failures import Failure, reported_error
 from greenroom.models.messages import Message, Part, ToolCall
 from greenroom.models.model import Stream
-from greenroom.models.output import NAME
 from greenroom.models.protocols.attempt import (
+    ANSWER,
     NO_REPLY,
     Attempt,
     Json,
@@ -50,7 +50,7 @@ def write(attempt: Attempt) -> bytes:
         is_summarised = effort != "none" and "reasoning_summary" not in refused
         body["reasoning"] = {"effort": effort} | ({"summary": "auto"} if is_summarised else {})
     if output.schema is not None:
-        form = {"type": "json_schema", "name": NAME, "schema": output.schema, "strict": False}
+        form = {"type": "json_schema", "name": ANSWER, "schema": output.schema, "strict": False}
         body["text"] = {"format": form}
     messages = (each for each in attempt.request.messages if each.role != "system")
     items = b",".join(attempt.encoded(message, _items) for message in messages)
@@ -140,6 +140,10 @@ class Reader(ReplyReader):
         self._finished: dict[object, Json] = {}
         self._calls: dict[object, PartialCall] = {}
         self._output: list[Json] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.done
 
     def _read(self, chunk: Json, data: bytes) -> None:
         kind = chunk.get("type")

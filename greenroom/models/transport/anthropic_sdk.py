@@ -59,15 +59,8 @@ class SdkSender(Sender):
             return await _post_by(endpoint.client, attempt, body)
         key = {"x-api-key": endpoint.api_key} if endpoint.api_key else {}
         headers = headers_for(attempt, {"authorization": anthropic.omit, **key})
-        response = await self._client.post(
-            endpoint.base_url.removesuffix("/v1") + _PATH,
-            content=body,
-            options={"headers": headers, "max_retries": 0, "timeout": None},
-            cast_to=httpx2.Response,
-            stream=True,
-            stream_cls=_Events,
-        )
-        return Response.of(response)
+        url = endpoint.base_url.removesuffix("/v1") + _PATH
+        return Response.of(await _post(self._client, url, headers, content=body))
 
     def explain(self, error: Exception) -> Failure | None:
         if not isinstance(error, anthropic.APIStatusError):
@@ -79,17 +72,17 @@ class SdkSender(Sender):
         return reported_error(body.get("error"), to_json(body).decode())
 
 
+def _post(client: Any, url: str, headers: dict[str, Any], **body: Any) -> Any:
+    """Post once, with no time limit, and leave the response unread."""
+    options = {"headers": headers, "max_retries": 0, "timeout": None}
+    return client.post(
+        url, **body, options=options, cast_to=httpx2.Response, stream=True, stream_cls=_Events
+    )
+
+
 async def _post_by(client: Any, attempt: Attempt, body: bytes) -> Response:
     """The body goes as an object, since Bedrock's and Vertex's clients move fields to the URL."""
-    options = {"headers": headers_for(attempt, {}), "max_retries": 0, "timeout": None}
-    response = await client.post(
-        _PATH,
-        body=from_json(body),
-        options=options,
-        cast_to=httpx2.Response,
-        stream=True,
-        stream_cls=_Events,
-    )
+    response = await _post(client, _PATH, headers_for(attempt, {}), body=from_json(body))
     if "amazon.eventstream" not in response.headers.get("content-type", ""):
         return Response.of(response)
     events = aiter(_Events(cast_to=object, response=response, client=client))

@@ -2,8 +2,7 @@
 
 import asyncio
 import math
-from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from greenroom.base.clock import Clock, Timer, call_later_alone
 from greenroom.models.failures import Failure
@@ -26,15 +25,10 @@ class Watchdog:
         self._check()
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, *outcome: Any) -> None:
         self._disarm()
         try:
-            await self._guard.__aexit__(kind, error, traceback)
+            await self._guard.__aexit__(*outcome)
         except TimeoutError:
             raise Failure("model_timeout", self._reason) from None
 
@@ -55,10 +49,8 @@ class Watchdog:
 
     def _check(self) -> None:
         now = self._clock.now()
-        overall, silence = (
-            self._started + self._timeout - now,
-            self._last_data + self._silence - now,
-        )
+        overall = self._started + self._timeout - now
+        silence = self._last_data + self._silence - now
         if (left := min(overall, silence)) > 0:
             self._timer = call_later_alone(self._clock, left, self._check)
             return
