@@ -40,7 +40,7 @@ class Routing(Middleware):
         is_routing = request.agent_path == ASSISTANT and request.messages[-1].role == "user"
         # After a follow-up, the agents that were consulted already are not forced on it again.
         is_routing = is_routing and not any(each.tool_calls for each in request.messages)
-        if is_routing and notes["fallback"] and not request.is_summary:
+        if is_routing and not request.is_summary:
             return await _route(request, proceed, notes["fallback"], notes.get("needs_data", True))
         return await proceed(request)
 
@@ -52,12 +52,12 @@ async def _route(
     try:
         reply = await proceed(request)
     except ModelError as error:
-        if error.kind == "context_overflow":  # The conversation shortens itself, and asks again.
+        if not fallback or error.kind == "context_overflow":  # That is asked again, shortened.
             raise
         reply = ModelReply(Message.assistant(""), "expertise", Usage())
     if not reply.message.tool_calls and (written := written_call(request, reply)):
         reply = calling(reply, "call_in_reply", *written)
-    if any(_is_usable(call, request) for call in reply.message.tool_calls):
+    if not fallback or any(_is_usable(call, request) for call in reply.message.tool_calls):
         return reply
     text = reply.message.text.strip()
     if text and not (reply.message.tool_calls or needs_data or _EXCUSE.search(text)):
