@@ -14,7 +14,7 @@ _LONG_QUEUE = 16  # Under a light load too, a few now and then come together.
 
 _SECONDS_TO_CALM_DOWN = 1.0
 _PAUSE_WHILE_BEHIND = 0.1
-_PAUSE_WHILE_BUSY = 0.04
+_PAUSE_WHILE_BUSY = 0.025  # A longer one spares the collector more, and leaves the core idle.
 _LOOK_AGAIN = 0.001
 _OBJECTS_OF_A_RUN = 500
 

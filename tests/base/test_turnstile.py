@@ -97,7 +97,7 @@ async def test_while_the_loop_is_behind_runs_are_slowed_and_never_stopped(machin
 async def test_after_a_long_queue_they_start_slowly_for_a_second(machine):
     async with crowd(20) as (_, started):
         assert await started(turns=30) == 2
-        machine.now = 0.04
+        machine.now = 0.03
         assert await started() == 3
         machine.now = 1
         assert await started() == 10
