@@ -1,6 +1,7 @@
 """`ActorFuture` is a Pykka future that can also be awaited without blocking the loop."""
 
 import asyncio
+import os
 import sys
 import threading
 from collections.abc import Callable, Generator
@@ -101,6 +102,10 @@ class ActorFuture(pykka.Future[T]):
             callbacks, self._callbacks = self._callbacks, None
         for callback in callbacks:
             callback()
+
+
+if hasattr(os, "register_at_fork"):  # The thread that holds the lock is not in a forked child.
+    os.register_at_fork(after_in_child=lambda: setattr(ActorFuture, "_lock", threading.RLock()))
 
 
 def _wake(waiter: asyncio.Future[None], thread: int) -> None:

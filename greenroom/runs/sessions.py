@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from greenroom.base.checks import PositiveCount, check
 from greenroom.base.errors import Conflict, NotFound
 from greenroom.base.scope import DEFAULT_TENANT, check_names
 from greenroom.models.messages import Message
-from greenroom.runs.handle import LocalRun
+from greenroom.runs.handle import Run
 from greenroom.runs.manager import Runs
 from greenroom.store.records import ACTIVE, SessionInfo
 
@@ -24,8 +25,9 @@ class Sessions:
         await rt.sessions.truncate("s1", -1, tenant="acme")  # Take back the last turn.
     """
 
-    def __init__(self, runs: Runs) -> None:
+    def __init__(self, runs: Runs, get_run: Callable[..., Awaitable[Run[Any]]]) -> None:
         self._runs, self._store, self._home = runs, runs.store, runs.system.home
+        self._get_run = get_run  # On a cluster, its handle cancels a run on the run's own shard.
         self._erasers: list[Callable[[str, str], Awaitable[object]]] = []
 
     async def list(
@@ -80,7 +82,7 @@ class Sessions:
             # Newest first, so that no queued run gets its turn.
             for info in await self._store.list_runs(tenant, session=session, statuses=statuses):
                 with suppress(NotFound):  # Another process is deleting it too.
-                    await LocalRun(self._runs, info).cancel()
+                    await (await self._get_run(info.id, tenant=tenant)).cancel()
         else:
             raise Conflict(f"session {session!r} keeps getting new runs, so it was not deleted")
         self._runs.changes.notify_all()

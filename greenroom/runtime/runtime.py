@@ -150,7 +150,7 @@ class Runtime:
         recovery: Recovery = Recovery(self._runs)
         self._durable = DurableService(options.get("durable", ()), self._runs, self._root)
         self.durable = DurableAgents(self._durable)
-        self.sessions = Sessions(self._runs)
+        self.sessions = Sessions(self._runs, self.get_run)
         self._pools = Pools(system, self.supervisor, self._services.pools)
 
         self._toolbox.add_source(DefinedTools(self._runs, defined))

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from greenroom import NotFound, Signal
 from greenroom.web.context import AdminContext, StreamContext
-from greenroom.web.ownership import may_see_run, private_to_others, visible_runs
+from greenroom.web.ownership import may_see_run, private_to_others
 from greenroom.web.run_views import UsageView
 from greenroom.web.schema import PAGE_SIZE, Cursor, Limit, Page, View, moment, page_of
 from greenroom.web.signal_views import SignalView, signal_view
@@ -103,11 +103,9 @@ async def list_supervised(
     ctx: AdminContext, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> Page[ChildView]:
     """Admins only. The organization's agents in this process, under their supervisors."""
-    children = await ctx.runtime.supervisor.which_children()
-    running = await ctx.runtime.list_runs(tenant=ctx.organization, status="running")
-    shown = {None, *(each.id for each in await visible_runs(ctx, running))}
-    visible = (each for each in children if _run_in(each.id) in shown)
-    return page_of(_own(visible, ctx.organization), cursor, limit)
+    own = _own(await ctx.runtime.supervisor.which_children(), ctx.organization)
+    shown = [c for c in own if (run_id := _run_in(c.id)) is None or await may_see_run(ctx, run_id)]
+    return page_of(shown, cursor, limit)
 
 
 async def follow_signals(
