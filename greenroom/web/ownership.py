@@ -9,7 +9,7 @@ from typing import Any
 
 from greenroom import Definition, NotFound, Run, RunInfo, Runtime, Scope
 from greenroom.teams.org import Conversation
-from greenroom.teams.org.routing import METADATA_KEY
+from greenroom.teams.org.routing import shows_pay
 from greenroom.web.caller import Caller
 from greenroom.web.context import Context
 from greenroom.web.keys import digest
@@ -78,10 +78,10 @@ async def visible_runs(ctx: Context, runs: Sequence[RunInfo]) -> list[RunInfo]:
     One whose agents saw pay is only for those who may see pay now.
     """
     settings, is_admin = ctx.orchestrator.settings, ctx.caller.is_admin
-    if any(map(_saw_pay, runs)) and not await settings.shows_pay(
-        ctx.organization, as_admin=is_admin
-    ):
-        runs = [each for each in runs if not _saw_pay(each)]
+    without_pay = [each for each in runs if not shows_pay(each.metadata)]
+    has_pay = len(without_pay) < len(runs)
+    if has_pay and not await settings.shows_pay(ctx.organization, as_admin=is_admin):
+        runs = without_pay
     sessions = (each.session for each in runs if each.session and owner_of(each) is None)
     owners = await ctx.orchestrator.chat.owners(ctx.organization, sessions)
 
@@ -91,10 +91,6 @@ async def visible_runs(ctx: Context, runs: Sequence[RunInfo]) -> list[RunInfo]:
         return is_admin or owner_of(info) == ctx.caller.user
 
     return list(filter(is_visible, runs))
-
-
-def _saw_pay(info: RunInfo) -> bool:
-    return info.metadata.get(METADATA_KEY, {}).get("pay") is True
 
 
 async def may_see_run(ctx: Context, run_id: str) -> bool:

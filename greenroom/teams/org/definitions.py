@@ -14,7 +14,7 @@ from greenroom.teams.org.context import TOOL_NAMES, Briefing, ContextLoader
 from greenroom.teams.org.models import DEFAULT_PROVIDER, OrgAgent
 from greenroom.teams.org.monitoring.learning import LEARNING_TOOL_NAMES, Learning
 from greenroom.teams.org.monitoring.store import Settings
-from greenroom.teams.org.routing import ASSISTANT, METADATA_KEY
+from greenroom.teams.org.routing import ASSISTANT, METADATA_KEY, shows_pay
 from greenroom.teams.org.specialists import Specialist
 
 ASK_USER = "ask_user_question"
@@ -68,8 +68,7 @@ class DefinitionBuilder:
         return specialist.context_scopes if specialist else ()
 
     def sees_pay(self, context: ToolContext[Any]) -> bool:
-        """As `build` decided. A run that it did not build sees none."""
-        return context.metadata.get(METADATA_KEY, {}).get("pay") is True
+        return shows_pay(context.metadata)
 
     async def build(
         self,

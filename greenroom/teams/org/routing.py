@@ -25,6 +25,11 @@ _EXCUSE = re.compile(
 )
 
 
+def shows_pay(metadata: Mapping[str, Any]) -> bool:
+    """Whether a run's agents see pay. They see none in a run that the orchestrator did not make."""
+    return metadata.get(METADATA_KEY, {}).get("pay") is True
+
+
 class Routing(Middleware):
     """This applies each agent's provider, and delegates by expertise when the model does not."""
 
